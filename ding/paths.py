@@ -1,0 +1,38 @@
+"""Where the state folder is. Cheap to import, since hooks and short commands need it."""
+
+import os
+from pathlib import Path
+
+from ding.errors import UserError
+
+# macOS allows 104 bytes with the final NUL, Linux 108.
+MAX_SOCKET_PATH = 103
+
+
+def xdg_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default)
+
+
+def state_home() -> Path:
+    """The state folder, which may not exist yet."""
+    if named := os.environ.get("PETBRIDGE_HOME"):
+        return Path(named).expanduser().absolute()
+    return xdg_folder("XDG_STATE_HOME", ".local/state") / "petbridge"
+
+
+def private_folder(path: Path) -> Path:
+    """Make `path`, and any parent that is missing, for its owner alone."""
+    if not path.parent.is_dir():
+        private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def socket_path(path: Path) -> Path:
+    """`path`, if a Unix socket can have it."""
+    if len(os.fsencode(path)) > MAX_SOCKET_PATH:
+        raise UserError(
+            f"{path} is too long for a socket (the limit is {MAX_SOCKET_PATH} bytes). "
+            "Set PETBRIDGE_HOME to a shorter folder."
+        )
+    return path

@@ -1,0 +1,3 @@
+from petbridge.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""The command line: a module per command, imported on use so that short commands start fast."""
+
+import os
+import sys
+
+__all__ = ["main"]
+
+# codex-pet-bridge's commands, and the arguments that each stands for.
+OLD_NAMES = {
+    "pet-agent-sync": ["sync"],
+    "pet-bridge": ["run"],
+    "pet-claude-hook": ["hook", "claude-code"],
+    "pet-mcp-server": ["mcp"],
+    "pet-notify": ["notify"],
+}
+
+
+def main() -> None:
+    """Run the command that `sys.argv` names."""
+    arguments = OLD_NAMES.get(os.path.basename(sys.argv[0]), []) + sys.argv[1:]
+    if arguments[:1] == ["hook"] and "--help" not in arguments:
+        # Never through click: its usage errors exit 2, which an agent reads as "block this".
+        from petbridge.cli.hook import run
+
+        run(arguments[1:])
+        return
+
+    from petbridge.cli.root import root
+
+    root(arguments, prog_name="petbridge")

@@ -1,0 +1,85 @@
+"""The list of commands. Each is the `command` of the module with its name."""
+
+import importlib
+from typing import Any
+
+import click
+
+from ding.errors import UserError
+from petbridge import __version__
+
+SECTIONS = {
+    "Set up": {
+        "init": "Write a config file and connect the agents it finds",
+        "run": "Run the hub",
+        "agent": "Connect Codex, Claude Code and others",
+        "service": "Start the hub at login",
+        "doctor": "Check that everything works, and say how to fix it",
+        "completion": "Print shell completion for bash, zsh or fish",
+    },
+    "See": {
+        "ls": "List the agents, those who need you first",
+        "top": "The same, live",
+        "explain": "Why an agent has its state, and why its mail is held",
+        "tail": "Print the event feed",
+        "open": "Open the dashboard",
+        "pet": "Show and choose the desk pet",
+    },
+    "Answer": {
+        "approvals": "List or watch open permission requests",
+        "approve": "Allow a request",
+        "deny": "Refuse a request",
+        "ack": "Mark notifications as read",
+    },
+    "Reach": {
+        "pty": "Run agents in named sessions",
+        "msg": "Send and read mail",
+        "status": "Read or set an inbox's status",
+        "ding": "Announce mail to one session, with no hub",
+        "task": "Delegate work to another agent",
+    },
+    "Connect": {
+        "notify": "Send an event",
+        "sync": "Follow agents that have no hooks",
+        "hook": "Take a hook's payload on standard input",
+        "mcp": "Serve MCP tools on standard input and output",
+        "sink": "List and test sinks",
+        "device": "Find, flash or simulate a USB device",
+        "token": "Create, list and revoke access tokens",
+    },
+}
+COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+
+
+class Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"petbridge.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
+
+
+@click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="petbridge")
+def root() -> None:
+    """See which coding agent is working, done or waiting, and reach the one that sits idle."""

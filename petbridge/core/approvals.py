@@ -1,0 +1,26 @@
+"""Permission requests that wait for a person."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Verdict = Literal["allow", "deny"]
+
+
+class Approval(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What a surface inside the hub may know of a request. What is asked is kept apart."""
+
+    # Short ASCII, since people type it and devices echo it. Never used twice.
+    id: str
+    time: str
+    # The asking agent's key, name and source.
+    agent: str
+    name: str
+    source: str
+    tool: str
+
+
+class Decision(Struct, frozen=True):
+    verdict: Verdict
+    surface: str
+    reason: str = ""

@@ -1,0 +1,152 @@
+"""A throwaway user account on which a test runs the real commands and a real hub."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.waiting import PATIENCE, wait_until
+
+# CI points this at an installed wheel, or at the one-file binary.
+PETBRIDGE = os.environ.get("PETBRIDGE_UNDER_TEST") or str(Path(sys.executable).parent / "petbridge")
+
+
+class Machine:
+    def __init__(self):
+        # Not pytest's tmp_path, which is too long for a socket's name.
+        self.root = Path(tempfile.mkdtemp(prefix="pb", dir="/tmp")).resolve()
+        self.home = self.root / "home"
+        self.project = self.home / "project"
+        self.state = self.root / "state"
+        self.mail = self.home / ".local/state/smalltalk"
+        self.project.mkdir(parents=True)
+        (self.root / "tmp").mkdir()
+        self.env = {
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "LOGNAME": "tester",
+            "PATH": f"{Path(PETBRIDGE).parent}:{os.defpath}",
+            "PETBRIDGE_HOME": str(self.state),
+            "TERM": "xterm-256color",
+            "TMPDIR": str(self.root / "tmp"),
+        }
+        self._started = []
+        self._hubs = []
+
+    def run(self, *arguments, input="", check=True, env=None):
+        """Run `petbridge ARGUMENTS` to its end."""
+        result = subprocess.run(
+            [PETBRIDGE, *map(str, arguments)],
+            input=input,
+            capture_output=True,
+            encoding="utf-8",
+            cwd=self.project,
+            env=self.env | (env or {}),
+            timeout=PATIENCE,
+        )
+        assert not check or result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def spawn(self, *command, env=None, **options):
+        """Start any program here. It is killed when the test ends."""
+        options = {"cwd": self.project, "stdin": subprocess.DEVNULL} | options
+        process = subprocess.Popen(list(map(str, command)), env=self.env | (env or {}), **options)
+        self._started.append(process)
+        return process
+
+    def start_hub(self, config="", env=None):
+        """Start a hub with the TOML text `config`, on a free port unless `env` names one."""
+        self._hubs.append(Hub(self, config, {"PET_BRIDGE_PORT": "0"} | (env or {})))
+        return self._hubs[-1]
+
+    def close(self):
+        for hub in self._hubs:
+            hub.tcp.close()
+            hub.socket.close()
+            print(hub.output())
+        for process in self._started:
+            process.kill()
+            with process:
+                pass
+        # Session hosts and agents detach, but only what was started here has this home.
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.pid != os.getpid() and process.environ().get("HOME") == str(self.home):
+                    process.kill()
+        shutil.rmtree(self.root, ignore_errors=True)
+
+
+class Hub:
+    """`socket` is an HTTP client that the hub takes for the operator; `tcp` is anyone else."""
+
+    def __init__(self, machine, config, env):
+        config_file = machine.root / "bridge.toml"
+        config_file.write_text(config)
+        descriptor, log = tempfile.mkstemp(suffix=".log", dir=machine.root)
+        self._log = Path(log)
+        self.process = machine.spawn(
+            PETBRIDGE, "run", "--config", config_file, env=env, stdout=descriptor, stderr=descriptor
+        )
+        os.close(descriptor)
+        self.port = int(wait_until(self._announced_port, self.output))
+        self.url = f"http://127.0.0.1:{self.port}"
+        options = {"trust_env": False, "timeout": PATIENCE, "verify": False}
+        self.tcp = httpx.Client(base_url=self.url, **options)
+        transport = httpx.HTTPTransport(uds=str(machine.state / "hub.sock"), verify=False)
+        self.socket = httpx.Client(base_url="http://localhost", transport=transport, **options)
+
+    def _announced_port(self):
+        assert self.process.poll() is None, self.output()
+        match = re.search(r"listening on http://\S+:(\d+)\s", self.output())
+        return match and match[1]
+
+    def output(self):
+        return self._log.read_text()
+
+    def get(self, path, **query):
+        return self.socket.get(path, params=query or None).raise_for_status().json()
+
+    def post(self, path, body=None):
+        return self.socket.post(path, json=body).raise_for_status().json()
+
+    def agents(self):
+        return self.get("/agents")["agents"]
+
+    def unread(self):
+        return self.get("/notifications")["notifications"]
+
+    @contextlib.contextmanager
+    def stream(self, path="/stream", *, client=None, headers=None):
+        """An iterator of (event name, data, id), subscribed by the time it is handed over."""
+        with (client or self.socket).stream("GET", path, headers=headers) as response:
+            yield _frames(response.raise_for_status().iter_lines())
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def _frames(lines):
+    fields = {}
+    for line in lines:
+        if line:
+            name, _, value = line.partition(": ")
+            fields[name] = value
+        elif "data" in fields:
+            yield fields["event"], json.loads(fields["data"]), fields.get("id")
+            fields = {}

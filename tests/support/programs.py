@@ -1,0 +1,25 @@
+"""System programs that some tests need."""
+
+import os
+import shutil
+import socket
+
+import pytest
+
+
+def missing(reason):
+    """Skip for a user; fail in CI, which must run everything."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def need(program, hint=""):
+    """The path of `program`."""
+    path = shutil.which(program) or shutil.which(program, path="/usr/sbin:/usr/local/sbin")
+    return path or missing(f"{program} is not installed. {hint}".strip())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
