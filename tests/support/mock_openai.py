@@ -1,0 +1,73 @@
+"""OpenAI's Responses API, as Codex uses it."""
+
+import json
+from itertools import dropwhile
+
+from tests.support.mock_script import Call, Request, Say, new_id, since_last
+
+ROUTES = ("/responses",)
+FAILURE = 400
+HEADERS = {
+    "x-codex-primary-used-percent": "12.5",
+    "x-codex-primary-window-minutes": "300",
+    "x-codex-primary-reset-at": "2000000000",
+}
+USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+
+
+def read(body):
+    schema = (body.get("text") or {}).get("format", {}).get("schema", {})
+    if list(schema.get("properties", {})) == ["title"]:
+        return Say([json.dumps({"title": "Mock task"})])
+    request = Request(tools=_names(body.get("tools", [])))
+    # Codex's own instructions precede the first user item, or open with a tag.
+    conversation = list(dropwhile(lambda item: item.get("role") != "user", body.get("input", [])))
+    for item in since_last(conversation, _is_the_models):
+        texts = [part["text"] for part in item.get("content") or [] if "text" in part]
+        if item.get("role") == "user":
+            request.text = "\n".join(texts)
+        elif item.get("role") == "developer":
+            request.context += [text for text in texts if not text.lstrip().startswith("<")]
+        elif item.get("type") == "function_call_output":
+            output = item["output"]
+            parts = [{"text": output}] if isinstance(output, str) else output
+            request.tool_results.append("\n".join(part.get("text", "") for part in parts))
+    return request
+
+
+def _is_the_models(item):
+    return item.get("role") == "assistant" or item.get("type") == "function_call"
+
+
+def _names(tools):
+    names = []
+    for tool in tools:
+        name = tool.get("name", tool["type"])
+        names += [f"{name}.{inner}" for inner in _names(tool.get("tools", []))] or [name]
+    return names
+
+
+def shell(command, escalate):
+    escalation = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+    return Call("exec_command", {"cmd": command} | (escalation if escalate else {}))
+
+
+def events(reply):
+    response = {"id": new_id("resp")}
+    yield {"type": "response.created", "response": response}
+    if isinstance(reply, Call):
+        namespace, _, name = reply.tool.rpartition(".")
+        item = {"type": "function_call", "call_id": new_id("call"), "name": name}
+        item["arguments"] = json.dumps(reply.arguments)
+        if namespace:
+            item["namespace"] = namespace
+    else:
+        item = {"type": "message", "role": "assistant", "id": new_id("msg"), "content": []}
+        yield {"type": "response.output_item.added", "item": item}
+        text = ""
+        for piece in reply.pieces:
+            text += piece
+            yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": piece}
+        item["content"] = [{"type": "output_text", "text": text}]
+    yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": response | {"usage": USAGE}}
