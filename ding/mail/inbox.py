@@ -1,0 +1,164 @@
+"""An agent's folders under smalltalk's root. All of it may be synced, so none of it is ours."""
+
+import os
+import re
+import time
+from pathlib import Path
+
+from ding.errors import UserError
+from ding.files import write_atomically
+from ding.mail.message import FILENAME, PRIORITIES, Message, new_filename, parse, render
+from ding.text import shorten
+
+MAX_NAME = 200
+MAX_BODY_BYTES = 1024 * 1024
+MAX_FIELD_CHARS = 1000
+# Enough for any front matter that `send` writes.
+HEAD_CHARS = 16 * 1024
+
+STATUSES = ("available", "busy", "away", "dnd", "offline")
+_RESERVED = {
+    *STATUSES,
+    *("unknown", "inbox", "archive", "resources", "status", "name"),
+    *("members", "agents", "overview"),
+}
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
+
+
+def default_root(configured: str | Path | None = None) -> Path:
+    """`$ST_ROOT`, else the root that the settings name, else smalltalk's own."""
+    root = os.environ.get("ST_ROOT") or configured or "~/.local/state/smalltalk"
+    return Path(root).expanduser().absolute()
+
+
+def is_name(name: str) -> bool:
+    return len(name) <= MAX_NAME and name not in _RESERVED and bool(_NAME.fullmatch(name))
+
+
+def check_name(name: str) -> str:
+    if name in _RESERVED:
+        raise UserError(f"{name!r} is reserved and cannot name an inbox. Choose another name.")
+    if not is_name(name):
+        raise UserError(
+            f"{shorten(name, 60)!r} cannot name an inbox. Use up to {MAX_NAME} lower-case "
+            "letters, digits, '-' and '.', with a letter or digit at each end."
+        )
+    return name
+
+
+def check_filename(filename: str) -> str:
+    if not FILENAME.fullmatch(filename):
+        raise UserError(
+            f"{shorten(filename, 60)!r} is not a message's file name, "
+            "which looks like 1790000000000-k3x9qa.md."
+        )
+    return filename
+
+
+def read_text(path: Path, limit: int) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(limit)
+
+
+def read_head(path: Path) -> Message:
+    """The front matter and the body's start. Empty if the file has gone or may not be read."""
+    try:
+        return parse(read_text(path, HEAD_CHARS))
+    except OSError:
+        return Message("")
+
+
+def files_in(folder: Path) -> list[str]:
+    """Regular files only: a link could lead out of the root, and a pipe would hang its reader."""
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+class Inbox:
+    def __init__(self, root: Path, agent: str) -> None:
+        self.root = root
+        self.agent = check_name(agent)
+        self.folder = root / agent
+        self.unread_folder = self.folder / "inbox"
+        self.archive_folder = self.folder / "archive"
+
+    def exists(self) -> bool:
+        return self.unread_folder.is_dir() or self.archive_folder.is_dir()
+
+    def create(self) -> None:
+        self.unread_folder.mkdir(parents=True, exist_ok=True)
+        self.archive_folder.mkdir(exist_ok=True)
+
+    def unread(self) -> list[str]:
+        """Oldest first. A name in the archive is done, even if a sync has brought it back."""
+        names = set(filter(FILENAME.fullmatch, files_in(self.unread_folder)))
+        # The archive only grows, so list it only when that beats asking about each name.
+        if len(names) > 100:
+            return sorted(names.difference(files_in(self.archive_folder)))
+        return sorted(name for name in names if not (self.archive_folder / name).exists())
+
+    def archived(self) -> list[str]:
+        return sorted(filter(FILENAME.fullmatch, files_in(self.archive_folder)))
+
+    def locate(self, filename: str) -> Path:
+        check_filename(filename)
+        for folder in (self.archive_folder, self.unread_folder):
+            path = folder / filename
+            if path.is_file() and not path.is_symlink():
+                return path
+        raise UserError(f"{self.agent} has no message {filename}, unread or archived.")
+
+    def attachments(self, filename: str) -> list[Path]:
+        """Both folders are searched: smalltalk leaves attachments behind when it archives."""
+        prefix = filename.removesuffix("md")
+        found = {
+            name: folder / name
+            for folder in (self.unread_folder, self.archive_folder)
+            for name in files_in(folder)
+            if name.startswith(prefix) and name != filename
+        }
+        return sorted(found.values())
+
+    def send(self, message: Message) -> str:
+        """Put `message` in this inbox, whole or not at all. Returns its file name."""
+        _check(message)
+        self.create()
+        filename = new_filename(time.time())
+        data = render(message).encode(errors="replace")
+        # Others may share the root, so the file is as readable as the folder that holds it.
+        mode = self.unread_folder.stat().st_mode & 0o666
+        write_atomically(self.unread_folder / filename, data, mode)
+        return filename
+
+    def archive(self, filename: str) -> bool:
+        """Mark a message done, and say whether it moved. Its attachments stay where they are."""
+        path = self.locate(filename)
+        if path.parent == self.archive_folder:
+            return False
+        self.archive_folder.mkdir(exist_ok=True)
+        path.rename(self.archive_folder / filename)
+        return True
+
+
+def inboxes(root: Path) -> list[Inbox]:
+    """Everyone who can be written to, by name."""
+    names = sorted(filter(is_name, os.listdir(root))) if root.is_dir() else []
+    return [inbox for name in names if (inbox := Inbox(root, name)).exists()]
+
+
+def _check(message: Message) -> None:
+    check_name(message.sender)
+    if not message.body.strip():
+        raise UserError("The message is empty. Give it a body.")
+    if len(message.body.encode(errors="replace")) > MAX_BODY_BYTES:
+        raise UserError("The message is over 1 MiB. Put the text in a file and send its path.")
+    for field, text in (("subject", message.subject), ("list of tags", ",".join(message.tags))):
+        if len(text) > MAX_FIELD_CHARS:
+            raise UserError(f"The {field} is over {MAX_FIELD_CHARS} characters. Shorten it.")
+    if message.in_reply_to:
+        check_filename(message.in_reply_to)
+    if message.priority and message.priority not in PRIORITIES:
+        raise UserError(f"The priority must be one of {', '.join(PRIORITIES)}.")

@@ -1,0 +1,52 @@
+"""What an inbox's owner has declared, in the one-word file beside the inbox."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from ding.files import write_atomically
+from ding.mail.inbox import STATUSES, Inbox, read_text
+
+STALE_SECONDS = 15 * 60
+# Smalltalk's own heartbeat. Its peers take a longer silence for a dead agent.
+REFRESH_SECONDS = 30
+
+
+class Status(NamedTuple):
+    # Empty while someone rewrites the file in place, as `echo busy > status` does.
+    word: str
+    written: float | None
+
+    @property
+    def holds_mail(self) -> bool:
+        """However old the file is: nobody has taken the request back."""
+        return self.word in ("busy", "dnd")
+
+    def shown(self, now: float) -> str:
+        if self.written is not None and now - self.written > STALE_SECONDS:
+            return "unknown"
+        return self.word if self.word in STATUSES else "offline"
+
+
+def read_status(inbox: Inbox) -> Status:
+    path = inbox.folder / "status"
+    if not path.is_file():
+        return Status("offline", None)
+    words = read_text(path, 256).lower().split()
+    return Status(words[0] if words else "", path.stat().st_mtime)
+
+
+def set_status(inbox: Inbox, word: str) -> None:
+    inbox.create()
+    mode = inbox.folder.stat().st_mode & 0o666
+    write_atomically(inbox.folder / "status", f"{word}\n".encode(), mode)
+
+
+def keep_fresh(inbox: Inbox) -> None:
+    """Show that the owner lives. Never rewrites the word, which someone may be setting."""
+    path = inbox.folder / "status"
+    try:
+        os.utime(path)
+    except FileNotFoundError:
+        with contextlib.suppress(FileExistsError), path.open("x") as file:
+            file.write("available\n")
