@@ -1,0 +1,159 @@
+"""Blocking calls on sessions, for short commands. From Trio, run them in a thread."""
+
+import socket
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self, TypeVar
+
+from msgspec.structs import replace
+
+from ding.errors import UserError
+from ding.session import folder, wire
+from ding.session.info import Exit, SessionInfo
+
+PATIENCE = 15.0
+_LISTING_PATIENCE = 2.0
+MAX_SEND_BYTES = 1 << 20
+
+Reply = TypeVar("Reply", bound=wire.Message)
+
+
+class NotRunning(UserError):
+    """No host answers to the name."""
+
+
+class NoAnswer(UserError):
+    """The host is there, but stopped or starved."""
+
+
+class Connection:
+    def __init__(self, home: Path, name: str, patience: float = PATIENCE) -> None:
+        self._home, self._name = home, name
+        self._decoder = wire.Decoder()
+        self._received: deque[wire.Message | bytes] = deque()
+        path = folder.socket_file(home, name)
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(patience)
+        try:
+            self.socket.connect(str(path))
+            self.send(wire.Hello())
+            wire.check_hello(name, self._next())
+        except BaseException as error:
+            self.socket.close()
+            if isinstance(error, FileNotFoundError | ConnectionError):
+                raise not_running(home, name) from None
+            if isinstance(error, BlockingIOError):  # its backlog is full
+                raise self._no_answer() from None
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.socket.close()
+
+    def send(self, item: wire.Message | bytes) -> None:
+        self.socket.sendall(wire.encode(item))
+
+    def ask(self, request: wire.Message, expected: type[Reply]) -> Reply:
+        try:
+            self.send(request)
+            while not isinstance(reply := self._next(), expected):
+                if isinstance(reply, wire.Refused):
+                    raise UserError(reply.reason)
+        except ConnectionError:
+            raise not_running(self._home, self._name) from None
+        return reply
+
+    def receive(self) -> list[wire.Message | bytes]:
+        """What one read completes. Raises ConnectionError at the end."""
+        if not (data := self.socket.recv(1 << 18)):
+            raise ConnectionResetError
+        return self._decoder.feed(data)
+
+    def _next(self) -> wire.Message | bytes:
+        try:
+            while not self._received:
+                self._received.extend(self.receive())
+        except TimeoutError:
+            raise self._no_answer() from None
+        return self._received.popleft()
+
+    def _no_answer(self) -> NoAnswer:
+        record = folder.read_record(self._home, self._name)
+        which = f" (pid {record.info.host_pid})" if record else ""
+        return NoAnswer(f"The host of session {self._name}{which} does not answer. Is it stopped?")
+
+
+def ended_session(home: Path, name: str) -> SessionInfo | None:
+    """The record of a session whose host is known to be gone."""
+    record = folder.read_record(home, name)
+    return record and replace(record.info, exit=record.info.exit or Exit(at=time.time()))
+
+
+def not_running(home: Path, name: str) -> NotRunning:
+    if (info := ended_session(home, name)) and info.exit:
+        return NotRunning(
+            f"Session {name} is not running ({info.exit.describe()}). "
+            f"`petbridge pty restart {name}` runs it again."
+        )
+    known = ", ".join(folder.session_names(home)[:20])
+    hint = f"There are: {known}." if known else "Start one with `petbridge pty run -- COMMAND`."
+    return NotRunning(f"There is no session named {name}. {hint}")
+
+
+def find_session(home: Path, name: str) -> SessionInfo | None:
+    """A live session as its host sees it now, or an ended one as it was left."""
+    try:
+        with Connection(home, name, _LISTING_PATIENCE) as host:
+            return host.ask(wire.Describe(), wire.Info).info
+    except NotRunning:
+        return ended_session(home, name)
+    except UserError as error:
+        record = folder.read_record(home, name)
+        return record and replace(record.info, held=str(error))
+
+
+def list_sessions(home: Path) -> list[SessionInfo]:
+    """Live and ended sessions, by name. The live ones have no `exit`."""
+    return [info for name in folder.session_names(home) if (info := find_session(home, name))]
+
+
+def peek(home: Path, name: str, *, scrollback: bool = False) -> str:
+    """The screen as plain text; for an ended session, its last."""
+    try:
+        with Connection(home, name) as host:
+            return host.ask(wire.Peek(scrollback), wire.Text).text
+    except NotRunning:
+        record = folder.read_record(home, name)
+        if record and record.info.exit:
+            return record.screen
+        raise
+
+
+def send(
+    home: Path,
+    name: str,
+    parts: Sequence[tuple[str, str]],
+    *,
+    delay: float = 0,
+    by_agent: bool = False,
+) -> str:
+    """Type as a person would. Returns a note for that person, if there is one."""
+    if sum(len(text.encode()) for _, text in parts) > MAX_SEND_BYTES:
+        raise UserError("That is more than 1 MiB of text. Put it in a file, and send the path.")
+    with Connection(home, name, PATIENCE + delay * len(parts)) as host:
+        return host.ask(wire.Send(tuple(parts), delay, by_agent), wire.Done).note
+
+
+def kill(home: Path, name: str) -> SessionInfo:
+    """End the program and all that it started. For an ended session, do nothing."""
+    try:
+        with Connection(home, name) as host:
+            return host.ask(wire.Kill(), wire.Info).info
+    except NotRunning:
+        if info := ended_session(home, name):
+            return info
+        raise

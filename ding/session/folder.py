@@ -1,0 +1,108 @@
+"""A session's files in the state folder.
+
+NAME.json is renamed into place when the program starts, by which time NAME.sock listens, and again
+when it ends. The host holds NAME.lock for as long as it lives.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+import time
+from pathlib import Path
+
+import msgspec
+
+from ding.errors import UserError
+from ding.files import write_atomically
+from ding.paths import private_folder, socket_path
+from ding.session.info import SessionInfo, SessionSpec
+from ding.text import shorten, visible
+
+KEEP_ENDED_SECONDS = 7 * 86400
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")
+
+
+class Record(msgspec.Struct, frozen=True):
+    spec: SessionSpec
+    info: SessionInfo
+    screen: str = ""  # the last one, once the program has ended
+    version: int = 1
+
+
+def sessions_folder(home: Path) -> Path:
+    return home / "sessions"
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise UserError(
+            f'"{visible(shorten(name, 40))}" cannot name a session. Use up to 32 letters, digits, '
+            "dots, dashes and underscores, starting with a letter or digit."
+        )
+    return name
+
+
+def _file(home: Path, name: str, suffix: str) -> Path:
+    return sessions_folder(home) / f"{check_name(name)}.{suffix}"
+
+
+def socket_file(home: Path, name: str) -> Path:
+    return socket_path(_file(home, name, "sock"))
+
+
+def log_file(home: Path, name: str) -> Path:
+    return _file(home, name, "log")
+
+
+def session_names(home: Path) -> list[str]:
+    """Of live and ended sessions alike."""
+    found = (path.stem for path in sessions_folder(home).glob("*.json"))
+    return sorted(filter(_NAME.fullmatch, found))
+
+
+def read_record(home: Path, name: str) -> Record | None:
+    try:
+        return msgspec.json.decode(_file(home, name, "json").read_bytes(), type=Record)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def write_record(home: Path, record: Record) -> None:
+    write_atomically(_file(home, record.spec.name, "json"), msgspec.json.encode(record))
+
+
+def lock_name(home: Path, name: str) -> int:
+    """A descriptor that holds the name until it is closed or its process dies."""
+    private_folder(sessions_folder(home))
+    path = _file(home, name, "lock")
+    while True:
+        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            raise UserError(
+                f"Session {name} is already running. Use `petbridge pty attach {name}` to join "
+                f"it, or `petbridge pty kill {name}` to end it."
+            ) from None
+        if os.fstat(lock).st_nlink:  # else `forget` removed it between the open and the lock
+            return lock
+        os.close(lock)
+
+
+def forget(home: Path, name: str) -> None:
+    """Remove an ended session's files."""
+    lock = lock_name(home, name)
+    try:
+        for suffix in ("json", "sock", "log", "lock"):
+            _file(home, name, suffix).unlink(missing_ok=True)
+    finally:
+        os.close(lock)
+
+
+def forget_old(home: Path) -> None:
+    for name in session_names(home):
+        with contextlib.suppress(UserError, FileNotFoundError):  # running, or just forgotten
+            if _file(home, name, "json").stat().st_mtime < time.time() - KEEP_ENDED_SECONDS:
+                forget(home, name)

@@ -1,0 +1,83 @@
+"""What is known of a session. Cheap to import. Times are seconds since the epoch."""
+
+import signal
+from typing import Literal
+
+from msgspec import Struct
+
+ReportedState = Literal["idle", "working", "blocked", "done", "error"]
+# `empty` and `draft` describe the input box; `dialog` covers menus and pickers too.
+View = Literal["empty", "draft", "working", "dialog", "unknown"]
+
+
+class Report(Struct, frozen=True):
+    """What a program said of itself with OSC 7501, less the free text."""
+
+    state: ReportedState
+    kind: str = ""  # of a block: permission, question or auth
+    app: str = ""
+    id: str = ""  # empty for the program's main state
+    at: float = 0
+    count: int = 0  # rises with each new report in the session
+
+
+class Exit(Struct, frozen=True):
+    """With neither `code` nor `signal`, the host died and took the answer with it."""
+
+    at: float
+    code: int | None = None
+    signal: int | None = None
+    killed: bool = False  # by `pty kill`, `pty restart` or a SIGTERM to the host
+
+    @property
+    def shell_code(self) -> int:
+        if self.signal is not None:
+            return 128 + self.signal
+        return 1 if self.code is None else self.code
+
+    def describe(self) -> str:
+        if self.killed:
+            return "killed"
+        if self.signal is not None:
+            names = {member.value: member.name for member in signal.Signals}
+            return f"ended by {names.get(self.signal, f'signal {self.signal}')}"
+        return "lost its host" if self.code is None else f"exited {self.code}"
+
+
+class SessionSpec(Struct, frozen=True):
+    """What to run."""
+
+    name: str
+    command: tuple[str, ...]
+    cwd: str
+    inbox: str
+    root: str  # the folder that holds the inboxes
+    profile: str | None = None
+
+
+class SessionInfo(Struct, frozen=True):
+    name: str
+    command: tuple[str, ...]
+    cwd: str
+    inbox: str
+    root: str
+    pid: int  # the program's; a restart changes it
+    started: float  # psutil's `create_time` of `pid`
+    host_pid: int = 0
+    profile: str | None = None  # the one in force
+    exit: Exit | None = None
+    report: Report | None = None  # None until the first, and after `state=clear`
+    subreports: tuple[Report, ...] = ()  # subagents and start-up dialogs
+    view: View = "unknown"  # what the screen shows, by the profile's rules
+    view_at: float = 0
+    offered: int = 0  # messages that wait for a notice
+    held: str | None = None  # why they wait; with no profile, also when there are none
+    typing: int = 0  # rises when a person types: once a second, and at once under a banner
+    banner: bool = False
+    clients: int = 0
+
+    @property
+    def waiting(self) -> bool:
+        """Whether a key typed now could answer something that is a person's to answer."""
+        blocked = any(r and r.state == "blocked" for r in (self.report, *self.subreports))
+        return blocked or self.banner or self.view == "dialog"

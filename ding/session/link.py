@@ -1,0 +1,90 @@
+"""A lasting Trio connection to a session's host."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Self
+
+import trio
+
+from ding.session import folder, wire
+from ding.session.control import ended_session, not_running
+from ding.session.info import SessionInfo
+
+
+class Link:
+    """Iterate for the session's info: now, then at each change.
+
+    The last has an `exit`, also when the host was killed. After a restart the iteration goes on:
+    one with an `exit`, then one with a new `pid`.
+    """
+
+    def __init__(self, home: Path, name: str, stream: trio.SocketStream) -> None:
+        self._home, self._name, self._stream = home, name, stream
+        self._decoder = wire.Decoder()
+        self._received: list[wire.Message | bytes] = []
+        self._sending = trio.StrictFIFOLock()
+        self._last: SessionInfo | None = None
+
+    async def offer(self, offer: wire.Offer) -> None:
+        """Say which messages wait. Offer again when the inbox or its status file changes."""
+        await self._send(offer)
+
+    async def banner(self, text: str | None) -> None:
+        """Show a line to whoever is attached, or withdraw it.
+
+        The next key withdraws it too, and raises `typing`. That key never reaches the program.
+        """
+        await self._send(wire.Banner(text))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> SessionInfo:
+        while (item := await self._next()) is not None:
+            if isinstance(item, wire.Info):
+                self._last = item.info
+                return item.info
+        if self._last and self._last.exit:
+            raise StopAsyncIteration
+        self._last = ended_session(self._home, self._name)
+        if self._last is None:
+            raise StopAsyncIteration
+        return self._last
+
+    async def _greet(self) -> None:
+        await self._send(wire.Hello())
+        if (greeting := await self._next()) is None:
+            raise not_running(self._home, self._name)
+        wire.check_hello(self._name, greeting)
+        await self._send(wire.Watch())
+
+    async def _send(self, message: wire.Message) -> None:
+        async with self._sending:
+            # The iteration reports a lost host.
+            with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+                await self._stream.send_all(wire.encode(message))
+
+    async def _next(self) -> wire.Message | bytes | None:
+        while not self._received:
+            try:
+                data = await self._stream.receive_some()
+            except trio.BrokenResourceError:
+                return None
+            if not data:
+                return None
+            self._received = self._decoder.feed(bytes(data))
+        return self._received.pop(0)
+
+
+@contextlib.asynccontextmanager
+async def open_link(home: Path, name: str) -> AsyncIterator[Link]:
+    """Raises `control.NotRunning` if no host listens, and UserError if it has another protocol."""
+    try:
+        stream = await trio.open_unix_socket(folder.socket_file(home, name))
+    except (FileNotFoundError, ConnectionError):
+        raise not_running(home, name) from None
+    async with stream:
+        link = Link(home, name, stream)
+        await link._greet()
+        yield link

@@ -1,0 +1,119 @@
+"""Starting a session's host, and starting a session again. Blocking: from Trio, use a thread."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from ding.errors import UserError
+from ding.launch import module_command
+from ding.profiles import PROFILES, profile_of_command
+from ding.session import folder, wire
+from ding.session.control import Connection, NotRunning
+from ding.session.info import SessionInfo, SessionSpec
+from ding.text import visible
+
+# Marks each process of one session, so that `kill` finds those that left the tree.
+FAMILY_VARIABLE = "PETBRIDGE_SESSION_KEY"
+# The shell exits at once, so the host is nobody's child to reap or to kill.
+_DETACH = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh"]
+_HELP_PATIENCE = 20
+
+
+def start(
+    home: Path,
+    spec: SessionSpec,
+    *,
+    display: wire.Display | None = None,
+    env: Mapping[str, str] | None = None,
+) -> SessionInfo:
+    """Returns once the program runs, in `env` (by default this process's)."""
+    env = os.environ if env is None else env
+    _check(spec, env)
+    folder.socket_file(home, spec.name)
+    folder.forget_old(home)
+    lock = folder.lock_name(home, spec.name)
+    log_file = folder.log_file(home, spec.name)
+    order = {"home": str(home), "spec": spec, "display": display or wire.Display(), "lock": lock}
+    try:
+        with open(os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as log:
+            answer = subprocess.run(
+                [*_DETACH, *module_command("ding.session.host")],
+                # Not msgspec: an environment may hold bytes that are not UTF-8.
+                input=json.dumps(msgspec.to_builtins(order) | {"env": dict(env)}).encode(),
+                stdout=subprocess.PIPE,
+                stderr=log,
+                pass_fds=[lock],
+                env={key: value for key, value in os.environ.items() if key != FAMILY_VARIABLE},
+                start_new_session=True,
+            ).stdout
+    finally:
+        os.close(lock)
+    match wire.Decoder().feed(answer):
+        case [wire.Info(info)]:
+            return info
+        case [wire.Refused(reason)]:
+            raise UserError(reason)
+    raise UserError(f"The host of session {spec.name} did not start. {log_file} says why.")
+
+
+def restart(home: Path, name: str) -> SessionInfo:
+    """A live session keeps its clients and environment; an ended one gets this process's."""
+    try:
+        with Connection(home, name) as host:
+            return host.ask(wire.Restart(), wire.Info).info
+    except NotRunning:
+        if record := folder.read_record(home, name):
+            return start(home, record.spec)
+        raise
+
+
+def with_own_flag(spec: SessionSpec) -> tuple[SessionSpec, str | None]:
+    """Add the flag that keeps an agent's hooks in its session, and say so: Codex's --no-daemon."""
+    profile = profile_of_command(spec.command[:1])
+    flag = profile and profile.own_flag
+    arguments = spec.command[1:]
+    if not flag or any(word.partition("=")[0] in flag.unless for word in arguments):
+        return spec, None
+    try:
+        usage = subprocess.run(
+            [spec.command[0], "--help"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd=spec.cwd,
+            timeout=_HELP_PATIENCE,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return spec, None
+    if flag.text in arguments or flag.text.encode() not in usage:
+        return spec, None
+    command = (spec.command[0], flag.text, *arguments)
+    note = f"Added {flag.text}, so that {flag.reason} (--as-is leaves it out)."
+    return msgspec.structs.replace(spec, command=command), note
+
+
+def find_program(spec: SessionSpec, env: Mapping[str, str]) -> str:
+    program = spec.command[0]
+    path = os.path.join(spec.cwd, program) if os.sep in program else program
+    if found := shutil.which(path, path=env.get("PATH", os.defpath)):
+        return os.path.abspath(found)
+    problem = "it is not executable" if os.path.exists(path) else "command not found"
+    raise UserError(f"Cannot run {visible(program)}: {problem}.")
+
+
+def _check(spec: SessionSpec, env: Mapping[str, str]) -> None:
+    if not spec.command:
+        raise UserError(f"Session {spec.name} has no command.")
+    if spec.profile is not None and spec.profile not in PROFILES:
+        raise UserError(f"There is no profile {spec.profile}. There are: {', '.join(PROFILES)}.")
+    if not os.path.isdir(spec.cwd):
+        raise UserError(f"Cannot start in {visible(spec.cwd)}: there is no such folder.")
+    try:
+        msgspec.json.encode(spec)
+    except UnicodeEncodeError:
+        raise UserError("A session's command and folder must be valid UTF-8.") from None
+    find_program(spec, env)

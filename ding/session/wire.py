@@ -1,0 +1,183 @@
+"""What crosses a session's socket.
+
+A frame is a kind (`J` for a JSON message, `D` for terminal bytes), a 32-bit big-endian length and
+that many bytes. Each side opens with `Hello`. Hosts outlive upgrades, so fields and messages may
+be added within a version: a reader passes over those it does not know.
+"""
+
+import struct
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ding.errors import UserError
+from ding.session.info import SessionInfo
+
+VERSION = 1
+MAX_FRAME = 8 << 20
+MAX_SIDE = 1000
+_HEADER = struct.Struct("!cI")
+
+Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+
+
+class WireError(Exception):
+    """The peer does not speak this protocol."""
+
+
+class Display(Struct, frozen=True):
+    """What a client found out about its terminal. The defaults stand in until one attaches."""
+
+    cols: Side = 120
+    rows: Side = 36
+    cell_pixels: tuple[int, int] = (8, 16)
+    colours: dict[str, str] = {}  # by OSC parameters, such as "11" or "4;1"
+    kitty_keys: bool = True
+
+
+class Waiting(Struct, frozen=True):
+    """A message that waits for its notice."""
+
+    file: str
+    sender: str
+
+
+class Message(Struct, frozen=True, tag=str.lower):
+    pass
+
+
+class Hello(Message):
+    version: int = VERSION
+
+
+class Describe(Message):
+    """Answered with `Info`."""
+
+
+class Watch(Message):
+    """Answered with `Info`, now and at each change."""
+
+
+class Peek(Message):
+    """Answered with `Text`."""
+
+    scrollback: bool = False
+
+
+class Send(Message):
+    """Type, then answer `Done`. A part is ("text", TEXT) or ("key", NAME)."""
+
+    parts: tuple[tuple[str, str], ...]
+    delay: Annotated[float, Meta(ge=0, le=60)] = 0
+    by_agent: bool = False
+
+
+class Attach(Message):
+    """Answered with `Repaint` and terminal bytes, and with `Info` when the program has ended."""
+
+    display: Display
+    watch_only: bool = False
+    by_agent: bool = False
+
+
+class Resize(Message):
+    cols: Side
+    rows: Side
+
+
+class Offer(Message):
+    """Replaces what this connection offered before, and lapses when it closes."""
+
+    messages: tuple[Waiting, ...]
+    max_per_hour: int = 60
+    mcp: bool = False  # whether the agent has the mail tools
+    veto: str | None = None  # "working" or "waiting" by its hooks; a report outranks it
+
+
+class Banner(Message):
+    """Shown until a key is typed, a `Banner` with no text follows, or the connection closes."""
+
+    text: str | None = None
+
+
+class Kill(Message):
+    """Answered with `Info` once the processes are gone."""
+
+
+class Restart(Message):
+    """Answered with `Info` once the new program runs."""
+
+
+class Info(Message):
+    info: SessionInfo
+
+
+class Text(Message):
+    text: str
+
+
+class Repaint(Message):
+    """The bytes that follow draw everything, on a terminal whose modes are at their defaults."""
+
+
+class Done(Message):
+    note: str = ""
+
+
+class Refused(Message):
+    reason: str
+
+
+class Unknown(Message):
+    """Stands for a message that this version cannot read."""
+
+
+_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(
+    Hello | Describe | Watch | Peek | Send | Attach | Resize | Offer | Banner | Kill | Restart
+    | Info | Text | Repaint | Done | Refused
+)  # fmt: skip
+
+
+def encode(item: Message | bytes) -> bytes:
+    kind, body = (b"D", item) if isinstance(item, bytes) else (b"J", msgspec.json.encode(item))
+    return _HEADER.pack(kind, len(body)) + body
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Message | bytes]:
+        buffer = self._buffer
+        buffer += data
+        items: list[Message | bytes] = []
+        while len(buffer) >= _HEADER.size:
+            kind, length = _HEADER.unpack_from(buffer)
+            if kind not in (b"D", b"J") or length > MAX_FRAME:
+                raise WireError("not a session frame")
+            end = _HEADER.size + length
+            if len(buffer) < end:
+                break
+            body = bytes(buffer[_HEADER.size : end])
+            del buffer[:end]
+            items.append(body if kind == b"D" else _message(body))
+        return items
+
+
+def _message(body: bytes) -> Message:
+    try:
+        return _DECODER.decode(body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return Unknown()
+
+
+def check_hello(name: str, greeting: Message | bytes | None) -> None:
+    """For a client, on the first thing that a host says."""
+    if not isinstance(greeting, Hello):
+        raise UserError(f"Session {name} has just ended.")
+    if greeting.version != VERSION:
+        raise UserError(
+            f"Session {name} speaks protocol {greeting.version}, and this petbridge {VERSION}. "
+            "Reach it with the version that started it, or quit its program and run it again."
+        )
