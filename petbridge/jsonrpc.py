@@ -233,7 +233,7 @@ async def _lines(stream: trio.abc.ReceiveStream, limit: int) -> AsyncGenerator[b
     skipping = False
     with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
         async for chunk in stream:
-            for index, piece in enumerate(chunk.split(b"\n")):
+            for index, piece in enumerate(bytes(chunk).split(b"\n")):
                 if index:
                     if line.strip():
                         yield bytes(line)

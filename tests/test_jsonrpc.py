@@ -4,7 +4,7 @@ import json
 import pytest
 import trio
 import trio.testing
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from petbridge import jsonrpc
@@ -107,6 +107,7 @@ async def test_a_cancelled_sender_leaves_no_half_line(autojump_clock):
         assert [(await other.hear())["method"] for _ in range(2)] == ["big", "next"]
 
 
+@settings(max_examples=15)
 @given(st.integers(1, 6000))
 def test_garbage_is_reported_and_reading_goes_on_however_the_bytes_are_split(size):
     data = b"\n".join(

@@ -31,19 +31,23 @@ def origin(claimed: str) -> str:
     return f" from {claimed}" if len(claimed) <= MAX_SENDER and is_name(claimed) else ""
 
 
+def readers(tools: bool) -> tuple[str, str]:
+    """What the agent lists mail with, and what it reads it with."""
+    return ("st_msg_ls", "st_msg_read") if tools else ("petbridge msg ls", "petbridge msg read")
+
+
 def word_notice(named: Sequence[tuple[str, str]], total: int, tools: bool) -> str:
     """`named` has a file name and claimed sender for the first few of `total` messages.
 
     The final space keeps Codex from opening a completion popup on the last word.
     """
-    read = "st_msg_read" if tools else "petbridge msg read"
+    ls, read = readers(tools)
     if total == 1:
         [(filename, sender)] = named
         return f"{PREFIX} New message{origin(sender)}: {filename}. Read it with {read}. "
     listed = ", ".join(filename + origin(sender) for filename, sender in named)
     if total == len(named):
         return f"{PREFIX} {total} new messages: {listed}. Read them with {read}. "
-    ls = "st_msg_ls" if tools else "petbridge msg ls"
     return (
         f"{PREFIX} {total} new messages: {listed} and {total - len(named)} more. "
         f"List them with {ls} and read them with {read}. "
