@@ -1,0 +1,49 @@
+"""The hook protocol that Claude Code began and Codex follows."""
+
+from petbridge.connectors.connector import Connector, Reply
+from petbridge.connectors.payload import Payload, text
+from petbridge.core.approvals import Verdict
+from petbridge.core.hooks import Step
+
+SHARED_STEPS = {
+    "SessionStart": Step.START,
+    "UserPromptSubmit": Step.PROMPT,
+    "PreToolUse": Step.TOOL,
+    "PermissionRequest": Step.PERMISSION,
+    "PostToolUse": Step.TOOL_END,
+    "Stop": Step.STOP,
+    "SubagentStart": Step.TOOL,
+    "SubagentStop": Step.TOOL_END,
+    "PreCompact": Step.COMPACT,
+    "PostCompact": Step.COMPACT_END,
+    "SessionEnd": Step.END,
+}
+# An allow from outside would swallow these tools' dialogs, and answer nothing.
+QUESTIONS = {"AskUserQuestion", "ExitPlanMode", "request_user_input"}
+
+
+class ClaudeStyle(Connector):
+    def step(self, name: str, payload: Payload) -> Step | None:
+        if name == "SessionStart" and payload.get("source") == "compact":
+            return Step.NOTHING  # It can come in the middle of a turn.
+        if name == "SessionEnd" and payload.get("reason") in ("clear", "resume"):
+            return Step.CLEAR
+        if name == "PermissionRequest" and text(payload.get("tool_name")) in QUESTIONS:
+            return Step.QUESTION
+        return super().step(name, payload)
+
+    def request(self, tool: str, arguments: object) -> str:
+        # A question's input has gained its answers by the time it ends.
+        return super().request(tool, None if tool in QUESTIONS else arguments)
+
+    def decision(self, verdict: Verdict, reason: str = "") -> Reply:
+        decision: Reply = {"behavior": verdict}
+        if verdict == "deny":
+            decision["message"] = reason or "The user refused this."
+        return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+
+    def context(self, words: str) -> Reply:
+        return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": words}}
+
+    def carry_on(self, words: str) -> Reply:
+        return {"decision": "block", "reason": words}

@@ -1,0 +1,125 @@
+"""What a vendor's file must say, and what it gets for free."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_out, text
+from petbridge.core.agents import Usage
+from petbridge.core.approvals import Verdict
+from petbridge.core.hooks import Hook, Step
+
+if TYPE_CHECKING:
+    from petbridge.connectors.install.parts import Part, Setup
+
+Reply = dict[str, Any]
+
+# Seconds. Codex's trust covers these numbers, so they can never change.
+HOOK_TIMEOUT = 10
+PERMISSION_TIMEOUT = 3600
+
+# A subagent's turn is only a stretch of work in its parent's.
+_IN_A_SUBAGENT = {
+    Step.START: Step.NOTHING,
+    Step.PROMPT: Step.TOOL,
+    Step.COMPACT: Step.NOTHING,
+    Step.COMPACT_END: Step.NOTHING,
+    **dict.fromkeys(
+        (Step.PAUSE, Step.STOP, Step.FAILURE, Step.INTERRUPT, Step.CLEAR, Step.END), Step.TOOL_END
+    ),
+}
+
+
+class Connector:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    # What its program is called on PATH, and pieces of the paths that it also runs from.
+    programs: ClassVar[tuple[str, ...]] = ()
+    program_paths: ClassVar[tuple[str, ...]] = ()
+    # The version that was run for real, if any was.
+    tested: ClassVar[str] = ""
+    # What the user must do after `agent add`.
+    next_step: ClassVar[str] = "Restart it to load the change."
+
+    # The events to listen for, and what each means unless `step` knows better.
+    steps: ClassVar[Mapping[str, Step]] = {}
+    # The payload's name for a field of `Hook`, where that is not the usual one.
+    fields: ClassVar[Mapping[str, str]] = {}
+
+    def reduce(self, payload: Payload, event: str = "") -> Hook | None:
+        """None where it says nothing. `event` is the name in the hook's arguments. No I/O."""
+        name = text(event or payload.get("hook_event_name"))
+        step = self.step(name, payload)
+        if step is None:
+            return None
+
+        def field(ours: str, usual: str) -> Any:
+            return payload.get(self.fields.get(ours, usual))
+
+        subagent = text(field("subagent", "agent_id"))
+        tool = text(field("tool", "tool_name"))
+        return Hook(
+            source=self.name,
+            name=name,
+            step=_IN_A_SUBAGENT.get(step, step) if subagent else step,
+            session_id=text(field("session_id", "session_id")),
+            turn=text(field("turn", "turn_id")),
+            subagent=subagent,
+            workspace=text(field("workspace", "cwd"), MAX_PATH),
+            tool=tool,
+            request=self.request(tool, field("request", "tool_input")),
+            transcript=text(field("transcript", "transcript_path"), MAX_PATH),
+            continued=payload.get("stop_hook_active") is True,
+            usage=self.usage(payload),
+        )
+
+    def step(self, name: str, payload: Payload) -> Step | None:
+        return self.steps.get(name)
+
+    def request(self, tool: str, arguments: object) -> str:
+        """The same when a call is asked about and when it ends; its description may differ."""
+        return digest(tool, at(arguments, "command") or arguments) if tool else ""
+
+    def usage(self, payload: Payload) -> Usage | None:
+        return None
+
+    # A reply is JSON for the hook's stdout. None, and no decision, are no output at all.
+
+    def decision(self, verdict: Verdict, reason: str = "") -> Reply | None:
+        return None
+
+    def context(self, words: str) -> Reply | None:
+        """At `Step.START`: words for the model."""
+        return None
+
+    def carry_on(self, words: str) -> Reply | None:
+        """At `Step.STOP`: go on, with these words."""
+        return None
+
+    def answerable(self, hook: Hook) -> bool:
+        """Whether to hold this hook for a person's allow or deny. May read a file."""
+        return hook.step is Step.PERMISSION and self.decision("allow") is not None
+
+    def hides_dialog(self, hook: Hook) -> bool:
+        """Whether the agent's own dialog waits for this hook to return."""
+        return True
+
+    def detail(self, payload: Payload) -> str:
+        """All that a permission request asks for. Not yet safe for a terminal."""
+        return spell_out(payload.get("tool_input", {}))
+
+    def is_shared(self, arguments: Sequence[str]) -> bool:
+        """Whether its program, so started, serves many agents with one environment."""
+        return False
+
+    def folder(self) -> Path | None:
+        """Where it keeps the user's settings. None if there is nothing to install."""
+        return None
+
+    def parts(self, setup: "Setup") -> "list[Part]":
+        """What to install."""
+        return []
+
+    def trusts(self, setup: "Setup") -> bool | None:
+        """Whether the user has trusted the installed hooks. None if it never asks."""
+        return None

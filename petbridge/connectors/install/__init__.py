@@ -1,0 +1,1 @@
+"""Putting our entries into a user's files, and taking them out again."""

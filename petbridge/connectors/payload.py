@@ -1,0 +1,62 @@
+"""Reading a hook's payload, whose shape nobody has promised."""
+
+import hashlib
+import json
+from typing import Any
+
+Payload = dict[str, Any]
+
+MAX_NAME = 128
+MAX_PATH = 4096
+
+
+def parse(raw: bytes | str) -> Payload:
+    """Empty unless it is a JSON object. Not msgspec, which refuses Node's half emoji."""
+    try:
+        value = json.loads(raw.decode("utf-8-sig", "replace") if isinstance(raw, bytes) else raw)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def at(value: object, *path: str) -> Any:
+    """`value[a][b]`, or None where the path leads nowhere."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def text(value: object, limit: int = MAX_NAME) -> str:
+    """A string that UTF-8 and a file name can hold. Anything else is empty."""
+    if not isinstance(value, str):
+        return ""
+    return value[:limit].replace("\0", "").encode(errors="replace").decode()
+
+
+def percent(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        return None
+    return float(min(value, 100))
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(_json(values).encode(errors="replace")).hexdigest()[:16]
+
+
+def spell_out(arguments: object) -> str:
+    """All of a tool's input, for the person who must judge it: the command, then the rest."""
+    fields = dict(arguments) if isinstance(arguments, dict) else {"input": arguments}
+    lines = [fields.pop("command")] if isinstance(fields.get("command"), str) else []
+    lines += [f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in fields.items()]
+    return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+def _json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, sort_keys=True)
+    except RecursionError:
+        return "(nested too deeply to show)"

@@ -1,0 +1,77 @@
+"""Finding a connector by its name, or by a process's command line."""
+
+import functools
+import importlib
+import os
+import pkgutil
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from petbridge.connectors import vendors
+from petbridge.connectors.connector import Connector
+
+NAMES = tuple(sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(vendors.__path__)))
+ALIASES = {
+    "claude": "claude-code",
+    "codewhale": "deepseek-tui",
+    "deepseek": "deepseek-tui",
+    "gemini-cli": "gemini",
+}
+_INTERPRETER = re.compile(r"(node(js)?|bun|python|Python)[\d.]*")
+
+
+def find(name: str) -> Connector | None:
+    name = ALIASES.get(name, name)
+    return _load(name) if name in NAMES else None
+
+
+def every() -> list[Connector]:
+    return [_load(name) for name in NAMES]
+
+
+@functools.cache
+def _load(name: str) -> Connector:
+    module = importlib.import_module(f"{vendors.__name__}.{name.replace('-', '_')}")
+    connector: Connector = module.CONNECTOR
+    return connector
+
+
+class Program(NamedTuple):
+    connector: Connector
+    arguments: tuple[str, ...]
+
+    @property
+    def shared(self) -> bool:
+        """It serves many agents, as Codex's daemon does, so its environment speaks for none."""
+        return self.connector.is_shared(self.arguments)
+
+
+def program_of(command_line: Sequence[str]) -> Program | None:
+    """The agent program that a process is, if any."""
+    # A process that has set its title leaves empty words behind.
+    words = [word.strip() for word in command_line if word.strip()]
+    if words and _INTERPRETER.fullmatch(os.path.basename(words[0])):
+        del words[0]
+        while words and words[0].startswith("-"):
+            del words[0]
+    if not words:
+        return None
+    name = os.path.basename(words[0]).removesuffix(".exe")
+    for connector in every():
+        if name in connector.programs or any(p in words[0] for p in connector.program_paths):
+            return Program(connector, tuple(words[1:]))
+    return None
+
+
+def programs_among(ancestors: Iterable[Sequence[str]]) -> list[tuple[int, Program]]:
+    """The agents among command lines given nearest first, each with its place in the list.
+
+    A launcher, such as npm's script around Codex, is the same agent as its child and is left out.
+    """
+    programs = [program_of(command_line) for command_line in ancestors]
+    return [
+        (place, program)
+        for place, program in enumerate(programs)
+        if program and (place == 0 or programs[place - 1] != program)
+    ]

@@ -1,0 +1,1 @@
+"""A module per vendor, named as its connector is. Each defines `CONNECTOR`."""

@@ -1,0 +1,57 @@
+"""Anthropic's Claude Code."""
+
+from typing import ClassVar
+
+from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.payload import Payload, at, items, percent, text
+from petbridge.connectors.vendors import cursor
+from petbridge.core.agents import Usage
+from petbridge.core.hooks import Hook, Step
+
+# Not a hook: the status line's input is passed on under this name.
+STATUS_LINE = "StatusLine"
+# Other notices, such as the idle reminder that repeats, ask for nothing.
+_NOTICES = {"permission_prompt": Step.REMINDER, "elicitation_dialog": Step.REMINDER}
+
+
+class ClaudeCode(ClaudeStyle):
+    name = "claude-code"
+    title = "Claude Code"
+    programs = ("claude",)
+    program_paths = ("@anthropic-ai/claude-code/cli.js", "/claude/versions/")
+    tested = "2.1.358"
+    steps: ClassVar = SHARED_STEPS | {
+        "PostToolUseFailure": Step.TOOL_END,
+        "StopFailure": Step.FAILURE,
+        "Notification": Step.NOTHING,
+    }
+    fields: ClassVar = {"turn": "prompt_id"}
+
+    def reduce(self, payload: Payload, event: str = "") -> Hook | None:
+        if "cursor_version" in payload:
+            return cursor.CONNECTOR.reduce(payload)
+        return super().reduce(payload, event)
+
+    def step(self, name: str, payload: Payload) -> Step | None:
+        tasks = items(payload.get("background_tasks"))
+        if name == "Stop" and any(at(task, "status") == "running" for task in tasks):
+            return Step.PAUSE
+        if name == "Notification":
+            return _NOTICES.get(text(payload.get("notification_type")), Step.NOTHING)
+        if name == "SubagentStop" and payload.get("agent_type") == "":
+            return None  # Its own helper, such as the one that compacts, which never "started".
+        return Step.NOTHING if name == STATUS_LINE else super().step(name, payload)
+
+    def usage(self, payload: Payload) -> Usage | None:
+        usage = Usage(
+            percent(at(payload, "context_window", "used_percentage")),
+            percent(at(payload, "rate_limits", "five_hour", "used_percentage")),
+            percent(at(payload, "rate_limits", "seven_day", "used_percentage")),
+        )
+        return None if usage == Usage() else usage
+
+    def hides_dialog(self, hook: Hook) -> bool:
+        return bool(hook.subagent)
+
+
+CONNECTOR = ClaudeCode()

@@ -1,0 +1,65 @@
+"""OpenAI's Codex CLI."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.payload import Payload, items, parse, text
+from petbridge.core.hooks import Hook, Step
+
+# The one event of the older `notify` program, whose payload has other names.
+NOTIFY = "agent-turn-complete"
+ROLLOUT_TAIL = 4 * 2**20
+
+
+class Codex(ClaudeStyle):
+    name = "codex"
+    title = "Codex"
+    programs = ("codex",)
+    program_paths = ("@openai/codex/bin/", "/codex-x86_64-", "/codex-aarch64-")
+    tested = "0.177.3"
+    steps: ClassVar = SHARED_STEPS | {"Interrupt": Step.INTERRUPT}
+
+    def reduce(self, payload: Payload, event: str = "") -> Hook | None:
+        if payload.get("type") != NOTIFY:
+            return super().reduce(payload, event)
+        if _is_title_thread(payload):
+            return None
+        ids = {"session_id": payload.get("thread-id"), "turn_id": payload.get("turn-id")}
+        return super().reduce(ids | {"cwd": payload.get("cwd")}, NOTIFY)
+
+    def step(self, name: str, payload: Payload) -> Step | None:
+        if name == "PreToolUse" and payload.get("tool_name") == "request_user_input":
+            return Step.QUESTION
+        return Step.STOP if name == NOTIFY else super().step(name, payload)
+
+    def answerable(self, hook: Hook) -> bool:
+        return super().answerable(hook) and _reviewer(hook.transcript) == "user"
+
+    def is_shared(self, arguments: Sequence[str]) -> bool:
+        return "app-server" in arguments
+
+
+def _is_title_thread(payload: Payload) -> bool:
+    """Codex names each conversation in a hidden thread, which also calls `notify`."""
+    asked = text(next(iter(items(payload.get("input-messages"))), None))
+    answer = parse(text(payload.get("last-assistant-message"), 1000))
+    return "single-line task title" in asked or list(answer) == ["title"]
+
+
+def _reviewer(rollout: str) -> str:
+    """Who answers this turn's requests. Flags and menus can change it, and the rollout knows."""
+    if not os.path.isfile(rollout):
+        return "user"
+    try:
+        with open(rollout, "rb") as file:
+            file.seek(max(0, os.path.getsize(rollout) - ROLLOUT_TAIL))
+            named = re.findall(rb'"approvals_reviewer":"(\w+)"', file.read(ROLLOUT_TAIL))
+    except OSError:
+        return "user"
+    return str(named[-1], "ascii") if named else "user"
+
+
+CONNECTOR = Codex()
