@@ -24,3 +24,15 @@ class Decision(Struct, frozen=True):
     verdict: Verdict
     surface: str
     reason: str = ""
+
+
+class Decided(Struct, frozen=True):
+    """The lasting record of a decision. It never holds what was asked."""
+
+    id: str
+    time: str
+    name: str
+    source: str
+    tool: str
+    verdict: Verdict
+    surface: str

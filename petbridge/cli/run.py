@@ -1,0 +1,25 @@
+"""`petbridge run`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from ding.paths import state_home
+
+
+@click.command()
+@click.option("--config", type=click.Path(path_type=Path), help="The TOML file to read.")
+def command(config: Path | None) -> None:
+    """Run the hub, until Ctrl-C."""
+    from petbridge.config import find_config_file, load_settings
+
+    file = find_config_file(config)
+    settings = load_settings(file)
+
+    from petbridge.hub import run_hub
+
+    # Other libraries stay at warnings: httpx would log each sink's address, with any token in it.
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("petbridge").setLevel(logging.INFO)
+    run_hub(settings, file, state_home())

@@ -1,0 +1,9 @@
+"""Identifiers."""
+
+import os
+
+
+def new_id(now: float) -> str:
+    """A version 7 UUID. It starts with the time, so an index of them grows only at its end."""
+    stamp, noise = f"{int(now * 1000):012x}", os.urandom(9).hex()
+    return f"{stamp[:8]}-{stamp[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"

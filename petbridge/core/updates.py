@@ -1,0 +1,19 @@
+"""What one commit changed."""
+
+from msgspec import Struct
+
+from petbridge.core.agents import Agent
+from petbridge.core.approvals import Approval
+from petbridge.core.events import Event
+from petbridge.core.notifications import Cleared, Notification
+
+Item = Event | Notification | Cleared
+
+
+class Update(Struct):
+    # In order, each with its place in the one sequence that stream ids count.
+    feed: list[tuple[int, Item]] = []
+    # By key; None for one that left.
+    agents: dict[str, Agent | None] = {}
+    # By id; None for one that closed.
+    approvals: dict[str, Approval | None] = {}

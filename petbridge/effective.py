@@ -1,0 +1,15 @@
+"""The settings that the hub last started with, for commands that must start fast."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+FILE_NAME = "settings.json"
+
+
+def effective_table(home: Path, table: str) -> dict[str, Any]:
+    """One table, with spans in seconds and no secrets. Empty if no hub has run in `home`."""
+    try:
+        return dict(json.loads((home / FILE_NAME).read_bytes())[table])
+    except (FileNotFoundError, ValueError, KeyError):
+        return {}

@@ -1,0 +1,105 @@
+"""The published state: what every surface reads. Only committed changes reach it."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import trio
+
+from petbridge.core.agents import Agent, by_need
+from petbridge.core.approvals import Approval
+from petbridge.core.events import Event
+from petbridge.core.notifications import Notification
+from petbridge.core.updates import Update
+from petbridge.flow.signals import Signal
+from petbridge.store.history import History
+
+# A subscriber this many commits behind is dropped.
+MAX_BACKLOG = 512
+
+
+class Board:
+    """Its attributes are for reading. Only `publish` changes them."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.seq = history.last_seq()
+        self.current: Event | None = next(iter(history.last_events(1)), None)
+        # By key, the longest silent first.
+        self.agents: dict[str, Agent] = {}
+        # The key of the agent that has a vendor's session id, among those that events did not make.
+        self.witnessed: dict[str, str] = {}
+        # Oldest first, as are approvals.
+        self.unread: OrderedDict[str, Notification] = OrderedDict()
+        self.approvals: dict[str, Approval] = {}
+        self.changed = Signal()
+        self._unread_of: dict[str, dict[str, Notification]] = {}
+        self._subscribers: set[trio.MemorySendChannel[Update]] = set()
+        for agent in sorted(history.agents(), key=lambda agent: agent.seen):
+            self._set_agent(agent.key, agent)
+        for notification in history.unread():
+            self._add_unread(notification)
+
+    def ranked_agents(self) -> list[Agent]:
+        return by_need(self.agents.values())
+
+    def newest_unread(self) -> Notification | None:
+        return next(reversed(self.unread.values()), None)
+
+    def unread_of(self, agent_key: str) -> list[Notification]:
+        return list(self._unread_of.get(agent_key, {}).values())
+
+    @contextmanager
+    def subscribe(self) -> Iterator[trio.MemoryReceiveChannel[Update]]:
+        """Every update from now on. The channel ends if its reader falls too far behind."""
+        send, receive = trio.open_memory_channel[Update](MAX_BACKLOG)
+        self._subscribers.add(send)
+        try:
+            yield receive
+        finally:
+            self._subscribers.discard(send)
+
+    def publish(self, update: Update) -> None:
+        for seq, item in update.feed:
+            self.seq = seq
+            if isinstance(item, Event):
+                self.current = item
+            elif isinstance(item, Notification):
+                self._add_unread(item)
+            else:
+                self._remove_unread(item.notification)
+        for key, agent in update.agents.items():
+            self._set_agent(key, agent)
+        for id, approval in update.approvals.items():
+            if approval:
+                self.approvals[id] = approval
+            else:
+                del self.approvals[id]
+        self.changed.fire()
+        for subscriber in list(self._subscribers):
+            try:
+                subscriber.send_nowait(update)
+            except trio.WouldBlock:
+                self._subscribers.remove(subscriber)
+                subscriber.close()
+
+    def _set_agent(self, key: str, agent: Agent | None) -> None:
+        old = self.agents.pop(key, None)
+        if old and self.witnessed.get(old.session_id) == key:
+            del self.witnessed[old.session_id]
+        if agent:
+            self.agents[key] = agent
+            if agent.session_id and not key.startswith(("event:", "fleet:")):
+                self.witnessed[agent.session_id] = key
+
+    def _add_unread(self, notification: Notification) -> None:
+        self.unread[notification.id] = notification
+        if notification.agent:
+            self._unread_of.setdefault(notification.agent, {})[notification.id] = notification
+
+    def _remove_unread(self, notification: Notification) -> None:
+        del self.unread[notification.id]
+        if own := self._unread_of.get(notification.agent):
+            del own[notification.id]
+            if not own:
+                del self._unread_of[notification.agent]

@@ -1,0 +1,37 @@
+"""What every service and route is handed."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+from ding.paths import private_folder
+from petbridge.config import Settings
+from petbridge.flow.approvals import Approvals
+from petbridge.flow.board import Board
+from petbridge.flow.health import Health
+from petbridge.flow.intake import Intake
+from petbridge.store.database import DATABASE_NAME, open_database
+from petbridge.store.history import History
+from petbridge.store.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    home: Path
+    db: sqlite3.Connection
+    board: Board
+    intake: Intake
+    approvals: Approvals
+    tokens: Tokens
+    health: Health
+
+
+def open_context(settings: Settings, home: Path) -> Context:
+    db = open_database(private_folder(home) / DATABASE_NAME)
+    board = Board(History(db))
+    intake = Intake(db, board, settings)
+    approvals = Approvals(db, board, intake)
+    health = Health()
+    health.reporters.append(intake.report)
+    return Context(settings, home, db, board, intake, approvals, Tokens(db), health)

@@ -1,0 +1,130 @@
+"""The one way to change the published state: stage, commit, then publish."""
+
+import sqlite3
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from petbridge.config import Settings
+from petbridge.core.events import Event, Posted, normalise, redact
+from petbridge.core.notifications import Notification
+from petbridge.core.untrusted import checked
+from petbridge.core.updates import Update
+from petbridge.flow.board import Board
+from petbridge.flow.change import Change
+from petbridge.flow.signals import Signal
+from petbridge.store.database import StorageError, get_fact, set_fact, transaction
+
+MAX_THROTTLED = 20_000
+
+Listener = Callable[[Update], None]
+
+
+class Intake:
+    def __init__(self, db: sqlite3.Connection, board: Board, settings: Settings) -> None:
+        self.clock: Callable[[], float] = time.time
+        # Called inside each transaction, so that what they write stands or falls with it.
+        self.before_commit: list[Listener] = []
+        # Called once it has been committed and published. They must not raise.
+        self.after_commit: list[Listener] = []
+        # By agent, the notifications whose grace has not passed yet.
+        self.deferred = {waiting.agent: waiting for waiting in board.history.deferred()}
+        self.deferred_changed = Signal()
+        self.overflowed = get_fact(db, "unread_overflow", 0)
+        # Why the last commit failed; None once one has succeeded.
+        self.storage_error: str | None = None
+        self._db = db
+        self._board = board
+        self._settings = settings
+        self._throttled: OrderedDict[int, float] = OrderedDict()
+
+    @contextmanager
+    def change(self) -> Iterator[Change]:
+        """A transaction: never await inside. After a StorageError, nothing has changed."""
+        change = Change(self._board, self._settings, self.clock(), self._throttled)
+        update = change.update
+        writes = self._db.total_changes
+        try:
+            with transaction(self._db):
+                yield change
+                self._save(change)
+        except StorageError as error:
+            self.storage_error = str(error)
+            raise
+        if self._db.total_changes > writes:
+            self.storage_error = None
+        self._remember(change)
+        if update.feed or update.agents:
+            self._board.publish(update)
+            for listener in self.after_commit:
+                listener(update)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Have `listener` in `after_commit` for a while."""
+        self.after_commit.append(listener)
+        try:
+            yield
+        finally:
+            self.after_commit.remove(listener)
+
+    def read_event(self, body: Any) -> Event:
+        """What a caller posted, as an event. Raises BadInput."""
+        bridge = self._settings.bridge
+        event = normalise(checked(body, Posted), self.clock(), bridge.max_message_chars)
+        return replace(event, raw=redact(body)) if bridge.store_raw else event
+
+    def post(self, bodies: Iterable[Any]) -> list[Event]:
+        """Take in what a caller posted: all of it or none."""
+        events = [self.read_event(body) for body in bodies]
+        with self.change() as change:
+            return [change.post(event) for event in events]
+
+    def acknowledge(self, ids: Iterable[str]) -> list[Notification]:
+        """Those of `ids` that were unread, now read."""
+        with self.change() as change:
+            return [read for id in ids if (read := change.clear(id, "acknowledged"))]
+
+    def report(self) -> dict[str, object]:
+        problems = []
+        if self.storage_error:
+            problems.append(f"The database cannot be written: {self.storage_error}.")
+        if self.overflowed and len(self._board.unread) >= self._settings.notifications.max_unread:
+            problems.append(
+                "Unread notifications are at max_unread, so the oldest are being marked read. "
+                "Acknowledge them with `petbridge ack --all`."
+            )
+        return {
+            "unreadOverflow": self.overflowed,
+            "storageError": self.storage_error,
+            "problems": problems,
+        }
+
+    def _save(self, change: Change) -> None:
+        change.keep_within_limits()
+        self._board.history.save(change.update, change.now)
+        for key, waiting in change.deferred.items():
+            if waiting or key in self.deferred:
+                self._board.history.defer(key, waiting)
+        if change.overflow:
+            set_fact(self._db, "unread_overflow", self.overflowed + change.overflow)
+        for listener in self.before_commit:
+            listener(change.update)
+
+    def _remember(self, change: Change) -> None:
+        self.overflowed += change.overflow
+        for key, waiting in change.deferred.items():
+            if waiting:
+                self.deferred[key] = waiting
+                self.deferred_changed.fire()
+            else:
+                self.deferred.pop(key, None)
+        for throttled in change.newly_throttled:
+            self._throttled[throttled] = change.now
+            self._throttled.move_to_end(throttled)
+        while len(self._throttled) > MAX_THROTTLED:
+            self._throttled.popitem(last=False)

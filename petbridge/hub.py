@@ -1,0 +1,138 @@
+"""The hub: the one place that lists and wires every service."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from ding.errors import UserError
+from petbridge.client import hub_socket
+from petbridge.config import Settings, save_effective
+from petbridge.flow import upkeep
+from petbridge.flow.context import Context, open_context
+from petbridge.flow.health import Service
+from petbridge.flow.log import EventLog
+from petbridge.store.lock import hub_lock
+from petbridge.web import approvals, events, notifications, openapi, server, stream, tokens
+from petbridge.web.door import Door, policy_of
+from petbridge.web.routes import Route
+
+# However a service behaves, the hub is gone this long after it is told to stop.
+EXIT_DEADLINE = 0.8
+
+log = logging.getLogger("petbridge")
+
+
+def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
+    """Every route, and every service by the name that `/health` gives it."""
+    routes = [
+        *events.routes(context),
+        *notifications.routes(context),
+        *approvals.routes(context),
+        *stream.routes(context),
+        *tokens.routes(context),
+    ]
+    services: dict[str, Service] = {
+        "grace": partial(upkeep.raise_deferred, context),
+        "expiry": partial(upkeep.expire_agents, context),
+        "history": partial(upkeep.prune_history, context),
+    }
+    # WIRING-BEGIN
+    import importlib, importlib.util  # noqa
+
+    for name in ("witness", "sinks", "compat", "tasks", "dashboard", "device", "sessions", "fleet"):
+        if (Path(__file__).parent / f"wire_{name}.py").exists():
+            try:
+                importlib.import_module(f"petbridge.wire_{name}").wire(context, routes, services)
+            except UserError:
+                raise
+            except Exception:
+                log.exception("wiring %s failed", name)
+    # WIRING-END
+    return [*routes, *openapi.routes(routes)], services
+
+
+def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
+    """Run until SIGINT or SIGTERM. What can refuse to start does so before anything changes."""
+    with ExitStack() as stack:
+        socket_file = hub_socket(home)
+        stack.enter_context(hub_lock(home))
+        listeners = {name: stack.enter_context(tcp) for name, tcp in _listen(settings).items()}
+        port = listeners["tcp"].getsockname()[1]
+        settings = replace(settings, bridge=replace(settings.bridge, port=port))
+        context = open_context(settings, home)
+        stack.enter_context(closing(context.db))
+        _require_token(context)
+        _start_log(context)
+        save_effective(home, settings, config_file)
+        listeners["socket"] = stack.enter_context(server.listen_unix(socket_file))
+        stack.callback(socket_file.unlink, missing_ok=True)
+        trio.run(_serve, context, listeners, config_file)
+
+
+async def _serve(
+    context: Context, listeners: dict[str, socket.socket], config_file: Path | None
+) -> None:
+    routes, services = wire(context)
+    door = Door(context, routes)
+    for name, listener in listeners.items():
+        services[name] = partial(server.serve, door, listener)
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            for name, service in services.items():
+                nursery.start_soon(context.health.supervise, name, service, name=name)
+            print(_greeting(context, config_file), flush=True)
+            await anext(signals)
+            # All that was accepted is committed, so even an abrupt exit loses nothing.
+            deadline = threading.Timer(EXIT_DEADLINE, os._exit, [0])
+            deadline.daemon = True
+            deadline.start()
+            nursery.cancel_scope.cancel()
+
+
+def _listen(settings: Settings) -> dict[str, socket.socket]:
+    bridge, pet = settings.bridge, settings.pet
+    listeners = {"tcp": server.listen_tcp(bridge.host, bridge.port, "[bridge] host and port")}
+    for key, port in {"unipet_port": pet.unipet_port, "unipet_ws_port": pet.unipet_ws_port}.items():
+        if port is not None:
+            listeners[key] = server.listen_tcp("127.0.0.1", port, f"[pet] {key}")
+    return listeners
+
+
+def _require_token(context: Context) -> None:
+    bridge = context.settings.bridge
+    if policy_of(bridge).exposed and not (bridge.token or context.tokens.all()):
+        raise UserError(
+            "A hub that other machines can reach needs a token. Set [bridge] token or "
+            "PET_BRIDGE_TOKEN, or make one with `petbridge token create`."
+        )
+
+
+def _start_log(context: Context) -> None:
+    event_log = EventLog(context.settings.bridge.log or context.home / "events.jsonl")
+    context.intake.after_commit.append(event_log.write)
+    context.health.reporters.append(lambda: {"logLinesLost": event_log.lost})
+
+
+def _greeting(context: Context, config_file: Path | None) -> str:
+    bridge = context.settings.bridge
+    host = f"[{bridge.host}]" if ":" in bridge.host else bridge.host
+    connected = (context.home / "hook.sh").exists()
+    next_step = (
+        "`petbridge ls` lists your agents, and `petbridge open` shows them in a browser."
+        if connected
+        else "in another terminal, connect an agent: `petbridge agent add codex` (or claude-code)."
+    )
+    return (
+        f"petbridge is listening on http://{host}:{bridge.port}\n"
+        f"  config: {config_file or 'the defaults (`petbridge init` writes a file)'}\n"
+        f"  state:  {context.home}\n"
+        f"Next: {next_step}"
+    )

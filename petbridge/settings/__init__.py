@@ -1,0 +1,3 @@
+"""A frozen struct for each table of the config file."""
+
+__all__: list[str] = []

@@ -1,0 +1,75 @@
+"""Routes for listing and answering approvals."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict
+
+from ding.text import visible
+from petbridge.core.access import Caller, Refusal, Scope
+from petbridge.core.approvals import Approval, Decided, Decision, Verdict
+from petbridge.flow.context import Context
+from petbridge.web.routes import Call, Ok, Routes
+
+Surface = Literal["shell", "top", "dashboard", "api"]
+
+
+class Shown(Struct, kw_only=True):
+    """An approval as a caller sees it: its id and tool, and the rest only for the operator."""
+
+    id: str
+    tool: str
+    time: str | UnsetType = UNSET
+    agent: str | UnsetType = UNSET
+    name: str | UnsetType = UNSET
+    source: str | UnsetType = UNSET
+    detail: str | UnsetType = UNSET
+
+
+class Open(Ok):
+    approvals: list[Shown]
+
+
+class Answer(Struct):
+    decision: Verdict
+    reason: Annotated[str, Meta(max_length=2000)] = ""
+    surface: Surface = "api"
+
+
+class Decisions(Ok):
+    decisions: list[Decided]
+
+
+def shown(context: Context, approval: Approval, caller: Caller) -> Shown:
+    if Scope.OPERATOR not in caller.scopes:
+        return Shown(id=approval.id, tool=approval.tool)
+    detail = context.approvals.detail(approval.id) or ""
+    return Shown(**asdict(approval), detail=visible(detail, keep="\n"))
+
+
+def all_shown(context: Context, caller: Caller) -> list[Shown]:
+    return [shown(context, approval, caller) for approval in context.board.approvals.values()]
+
+
+def routes(context: Context) -> Routes:
+    routes = Routes()
+
+    @routes.get("/approvals", Scope.READ)
+    async def list_approvals(call: Call) -> Open:
+        """Open approvals, oldest first."""
+        return Open(all_shown(context, call.caller))
+
+    @routes.post("/approvals/<id>", Scope.OPERATOR)
+    async def answer(id: str, body: Answer) -> Ok:
+        """Allow or deny one request. The first answer wins."""
+        if context.approvals.answer(id, Decision(body.decision, body.surface, body.reason)):
+            return Ok()
+        message = "No open approval has that id: it was answered or withdrawn. Nothing was decided."
+        raise Refusal(404, "not_found", message)
+
+    @routes.get("/decisions", Scope.OPERATOR)
+    async def decisions() -> Decisions:
+        """The last 200 decisions, newest first."""
+        return Decisions(context.approvals.decided(200))
+
+    return routes

@@ -1,0 +1,170 @@
+"""The one access check, as the ASGI app that every request meets first."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import parse_qsl
+
+import trio
+
+from petbridge.core.access import (
+    SHARED_TOKEN,
+    Knock,
+    Policy,
+    Refusal,
+    Token,
+    admit,
+    check_origin,
+    is_loopback,
+    origin_of,
+)
+from petbridge.flow.context import Context
+from petbridge.settings.hub import Bridge
+from petbridge.store.tokens import digest
+from petbridge.web.app import BODY_TIMEOUT, CALL, build_app
+from petbridge.web.routes import Call, Reply, Route, refusal_reply, too_large
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Headers = list[tuple[bytes, bytes]]
+
+_ALWAYS: Headers = [(b"x-content-type-options", b"nosniff")]
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET,POST,OPTIONS",
+    "access-control-allow-headers": "content-type,authorization,x-pet-bridge-token,last-event-id",
+    "access-control-max-age": "600",
+}
+
+
+def policy_of(bridge: Bridge) -> Policy:
+    exposed = not is_loopback(bridge.host) or bool(bridge.public_url)
+    return Policy(
+        exposed=exposed,
+        open=not (exposed or bridge.token),
+        public_origin=origin_of(bridge.public_url),
+        allowed_origins=frozenset(map(origin_of, bridge.allowed_origins)),
+    )
+
+
+class Door:
+    def __init__(self, context: Context, routes: Sequence[Route]) -> None:
+        bridge = context.settings.bridge
+        self._policy = policy_of(bridge)
+        self._tokens = context.tokens
+        self._shared_digest = digest(bridge.token) if bridge.token else b""
+        self._max_body = bridge.max_body_bytes
+        self._fast = {(route.method, route.path): route for route in routes if route.fast}
+        self._app: Any = build_app(routes, bridge.max_body_bytes)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
+        knock = self._knock(scope["state"]["on_socket"], headers, query)
+        method = scope.get("method")
+        extra = _ALWAYS
+        try:
+            check_origin(self._policy, knock)
+            if knock.origin:
+                echoed = (b"access-control-allow-origin", knock.origin.encode("latin-1"))
+                extra = [*_ALWAYS, echoed, (b"vary", b"origin")]
+            if method == "OPTIONS":
+                return await _turn_away(Reply(b"", 204, headers=_PREFLIGHT), extra, receive, send)
+            call = Call(admit(self._policy, knock), headers, query)
+            if route := self._fast.get((method or "", scope["path"])):
+                call.caller.require(route.needs)
+                call.body = await _read_body(receive, route.max_body or self._max_body)
+                return await _send_reply(await route.answer(call, {}), extra, send)
+        except Refusal as refusal:
+            if scope["type"] == "websocket":
+                return await send({"type": "websocket.close"})
+            return await _turn_away(refusal_reply(refusal), extra, receive, send)
+        with self._until_revoked(knock.token):
+            await self._app(scope | {CALL: call}, receive, _finishing(send, extra))
+        return None
+
+    def _knock(self, on_socket: bool, headers: Mapping[str, str], query: dict[str, str]) -> Knock:
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        token = self._find(bearer.strip() if scheme.lower() == "bearer" else "")
+        token = token or self._find(headers.get("x-pet-bridge-token", ""))
+        return Knock(
+            on_socket=on_socket,
+            host=headers.get("host", ""),
+            origin=headers.get("origin"),
+            token=token or self._find(query.get("token", "")),
+            token_in_header=token is not None,
+        )
+
+    def _find(self, secret: str) -> Token | None:
+        if not secret:
+            return None
+        if hmac.compare_digest(self._shared_digest, digest(secret)):
+            return SHARED_TOKEN
+        return self._tokens.find(secret)
+
+    @contextmanager
+    def _until_revoked(self, token: Token | None) -> Iterator[None]:
+        enders = self._tokens.on_revoke.setdefault(token.id, set()) if token else set()
+        with trio.CancelScope() as request:
+            enders.add(request.cancel)
+            try:
+                yield
+            finally:
+                enders.discard(request.cancel)
+
+
+async def _read_body(receive: Receive, limit: int) -> bytes:
+    body = bytearray()
+    with trio.move_on_after(BODY_TIMEOUT):
+        while (message := await receive())["type"] == "http.request":
+            body += message["body"]
+            if len(body) > limit:
+                raise too_large(limit)
+            if not message["more_body"]:
+                return bytes(body)
+    raise Refusal(408, "timeout", "The body did not arrive whole.")
+
+
+async def _send_reply(reply: Reply, extra: Headers, send: Send) -> None:
+    assert isinstance(reply.body, bytes)
+    headers = [(name.encode(), value.encode()) for name, value in reply.headers.items()] + extra
+    if reply.status != 204:
+        headers.append((b"content-type", reply.content_type.encode()))
+        headers.append((b"content-length", b"%d" % len(reply.body)))
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    await send({"type": "http.response.body", "body": reply.body})
+
+
+async def _turn_away(reply: Reply, extra: Headers, receive: Receive, send: Send) -> None:
+    """Reply to a request whose body is not wanted.
+
+    It is thrown away as it comes: Hypercorn blocks on a body that nobody reads. A moment's wait
+    for its end lets a client that writes before it reads get the reply, and not a reset.
+    """
+    ended = trio.Event()
+
+    async def discard() -> None:
+        while True:
+            if not (await receive()).get("more_body"):
+                ended.set()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(discard)
+        with trio.move_on_after(1):
+            await ended.wait()
+        await _send_reply(reply, extra, send)
+        nursery.cancel_scope.cancel()
+
+
+def _finishing(send: Send, extra: Headers) -> Send:
+    async def finishing(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *extra]
+        # Quart cancels the last send as soon as Hypercorn reports the request over, which is
+        # before Hypercorn has closed or recycled the connection. It would then stay for ever.
+        last = message["type"] == "http.response.body" and not message.get("more_body")
+        with trio.CancelScope(shield=last):
+            await send(message)
+
+    return finishing

@@ -1,0 +1,100 @@
+"""Routes for reading and acknowledging notifications."""
+
+from itertools import islice
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from petbridge.core.access import Refusal, Scope
+from petbridge.core.notifications import Notification
+from petbridge.flow.context import Context
+from petbridge.web.routes import Ok, Routes
+
+
+class Listing(Struct):
+    include_read: bool = False
+    limit: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+
+
+class Notifications(Ok):
+    unread_count: int
+    notifications: list[Notification]
+
+
+class OneNotification(Ok):
+    notification: Notification | None
+
+
+class Counted(Ok):
+    count: int
+
+
+class Poll(Struct):
+    ack: str = ""
+
+
+class Compact(Struct):
+    id: str
+    source: str
+    task: str
+    status: str
+    priority: int
+    title: str
+    message: str
+    project: str
+    time: str
+
+
+class Polled(Ok, rename=None):
+    unread_count: int
+    current_status: str
+    notification: Compact | None
+
+
+def routes(context: Context) -> Routes:
+    routes, board, intake, settings = Routes(), context.board, context.intake, context.settings
+
+    @routes.get("/notifications", Scope.READ)
+    async def list_notifications(query: Listing) -> Notifications:
+        """Unread notifications, newest first."""
+        limit = settings.bridge.max_notifications if query.limit is None else query.limit
+        if query.include_read:
+            found = board.history.last_notifications(min(limit, settings.notifications.max_unread))
+        else:
+            found = list(islice(reversed(board.unread.values()), limit))
+        return Notifications(len(board.unread), found)
+
+    @routes.get("/notifications/next", Scope.READ)
+    async def next_notification() -> OneNotification:
+        """The newest unread notification."""
+        return OneNotification(board.newest_unread())
+
+    @routes.post("/notifications/<id>/ack", Scope.READ)
+    async def acknowledge(id: str) -> OneNotification:
+        """Mark one notification read."""
+        intake.acknowledge([id])
+        if notification := board.history.notification(id):
+            return OneNotification(notification)
+        raise Refusal(404, "not_found", "No notification has that id.")
+
+    @routes.post("/notifications/ack-all", Scope.READ)
+    async def acknowledge_all() -> Counted:
+        """Mark every notification read."""
+        return Counted(len(intake.acknowledge(board.unread)))
+
+    @routes.get("/esp32/poll", Scope.READ)
+    async def poll(query: Poll) -> Polled:
+        """A short summary for a small device, after acknowledging `ack` if it is given."""
+        if query.ack:
+            intake.acknowledge([query.ack])
+        newest = board.newest_unread()
+        status = board.current.status if board.current else "idle"
+        return Polled(len(board.unread), status, _compact(newest) if newest else None)
+
+    return routes
+
+
+def _compact(n: Notification) -> Compact:
+    return Compact(
+        n.id, n.source, n.task, n.status, n.priority, n.title, n.message, n.workspace, n.time
+    )

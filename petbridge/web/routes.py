@@ -1,0 +1,154 @@
+"""How a route is declared. One declaration gives its access rule, its parsing and its OpenAPI."""
+
+import inspect
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from ding.errors import UserError
+from petbridge.core.access import Caller, Refusal, Scope
+from petbridge.core.untrusted import BadInput, checked, decode_json
+from petbridge.store.database import StorageError
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+log = logging.getLogger("petbridge")
+
+
+class Ok(Struct, kw_only=True, rename="camel"):
+    """The base of every JSON reply."""
+
+    ok: bool = True
+
+
+class Failure(Struct, kw_only=True):
+    ok: bool = False
+    error: str
+    message: str
+
+
+@dataclass(slots=True)
+class Call:
+    caller: Caller
+    # Names in lower case.
+    headers: Mapping[str, str]
+    query: Mapping[str, str]
+    body: bytes = b""
+
+
+@dataclass(slots=True)
+class Reply:
+    """For a handler that needs more than a struct and its route's usual status.
+
+    A generator is streamed with no time limit, and closed when the client leaves.
+    """
+
+    body: bytes | AsyncGenerator[bytes, None]
+    status: int = 200
+    content_type: str = "application/json"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+def json_reply(value: object, status: int = 200) -> Reply:
+    return Reply(msgspec.json.encode(value), status)
+
+
+def refusal_reply(refusal: Refusal) -> Reply:
+    reply = json_reply(Failure(error=refusal.error, message=refusal.message), refusal.status)
+    if refusal.status == 503:
+        reply.headers = {"retry-after": "5"}
+    return reply
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, "too_large", f"The body is over the limit of {limit} bytes.")
+
+
+class Route:
+    """A handler takes any of `call`, `body`, `query` and its path's `<name>`s.
+
+    The types of `body` and `query` check them. It returns a struct or a Reply, and may raise
+    Refusal, BadInput, UserError or StorageError.
+    """
+
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        needs: Scope,
+        handler: Callable[..., Awaitable[Any]],
+        *,
+        status: int = 200,
+        max_body: int | None = None,
+        fast: bool = False,
+        takes: Any = None,
+        gives: Any = None,
+    ) -> None:
+        self.method = method
+        self.path = path
+        self.needs = needs
+        self.handler = handler
+        self.status = status
+        # None is `[bridge] max_body_bytes`.
+        self.max_body = max_body
+        # Answered without Quart, which costs 0.35 ms. It has a fixed path and does not stream.
+        self.fast = fast
+        self.types = get_type_hints(handler, include_extras=True)
+        self.summary = inspect.getdoc(handler) or ""
+        # For OpenAPI, where the handler's own types do not say.
+        self.takes = takes or self.types.get("body")
+        self.gives = gives or self.types.get("return")
+
+    async def answer(self, call: Call, path_values: Mapping[str, str]) -> Reply:
+        try:
+            result = await self.handler(**self._arguments(call), **path_values)
+        except Refusal as refusal:
+            return refusal_reply(refusal)
+        except (BadInput, UserError) as error:
+            return refusal_reply(Refusal(400, "bad_request", str(error)))
+        except StorageError as error:
+            message = f"The hub cannot write its database ({error}). Nothing was stored; try again."
+            return refusal_reply(Refusal(503, "storage_unavailable", message))
+        except Exception:
+            log.exception("%s %s failed", self.method, self.path)
+            return refusal_reply(Refusal(500, "internal", "The hub's log has the cause."))
+        return result if isinstance(result, Reply) else json_reply(result, self.status)
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        arguments: dict[str, Any] = {}
+        if "call" in self.types:
+            arguments["call"] = call
+        if "query" in self.types:
+            given = {name: value for name, value in call.query.items() if value}
+            arguments["query"] = checked(given, self.types["query"], strict=False)
+        if "body" in self.types:
+            arguments["body"] = checked(decode_json(call.body.strip() or b"{}"), self.types["body"])
+        return arguments
+
+
+class Routes(list[Route]):
+    def get(self, path: str, needs: Scope, **options: Any) -> Callable[[Handler], Handler]:
+        return self._add("GET", path, needs, options)
+
+    def post(self, path: str, needs: Scope, **options: Any) -> Callable[[Handler], Handler]:
+        return self._add("POST", path, needs, options)
+
+    def delete(self, path: str, needs: Scope, **options: Any) -> Callable[[Handler], Handler]:
+        return self._add("DELETE", path, needs, options)
+
+    def websocket(self, path: str, needs: Scope) -> Callable[[Handler], Handler]:
+        """Its handler takes nothing, and talks through `quart.websocket`."""
+        return self._add("WEBSOCKET", path, needs, {})
+
+    def _add(
+        self, method: str, path: str, needs: Scope, options: dict[str, Any]
+    ) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            self.append(Route(method, path, needs, handler, **options))
+            return handler
+
+        return add
