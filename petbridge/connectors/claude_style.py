@@ -1,6 +1,9 @@
 """The hook protocol that Claude Code began and Codex follows."""
 
-from petbridge.connectors.connector import Connector, Reply
+from petbridge.connectors.connector import HOOK_TIMEOUT, PERMISSION_TIMEOUT, Connector, Reply
+from petbridge.connectors.install.documents import Document
+from petbridge.connectors.install.parts import HookGroup, Part
+from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, text
 from petbridge.core.approvals import Verdict
 from petbridge.core.hooks import Step
@@ -20,6 +23,8 @@ SHARED_STEPS = {
 }
 # An allow from outside would swallow these tools' dialogs, and answer nothing.
 QUESTIONS = {"AskUserQuestion", "ExitPlanMode", "request_user_input"}
+# Codex allows the last two no longer.
+_TIMEOUTS = {"PermissionRequest": PERMISSION_TIMEOUT, "Interrupt": 3, "SessionEnd": 3}
 
 
 class ClaudeStyle(Connector):
@@ -47,3 +52,11 @@ class ClaudeStyle(Connector):
 
     def carry_on(self, words: str) -> Reply:
         return {"decision": "block", "reason": words}
+
+    def hooks(self, document: Document, setup: Setup) -> list[Part]:
+        """None is async: those arrive out of order, and cannot answer."""
+        hook = {"type": "command", "command": setup.command(self.name)}
+        timeouts = {event: _TIMEOUTS.get(event, HOOK_TIMEOUT) for event in self.steps}
+        return [
+            HookGroup(document, ["hooks", e], hook | {"timeout": timeouts[e]}) for e in timeouts
+        ]

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from petbridge.connectors.install.parts import Part
+from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_out, text
 from petbridge.core.agents import Usage
 from petbridge.core.approvals import Verdict
 from petbridge.core.hooks import Hook, Step
-
-if TYPE_CHECKING:
-    from petbridge.connectors.install.parts import Part, Setup
 
 Reply = dict[str, Any]
 
@@ -38,6 +37,8 @@ class Connector:
     program_paths: ClassVar[tuple[str, ...]] = ()
     # The version that was run for real, if any was.
     tested: ClassVar[str] = ""
+    # Whether it can be installed for one repository.
+    per_project: ClassVar[bool] = True
     # What the user must do after `agent add`.
     next_step: ClassVar[str] = "Restart it to load the change."
 
@@ -116,10 +117,10 @@ class Connector:
         """Where it keeps the user's settings. None if there is nothing to install."""
         return None
 
-    def parts(self, setup: "Setup") -> "list[Part]":
+    def parts(self, setup: Setup) -> list[Part]:
         """What to install."""
         return []
 
-    def trusts(self, setup: "Setup") -> bool | None:
+    def trusts(self, setup: Setup) -> bool | None:
         """Whether the user has trusted the installed hooks. None if it never asks."""
         return None

@@ -50,7 +50,7 @@ def digest(*values: object) -> str:
 def spell_out(arguments: object) -> str:
     """All of a tool's input, for the person who must judge it: the command, then the rest."""
     fields = dict(arguments) if isinstance(arguments, dict) else {"input": arguments}
-    lines = [fields.pop("command")] if isinstance(fields.get("command"), str) else []
+    lines: list[Any] = [fields.pop("command")] if isinstance(fields.get("command"), str) else []
     lines += [f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in fields.items()]
     return "\n".join(lines).encode(errors="backslashreplace").decode()
 

@@ -1,4 +1,185 @@
-class Part: ...
+"""The kinds of thing that a connector installs. Each works on a document's data, with no I/O."""
+
+import copy
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from petbridge.bundled import bundled
+from petbridge.connectors.install.documents import Data, Document, Syntax
+from petbridge.connectors.install.setup import Setup, is_our_command
+from petbridge.connectors.payload import at, items
+
+_PREDECESSORS = re.compile(r"pet-claude-hook|/src/claude-hook\.js|unipet", re.IGNORECASE)
 
 
-class Setup: ...
+class Feature(StrEnum):
+    HOOKS = "hooks"
+    MCP = "mcp"
+    STATUS_LINE = "status-line"
+    TASKS = "tasks"
+
+
+@dataclass
+class Part:
+    document: Document
+    keys: Sequence[str]
+    value: Any
+    _: KW_ONLY
+    feature: Feature = Feature.HOOKS
+
+    def add(self, data: Data) -> None:
+        pass
+
+    def remove(self, data: Data) -> None:
+        pass
+
+    def present(self, data: Data) -> bool:
+        return False
+
+    def warnings(self, data: Data) -> Iterator[str]:
+        return iter(())
+
+    def _reach(self, data: Data, keys: Sequence[str], kind: type) -> Any:
+        """The table or list at `keys`, made if it is missing."""
+        found: Any = data
+        for depth, key in enumerate(keys, 1):
+            wanted = kind if depth == len(keys) else dict
+            if found.get(key) is None:
+                found[key] = wanted()
+            found = found[key]
+            if not isinstance(found, wanted):
+                shape = "a list" if wanted is list else "a table of settings"
+                raise self.document.refusal(f"{'.'.join(keys[:depth])} should be {shape}")
+        return found
+
+    def _drop(self, data: Data) -> None:
+        """Delete what is at `keys`, and the tables that this leaves empty."""
+        for depth in reversed(range(len(self.keys))):
+            parent = at(data, *self.keys[:depth])
+            del parent[self.keys[depth]]
+            if parent:
+                break
+
+
+class Entry(Part):
+    """A key that is ours. Settings that the user adds below it stay until it is removed."""
+
+    def add(self, data: Data) -> None:
+        _merge(self._reach(data, self.keys[:-1], dict), {self.keys[-1]: self.value})
+
+    def remove(self, data: Data) -> None:
+        if self.present(data):
+            self._drop(data)
+
+    def present(self, data: Data) -> bool:
+        return at(data, *self.keys) is not None
+
+
+class Item(Part):
+    """One item of a list that others share. It goes last, and then keeps its place."""
+
+    def is_ours(self, item: Any) -> bool:
+        return bool(item == self.value)
+
+    def add(self, data: Data) -> None:
+        if not self.present(data):
+            self._reach(data, self.keys, list).append(self.value)
+
+    def remove(self, data: Data) -> None:
+        if self.present(data):
+            shared = at(data, *self.keys)
+            shared[:] = [item for item in shared if not self.is_ours(item)]
+            if not shared:
+                self._drop(data)
+
+    def present(self, data: Data) -> bool:
+        return any(map(self.is_ours, items(at(data, *self.keys))))
+
+
+class HookGroup(Item):
+    """One hook, in an event's list of groups. The user may have put theirs in the same group."""
+
+    def is_ours(self, item: Any) -> bool:
+        return any(map(_is_our_hook, items(at(item, "hooks"))))
+
+    def add(self, data: Data) -> None:
+        groups = self._reach(data, self.keys, list)
+        if ours := [hook for g in groups for hook in items(at(g, "hooks")) if _is_our_hook(hook)]:
+            ours[0].update(self.value)
+        else:
+            groups.append({"hooks": [self.value]})
+
+    def remove(self, data: Data) -> None:
+        for group in filter(self.is_ours, items(at(data, *self.keys))):
+            if theirs := [hook for hook in group["hooks"] if not _is_our_hook(hook)]:
+                group["hooks"] = theirs
+        super().remove(data)
+
+    def warnings(self, data: Data) -> Iterator[str]:
+        for group in items(at(data, *self.keys)):
+            for hook in items(at(group, "hooks")):
+                yield from predecessors(self.document, hook)
+
+
+class OffSwitch(Part):
+    """The user's setting that, with this value, stops every hook. We only point at it."""
+
+    def warnings(self, data: Data) -> Iterator[str]:
+        if at(data, *self.keys) is self.value:
+            setting = f"{'.'.join(self.keys)} = {json.dumps(self.value)}"
+            yield f"No hook runs while {self.document.path} has {setting}."
+
+
+def predecessors(document: Document, hook: object) -> Iterator[str]:
+    if not _is_our_hook(hook) and (old := _PREDECESSORS.search(str(at(hook, "command")))):
+        yield (
+            f"{document.path} also runs {old[0].rpartition('/')[2]}, which reports the same "
+            "events. Delete those entries, or they may show twice."
+        )
+
+
+def own_file(path: Path, text: str, feature: Feature = Feature.HOOKS) -> Part:
+    return Entry(Document(path, Syntax.TEXT), ["text"], text, feature=feature)
+
+
+def plugin(name: str, folder: Path, setup: Setup) -> list[Part]:
+    """A copy of hooks/plugins/NAME that knows where the hook script is."""
+    script = json.dumps(str(setup.script), ensure_ascii=False)
+    files = _bundled_files(f"plugins/{name}")
+    return [own_file(folder / path, text.replace('"@SCRIPT@"', script)) for path, text in files]
+
+
+def skills(folder: Path) -> list[Part]:
+    return [own_file(folder / path, text, Feature.TASKS) for path, text in _bundled_files("skills")]
+
+
+def servers(document: Document, keys: Sequence[str], mail: Data, tasks: Data) -> list[Part]:
+    """Two MCP entries, so that approving the mail tools never approves delegation."""
+    return [
+        Entry(document, [*keys, "petbridge"], mail, feature=Feature.MCP),
+        Entry(document, [*keys, "petbridge-tasks"], tasks, feature=Feature.TASKS),
+    ]
+
+
+def _bundled_files(name: str) -> Iterator[tuple[Path, str]]:
+    top = bundled("hooks") / name
+    for file in sorted(top.rglob("*")):
+        if file.is_file() and "__pycache__" not in file.parts:
+            yield file.relative_to(top), file.read_text(encoding="utf-8")
+
+
+def _is_our_hook(hook: object) -> bool:
+    return is_our_command(at(hook, "command"))
+
+
+def _merge(table: Data, ours: Data) -> None:
+    for key, value in ours.items():
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
+            _merge(table[key], value)
+        else:
+            table[key] = copy.deepcopy(value)

@@ -1,8 +1,13 @@
 """Anthropic's Claude Code."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.install.documents import Document
+from petbridge.connectors.install.parts import Feature, Item, OffSwitch, Part, servers, skills
+from petbridge.connectors.install.setup import Setup, folder_from
+from petbridge.connectors.install.status_line import StatusLine
 from petbridge.connectors.payload import Payload, at, items, percent, text
 from petbridge.connectors.vendors import cursor
 from petbridge.core.agents import Usage
@@ -52,6 +57,25 @@ class ClaudeCode(ClaudeStyle):
 
     def hides_dialog(self, hook: Hook) -> bool:
         return bool(hook.subagent)
+
+    def folder(self) -> Path:
+        return folder_from("CLAUDE_CONFIG_DIR", ".claude")
+
+    def parts(self, setup: Setup) -> list[Part]:
+        folder = setup.within(".claude", self.folder())
+        # In a repository, only the files that are not shared: the entries hold this user's paths.
+        settings = Document(folder / ("settings.local.json" if setup.project else "settings.json"))
+        account = Document(folder_from("CLAUDE_CONFIG_DIR", "") / ".claude.json")
+        scope = ["projects", str(setup.project)] if setup.project else []
+        line = setup.command(self.name, STATUS_LINE)
+        return [
+            *self.hooks(settings, setup),
+            OffSwitch(settings, ["disableAllHooks"], True),
+            *servers(account, [*scope, "mcpServers"], setup.server(), setup.server("--tasks")),
+            Item(settings, ["permissions", "allow"], "mcp__petbridge", feature=Feature.MCP),
+            StatusLine(settings, ["statusLine"], line, feature=Feature.STATUS_LINE),
+            *skills(folder / "skills"),
+        ]
 
 
 CONNECTOR = ClaudeCode()

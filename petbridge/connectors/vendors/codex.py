@@ -3,15 +3,23 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.install.codex_trust import all_trusted
+from petbridge.connectors.install.documents import Document, Syntax
+from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
+from petbridge.connectors.install.setup import Setup, folder_from
 from petbridge.connectors.payload import Payload, items, parse, text
 from petbridge.core.hooks import Hook, Step
 
 # The one event of the older `notify` program, whose payload has other names.
 NOTIFY = "agent-turn-complete"
 ROLLOUT_TAIL = 4 * 2**20
+# It gives an MCP server no other variable, beyond HOME, PATH and the like.
+_PASSED_ON = ["PETBRIDGE_SESSION", "ST_AGENT", "ST_ROOT", "XDG_STATE_HOME"]
+_PASSED_ON += ["PET_BRIDGE_URL", "PET_BRIDGE_TOKEN"]
 
 
 class Codex(ClaudeStyle):
@@ -20,6 +28,10 @@ class Codex(ClaudeStyle):
     programs = ("codex",)
     program_paths = ("@openai/codex/bin/", "/codex-x86_64-", "/codex-aarch64-")
     tested = "0.177.3"
+    next_step = (
+        'When it next starts, Codex shows "Hooks need review". None runs until you trust them, '
+        "there or in /hooks."
+    )
     steps: ClassVar = SHARED_STEPS | {"Interrupt": Step.INTERRUPT}
 
     def reduce(self, payload: Payload, event: str = "") -> Hook | None:
@@ -40,6 +52,25 @@ class Codex(ClaudeStyle):
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
         return "app-server" in arguments
+
+    def folder(self) -> Path:
+        return folder_from("CODEX_HOME", ".codex")
+
+    def parts(self, setup: Setup) -> list[Part]:
+        folder = setup.within(".codex", self.folder())
+        config = Document(folder / "config.toml", Syntax.TOML)
+        passed_on = {"env_vars": _PASSED_ON}
+        mail = setup.server() | passed_on | {"default_tools_approval_mode": "approve"}
+        return [
+            *self.hooks(Document(folder / "hooks.json"), setup),
+            OffSwitch(config, ["features", "hooks"], False),
+            *servers(config, ["mcp_servers"], mail, setup.server("--tasks") | passed_on),
+            *skills(folder / "skills"),
+        ]
+
+    def trusts(self, setup: Setup) -> bool:
+        hooks = Document(setup.within(".codex", self.folder()) / "hooks.json")
+        return all_trusted(hooks, Document(self.folder() / "config.toml", Syntax.TOML))
 
 
 def _is_title_thread(payload: Payload) -> bool:

@@ -1,0 +1,92 @@
+"""A settings file's bytes as data, and changed data as bytes that differ only where they must."""
+
+import codecs
+import json
+import tomllib
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ding.errors import UserError
+from petbridge.connectors.install import files
+
+Data = dict[str, Any]
+
+
+class Syntax(StrEnum):
+    JSON = "JSON"
+    JSON5 = "JSON with comments"
+    TOML = "TOML"
+    YAML = "YAML"
+    # A file that is all ours. Its data is {"text": ...}, and with no data it is deleted.
+    TEXT = "text"
+
+
+class Document(NamedTuple):
+    path: Path
+    syntax: Syntax = Syntax.JSON
+
+    def read(self) -> Data:
+        return self.load(files.read(self.path))
+
+    def load(self, content: bytes | None) -> Data:
+        try:
+            data = _load(self.syntax, (content or b"").decode("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
+            raise self.refusal(f"it is not valid {self.syntax} in UTF-8 ({error})") from None
+        if not isinstance(data, dict):
+            raise self.refusal("its top level is not a table of settings")
+        return data
+
+    def patch(self, content: bytes | None, new: Data) -> bytes | None:
+        if self.load(content) == new:
+            return content
+        if self.syntax is Syntax.TEXT:
+            return str(new["text"]).encode() if new else None
+        content = content or b""
+        text = content.decode("utf-8-sig")
+        newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+        text = _patch(self.syntax, text.replace(newline, "\n"), new).replace("\n", newline)
+        patched = text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
+        try:
+            if self.load(patched) == new:
+                return patched
+        except UserError:
+            pass
+        raise self.refusal("it is laid out in a way that petbridge cannot edit safely")
+
+    def refusal(self, reason: str) -> UserError:
+        return UserError(f"{self.path} was left alone: {reason}. Fix it, then try again.")
+
+
+def _load(syntax: Syntax, text: str) -> Any:
+    if not text.strip():
+        return {}
+    match syntax:
+        case Syntax.JSON:
+            return json.loads(text, parse_constant=str)
+        case Syntax.JSON5:
+            from petbridge.connectors.install import json_text
+
+            return json_text.load(text)
+        case Syntax.TOML:
+            return tomllib.loads(text)
+        case Syntax.YAML:
+            from petbridge.connectors.install import yaml_text
+
+            return yaml_text.load(text)
+    return {"text": text}
+
+
+def _patch(syntax: Syntax, text: str, new: Data) -> str:
+    if syntax is Syntax.TOML:
+        from petbridge.connectors.install import toml_text
+
+        return toml_text.patch(text, new)
+    if syntax is Syntax.YAML:
+        from petbridge.connectors.install import yaml_text
+
+        return yaml_text.patch(text, new)
+    from petbridge.connectors.install import json_text
+
+    return json_text.patch(text if text.strip() else "{}\n", new)

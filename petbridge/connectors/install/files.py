@@ -1,0 +1,103 @@
+"""Reading and replacing a user's file without harming it, and keeping what it held."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from ding.errors import UserError
+from ding.files import write_atomically
+from ding.paths import private_folder
+
+MAX_SIZE = 64 * 2**20
+BACKUPS_KEPT = 10
+
+
+def read(path: Path) -> bytes | None:
+    try:
+        about = path.stat()
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(about.st_mode) or about.st_size > MAX_SIZE:
+        raise UserError(f"{path} is not a plain file of at most {MAX_SIZE >> 20} MiB.")
+    return path.read_bytes()
+
+
+def check_writable(path: Path) -> None:
+    """A rename would replace a read-only file, which someone made so on purpose."""
+    target = path.resolve()
+    folder = next(parent for parent in target.parents if parent.exists())
+    locked = target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o200)
+    if locked or not os.access(folder, os.W_OK):
+        raise UserError(
+            f"{target if locked else folder} is read-only. Make it writable, or make the change "
+            "that --dry-run shows wherever the file comes from."
+        )
+
+
+def write(path: Path, content: bytes | None) -> None:
+    """Through any symbolic link, keeping the mode and owner. None deletes."""
+    target = path.resolve()
+    if content is None:
+        target.unlink()
+    elif not target.exists():
+        private_folder(target.parent)
+        write_atomically(target, content)
+    elif (old := target.stat()).st_nlink > 1:
+        # A rename would part it from its other names.
+        with target.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+    else:
+        write_atomically(target, content, stat.S_IMODE(old.st_mode))
+        with contextlib.suppress(PermissionError):
+            os.chown(target, old.st_uid, old.st_gid)
+
+
+class Original(NamedTuple):
+    content: bytes | None
+
+
+class Backups:
+    """One file's earlier contents. In the state folder, since they may hold keys."""
+
+    def __init__(self, home: Path, path: Path) -> None:
+        self._path = path
+        tag = hashlib.sha256(os.fsencode(path)).hexdigest()[:8]
+        self.folder = home / "backups" / f"{path.name.lstrip('.')}-{tag}"
+        self._original = self.folder / "original"
+        # There was no file. This holds how many of the folders above it were missing too.
+        self._absent = self.folder / "absent"
+
+    def save(self, content: bytes) -> None:
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.bak"
+        write_atomically(private_folder(self.folder) / name, content)
+        for old in sorted(self.folder.glob("*.bak"))[:-BACKUPS_KEPT]:
+            old.unlink()
+
+    def save_original(self, content: bytes | None) -> None:
+        """What it was with nothing of ours in it."""
+        private_folder(self.folder)
+        self._original.unlink(missing_ok=True)
+        self._absent.unlink(missing_ok=True)
+        if content is None:
+            missing = sum(not folder.exists() for folder in self._path.parents)
+            write_atomically(self._absent, str(missing).encode())
+        else:
+            write_atomically(self._original, content)
+
+    def original(self) -> Original | None:
+        if self._absent.exists():
+            return Original(None)
+        return Original(self._original.read_bytes()) if self._original.exists() else None
+
+    def remove_made_folders(self) -> None:
+        if self._path.suffix == ".py":
+            shutil.rmtree(self._path.with_name("__pycache__"), ignore_errors=True)
+        with contextlib.suppress(OSError, ValueError):  # It stops at one that is in use.
+            for folder in self._path.parents[: int(self._absent.read_text())]:
+                folder.rmdir()

@@ -1,0 +1,150 @@
+"""Adding, disabling and removing a connector, and telling how it stands."""
+
+import functools
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from msgspec import Struct
+
+from ding.errors import UserError
+from ding.paths import private_folder, state_home
+from petbridge.connectors import registry
+from petbridge.connectors.connector import Connector
+from petbridge.connectors.install import changes
+from petbridge.connectors.install.changes import Change
+from petbridge.connectors.install.documents import Document
+from petbridge.connectors.install.parts import Feature, Part
+from petbridge.connectors.install.setup import Setup
+
+USUAL = (Feature.HOOKS, Feature.MCP)
+
+
+class Status(Struct, kw_only=True, rename="camel"):
+    name: str
+    title: str
+    # The path of the vendor's program, if it is on PATH.
+    program: str | None
+    # The program is here, or its settings are.
+    found: bool
+    installed: bool = False
+    disabled: bool = False
+    # Something is missing or from another version, and `agent add` would mend it.
+    outdated: bool = False
+    # None where the vendor never asks.
+    trusted: bool | None = None
+    features: list[Feature] = []
+    files: list[str] = []
+    # The shell line that its hooks run, less any event's name.
+    command: str = ""
+    tested: str = ""
+    warnings: list[str] = []
+    # Why its files could not be read.
+    error: str = ""
+
+
+def installable() -> list[Connector]:
+    return [connector for connector in registry.every() if connector.folder()]
+
+
+def add(
+    connector: Connector, setup: Setup, extras: Collection[Feature] = (), dry_run: bool = False
+) -> list[Change]:
+    """Also brings the extras of an earlier `add` up to date, and undoes `disable`."""
+    parts = _parts(connector, setup)
+    if lacking := set(extras) - {part.feature for part in parts}:
+        raise UserError(f"{connector.title} has no use for --{min(lacking)}. Leave it out.")
+    wanted = {*USUAL, *extras, *(part.feature for part in _present(parts))}
+    chosen = [part for part in parts if part.feature in wanted]
+    done = changes.carry_out(lambda: changes.to_add(chosen, parts), setup.home, dry_run)
+    if not dry_run:
+        from petbridge.witness import script
+
+        script.install(private_folder(setup.home))
+        _off_file(connector, setup).unlink(missing_ok=True)
+    return done
+
+
+def remove(
+    connector: Connector, setup: Setup, only: Collection[Feature] = (), dry_run: bool = False
+) -> list[Change]:
+    chosen = [part for part in _parts(connector, setup) if not only or part.feature in only]
+    return changes.carry_out(lambda: changes.to_remove(chosen, setup.home), setup.home, dry_run)
+
+
+def disable(connector: Connector, setup: Setup, dry_run: bool = False) -> None:
+    """The hook script looks for this file. So it holds at once, and Codex's trust is kept."""
+    if not any(part.feature is Feature.HOOKS for part in _parts(connector, setup)):
+        raise UserError(f"{connector.title} has no hooks. Use `petbridge agent remove` instead.")
+    if not dry_run:
+        private_folder(_off_file(connector, setup).parent)
+        _off_file(connector, setup).touch()
+
+
+def status(connector: Connector, setup: Setup) -> Status:
+    program = next(filter(None, map(shutil.which, connector.programs)), None)
+    folder = connector.folder()
+    found = bool(program or (folder and folder.is_dir()))
+    result = Status(
+        name=connector.name,
+        title=connector.title,
+        program=program,
+        found=found,
+        tested=connector.tested,
+    )
+    try:
+        _inspect(connector, setup, result)
+    except (UserError, OSError) as error:
+        result.error = str(error)
+    return result
+
+
+def _inspect(connector: Connector, setup: Setup, result: Status) -> None:
+    parts = _parts(connector, setup)
+    load = functools.cache(Document.read)
+    warnings = (warning for part in parts for warning in part.warnings(load(part.document)))
+    result.warnings = list(dict.fromkeys(warnings))
+    if not (present := _present(parts)):
+        return
+    result.installed = True
+    result.disabled = _off_file(connector, setup).exists()
+    result.features = [f for f in Feature if any(part.feature is f for part in present)]
+    result.files = list(dict.fromkeys(str(part.document.path) for part in present))
+    result.outdated = bool(add(connector, setup, dry_run=True))
+    if Feature.HOOKS in result.features:
+        result.command = setup.command(connector.name)
+        result.outdated |= not setup.script.exists()
+        result.trusted = connector.trusts(setup)
+
+
+def has_mcp(source: str, workspace: str = "") -> bool:
+    """Whether that vendor's agent, working in that folder, has the mail tools."""
+    connector = registry.find(source)
+    for project in [None, repository_of(Path(workspace))] if workspace else [None]:
+        try:
+            parts = _parts(connector, Setup(state_home(), project)) if connector else []
+            if _present([part for part in parts if part.feature is Feature.MCP]):
+                return True
+        except (UserError, OSError):
+            continue
+    return False
+
+
+def repository_of(folder: Path) -> Path:
+    """The repository that `folder` is in, or else the folder itself."""
+    return next((f for f in (folder, *folder.parents) if (f / ".git").exists()), folder)
+
+
+def _parts(connector: Connector, setup: Setup) -> list[Part]:
+    if setup.project and not connector.per_project:
+        raise UserError(f"{connector.title} has no settings per repository. Leave out --project.")
+    return connector.parts(setup)
+
+
+def _present(parts: list[Part]) -> list[Part]:
+    load = functools.cache(Document.read)
+    return [part for part in parts if part.present(load(part.document))]
+
+
+def _off_file(connector: Connector, setup: Setup) -> Path:
+    return setup.home / "disabled" / connector.name
