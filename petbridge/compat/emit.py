@@ -1,0 +1,101 @@
+"""Sending one reduced event from a client. With the hub away it is queued, and keeps its place."""
+
+import math
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ding.paths import state_home
+from petbridge import client, spool
+from petbridge.compat import variables
+from petbridge.compat.queue import Queue
+from petbridge.compat.remote import HOPELESS, NotNow, Rejected, Remote
+from petbridge.core.ids import new_id
+from petbridge.core.times import iso
+
+
+class Receipt(NamedTuple):
+    id: str
+    # Why the event is still queued, as a sentence. Empty once a hub has it.
+    queued: str = ""
+
+
+def remote_url() -> str:
+    return variables.text("PET_BRIDGE_URL")
+
+
+def stamped(event: Mapping[str, Any]) -> dict[str, Any]:
+    """With the id that makes a retry harmless, and the time that it really happened."""
+    now = time.time()
+    return {"id": new_id(now), "time": iso(now)} | dict(event)
+
+
+def emit(event: Mapping[str, Any], *, url: str = "", queue: Queue | None = None) -> Receipt:
+    """Send the body of a `POST /events`, which must hold nothing that may not be stored.
+
+    It blocks for about PET_NOTIFY_TIMEOUT_MS if the hub hangs, and three times that at worst.
+    Raises UserError for a bad variable or an event that the hub rejects.
+    """
+    event = stamped(event)
+    if url := url or remote_url():
+        with closing(Remote(url)) as remote:
+            return Receipt(event["id"], _send_far(event, remote, queue or Queue()))
+    return Receipt(event["id"], _send_near(event))
+
+
+def flush(remote: Remote, queue: Queue, *, own: Path | None = None) -> str:
+    """Send what is queued, oldest first. Returns why some is left, or nothing.
+
+    A client that has just queued `own` is short of time, and is told if that one is rejected.
+    """
+    patience = variables.send_timeout()
+    with queue.turn(patience if own else 10 * patience) as my_turn:
+        if not my_turn:
+            return "Another client is still sending the queue."
+        deadline = time.monotonic() + (patience if own else math.inf)
+        for queued in queue:
+            if time.monotonic() > deadline:
+                return "Earlier events are still queued. `petbridge notify --flush` sends them."
+            try:
+                remote.post(queued.event)
+            except NotNow as reason:
+                return str(reason)
+            except Rejected:
+                if queued.file == own:
+                    queued.file.unlink(missing_ok=True)
+                    raise
+            queued.file.unlink(missing_ok=True)
+    return ""
+
+
+def _send_far(event: Mapping[str, Any], remote: Remote, queue: Queue) -> str:
+    # Queued before it is tried, so that a later event cannot pass one that is timing out.
+    try:
+        own = queue.add(event, remote.address)
+    except OSError as unwritable:
+        try:
+            remote.post(event)
+        except NotNow:
+            raise unwritable from None
+        return ""
+    reason = flush(remote, queue, own=own)
+    return reason if own.exists() else ""
+
+
+def _send_near(event: dict[str, Any]) -> str:
+    home = state_home()
+    reason = "The hub has yet to take earlier events."
+    if not spool.waiting(home):
+        try:
+            client.call("POST", "/events", event, timeout=variables.send_timeout())
+            return ""
+        except client.HubRefused as refusal:
+            if refusal.status in HOPELESS:
+                raise
+            reason = str(refusal)
+        except client.HubDown as down:
+            reason = str(down)
+    spool.put_event(home, event)
+    return reason
