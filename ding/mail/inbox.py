@@ -35,6 +35,11 @@ def is_name(name: str) -> bool:
     return len(name) <= MAX_NAME and name not in _RESERVED and bool(_NAME.fullmatch(name))
 
 
+def name_from(text: str) -> str:
+    """The inbox that goes with a session's or a user's name."""
+    return re.sub(r"[^a-z0-9.-]", "-", text.lower()).strip("-.")
+
+
 def check_name(name: str) -> str:
     if name in _RESERVED:
         raise UserError(f"{name!r} is reserved and cannot name an inbox. Choose another name.")

@@ -83,11 +83,6 @@ class Ledger:
         condition = "way = 'host' AND receipt IS NOT 'hook' AND at > ?"
         return {row[0] for row in self._of_notices(condition, inbox, now - RECEIPT_SECONDS)}
 
-    def awaits_receipt(self, inbox: Inbox, now: float) -> bool:
-        condition = "way = 'host' AND receipt IS NULL AND at > ?"
-        query = f"SELECT 1 FROM notices WHERE inbox = ? AND {condition}"
-        return bool(self._run(query, inbox, now - RECEIPT_SECONDS))
-
     def limited_until(self, inbox: Inbox, max_per_hour: int, now: float) -> float | None:
         """When the next notice may wake the agent, if that is not now."""
         rows = self._run(

@@ -80,6 +80,3 @@ class Announcer:
     def confirm(self, now: float, receipt: Receipt = Receipt.TURN) -> None:
         """A turn began. One that begins much later is someone else's, and proves nothing."""
         self.ledger.confirm(self.inbox, Way.HOST, receipt, since=now - RECEIPT_SECONDS)
-
-    def awaits_receipt(self, now: float) -> bool:
-        return self.ledger.awaits_receipt(self.inbox, now)

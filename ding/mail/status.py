@@ -2,10 +2,11 @@
 
 import contextlib
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ding.files import write_atomically
 from ding.mail.inbox import STATUSES, Inbox, read_text
+from ding.text import shorten
 
 STALE_SECONDS = 15 * 60
 # Smalltalk's own heartbeat. Its peers take a longer silence for a dead agent.
@@ -50,3 +51,15 @@ def keep_fresh(inbox: Inbox) -> None:
     except FileNotFoundError:
         with contextlib.suppress(FileExistsError), path.open("x") as file:
             file.write("available\n")
+
+
+def roster_entry(inbox: Inbox, now: float) -> dict[str, Any]:
+    """As smalltalk lists an agent: `name` is for display, and `inbox` counts the unread."""
+    name = inbox.folder / "name"
+    shown = name.is_file() and not name.is_symlink() and shorten(read_text(name, 256), 80)
+    return {
+        "identity": inbox.agent,
+        "status": read_status(inbox).shown(now),
+        "name": shown or None,
+        "inbox": len(inbox.unread()),
+    }

@@ -1,0 +1,65 @@
+"""`petbridge ding`."""
+
+import signal
+from pathlib import Path
+
+import click
+import trio
+
+from ding.paths import state_home
+from ding.session.control import Connection
+from ding.session.info import SessionInfo
+from ding.supervisor import MailState, Supervisor
+from ding.text import visible
+from petbridge.mail.settings import max_per_hour
+from petbridge.mail.tools import has_tools
+
+
+@click.command()
+@click.argument("session")
+@click.option("--interval", hidden=True, expose_value=False)  # Smalltalk's; nothing polls here.
+def command(session: str) -> None:
+    """Announce mail to SESSION until it ends. A running hub does this for every session."""
+    home = state_home()
+    with Connection(home, session):
+        pass  # Fails with the reason unless it is running.
+    trio.run(_supervise, home, session)
+
+
+async def _supervise(home: Path, session: str) -> None:
+    said = ""
+
+    def report(info: SessionInfo, mail: MailState) -> None:
+        nonlocal said
+        if said != (line := _describe(mail)):
+            click.echo(said := line)
+
+    def gone(name: str) -> None:
+        click.echo(f"Session {name} has ended.")
+        nursery.cancel_scope.cancel()
+
+    supervisor = Supervisor(
+        home,
+        max_per_hour=max_per_hour(),
+        has_tools=has_tools,
+        report=report,
+        gone=gone,
+        only=session,
+    )
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(supervisor.run)
+            if not said:
+                gone(session)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
+
+
+def _describe(mail: MailState) -> str:
+    parts = [
+        mail.status,
+        f"{mail.unread} unread",
+        mail.unconfirmed and f"{mail.unconfirmed} unconfirmed",
+        mail.held and f"held: {visible(mail.held)}",
+    ]
+    return f"{mail.inbox}: {', '.join(part for part in parts if part)}"

@@ -1,0 +1,225 @@
+"""`petbridge msg`: smalltalk's message commands."""
+
+import contextlib
+import getpass
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from ding.errors import UserError
+from ding.mail import reading
+from ding.mail.inbox import (
+    MAX_BODY_BYTES,
+    Inbox,
+    check_filename,
+    files_in,
+    inboxes,
+    name_from,
+    read_head,
+)
+from ding.mail.message import FILENAME, PRIORITIES, Message, sent_at
+from ding.text import shorten, visible
+from petbridge.cli.output import Styled, json_option, print_json, print_table
+from petbridge.core.times import format_span
+from petbridge.mail.sending import post
+from petbridge.mail.settings import mail_root, own_name
+
+_target = click.argument("target", nargs=-1, required=True, metavar="[AGENT] FILE")
+
+
+@click.group()
+def command() -> None:
+    """Send and read mail. AGENT names an inbox, and defaults to $ST_AGENT."""
+
+
+@command.command()
+@click.argument("to")
+@click.option("-m", "--message", "body", help="The body. Without it, standard input is read.")
+@click.option("--from", "sender", help="The sender. [default: $ST_AGENT, else your login name]")
+@click.option("--subject", default="")
+@click.option("--in-reply-to", default="", metavar="FILE", help="The message that this answers.")
+@click.option("--tags", default="", metavar="A,B")
+@click.option("--priority", type=click.Choice(PRIORITIES, case_sensitive=False))
+def send(
+    to: str,
+    body: str | None,
+    sender: str | None,
+    subject: str,
+    in_reply_to: str,
+    tags: str,
+    priority: str | None,
+) -> None:
+    """Put a message in TO's inbox, and print its file name."""
+    inbox = Inbox(mail_root(), to)
+    message = Message(
+        body=_standard_input() if body is None else body,
+        sender=sender or own_name() or _login_name(),
+        subject=subject,
+        in_reply_to=in_reply_to,
+        tags=tuple(filter(None, map(str.strip, tags.split(",")))),
+        priority=priority or "",
+    )
+    filename, note = post(inbox, message)
+    click.echo(filename)
+    if note:
+        click.echo(note, err=True)
+
+
+@command.command()
+@click.argument("agent", required=False)
+@click.option("--archive", is_flag=True, help="List what is done instead.")
+@click.option("--count", is_flag=True, help="Print only how many there are.")
+@click.option("--since", type=click.IntRange(0), default=0, metavar="MS", help="From this Unix ms.")
+@click.option("--from", "sender", default="", metavar="NAME", help="Only this sender's.")
+@json_option
+def ls(
+    agent: str | None, archive: bool, count: bool, since: int, sender: str, as_json: bool
+) -> None:
+    """List unread messages, oldest first: a table in a terminal, else file names."""
+    if count and as_json:
+        raise click.UsageError("Give --count or --json, not both.")
+    inbox = _inbox(agent)
+    paths = reading.select(inbox, archive=archive, since=since, sender=sender)
+    if count:
+        click.echo(len(paths))
+    elif as_json:
+        print_json([reading.summary(path) for path in paths])
+    elif not sys.stdout.isatty():
+        click.echo("".join(f"{path.name}\n" for path in paths), nl=False)
+    elif paths:
+        print_table(("file", "from", "age", "subject"), map(_row, paths))
+    else:
+        click.echo("No messages.")
+    if strays := _strays(inbox):
+        click.echo(
+            f"Not mail, since not named like 1790000000000-k3x9qa.md: {strays}",
+            err=True,
+        )
+
+
+@command.command()
+@_target
+@click.option("--raw", is_flag=True, help="Print the file as it is.")
+@click.option("--archive", is_flag=True, hidden=True, expose_value=False)  # Always searched.
+@json_option
+def read(target: tuple[str, ...], raw: bool, as_json: bool) -> None:
+    """Print a message: its fields on standard error, and its body on standard output."""
+    if raw and as_json:
+        raise click.UsageError("Give --raw or --json, not both.")
+    agent, filename = _split(target)
+    inbox = _inbox(agent) if agent or own_name() else _holder(filename)
+    if raw:
+        with inbox.locate(filename).open(errors="replace", encoding="utf-8", newline="") as file:
+            for line in file:
+                _print_text(line)
+        return
+    found = reading.read_with_attachments(inbox, filename)
+    if as_json:
+        print_json(found)
+        return
+    fields = {"to": inbox.agent} | found["message"] | {"attachments": found["attachments"]}
+    body = fields.pop("body")
+    click.echo(f"# {found['folder']}/{filename}", err=True)
+    for key, value in fields.items():
+        if value:
+            label = "in-reply-to:" if key == "inReplyTo" else f"{key}:"
+            text = value if isinstance(value, str) else ", ".join(value)
+            click.echo(f"{label:12} {visible(text)}", err=True)
+    click.echo(err=True)
+    _print_text(body)
+
+
+@command.command()
+@click.argument("target", nargs=-1, required=True, metavar="[AGENT] FILE...")
+def archive(target: tuple[str, ...]) -> None:
+    """Mark messages as done. Attachments stay where they are."""
+    named = len(target) > 1 and not FILENAME.fullmatch(target[0])
+    inbox = _inbox(target[0] if named else None)
+    filenames = target[1:] if named else target
+    for filename in filenames:
+        inbox.locate(filename)  # A mistake in one name moves none.
+    for filename in filenames:
+        inbox.archive(filename)
+
+
+@command.command()
+@_target
+@click.option("--tree", is_flag=True, help="Indent each reply under its parent.")
+@json_option
+def thread(target: tuple[str, ...], tree: bool, as_json: bool) -> None:
+    """List a message, what it answers and what answers it, from every inbox."""
+    found = reading.thread(mail_root(), _split(target)[1], tree=tree)
+    if as_json:
+        print_json([reading.whole(path) | {"depth": depth} for path, depth in found])
+        return
+    for path, depth in found:
+        head = read_head(path)
+        indent = "  " * depth if tree else ""
+        click.echo(f"{indent}{path.name}\t{visible(head.sender)}\t{visible(head.subject)}")
+
+
+def _standard_input() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise click.UsageError("Give the body with -m, or pipe it in.")
+    with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as text:
+        try:
+            return text.read(MAX_BODY_BYTES + 1)
+        except UnicodeError:
+            raise UserError("The body is not UTF-8 text. Convert it, or send its path.") from None
+
+
+def _login_name() -> str:
+    try:
+        return name_from(getpass.getuser())
+    except (KeyError, OSError):
+        raise UserError("This user has no login name. Name the sender with --from.") from None
+
+
+def _inbox(agent: str | None) -> Inbox:
+    if name := agent or own_name():
+        inbox = Inbox(mail_root(), name)
+        # One's own inbox is merely empty before its first message.
+        return inbox if name == own_name() else reading.existing(inbox)
+    raise UserError("Whose inbox? Name it, or set ST_AGENT. `petbridge status` lists them all.")
+
+
+def _holder(filename: str) -> Inbox:
+    """File names are unique across inboxes, so reading one guesses nobody's identity."""
+    root = mail_root()
+    for inbox in inboxes(root):
+        with contextlib.suppress(UserError):
+            inbox.locate(filename)
+            return inbox
+    raise UserError(f"No inbox in {root} has the message {check_filename(filename)}.")
+
+
+def _split(target: tuple[str, ...]) -> tuple[str | None, str]:
+    if len(target) > 2:
+        raise click.UsageError("Give one file name, with or without an inbox's name before it.")
+    return (target[0] if len(target) == 2 else None), target[-1]
+
+
+def _row(path: Path) -> tuple[str, str, Styled, str | Styled]:
+    head = read_head(path)
+    age = Styled(format_span(time.time() - sent_at(path.name) / 1000), "dim")
+    subject = shorten(head.subject, 60) or Styled(shorten(head.body, 60), "dim")
+    return path.name, shorten(head.sender, 32), age, subject
+
+
+def _strays(inbox: Inbox) -> str:
+    """Markdown that someone dropped in by hand, and that would otherwise lie there unseen."""
+    names = [
+        name
+        for name in sorted(files_in(inbox.unread_folder))
+        if name.lower().endswith(".md")
+        and not name.startswith(".")
+        and not FILENAME.fullmatch(name.partition(".")[0] + ".md")
+    ]
+    return visible(shorten(", ".join(names), 200))
+
+
+def _print_text(text: str) -> None:
+    """A sender must not get to steer the reader's terminal. A pipe gets the text unchanged."""
+    sys.stdout.write(visible(text, keep="\n\t") if sys.stdout.isatty() else text)

@@ -1,0 +1,1 @@
+"""Joins `ding`'s mail to the settings and the connectors."""

@@ -1,0 +1,65 @@
+"""Sending a message, and telling its sender the truth about when it will be announced."""
+
+import contextlib
+import os
+import time
+
+from ding.errors import UserError
+from ding.mail.inbox import Inbox
+from ding.mail.ledger import Ledger
+from ding.mail.message import Message
+from ding.mail.reading import guess
+from ding.mail.status import read_status
+from ding.mail.survey import survey
+from ding.paths import state_home
+from ding.session.control import find_session
+from ding.session.folder import read_record, session_names
+from ding.session.info import SessionInfo
+from petbridge.mail.settings import max_per_hour
+
+
+def post(inbox: Inbox, message: Message) -> tuple[str, str]:
+    """The file name, and a note for the sender unless the notice is being typed now."""
+    is_new = not inbox.exists()
+    filename = inbox.send(message)
+    if is_new:
+        return filename, f"There was no inbox named {inbox.agent}, so one was made.{guess(inbox)}"
+    # The message is sent. A failure from here on must not make its sender send it again.
+    try:
+        reason = _why_held(inbox, filename)
+    except (UserError, OSError) as error:
+        reason = str(error).removesuffix(".")
+    return filename, reason and f"Saved for {inbox.agent}. The notice is held: {reason}."
+
+
+def _why_held(inbox: Inbox, filename: str) -> str:
+    if (status := read_status(inbox)).holds_mail:
+        return f"its status is {status.word}"
+    sessions = _sessions_of(inbox)
+    if not sessions:
+        return "no session here has that inbox, so it waits for one, or for the agent's next hook"
+    # After the hosts have spoken: a gate may be shut by the turn that this very notice began.
+    with contextlib.closing(Ledger(state_home())) as ledger:
+        found = survey(ledger, inbox, max_per_hour(), time.time())
+    if filename not in found.waiting:
+        return ""
+    reasons = [_why_not(session) for session in sessions]
+    return found.held or (reasons[0] if all(reasons) else "")
+
+
+def _why_not(session: SessionInfo) -> str:
+    if session.held or session.supervised:
+        return session.held or ""
+    return f"nothing watches the inbox; start `petbridge run` or `petbridge ding {session.name}`"
+
+
+def _sessions_of(inbox: Inbox) -> list[SessionInfo]:
+    """Only their hosts are asked, so that a stalled one elsewhere costs the sender nothing."""
+    home, folder = state_home(), os.path.realpath(inbox.folder)
+    found = (
+        find_session(home, name)
+        for name in session_names(home)
+        if (record := read_record(home, name))
+        and os.path.realpath(os.path.join(record.spec.root, record.spec.inbox)) == folder
+    )
+    return [session for session in found if session and not session.exit]

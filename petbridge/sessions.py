@@ -1,0 +1,118 @@
+"""The sessions that the config file declares: started with the hub, and again after a crash."""
+
+import contextlib
+import logging
+import os
+from pathlib import Path
+
+import trio
+
+from ding.errors import UserError
+from ding.mail.inbox import check_name, default_root, name_from
+from ding.paths import private_folder
+from ding.session.control import find_session
+from ding.session.folder import sessions_folder
+from ding.session.info import Exit, SessionSpec
+from ding.session.link import open_link
+from ding.session.start import start, with_own_flag
+from ding.watch import Watcher
+from petbridge.flow.context import Context
+from petbridge.flow.signals.py petbridge.device.dialect import Signal
+from petbridge.settings.hub import Session
+
+FIRST_DELAY = 1.0
+# A run that lasts this long was healthy, and the delay starts over.
+LONGEST_DELAY = 60.0
+
+log = logging.getLogger("petbridge")
+
+
+async def run(context: Context) -> None:
+    """The sessions outlive this, and the hub."""
+    if not context.settings.session:
+        return
+    changed = Signal()
+    watcher = Watcher(lambda _: changed.fire())
+    watcher.watch([private_folder(sessions_folder(context.home))])
+    keepers = [Keeper(context, declared) for declared in context.settings.session]
+
+    def report() -> dict[str, object]:
+        return {"problems": [keeper.problem for keeper in keepers if keeper.problem]}
+
+    context.health.reporters.append(report)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watcher.run)
+            for keeper in keepers:
+                nursery.start_soon(keeper.run, changed)
+    finally:
+        context.health.reporters.remove(report)
+
+
+def crashed(exit: Exit) -> bool:
+    """Quitting and `pty kill` are a person's choice, and are left alone."""
+    return not exit.killed and exit.code != 0
+
+
+class Keeper:
+    def __init__(self, context: Context, declared: Session) -> None:
+        self.problem = ""
+        self._home = context.home
+        self._root = default_root(context.settings.ding.root)
+        self._declared = declared
+
+    async def run(self, changed: Signal) -> None:
+        if not self._declared.restart:
+            await self._start()
+            return
+        delay = FIRST_DELAY
+        while True:
+            began = trio.current_time()
+            if await self._start():
+                await self._until_it_crashes(changed)
+            if trio.current_time() - began > LONGEST_DELAY:
+                delay = FIRST_DELAY
+            await trio.sleep(delay)
+            delay = min(delay * 2, LONGEST_DELAY)
+
+    async def _start(self) -> bool:
+        try:
+            await trio.to_thread.run_sync(self._start_unless_running, abandon_on_cancel=True)
+        except (UserError, OSError) as error:
+            self._complain(f"could not be started: {error}")
+            return False
+        self.problem = ""
+        return True
+
+    def _start_unless_running(self) -> None:
+        declared = self._declared
+        if (info := find_session(self._home, declared.name)) and not info.exit:
+            return
+        spec = SessionSpec(
+            name=declared.name,
+            command=declared.command,
+            cwd=os.path.abspath(declared.cwd or Path.cwd()),
+            inbox=check_name(declared.agent or name_from(declared.name)),
+            root=str(self._root),
+            profile=declared.profile,
+        )
+        start(self._home, with_own_flag(spec)[0])
+
+    async def _until_it_crashes(self, changed: Signal) -> None:
+        """After an ending that was meant, wait for whoever starts it again by hand."""
+        name = self._declared.name
+        async for _ in changed:
+            with contextlib.suppress(UserError):
+                async with open_link(self._home, name) as link:
+                    async for _ in link:
+                        pass
+            info = await trio.to_thread.run_sync(
+                find_session, self._home, name, abandon_on_cancel=True
+            )
+            if info and info.exit and crashed(info.exit):
+                self._complain(f"{info.exit.describe()}, and will be started again.")
+                return
+
+    def _complain(self, what: str) -> None:
+        self.problem = f"Session {self._declared.name} {what}"
+        log.warning("%s", self.problem)
