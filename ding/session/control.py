@@ -29,17 +29,21 @@ class NoAnswer(UserError):
 
 
 class Connection:
-    def __init__(self, home: Path, name: str, patience: float = PATIENCE) -> None:
-        self._home, self._name = home, name
+    def __init__(
+        self, home: Path, name: str, patience: float = PATIENCE, to: socket.socket | None = None
+    ) -> None:
+        """Through the session's socket, unless `to` already leads to the host."""
+        self._home, self.name = home, name
         self._decoder = wire.Decoder()
-        self._received: deque[wire.Message | bytes] = deque()
+        self.received: deque[wire.Message | bytes] = deque()
         path = folder.socket_file(home, name)
-        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket = to or socket.socket(socket.AF_UNIX)
         self.socket.settimeout(patience)
         try:
-            self.socket.connect(str(path))
-            self.send(wire.Hello())
+            if to is None:
+                self.socket.connect(str(path))
             wire.check_hello(name, self._next())
+            self.send(wire.Hello())
         except BaseException as error:
             self.socket.close()
             if isinstance(error, FileNotFoundError | ConnectionError):
@@ -64,33 +68,35 @@ class Connection:
                 if isinstance(reply, wire.Refused):
                     raise UserError(reply.reason)
         except ConnectionError:
-            raise not_running(self._home, self._name) from None
+            raise not_running(self._home, self.name) from None
         return reply
 
-    def receive(self) -> list[wire.Message | bytes]:
-        """What one read completes. Raises ConnectionError at the end."""
+    def read(self) -> None:
+        """Raises ConnectionError at the end."""
         if not (data := self.socket.recv(1 << 18)):
             raise ConnectionResetError
-        return self._decoder.feed(data)
+        self.received.extend(self._decoder.feed(data))
 
     def _next(self) -> wire.Message | bytes:
         try:
-            while not self._received:
-                self._received.extend(self.receive())
+            while not self.received:
+                self.read()
         except TimeoutError:
             raise self._no_answer() from None
-        return self._received.popleft()
+        return self.received.popleft()
 
     def _no_answer(self) -> NoAnswer:
-        record = folder.read_record(self._home, self._name)
+        record = folder.read_record(self._home, self.name)
         which = f" (pid {record.info.host_pid})" if record else ""
-        return NoAnswer(f"The host of session {self._name}{which} does not answer. Is it stopped?")
+        return NoAnswer(f"The host of session {self.name}{which} does not answer. Is it stopped?")
 
 
 def ended_session(home: Path, name: str) -> SessionInfo | None:
     """The record of a session whose host is known to be gone."""
     record = folder.read_record(home, name)
-    return record and replace(record.info, exit=record.info.exit or Exit(at=time.time()))
+    if record is None:
+        return None
+    return replace(record.info, exit=record.info.exit or Exit(at=time.time()))
 
 
 def not_running(home: Path, name: str) -> NotRunning:
@@ -113,7 +119,7 @@ def find_session(home: Path, name: str) -> SessionInfo | None:
         return ended_session(home, name)
     except UserError as error:
         record = folder.read_record(home, name)
-        return record and replace(record.info, held=str(error))
+        return replace(record.info, held=str(error)) if record else None
 
 
 def list_sessions(home: Path) -> list[SessionInfo]:

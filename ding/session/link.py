@@ -27,7 +27,7 @@ class Link:
         self._last: SessionInfo | None = None
 
     async def offer(self, offer: wire.Offer) -> None:
-        """Say which messages wait. Offer again when the inbox or its status file changes."""
+        """Say whether mail waits. Offer again when the inbox or its status file changes."""
         await self._send(offer)
 
     async def banner(self, text: str | None) -> None:

@@ -1,8 +1,10 @@
 """Starting a session's host, and starting a session again. Blocking: from Trio, use a thread."""
 
+import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,45 +22,63 @@ from ding.text import visible
 # Marks each process of one session, so that `kill` finds those that left the tree.
 FAMILY_VARIABLE = "PETBRIDGE_SESSION_KEY"
 # The shell exits at once, so the host is nobody's child to reap or to kill.
-_DETACH = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh"]
+_DETACH = ["/bin/sh", "-c", '"$@" &', "sh"]
 _HELP_PATIENCE = 20
+_START_PATIENCE = 60
 
 
-def start(
+class Order(msgspec.Struct):
+    """What a new host is told, beside the program's environment."""
+
+    home: str
+    spec: SessionSpec
+    attach: wire.Attach | None
+    lock: int  # a descriptor that it inherits
+
+
+def start(home: Path, spec: SessionSpec, *, env: Mapping[str, str] | None = None) -> SessionInfo:
+    """Returns once the program runs, in `env` (by default this process's)."""
+    with launch(home, spec, env=env) as host:
+        return host.ask(wire.Describe(), wire.Info).info
+
+
+def launch(
     home: Path,
     spec: SessionSpec,
     *,
-    display: wire.Display | None = None,
+    attach: wire.Attach | None = None,
     env: Mapping[str, str] | None = None,
-) -> SessionInfo:
-    """Returns once the program runs, in `env` (by default this process's)."""
+) -> Connection:
+    """The connection is older than the program, so it misses nothing, however soon that ends."""
     env = os.environ if env is None else env
     _check(spec, env)
     folder.socket_file(home, spec.name)
     folder.forget_old(home)
-    lock = folder.lock_name(home, spec.name)
     log_file = folder.log_file(home, spec.name)
-    order = {"home": str(home), "spec": spec, "display": display or wire.Display(), "lock": lock}
+    with contextlib.ExitStack() as ours_to_close:
+        lock = folder.lock_name(home, spec.name)
+        ours_to_close.callback(os.close, lock)
+        log = os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        ours_to_close.callback(os.close, log)
+        near, far = socket.socketpair()
+        ours_to_close.enter_context(far)
+        subprocess.run(
+            [*_DETACH, *module_command("ding.session.host")],
+            stdin=subprocess.DEVNULL,
+            stdout=far,
+            stderr=log,
+            pass_fds=[lock],
+            env={key: value for key, value in os.environ.items() if key != FAMILY_VARIABLE},
+            start_new_session=True,
+        )
+    order = msgspec.to_builtins(Order(str(home), spec, attach, lock))
     try:
-        with open(os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as log:
-            answer = subprocess.run(
-                [*_DETACH, *module_command("ding.session.host")],
-                # Not msgspec: an environment may hold bytes that are not UTF-8.
-                input=json.dumps(msgspec.to_builtins(order) | {"env": dict(env)}).encode(),
-                stdout=subprocess.PIPE,
-                stderr=log,
-                pass_fds=[lock],
-                env={key: value for key, value in os.environ.items() if key != FAMILY_VARIABLE},
-                start_new_session=True,
-            ).stdout
-    finally:
-        os.close(lock)
-    match wire.Decoder().feed(answer):
-        case [wire.Info(info)]:
-            return info
-        case [wire.Refused(reason)]:
-            raise UserError(reason)
-    raise UserError(f"The host of session {spec.name} did not start. {log_file} says why.")
+        # Not msgspec: an environment may hold bytes that are not UTF-8.
+        near.sendall(json.dumps([order, dict(env)]).encode() + b"\n")
+        return Connection(home, spec.name, _START_PATIENCE, near)
+    except (NotRunning, ConnectionError):
+        near.close()
+        raise UserError(f"Session {spec.name} did not start. {log_file} says why.") from None
 
 
 def restart(home: Path, name: str) -> SessionInfo:

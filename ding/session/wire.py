@@ -36,36 +36,29 @@ class Display(Struct, frozen=True):
     kitty_keys: bool = True
 
 
-class Waiting(Struct, frozen=True):
-    """A message that waits for its notice."""
-
-    file: str
-    sender: str
-
-
 class Message(Struct, frozen=True, tag=str.lower):
     pass
 
 
-class Hello(Message):
+class Hello(Message, frozen=True):
     version: int = VERSION
 
 
-class Describe(Message):
+class Describe(Message, frozen=True):
     """Answered with `Info`."""
 
 
-class Watch(Message):
+class Watch(Message, frozen=True):
     """Answered with `Info`, now and at each change."""
 
 
-class Peek(Message):
+class Peek(Message, frozen=True):
     """Answered with `Text`."""
 
     scrollback: bool = False
 
 
-class Send(Message):
+class Send(Message, frozen=True):
     """Type, then answer `Done`. A part is ("text", TEXT) or ("key", NAME)."""
 
     parts: tuple[tuple[str, str], ...]
@@ -73,7 +66,7 @@ class Send(Message):
     by_agent: bool = False
 
 
-class Attach(Message):
+class Attach(Message, frozen=True):
     """Answered with `Repaint` and terminal bytes, and with `Info` when the program has ended."""
 
     display: Display
@@ -81,60 +74,61 @@ class Attach(Message):
     by_agent: bool = False
 
 
-class Resize(Message):
-    cols: Side
-    rows: Side
+class Adjust(Message, frozen=True):
+    """An attached terminal has changed its size or its colours."""
+
+    display: Display
 
 
-class Offer(Message):
-    """Replaces what this connection offered before, and lapses when it closes."""
+class Offer(Message, frozen=True):
+    """Replaces this connection's last offer. A claim in the ledger spends it."""
 
-    messages: tuple[Waiting, ...]
+    mail: bool = True  # whether any waits
     max_per_hour: int = 60
-    mcp: bool = False  # whether the agent has the mail tools
+    tools: bool = False  # whether the agent has the mail tools
     veto: str | None = None  # "working" or "waiting" by its hooks; a report outranks it
 
 
-class Banner(Message):
+class Banner(Message, frozen=True):
     """Shown until a key is typed, a `Banner` with no text follows, or the connection closes."""
 
     text: str | None = None
 
 
-class Kill(Message):
+class Kill(Message, frozen=True):
     """Answered with `Info` once the processes are gone."""
 
 
-class Restart(Message):
+class Restart(Message, frozen=True):
     """Answered with `Info` once the new program runs."""
 
 
-class Info(Message):
+class Info(Message, frozen=True):
     info: SessionInfo
 
 
-class Text(Message):
+class Text(Message, frozen=True):
     text: str
 
 
-class Repaint(Message):
+class Repaint(Message, frozen=True):
     """The bytes that follow draw everything, on a terminal whose modes are at their defaults."""
 
 
-class Done(Message):
+class Done(Message, frozen=True):
     note: str = ""
 
 
-class Refused(Message):
+class Refused(Message, frozen=True):
     reason: str
 
 
-class Unknown(Message):
+class Unknown(Message, frozen=True):
     """Stands for a message that this version cannot read."""
 
 
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(
-    Hello | Describe | Watch | Peek | Send | Attach | Resize | Offer | Banner | Kill | Restart
+    Hello | Describe | Watch | Peek | Send | Attach | Adjust | Offer | Banner | Kill | Restart
     | Info | Text | Repaint | Done | Refused
 )  # fmt: skip
 
@@ -174,6 +168,8 @@ def _message(body: bytes) -> Message:
 
 def check_hello(name: str, greeting: Message | bytes | None) -> None:
     """For a client, on the first thing that a host says."""
+    if isinstance(greeting, Refused):
+        raise UserError(greeting.reason)
     if not isinstance(greeting, Hello):
         raise UserError(f"Session {name} has just ended.")
     if greeting.version != VERSION:

@@ -1,0 +1,82 @@
+"""Whether a notice may be typed now. No I/O; times are in seconds, on any one clock.
+
+The inbox's status and `max_per_hour` are not here: the claim in the ledger checks those.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ding.profiles import Profile
+from ding.session.info import Report, View
+from ding.terminal.input import PASTE_END, PASTE_START
+
+TYPING_SECONDS = 2.0
+QUIET_SECONDS = 1.0
+# A box that is being redrawn is empty for a moment, draft or no draft.
+SETTLE_SECONDS = 0.15
+# The box stays empty until the program has read a notice and begun its turn.
+TURN_START_SECONDS = 3.0
+
+NO_PROFILE = "no profile for this program; run it with --profile plain to allow typing"
+WAITING = "a dialog is open"
+WORKING = "the agent is working"
+DRAFT = "there is a draft in the input box"
+_BY_VIEW = {"working": WORKING, "draft": DRAFT, "unknown": "the input box is not on screen"}
+
+
+@dataclass
+class Facts:
+    profile: Profile | None = None
+    report: Report | None = None
+    blocked: bool = False  # by any report, a subagent's included
+    veto: str | None = None
+    banner: bool = False
+    view: View = "unknown"
+    view_at: float = -math.inf
+    pastes: bool = False  # whether the program has turned on bracketed paste
+    secret: bool = False  # whether the tty takes a line without echoing it
+    unsent: bool = False  # whether a key has been typed since the last Enter
+    unshown: bool = False  # whether text has been typed since the last output
+    typed_at: float = -math.inf
+    output_at: float = -math.inf
+    notice_at: float = -math.inf  # until its turn starts
+
+
+class Hold(NamedTuple):
+    reason: str
+    until: float = math.inf  # when time alone lifts it
+
+
+def hold(facts: Facts, now: float) -> Hold | None:
+    if facts.profile is None:
+        return Hold(NO_PROFILE)
+    veto = None if facts.report else facts.veto
+    if facts.banner:
+        return Hold("a permission request is waiting")
+    if facts.blocked or facts.view == "dialog" or veto == "waiting":
+        return Hold(WAITING)
+    if veto or (facts.report and facts.report.state == "working"):
+        return Hold(WORKING)
+    waits = [Hold("someone is typing", facts.typed_at + TYPING_SECONDS)]
+    if facts.profile.prompt:
+        if facts.view != "empty":
+            return Hold(_BY_VIEW[facts.view])
+        if not facts.pastes:
+            return Hold("the program does not take input yet")
+        if facts.unshown:
+            return Hold(DRAFT)
+        waits.append(Hold("a notice has just been typed", facts.notice_at + TURN_START_SECONDS))
+        waits.append(Hold("the screen has just changed", facts.view_at + SETTLE_SECONDS))
+    else:
+        if facts.secret:
+            return Hold("the program is asking for a password")
+        if facts.unsent:
+            return Hold("a line has been typed and not entered")
+        busy_at = max(facts.output_at, facts.notice_at)
+        waits.append(Hold("the program is printing", busy_at + QUIET_SECONDS))
+    return next((wait for wait in waits if wait.until > now), None)
+
+
+def as_paste(text: str, pastes: bool) -> bytes:
+    return PASTE_START + text.encode() + PASTE_END if pastes else text.encode()

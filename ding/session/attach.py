@@ -1,0 +1,147 @@
+"""Relaying between a person's terminal and a host.
+
+One `select` loop and no Trio, which would triple the time to start and add to each key's echo.
+"""
+
+import contextlib
+import math
+import os
+import re
+import select
+import signal
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ding.errors import UserError
+from ding.session import wire
+from ding.session.console import STDIN, Console
+from ding.session.control import Connection
+from ding.session.info import Exit
+from ding.terminal.detach import DetachKey
+from ding.terminal.input import Input
+
+# How long the start of a sequence waits for the rest. A lone ESC is most often the Esc key.
+_ESCAPE_SECONDS, _SEQUENCE_SECONDS, _PASTE_SECONDS = 0.025, 0.5, 5.0
+_SIGNALS = (signal.SIGWINCH, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+_THEME_CHANGED = b"\x1b[?997;"
+_STOP_WATCHING = re.compile(rb"[q\x03]|\x1b\[(99;(5|69|133|197)(:1)?u|27;5;99~|113(;1(:1)?)?u)")
+
+
+class Parting(NamedTuple):
+    """With neither, the person detached."""
+
+    exit: Exit | None = None
+    signal: int | None = None  # one that this client got
+
+
+class Attachment:
+    def __init__(self, console: Console, host: Connection, *, watch_only: bool = False) -> None:
+        self._console, self._host, self._watch_only = console, host, watch_only
+        self._detach = DetachKey()
+        self._flush_at = math.inf
+        self._reading = True
+
+    def run(self) -> Parting:
+        self._host.socket.settimeout(None)
+        with _signal_pipe() as signals:
+            try:
+                self._host.send(wire.Adjust(self._console.display()))
+                self._take_keys([])
+            except ConnectionError:
+                pass  # what the host said last is still there to read
+            while (parting := self._show_output()) is None:
+                try:
+                    if parting := self._wait(signals):
+                        break
+                except ConnectionError:
+                    return Parting(Exit(time.time()))
+        return parting
+
+    def _wait(self, signals: int) -> Parting | None:
+        due = min(self._detach.due, self._flush_at)
+        timeout = None if due == math.inf else max(0, due - time.monotonic())
+        host = self._host.socket.fileno()
+        sources = [signals, host, STDIN] if self._reading else [signals, host]
+        ready = select.select(sources, [], [], timeout)[0]
+        # A host that has stopped reading has its last words read first.
+        with contextlib.suppress(ConnectionError):
+            if signals in ready:
+                if stop := set(os.read(signals, 64)) - {signal.SIGWINCH}:
+                    return Parting(signal=stop.pop())
+                self._host.send(wire.Adjust(self._console.display()))
+            if STDIN in ready:
+                self._read_keys()
+            elif self._flush_at <= time.monotonic():
+                self._take_keys(self._console.keys.flush())
+        if host in ready:
+            self._host.read()
+        return Parting() if self._detach.due <= time.monotonic() else None
+
+    def _read_keys(self) -> None:
+        try:
+            data = os.read(STDIN, 1 << 16)
+        except OSError:
+            data = b""
+        if data:
+            self._take_keys(self._console.keys.feed(data))
+        elif self._console.is_terminal:  # it has hung up
+            self._detach.due = 0
+        else:
+            self._reading = False
+
+    def _take_keys(self, pieces: list[tuple[Input, bytes]]) -> None:
+        console = self._console
+        # The program will ask for the new colours as soon as it hears.
+        if any(kind is Input.REPORT and piece.startswith(_THEME_CHANGED) for kind, piece in pieces):
+            console.ask_colours()
+            self._host.send(wire.Adjust(console.display()))
+        pieces, console.typed_ahead = pieces + console.typed_ahead, []
+        now = time.monotonic()
+        self._flush_at = now + self._patience()
+        if keys := self._detach.sift(pieces, now):
+            if not self._watch_only:
+                self._host.send(keys)
+            elif _STOP_WATCHING.match(keys):
+                self._detach.due = now
+
+    def _patience(self) -> float:
+        keys = self._console.keys
+        if keys.pasting:
+            return _PASTE_SECONDS
+        if not keys.held:
+            return math.inf
+        may_be_key = len(keys.held) <= 2 and keys.held != b"\x1b["
+        if may_be_key and not self._console.escape_is_never_a_key:
+            return _ESCAPE_SECONDS
+        return _SEQUENCE_SECONDS
+
+    def _show_output(self) -> Parting | None:
+        while self._host.received:
+            match self._host.received.popleft():
+                case bytes() as data:
+                    self._console.show(data)
+                case wire.Repaint():
+                    self._console.reset()
+                case wire.Info(info) if info.exit:
+                    return Parting(info.exit)
+                case wire.Refused(reason):
+                    raise UserError(reason)
+        return None
+
+
+@contextlib.contextmanager
+def _signal_pipe() -> Iterator[int]:
+    """A descriptor from which the number of each signal can be read."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    wakeup = signal.set_wakeup_fd(writer)
+    handlers = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
+    try:
+        yield reader
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(wakeup)
+        os.close(reader)
+        os.close(writer)

@@ -1,0 +1,160 @@
+"""The program on its pty, and every process that it starts."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import struct
+import termios
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+import trio
+from ptyprocess import PtyProcess
+
+from ding.errors import UserError
+from ding.session.info import Exit, SessionSpec
+from ding.session.outlet import Outlet
+from ding.session.start import FAMILY_VARIABLE, find_program
+from ding.session.wire import Display
+from ding.text import visible
+
+GRACE_SECONDS = 2.0
+_READ_BYTES = 64 << 10
+_ECHO_BYTES = 64  # so little is an echoed key, which should not wait for a second read
+_IUTF8 = 0x4000  # on Linux and macOS alike; termios names it from Python 3.13
+_LOCAL_FLAGS = 3
+
+
+class Child:
+    def __init__(self, home: Path, spec: SessionSpec, env: Mapping[str, str], display: Display):
+        self._family = os.urandom(8).hex()
+        env = {key: value for key, value in env.items() if key not in ("COLUMNS", "LINES")} | {
+            "PETBRIDGE_HOME": str(home),
+            "PETBRIDGE_SESSION": spec.name,
+            "PWD": spec.cwd,
+            "ST_AGENT": spec.inbox,
+            "ST_ROOT": spec.root,
+            FAMILY_VARIABLE: self._family,
+        }
+        if env.get("TERM", "") in ("", "dumb"):
+            env["TERM"] = "xterm-256color"
+        command = [find_program(spec, env), *spec.command[1:]]
+        try:
+            self._process = PtyProcess.spawn(
+                command, spec.cwd, env, preexec_fn=_prepare, dimensions=(display.rows, display.cols)
+            )
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else error
+            raise UserError(
+                f"Cannot run {visible(spec.command[0])}: {reason}. "
+                "If it is a script, check its #! line."
+            ) from None
+        self._process.delayafterclose = 0
+        self.pid: int = self._process.pid
+        self.descriptor: int = self._process.fd
+        self.started = time.time()
+        with contextlib.suppress(psutil.Error):  # macOS says nothing of one that has exited
+            self.started = psutil.Process(self.pid).create_time()
+        os.set_blocking(self.descriptor, False)
+        self.input = Outlet(self.descriptor)
+        self.killed = False
+        self.hung_up = False
+
+    def read(self) -> bytes:
+        """What is there now. A pty gives 4 KiB at a time, so several reads share one wake-up."""
+        chunks, size = [], 0
+        while size < _READ_BYTES:
+            try:
+                chunk = os.read(self.descriptor, _READ_BYTES)
+            except BlockingIOError:
+                break
+            except OSError:  # Linux's way to say that nobody has the other end
+                chunk = b""
+            self.hung_up = not chunk
+            chunks.append(chunk)
+            size += len(chunk)
+            if not chunk or size < _ECHO_BYTES:
+                break
+        return b"".join(chunks)
+
+    def resize(self, display: Display) -> None:
+        width, height = display.cell_pixels
+        pixels = (min(display.cols * width, 0xFFFF), min(display.rows * height, 0xFFFF))
+        with contextlib.suppress(OSError):
+            size = struct.pack("4H", display.rows, display.cols, *pixels)
+            fcntl.ioctl(self.descriptor, termios.TIOCSWINSZ, size)
+
+    def foreground(self) -> int:
+        """The process group that has the terminal."""
+        try:
+            return os.tcgetpgrp(self.descriptor)
+        except OSError:
+            return 0
+
+    def reads_secret(self) -> bool:
+        try:
+            flags = termios.tcgetattr(self.descriptor)[_LOCAL_FLAGS]
+        except termios.error:
+            return False
+        return bool(flags & termios.ICANON and not flags & termios.ECHO)
+
+    def poll(self) -> Exit | None:
+        if self._process.isalive():
+            return None
+        return Exit(time.time(), self._process.exitstatus, self._process.signalstatus, self.killed)
+
+    async def kill(self) -> None:
+        """Hang up on every process, and kill those that stay."""
+        self.killed = True
+        family = self._members()
+        _signal(family, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
+        with trio.move_on_after(GRACE_SECONDS):
+            # Not our children, so nothing tells us when they go.
+            while any(map(_runs, family)):  # noqa: ASYNC110
+                await trio.sleep(0.02)
+        with trio.move_on_after(GRACE_SECONDS):
+            while family := set(filter(_runs, family | self._members())):
+                _signal(family, signal.SIGKILL)
+                await trio.sleep(0.02)
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _members(self) -> set[psutil.Process]:
+        """By the terminal's session or our mark in the environment, and their descendants."""
+        members = set()
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if process in members or process.create_time() < self.started - 1:
+                    continue
+                ours = os.getsid(process.pid) == self.pid
+                if ours or process.environ().get(FAMILY_VARIABLE) == self._family:
+                    members |= {process, *process.children(recursive=True)}
+        return members
+
+
+def _prepare() -> None:
+    """In the child: Python and the detaching shell ignore signals, and exec would pass that on."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    attributes = termios.tcgetattr(0)
+    attributes[0] |= _IUTF8
+    termios.tcsetattr(0, termios.TCSANOW, attributes)
+
+
+def _runs(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _signal(processes: set[psutil.Process], *numbers: int) -> None:
+    for number in numbers:
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)

@@ -1,0 +1,119 @@
+"""The terminal that a person attaches from: borrowed, and given back as it was."""
+
+import contextlib
+import fcntl
+import os
+import select
+import struct
+import termios
+import time
+import tty
+from typing import Any, Self
+
+from ding.session import wire
+from ding.terminal import probe
+from ding.terminal.input import Input, InputReader
+from ding.terminal.modes import DEFAULTS, Modes, set_mode
+from ding.terminal.output import Kind, OutputReader
+
+STDIN, STDOUT = 0, 1
+# Only a terminal that answers nothing makes us wait this long. A late reply is dropped.
+_PROBE_SECONDS = 0.4
+# Cursor blink, reverse wrap and wheel scrolling: the person's taste, until a program sets them.
+_PREFERENCES = (12, 45, 1007)
+_SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
+
+
+class Console:
+    def __init__(self) -> None:
+        self.is_terminal = os.isatty(STDIN) and os.isatty(STDOUT)
+        self.keys = InputReader()
+        self.typed_ahead: list[tuple[Input, bytes]] = []
+        self._findings = probe.Findings()
+        self._modes = Modes()
+        self._output = OutputReader()
+        self._attributes: list[Any] | None = None
+        self._painted = False
+
+    def __enter__(self) -> Self:
+        if self.is_terminal:
+            self._attributes = termios.tcgetattr(STDIN)
+            tty.setraw(STDIN, termios.TCSADRAIN)
+            # A terminal that does not know a question may print part of it, hence the erasing.
+            self._ask(probe.MODE_QUESTIONS + probe.COLOUR_QUESTIONS + b"\r\x1b[K")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError, termios.error):  # the terminal may be what has gone
+            try:
+                if self._painted:
+                    _write(self._modes.undo(self._findings.modes) + _RESTORE_TITLE)
+                # Mouse and key reports that are on their way must not land in the shell.
+                if self._painted and self._findings.complete:
+                    self._ask(b"\x1b[c")
+            finally:
+                if self._attributes:
+                    termios.tcsetattr(STDIN, termios.TCSADRAIN, self._attributes)
+
+    @property
+    def escape_is_never_a_key(self) -> bool:
+        """With kitty keys on, Esc is sent as a sequence of its own."""
+        return self._findings.keyboard_flags is not None and bool(self._modes.keyboard_flags & 9)
+
+    def display(self) -> wire.Display:
+        rows = cols = width = height = 0
+        with contextlib.suppress(OSError):
+            size = fcntl.ioctl(STDOUT, termios.TIOCGWINSZ, bytes(8))
+            rows, cols, width, height = struct.unpack("4H", size)
+        default, found = wire.Display(), self._findings
+        cols, rows = cols or default.cols, rows or default.rows
+        return wire.Display(
+            cols=min(cols, wire.MAX_SIDE),
+            rows=min(rows, wire.MAX_SIDE),
+            cell_pixels=(width // cols, height // rows) if width else default.cell_pixels,
+            colours=dict(found.colours),
+            kitty_keys=found.keyboard_flags is not None or not found.complete,
+        )
+
+    def ask_colours(self) -> None:
+        self._ask(probe.COLOUR_QUESTIONS)
+
+    def reset(self) -> None:
+        """Put the modes at their defaults, for a repaint."""
+        found = self._findings
+        _write(self._modes.undo(found.modes) if self._painted else _SAVE_TITLE)
+        self._painted, self._output = True, OutputReader()
+        for number, default in DEFAULTS.items():
+            if number not in _PREFERENCES and found.modes.get(number, default) != default:
+                self.show(set_mode(number, default))
+        if found.keyboard_flags:
+            self.show(b"\x1b[>0u")
+
+    def show(self, data: bytes) -> None:
+        pieces = self._output.feed(data)
+        for kind, piece in pieces:
+            if kind is Kind.MODE:
+                self._modes.follow(piece)
+        _write(b"".join([piece for _, piece in pieces]))
+
+    def _ask(self, questions: bytes) -> None:
+        _write(questions)
+        findings, deadline = self._findings, time.monotonic() + _PROBE_SECONDS
+        findings.complete = False
+        while not findings.complete and (left := deadline - time.monotonic()) > 0:
+            if not select.select([STDIN], [], [], left)[0] or not (data := os.read(STDIN, 4096)):
+                return
+            for kind, piece in self.keys.feed(data):
+                if kind is Input.REPLY:
+                    findings.learn(piece)
+                else:
+                    self.typed_ahead.append((kind, piece))
+
+
+def _write(data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(STDOUT, rest) :]
+        except BlockingIOError:  # an earlier program left the terminal non-blocking
+            select.select([], [STDOUT], [])

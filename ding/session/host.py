@@ -1,0 +1,222 @@
+"""The process that keeps one session. Its standard output is a socket to whoever started it."""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import trio
+
+from ding.errors import UserError
+from ding.session import folder, wire
+from ding.session.info import Exit, SessionInfo
+from ding.session.peers import MAX_BACKLOG, Peer, Peers
+from ding.session.requests import handle
+from ding.session.session import MAX_UNREAD_INPUT, Session
+from ding.session.start import Order
+
+MAX_PEERS = 64
+# For clients to take the last output.
+_FAREWELL_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+class Ending:
+    """A request to end the program, which others may wait on."""
+
+    def __init__(self) -> None:
+        self.asked, self.done = trio.Event(), trio.Event()
+        self.restart = False
+        self.outcome: SessionInfo | UserError | None = None
+
+
+class Host:
+    def __init__(self, order: Order, env: Mapping[str, str], starter: socket.socket) -> None:
+        self._home, self._spec, self._env = Path(order.home), order.spec, env
+        self._lock = order.lock
+        self.peers = Peers()
+        self._path = folder.socket_file(self._home, self._spec.name)
+        self._path.unlink(missing_ok=True)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(str(self._path))
+        self._listener.listen(MAX_PEERS)
+        self._listener.setblocking(False)
+        self._ending = Ending()
+        try:
+            self._begin(order.attach.display if order.attach else wire.Display())
+        except (UserError, OSError):
+            self._path.unlink()
+            raise
+        self._starter = self._greet(starter)
+        if order.attach:
+            self.peers.attach(self._starter, order.attach)
+            self.session.repaint(self._starter)
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._end_on_signal)
+            nursery.start_soon(self._serve, self._starter)
+            async with trio.open_nursery() as listening:
+                listening.start_soon(self._accept, nursery)
+                info = await self._keep()
+                listening.cancel_scope.cancel()
+            # The name is free before anyone is told, so that they can use it at once.
+            self._path.unlink(missing_ok=True)
+            self._listener.close()
+            os.close(self._lock)
+            self._ending.outcome = self._ending.outcome or info
+            self._ending.done.set()
+            await self._say_farewell(info)
+            nursery.cancel_scope.cancel()
+
+    async def end(self, *, restart: bool) -> SessionInfo:
+        ending = self._ending
+        ending.restart = restart and (ending.restart or not ending.asked.is_set())
+        ending.asked.set()
+        await ending.done.wait()
+        if not isinstance(ending.outcome, SessionInfo):
+            raise UserError(str(ending.outcome))
+        return ending.outcome
+
+    def _begin(self, display: wire.Display) -> SessionInfo:
+        self.session = Session(self._home, self._spec, self._env, display, self.peers)
+        info = self.session.publish()
+        folder.write_record(self._home, folder.Record(self._spec, info))
+        for peer in self.peers.attached:
+            self.session.repaint(peer)
+        return info
+
+    async def _keep(self) -> SessionInfo:
+        """Run the program, and again for each restart."""
+        while True:
+            session, ending = self.session, self._ending
+            info = session.finish(await self._run_to_exit(session))
+            screen = session.emulator.screen.text()
+            try:
+                folder.write_record(self._home, folder.Record(self._spec, info, screen))
+                if not ending.restart:
+                    return info
+                ending.outcome = self._begin(session.emulator.display)
+            except (UserError, OSError) as error:
+                log.error("%s", error)
+                ending.outcome = UserError(str(error)) if ending.restart else info
+                return info
+            self._ending = Ending()
+            ending.done.set()
+
+    async def _run_to_exit(self, session: Session) -> Exit:
+        async def kill_when_asked() -> None:
+            await self._ending.asked.wait()
+            with trio.CancelScope(shield=True):  # the program's exit is not yet its family's
+                await session.child.kill()
+
+        with trio.open_signal_receiver(signal.SIGCHLD) as signals:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(session.run)
+                nursery.start_soon(kill_when_asked)
+                while (ending := session.child.poll()) is None:
+                    await anext(signals)
+                nursery.cancel_scope.cancel()
+        assert ending
+        return ending
+
+    async def _end_on_signal(self) -> None:
+        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP) as signals:
+            async for _ in signals:
+                await self.end(restart=False)
+
+    async def _say_farewell(self, info: SessionInfo) -> None:
+        for peer in self.peers.attached:
+            if peer.skipped:
+                self.session.repaint(peer)
+            peer.send(wire.Info(info))
+        with trio.move_on_after(_FAREWELL_SECONDS):
+            await self.peers.part()
+
+    async def _accept(self, nursery: trio.Nursery) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(self._listener)
+            with contextlib.suppress(BlockingIOError, ConnectionError):
+                connection, _ = self._listener.accept()
+                if len(self.peers) < MAX_PEERS:
+                    nursery.start_soon(self._serve, self._greet(connection))
+                    continue
+                with connection:
+                    reason = (
+                        f"Session {self._spec.name} has {MAX_PEERS} clients, the most it takes."
+                    )
+                    connection.send(wire.encode(wire.Refused(reason)))
+
+    def _greet(self, connection: socket.socket) -> Peer:
+        peer = Peer(connection, self._catch_up)
+        self.peers.add(peer)
+        peer.send(wire.Hello())
+        return peer
+
+    async def _serve(self, peer: Peer) -> None:
+        with peer.connection:
+            try:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(peer.outlet.run)
+                    await self._listen_to(peer)
+                    nursery.cancel_scope.cancel()
+            except Exception:  # whatever one client does, the program and the others carry on
+                log.exception("Dropped a client")
+            finally:
+                self.peers.remove(peer)
+                self.session.update_banner()
+                self.session.follow_leader()
+
+    async def _listen_to(self, peer: Peer) -> None:
+        connection, decoder = peer.connection, wire.Decoder()
+        with contextlib.suppress(ConnectionError, wire.WireError):
+            while True:
+                await trio.lowlevel.wait_readable(connection)
+                if not (data := connection.recv(1 << 16)):
+                    return
+                for item in decoder.feed(data):
+                    try:
+                        await handle(self, peer, item)
+                    except UserError as error:
+                        peer.send(wire.Refused(str(error)))
+                    # One that asks without reading, or types faster than the program reads, waits.
+                    if not isinstance(item, bytes):
+                        if peer.outlet.backlog > MAX_BACKLOG and not peer.attachment:
+                            await peer.outlet.flush()
+                    elif self.session.child.input.backlog > MAX_UNREAD_INPUT:
+                        await self.session.child.input.flush()
+
+    def _catch_up(self, peer: Peer) -> None:
+        self.peers.note_progress(peer)
+        if peer.skipped and not peer.outlet.backlog:
+            peer.skipped = False
+            if peer.attachment:
+                self.session.repaint(peer)
+            if peer.watching:
+                peer.send(wire.Info(self.session.publish()))
+
+
+async def main() -> None:
+    starter = socket.socket(fileno=os.dup(1))
+    os.dup2(2, 1)
+    with starter.makefile("rb") as lines:
+        fields, env = json.loads(lines.readline())
+    order = msgspec.convert(fields, Order)
+    os.chdir("/")
+    try:
+        host = Host(order, env, starter)
+    except (UserError, OSError) as error:
+        os.close(order.lock)
+        starter.send(wire.encode(wire.Refused(str(error))))
+    else:
+        await host.run()
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    trio.run(main)

@@ -1,0 +1,119 @@
+"""Those connected to a host, and what each is sent. A slow one costs only itself."""
+
+import contextlib
+import math
+import socket
+from collections.abc import Callable, Iterator
+
+import trio
+
+from ding.session import wire
+from ding.session.info import SessionInfo
+from ding.session.outlet import Outlet
+from ding.terminal.input import InputReader
+
+# The program is paced by its fastest client, as a terminal would pace it, while that one reads.
+BEHIND_BYTES = 64 << 10
+STALL_SECONDS = 0.25
+# Past this a client is sent nothing more, and is repainted once it has caught up.
+MAX_BACKLOG = 256 << 10
+
+
+class Peer:
+    def __init__(self, connection: socket.socket, on_progress: Callable[["Peer"], None]) -> None:
+        connection.setblocking(False)
+        self.connection = connection
+        self.outlet = Outlet(connection.fileno(), lambda: on_progress(self))
+        self.watching = False
+        self.offer: wire.Offer | None = None
+        self.banner: str | None = None
+        self.attachment: wire.Attach | None = None
+        self.keys = InputReader()
+        self.swallowing = False  # the paste in progress
+        self.typed_at = self.attached_at = self.progress_at = -math.inf
+        self.skipped = False
+
+    @property
+    def display(self) -> wire.Display | None:
+        """Only for a client that may type."""
+        attachment = self.attachment
+        return attachment.display if attachment and not attachment.watch_only else None
+
+    def send(self, item: wire.Message | bytes) -> None:
+        self.outlet.write(wire.encode(item))
+
+    def send_unless_behind(self, frame: bytes) -> None:
+        self.skipped = self.skipped or self.outlet.backlog > MAX_BACKLOG
+        if not self.skipped:
+            self.outlet.write(frame)
+
+
+class Peers:
+    def __init__(self) -> None:
+        self._all: list[Peer] = []
+        self.attached: list[Peer] = []
+        self._progress = trio.Event()
+
+    def __iter__(self) -> Iterator[Peer]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def add(self, peer: Peer) -> None:
+        self._all.append(peer)
+
+    def remove(self, peer: Peer) -> None:
+        self._all.remove(peer)
+        self.attached = [other for other in self.attached if other is not peer]
+        self._progress.set()
+
+    def attach(self, peer: Peer, attachment: wire.Attach) -> None:
+        if peer.attachment is None:
+            self.attached.append(peer)
+        peer.attachment, peer.attached_at = attachment, trio.current_time()
+
+    def leading_display(self) -> wire.Display | None:
+        """That of the last to type or, while none has, of the last to attach."""
+        typists = (peer for peer in self.attached if peer.display)
+        leader = max(typists, key=lambda peer: (peer.typed_at, peer.attached_at), default=None)
+        return leader.display if leader else None
+
+    def banner(self) -> str | None:
+        return next((peer.banner for peer in self._all if peer.banner), None)
+
+    def show(self, data: bytes) -> None:
+        if data and self.attached:
+            frame = wire.encode(data)
+            for peer in self.attached:
+                peer.send_unless_behind(frame)
+
+    def publish(self, info: SessionInfo) -> None:
+        frame = wire.encode(wire.Info(info))
+        for peer in self._all:
+            if peer.watching:
+                peer.send_unless_behind(frame)
+
+    def note_progress(self, peer: Peer) -> None:
+        peer.progress_at = trio.current_time()
+        self._progress.set()
+
+    async def part(self) -> None:
+        """Return when all have left. A watcher is hung up on once it has heard everything."""
+        while self._all:
+            for peer in self._all:
+                if peer.watching and not peer.outlet.backlog:
+                    with contextlib.suppress(OSError):
+                        peer.connection.shutdown(socket.SHUT_WR)
+            self._progress = trio.Event()
+            await self._progress.wait()
+
+    async def keep_pace(self) -> None:
+        """Return once a client has room for more, or all have stalled."""
+        while self.attached and all(peer.outlet.backlog > BEHIND_BYTES for peer in self.attached):
+            deadline = max(peer.progress_at for peer in self.attached) + STALL_SECONDS
+            if deadline <= trio.current_time():
+                return
+            self._progress = trio.Event()
+            with trio.move_on_at(deadline):
+                await self._progress.wait()

@@ -1,0 +1,134 @@
+"""What a host does with each thing that a peer sends."""
+
+from typing import Protocol
+
+import trio
+from msgspec.structs import replace
+
+from ding import gate
+from ding.errors import UserError
+from ding.session import wire
+from ding.session.info import SessionInfo
+from ding.session.peers import Peer, Peers
+from ding.session.session import MAX_UNREAD_INPUT, Session
+from ding.terminal.input import Input
+from ding.terminal.keys import key_bytes
+
+_APPLICATION_CURSOR = 1
+_SWALLOWED = (
+    "Nothing was typed: a permission request was being held, and its dialog comes up now. "
+    "Look at it with `petbridge pty peek`."
+)
+
+
+class Keeper(Protocol):
+    session: Session
+    peers: Peers
+
+    async def end(self, *, restart: bool) -> SessionInfo: ...
+
+
+async def handle(host: Keeper, peer: Peer, item: wire.Message | bytes) -> None:
+    """Raises UserError to refuse."""
+    session = host.session
+    match item:
+        case bytes():
+            _take_input(session, peer, item)
+        case wire.Hello():
+            pass  # the client compares the versions: it is the one that can tell a person
+        case wire.Describe():
+            peer.send(wire.Info(session.publish()))
+        case wire.Watch():
+            peer.send(wire.Info(session.publish()))
+            peer.watching = True
+        case wire.Peek(scrollback):
+            peer.send(wire.Text(session.emulator.screen.text(scrollback=scrollback)))
+        case wire.Send():
+            peer.send(wire.Done(await _send(session, item)))
+        case wire.Attach():
+            if item.by_agent and not item.watch_only:
+                _refuse_if_waiting(session)
+            host.peers.attach(peer, item)
+            session.follow_leader()
+            session.repaint(peer)
+            if session.exit:
+                peer.send(wire.Info(session.publish()))
+        case wire.Adjust(display) if peer.attachment:
+            peer.attachment = replace(peer.attachment, display=display)
+            session.follow_leader()
+        case wire.Offer():
+            peer.offer = item
+            session.offered()
+        case wire.Banner(text):
+            peer.banner = text or None
+            session.update_banner()
+        case wire.Kill() | wire.Restart():
+            peer.send(wire.Info(await host.end(restart=isinstance(item, wire.Restart))))
+        case _:
+            raise UserError(
+                f"The host of session {session.spec.name} does not understand that request. "
+                "If petbridge has been upgraded, kill the session and run it again."
+            )
+
+
+def _take_input(session: Session, peer: Peer, data: bytes) -> None:
+    """A client sends whole sequences only, so what looks unfinished is a key."""
+    if not peer.attachment or not peer.display or session.exit:
+        return
+    if peer.attachment.by_agent and session.publish().waiting:
+        return
+    typed: list[bytes] = []
+    pieces = peer.keys.feed(data)
+    if not peer.keys.pasting:
+        pieces += peer.keys.flush()
+    for kind, piece in pieces:
+        if kind is Input.REPORT:
+            session.type(b"".join(typed))
+            typed.clear()
+            session.child.input.write(piece)
+        elif kind is not Input.REPLY:
+            if kind is not Input.PASTE:
+                peer.swallowing = session.swallows_key()
+            if not peer.swallowing:
+                typed.append(piece)
+            peer.typed_at = trio.current_time()
+            session.follow_leader()
+    session.type(b"".join(typed))
+
+
+async def _send(session: Session, request: wire.Send) -> str:
+    parts = request.parts
+    for kind, name in parts:
+        if kind == "key":
+            key_bytes(name)  # a bad name is refused before anything is typed
+    for index, (kind, text) in enumerate(parts):
+        await trio.sleep(request.delay if index else 0)
+        if request.by_agent:
+            _refuse_if_waiting(session)
+        if session.exit:
+            raise UserError(f"Session {session.spec.name} has ended.")
+        if session.child.input.backlog > MAX_UNREAD_INPUT:
+            raise UserError(f"The program in session {session.spec.name} is not reading its input.")
+        if session.swallows_key():
+            return _SWALLOWED
+        if kind == "key":
+            application = session.emulator.screen.mode(_APPLICATION_CURSOR)
+            session.type(key_bytes(text, application_cursor=application))
+        else:
+            session.type(gate.as_paste(text, _must_paste(session, text, parts[index + 1 :])))
+    return ""
+
+
+def _must_paste(session: Session, text: str, rest: tuple[tuple[str, str], ...]) -> bool:
+    """An agent takes an Enter soon after fast typing for a new line, but not one after a paste."""
+    enters = bool(rest) and rest[0][0] == "key" and key_bytes(rest[0][1]) == b"\r"
+    in_box = session.publish().view in ("empty", "draft", "working")
+    return enters and in_box and text.isprintable() and session.typist.facts.pastes
+
+
+def _refuse_if_waiting(session: Session) -> None:
+    if session.publish().waiting:
+        raise UserError(
+            f"Session {session.spec.name} is waiting for a person, and this command is running "
+            "inside an agent. Answer from a terminal of your own."
+        )

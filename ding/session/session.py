@@ -1,0 +1,210 @@
+"""One run of a program: its output goes to the screen and the clients, their keys go to it."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from ding import gate
+from ding.session import wire
+from ding.session.child import Child
+from ding.session.info import Exit, SessionInfo, SessionSpec
+from ding.session.peers import Peer, Peers
+from ding.session.typist import Typist
+from ding.terminal.emulator import Emulator
+
+# The screen is read this long after it changes, so once for a burst of output.
+LOOK_DELAY = 0.04
+# A key that repeats, or a second tap, must not answer the dialog that the first brings up.
+SWALLOW_SECONDS = 0.5
+# A program that asks and never reads gets no more answers.
+MAX_UNREAD_INPUT = 2 << 20
+_REPLAY_FRAME = 64 << 10
+_LAST_READS = 64
+
+
+class Session:
+    def __init__(
+        self,
+        home: Path,
+        spec: SessionSpec,
+        env: Mapping[str, str],
+        display: wire.Display,
+        peers: Peers,
+    ) -> None:
+        self.spec, self._peers = spec, peers
+        self.emulator = Emulator(display)
+        self.child = Child(home, spec, env, display)
+        self.typist = Typist(home, spec, self.child, self.emulator, trio.current_time())
+        self.exit: Exit | None = None
+        self._banner: str | None = None
+        self._swallow_until = self._counted_at = -math.inf
+        self._typing = 0
+        self._changed = trio.Event()
+        self._published: SessionInfo | None = None
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.child.input.run)
+            nursery.start_soon(self._tend)
+            while True:
+                await trio.lowlevel.wait_readable(self.child.descriptor)
+                if not self._relay() and self.child.hung_up:
+                    await trio.sleep(0.1)  # it may yet open /dev/tty again
+                await self._peers.keep_pace()
+
+    def finish(self, ending: Exit) -> SessionInfo:
+        """Take what the program wrote last, and tell the watchers."""
+        for _ in range(_LAST_READS):
+            if not self._relay():
+                break
+        for peer in self._peers:
+            peer.banner = None
+        self.update_banner()
+        self.exit = ending
+        info = self.publish()
+        self.child.close()
+        self.typist.close()
+        return info
+
+    def publish(self) -> SessionInfo:
+        """Look afresh, and tell the watchers if anything has changed."""
+        hold = self._look()
+        facts, spec, reports = self.typist.facts, self.spec, self.emulator.reports
+        info = SessionInfo(
+            name=spec.name,
+            command=spec.command,
+            cwd=spec.cwd,
+            inbox=spec.inbox,
+            root=spec.root,
+            pid=self.child.pid,
+            started=self.child.started,
+            host_pid=os.getpid(),
+            profile=facts.profile.name if facts.profile else None,
+            exit=self.exit,
+            report=reports.main,
+            subreports=reports.others,
+            view=facts.view,
+            view_at=self.typist.view_since,
+            held=hold.reason if hold else None,
+            supervised=any(peer.offer for peer in self._peers),
+            notices=self.typist.notices,
+            typing=self._typing,
+            banner=facts.banner,
+            clients=len(self._peers.attached),
+        )
+        if info != self._published:
+            self._published = info
+            self._peers.publish(info)
+        return info
+
+    def type(self, keys: bytes) -> None:
+        """A person's keys."""
+        if not keys:
+            return
+        self.child.input.write(keys)
+        now = trio.current_time()
+        self.typist.saw_keys(keys, now)
+        if now - self._counted_at >= 1:
+            self._typing, self._counted_at = self._typing + 1, now
+        self._changed.set()
+
+    def swallows_key(self) -> bool:
+        """Under a banner a key only calls up the dialog, which it must not go on to answer."""
+        now = trio.current_time()
+        if self._banner is None and now >= self._swallow_until:
+            return False
+        self._swallow_until, self.typist.facts.typed_at = now + SWALLOW_SECONDS, now
+        if self._banner is not None:
+            self._typing += 1
+            for peer in self._peers:
+                peer.banner = None
+            self.update_banner()
+            self.publish()
+        return True
+
+    def update_banner(self) -> None:
+        if (text := self._peers.banner()) != self._banner and not self.exit:
+            self._banner = text
+            self._peers.show(self.emulator.cover(text) if text else self.emulator.uncover())
+            self._changed.set()
+
+    def follow_leader(self) -> None:
+        display = self._peers.leading_display()
+        if display and display != self.emulator.display and not self.exit:
+            if self._banner:
+                self._peers.show(self.emulator.uncover())
+            self.emulator.adopt(display)
+            self.child.resize(display)
+            if self._banner:
+                self._peers.show(self.emulator.cover(self._banner))
+        self._changed.set()
+
+    def repaint(self, peer: Peer) -> None:
+        assert peer.attachment
+        picture = self.emulator.replay(peer.attachment.display.rows)
+        if self._banner:
+            picture += self.emulator.cover(self._banner)
+        peer.skipped = False
+        peer.send(wire.Repaint())
+        for start in range(0, len(picture), _REPLAY_FRAME):
+            peer.send(picture[start : start + _REPLAY_FRAME])
+
+    def offered(self) -> None:
+        self._announce()
+        self._changed.set()
+
+    def _relay(self) -> bool:
+        """Whether there was anything to relay."""
+        if not (data := self.child.read()):
+            return False
+        # The banner comes off while the program draws, so it never scrolls away with the text.
+        before = self.emulator.uncover() if self._banner else b""
+        shown, replies, reports = self.emulator.feed(data)
+        after = self.emulator.cover(self._banner) if self._banner else b""
+        self._peers.show(before + shown + after)
+        if replies and self.child.input.backlog < MAX_UNREAD_INPUT:
+            self.child.input.write(replies)
+        self.typist.saw_output(trio.current_time())
+        for report in reports:
+            if self.typist.saw_report(report):
+                self.publish()
+        self._changed.set()
+        return True
+
+    def _look(self) -> gate.Hold | None:
+        if self.exit:
+            return gate.Hold("the session has ended")
+        now, facts = trio.current_time(), self.typist.facts
+        self.typist.look(now)
+        facts.banner = self._banner is not None
+        facts.veto = next((p.offer.veto for p in self._peers if p.offer and p.offer.veto), None)
+        return gate.hold(facts, now)
+
+    def _announce(self) -> None:
+        peer = next((peer for peer in self._peers if peer.offer and peer.offer.mail), None)
+        if peer is None or peer.offer is None or self.exit:
+            return
+        if self._look() is None and self._is_drained() and not self.child.input.backlog:
+            offer, peer.offer = peer.offer, replace(peer.offer, mail=False)
+            self.typist.announce(offer, trio.current_time())
+
+    def _is_drained(self) -> bool:
+        """Unread output may be a dialog. Relaying it brings another attempt."""
+        return not self._relay()
+
+    async def _tend(self) -> None:
+        """Wakes for a change, or when a hold runs out. At rest it has no timer."""
+        while True:
+            self._changed = trio.Event()
+            began = trio.current_time()
+            self._announce()
+            self.publish()
+            # As of before the attempt: a hold that ran out during it calls for another.
+            hold = gate.hold(self.typist.facts, began)
+            with trio.move_on_at(hold.until if hold else math.inf):
+                await self._changed.wait()
+                await trio.sleep(LOOK_DELAY)

@@ -1,0 +1,102 @@
+"""Keeping the gate's facts, and typing a notice in the same step as the check."""
+
+import logging
+import math
+import re
+import time
+from pathlib import Path
+
+from ding import gate
+from ding.errors import UserError
+from ding.mail.inbox import Inbox
+from ding.mail.ledger import Ledger
+from ding.mail.notice import Announcer, Offer
+from ding.profiles import choose_profile
+from ding.session import wire
+from ding.session.child import Child
+from ding.session.info import SessionSpec
+from ding.terminal.emulator import Emulator
+from ding.terminal.input import PASTE_END, PASTE_START
+from ding.terminal.view import read_view
+
+_BRACKETED_PASTE = 2004
+_ENTERED = re.compile(rb"([\r\n]|\x1b\[13(;1(:1)?)?u)\Z")
+log = logging.getLogger(__name__)
+
+
+class Typist:
+    """One for each run of the program."""
+
+    def __init__(self, home: Path, spec: SessionSpec, child: Child, emulator: Emulator, now: float):
+        self.facts = gate.Facts(output_at=now)
+        self.view_since = time.time()
+        self.notices = 0
+        self._spec, self._child, self._emulator = spec, child, emulator
+        self._announcer = Announcer(Ledger(home), Inbox(Path(spec.root), spec.inbox))
+        self._reporter = 0
+        self._receipt_due = False
+        self._pasting = False
+
+    def close(self) -> None:
+        self._announcer.ledger.close()
+
+    def saw_output(self, now: float) -> None:
+        self.facts.output_at, self.facts.unshown = now, False
+
+    def saw_keys(self, keys: bytes, now: float) -> None:
+        self._pasting = keys.rfind(PASTE_START) + self._pasting > keys.rfind(PASTE_END)
+        self.facts.typed_at = now
+        self.facts.unsent = self._pasting or not _ENTERED.search(keys[-16:])
+        self.facts.unshown |= keys[:1] >= b" " and keys[:1] != b"\x7f"
+        self._receipt_due = self._receipt_due and not self.facts.unsent
+
+    def saw_report(self, sequence: bytes) -> bool:
+        """Whether it was news."""
+        reports = self._emulator.reports
+        self._reporter = self._child.foreground()
+        if not reports.follow(sequence, time.time()):
+            return False
+        if reports.main and reports.main.state == "working":
+            self._turn_started()
+        return True
+
+    def look(self, now: float) -> None:
+        facts, reports, screen = self.facts, self._emulator.reports, self._emulator.screen
+        # A program that was killed or suspended under a shell took nothing back.
+        if reports.main and self._child.foreground() not in (self._reporter, 0):
+            reports.clear()
+        facts.report = reports.main
+        records = (reports.main, *reports.others) if reports.main else reports.others
+        facts.blocked = any(report.state == "blocked" for report in records)
+        app = records[0].app if records else ""
+        facts.profile = choose_profile(self._spec.profile, app, self._spec.command)
+        facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
+        if (view := read_view(screen, facts.profile)) != facts.view:
+            facts.view, facts.view_at, self.view_since = view, now, time.time()
+            if view == "working":
+                self._turn_started()
+
+    def announce(self, offer: wire.Offer, now: float) -> None:
+        """Only with the gate open. It never yields, so nothing can come between."""
+        assert self.facts.profile
+        try:
+            notice = self._announcer.claim(Offer(offer.tools, offer.max_per_hour), time.time())
+        except (OSError, UserError) as error:
+            log.error("Could not claim mail: %s", error)
+            return
+        if notice:
+            self._child.input.write(
+                gate.as_paste(notice, self.facts.pastes) + self.facts.profile.submit
+            )
+            self.facts.notice_at, self._receipt_due = now, True
+            self.notices += 1
+
+    def _turn_started(self) -> None:
+        self.facts.notice_at = -math.inf
+        if self._receipt_due:
+            self._receipt_due = False
+            try:
+                self._announcer.confirm(time.time())
+            except (OSError, UserError) as error:
+                log.error("Could not record a receipt: %s", error)
+            self.notices += 1

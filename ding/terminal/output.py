@@ -1,0 +1,71 @@
+"""Cutting a program's output only between sequences, and picking out those that a host acts on."""
+
+import re
+from enum import Enum, auto
+
+# An image or a clipboard write may be longer. It then passes in pieces, and is never a query.
+MAX_HELD = 64 << 10
+
+_END = rb"(?:\x07|\x1b\\)"
+_BODY = rb"[^\x07\x1b]*+"
+_QUERIES = (
+    rb"\[(?:[>=]?0?c|\??[\d;]+n|\??\d*\$[puw]|>0?q|\?u|\?\d+m|\?[\d;]+S|[01]?x|[\d;]+\*y"
+    rb"|(?:1[1345689]|2[01])(?:;\d)?t)",
+    rb"Z",
+    rb"P[$+]q" + _BODY + _END,
+    rb"\](?:4|5|1\d|21|22|52|7501)(?=;)[^\x07\x1b?]*+(?<=[;=])\?" + _BODY + _END,
+    rb"_G(?:[^\x07\x1b;]*,)?a=q" + _BODY + _END,
+)
+_NOTABLE = re.compile(
+    # The lookahead lets colours, most of all sequences, fail at once.
+    rb"\x1b(?!\[[\d;:]*+[mHK])(?:(?P<QUERY>" + b"|".join(_QUERIES) + rb")"
+    rb"|(?P<REPORT>\]7501;" + _BODY + _END + rb")"
+    rb"|(?P<MODE>\[\??[\d;]+[hl]|\[[<>=][\d;]*u|\[>[\d;]*m|\[\d* q|\[!p|[=>c]"
+    rb"|\](?:4|1[012]|9;4);" + _BODY + _END + rb"))"
+)
+_UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*|[ -/]*|[]P_^X]" + _BODY + rb"\x1b?)\Z")
+_UNFINISHED_CHARACTER = re.compile(
+    rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z"
+)
+
+
+class Kind(Enum):
+    PLAIN = auto()
+    QUERY = auto()
+    REPORT = auto()  # OSC 7501
+    MODE = auto()  # changes something that outlasts the picture
+
+
+class OutputReader:
+    """Since no piece ends inside a sequence, a client may join, or a banner be drawn, at any."""
+
+    def __init__(self) -> None:
+        self._held = b""
+
+    def feed(self, data: bytes) -> list[tuple[Kind, bytes]]:
+        data = self._held + data
+        end = _whole_length(data)
+        self._held = data[end:]
+        pieces = []
+        position = 0
+        for found in _NOTABLE.finditer(data, 0, end) if b"\x1b" in data else ():
+            if found.start() > position:
+                pieces.append((Kind.PLAIN, data[position : found.start()]))
+            pieces.append((Kind[found.lastgroup or ""], found[0]))
+            position = found.end()
+        if end > position:
+            pieces.append((Kind.PLAIN, data[position:end]))
+        return pieces
+
+
+def _whole_length(data: bytes) -> int:
+    earliest = max(0, len(data) - MAX_HELD)
+    last = data.rfind(b"\x1b", earliest)
+    if last >= 0:
+        # A final ESC may be half of a string's terminator.
+        before = data.rfind(b"\x1b", earliest, last) if last == len(data) - 1 else -1
+        for start in (before, last):
+            if start >= 0 and _UNFINISHED.match(data, start):
+                return start
+    character = _UNFINISHED_CHARACTER.search(data, max(0, len(data) - 3))
+    return character.start() if character else len(data)

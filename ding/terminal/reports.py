@@ -1,0 +1,64 @@
+"""A program's OSC 7501 status reports."""
+
+import re
+from typing import cast, get_args
+
+from ding.session.info import Report, ReportedState
+
+MAX_RECORDS = 64
+_WORD = re.compile(r"[\w.+/-]{0,128}", re.ASCII)
+
+
+class Reports:
+    def __init__(self) -> None:
+        self._records: dict[str, Report] = {}
+        self._messages: dict[str, int] = {}
+        self._count = 0
+
+    @property
+    def main(self) -> Report | None:
+        return self._records.get("")
+
+    @property
+    def others(self) -> tuple[Report, ...]:
+        return tuple(report for report in self._records.values() if report.id)
+
+    def follow(self, sequence: bytes, now: float) -> bool:
+        """Whether `sequence` said anything new."""
+        body = sequence.partition(b";")[2].removesuffix(b"\x1b\\").removesuffix(b"\x07")
+        pairs = (pair.partition("=") for pair in body.decode("latin-1").split(":"))
+        fields = {key.strip(): value.strip() for key, _, value in pairs}
+        state, kind, app, name = (fields.get(key, "") for key in ("state", "kind", "app", "id"))
+        if not all(map(_WORD.fullmatch, (kind, app, name))):
+            return False
+        if state == "clear":
+            return self.clear(name)
+        if state not in get_args(ReportedState):
+            return False
+        # Two requests in a row differ only in their text, of which nothing more is kept.
+        message = hash(fields.get("msg")) if state == "blocked" else 0
+        old = self._records.pop(name, None)
+        if old and (old.state, old.kind, old.app, self._messages[name]) == (
+            state,
+            kind,
+            app,
+            message,
+        ):
+            self._records[name] = old
+            return False
+        self._count += 1
+        self._records[name] = Report(cast(ReportedState, state), kind, app, name, now, self._count)
+        self._messages[name] = message
+        if len(self._records) > MAX_RECORDS:
+            self._drop(min(self.others, key=lambda report: report.state == "blocked").id)
+        return True
+
+    def clear(self, name: str = "") -> bool:
+        """Remove a record and those beneath it; with no name, all."""
+        doomed = [key for key in self._records if not name or f"{key}/".startswith(f"{name}/")]
+        for key in doomed:
+            self._drop(key)
+        return bool(doomed)
+
+    def _drop(self, name: str) -> None:
+        del self._records[name], self._messages[name]

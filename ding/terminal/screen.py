@@ -1,0 +1,167 @@
+"""A screen in memory. The only file that knows pyghostty."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from pyghostty import Terminal, ffi, lib
+from pyghostty._ffi import check
+from pyghostty.core import init_sized
+
+# A cell takes 8 bytes, written or not, so a wide screen keeps fewer lines.
+SCROLLBACK_BYTES = 2 << 20
+SCROLLBACK_LINES = 10_000
+
+
+class Screen:
+    def __init__(self, cols: int, rows: int) -> None:
+        self.cols, self.rows = cols, rows
+        self._terminal = Terminal(cols, rows, SCROLLBACK_LINES)
+        limit = ffi.new("size_t*", SCROLLBACK_BYTES)
+        option = lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES
+        check(lib.ghostty_terminal_set(self._handle, option, limit), "limit scrollback")
+        self._replies: list[bytes] = []
+        self._terminal.on_reply(self._replies.append)
+
+    @property
+    def _handle(self) -> Any:
+        return self._terminal._t[0]
+
+    def feed(self, data: bytes) -> bytes:
+        """Returns what a terminal would say back."""
+        self._terminal.feed(data)
+        reply = b"".join(self._replies)
+        self._replies.clear()
+        return reply
+
+    def resize(self, cols: int, rows: int) -> None:
+        self.cols, self.rows = cols, rows
+        self._terminal.resize(cols, rows)
+        self._replies.clear()
+
+    @property
+    def cursor(self) -> tuple[int, int]:
+        """Column and row, from 0."""
+        x, y = self._terminal.cursor
+        return x, y
+
+    def mode(self, number: int) -> bool:
+        return bool(self._terminal.mode(number))
+
+    def text(self, *, scrollback: bool = False) -> str:
+        return str(self._terminal.contents() if scrollback else self._terminal.text())
+
+    def lines(self) -> list[str]:
+        lines = self.text().split("\n")
+        return lines + [""] * (self.rows - len(lines))
+
+    def is_dim(self, x: int, y: int) -> bool:
+        return bool(self._terminal.style(x, y)["faint"])
+
+    def paint_history(self) -> bytes:
+        """The scrollback, with long lines left whole for the terminal to wrap."""
+        if not (count := self._terminal.get("scrollback_rows", "size_t")):
+            return b""
+        return self._format((0, 0, "screen"), (self.cols - 1, count - 1, "screen"))
+
+    def paint(self) -> bytes:
+        """The visible rows, for a blank screen with its cursor at home."""
+        picture = self._format((0, 0), (self.cols - 1, self.rows - 1))
+        blank_rows = (y for y, line in enumerate(self.lines()) if not line)
+        return picture + b"".join(map(self._paint_background, blank_rows))
+
+    def paint_row(self, y: int) -> bytes:
+        picture = self._format((0, y), (self.cols - 1, y), unwrap=False)
+        return b"\x1b[%dH\x1b[0m\x1b[2K%s" % (y + 1, picture or self._paint_background(y))
+
+    def paint_cursor(self, *, margins: bool = False) -> bytes:
+        """Its place and pen; with `margins`, the scrolling region too."""
+        extras = ("cursor", "style", "hyperlink", "charsets")
+        corner = self._format((0, 0), (0, 0))
+        whole = self._format((0, 0), (0, 0), extras=extras, margins=margins)
+        return whole.removeprefix(corner)
+
+    @contextlib.contextmanager
+    def main_screen(self, alternate_mode: int) -> Iterator["Screen"]:
+        """A copy that has left the alternate screen: only the screen in use can be painted."""
+        copy = Screen(self.cols, self.rows)
+        data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
+        decoder, decoded = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(copy._terminal.close)
+            check(lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, size), "copy")
+            cleanup.callback(lib.ghostty_free, ffi.NULL, data[0], size[0])
+            check(lib.ghostty_snapshot_decoder_new_buf(ffi.NULL, decoder, data[0], size[0]), "copy")
+            cleanup.callback(lib.ghostty_snapshot_decoder_free, decoder[0])
+            check(lib.ghostty_snapshot_decoder_decode(decoder[0], decoded), "copy")
+            cleanup.callback(lib.ghostty_terminal_free, decoded[0])
+            copy._terminal._t = decoded
+            copy.feed(b"\x1b[?%dl" % alternate_mode)
+            yield copy
+
+    @property
+    def title(self) -> bytes:
+        text = ffi.new("GhosttyString*")
+        check(
+            lib.ghostty_terminal_get(self._handle, lib.GHOSTTY_TERMINAL_DATA_TITLE, text), "title"
+        )
+        return bytes(ffi.buffer(text.ptr, text.len)) if text.len else b""
+
+    def _format(
+        self,
+        start: tuple[int | str, ...],
+        end: tuple[int | str, ...],
+        *,
+        unwrap: bool = True,
+        extras: tuple[str, ...] = (),
+        margins: bool = False,
+    ) -> bytes:
+        selection = init_sized("GhosttySelection")
+        selection.start, selection.end = self._terminal.ref(*start)[0], self._terminal.ref(*end)[0]
+        options = init_sized("GhosttyFormatterTerminalOptions")
+        options.emit, options.unwrap = lib.GHOSTTY_FORMATTER_FORMAT_VT, unwrap
+        options.selection, options.extra.scrolling_region = selection, margins
+        for extra in extras:
+            setattr(options.extra.screen, extra, True)
+        formatter = ffi.new("GhosttyFormatter*")
+        data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
+        check(
+            lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0]),
+            "paint",
+        )
+        try:
+            check(lib.ghostty_formatter_format_alloc(formatter[0], ffi.NULL, data, size), "paint")
+            return bytes(ffi.buffer(data[0], size[0])) if size[0] else b""
+        finally:
+            lib.ghostty_free(ffi.NULL, data[0], size[0])
+            lib.ghostty_formatter_free(formatter[0])
+
+    def _paint_background(self, y: int) -> bytes:
+        """The formatter passes over a row that has colour but no text."""
+        ref = self._terminal.ref(0, y)
+        runs = itertools.groupby(range(self.cols), lambda x: _background(ref, x))
+        parts = []
+        for colour, run in runs:
+            if colour:
+                columns = list(run)
+                parts.append(b"\x1b[%d;%dH" % (y + 1, columns[0] + 1))
+                parts.append(b"\x1b[0;48;%sm%s\x1b[0m" % (colour, b" " * len(columns)))
+        return b"".join(parts)
+
+
+def _background(ref: Any, x: int) -> bytes:
+    """SGR parameters for a cell that was erased in colour."""
+    ref.x = x
+    cell, tag = ffi.new("GhosttyCell*"), ffi.new("int*")
+    lib.ghostty_grid_ref_cell(ref, cell)
+    lib.ghostty_cell_get(cell[0], lib.GHOSTTY_CELL_DATA_CONTENT_TAG, tag)
+    if tag[0] == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_PALETTE:
+        index = ffi.new("uint8_t*")
+        lib.ghostty_cell_get(cell[0], lib.GHOSTTY_CELL_DATA_COLOR_PALETTE, index)
+        return b"5;%d" % index[0]
+    if tag[0] == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_RGB:
+        rgb = ffi.new("GhosttyColorRgb*")
+        lib.ghostty_cell_get(cell[0], lib.GHOSTTY_CELL_DATA_COLOR_RGB, rgb)
+        return b"2;%d;%d;%d" % (rgb.r, rgb.g, rgb.b)
+    return b""
