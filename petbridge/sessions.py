@@ -17,7 +17,7 @@ from ding.session.link import open_link
 from ding.session.start import start, with_own_flag
 from ding.watch import Watcher
 from petbridge.flow.context import Context
-from petbridge.flow.signal import Signal
+from petbridge.flow.signals import Signal
 from petbridge.settings.hub import Session
 
 FIRST_DELAY = 1.0

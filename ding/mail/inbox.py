@@ -1,5 +1,6 @@
 """An agent's folders under smalltalk's root. All of it may be synced, so none of it is ours."""
 
+import getpass
 import os
 import re
 import time
@@ -38,6 +39,13 @@ def is_name(name: str) -> bool:
 def name_from(text: str) -> str:
     """The inbox that goes with a session's or a user's name."""
     return re.sub(r"[^a-z0-9.-]", "-", text.lower()).strip("-.")
+
+
+def login_name() -> str:
+    try:
+        return name_from(getpass.getuser())
+    except (KeyError, OSError):
+        raise UserError("This user has no login name. Name the sender with --from.") from None
 
 
 def check_name(name: str) -> str:
@@ -127,11 +135,16 @@ class Inbox:
         }
         return sorted(found.values())
 
-    def send(self, message: Message) -> str:
-        """Put `message` in this inbox, whole or not at all. Returns its file name."""
+    def send(self, message: Message, filename: str = "") -> str:
+        """Put `message` in this inbox, whole or not at all. Returns its file name.
+
+        A sender that chooses `filename` beforehand may repeat the call: it is sent once.
+        """
         _check(message)
         self.create()
-        filename = new_filename(time.time())
+        filename = check_filename(filename or new_filename(time.time()))
+        if (self.unread_folder / filename).exists() or (self.archive_folder / filename).exists():
+            return filename
         data = render(message).encode(errors="replace")
         # Others may share the root, so the file is as readable as the folder that holds it.
         mode = self.unread_folder.stat().st_mode & 0o666

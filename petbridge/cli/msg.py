@@ -1,7 +1,6 @@
 """`petbridge msg`: smalltalk's message commands."""
 
 import contextlib
-import getpass
 import sys
 import time
 from pathlib import Path
@@ -16,7 +15,7 @@ from ding.mail.inbox import (
     check_filename,
     files_in,
     inboxes,
-    name_from,
+    login_name,
     read_head,
 )
 from ding.mail.message import FILENAME, PRIORITIES, Message, sent_at
@@ -55,7 +54,7 @@ def send(
     inbox = Inbox(mail_root(), to)
     message = Message(
         body=_standard_input() if body is None else body,
-        sender=sender or own_name() or _login_name(),
+        sender=sender or own_name() or login_name(),
         subject=subject,
         in_reply_to=in_reply_to,
         tags=tuple(filter(None, map(str.strip, tags.split(",")))),
@@ -168,13 +167,6 @@ def _standard_input() -> str:
             return text.read(MAX_BODY_BYTES + 1)
         except UnicodeError:
             raise UserError("The body is not UTF-8 text. Convert it, or send its path.") from None
-
-
-def _login_name() -> str:
-    try:
-        return name_from(getpass.getuser())
-    except (KeyError, OSError):
-        raise UserError("This user has no login name. Name the sender with --from.") from None
 
 
 def _inbox(agent: str | None) -> Inbox:

@@ -39,6 +39,15 @@ def test_a_bad_message_is_refused_and_leaves_nothing(inbox, message, cause):
     assert os.listdir(inbox.unread_folder) == []
 
 
+def test_a_send_under_a_chosen_name_happens_once(inbox):
+    name = inbox.send(Message("first", "ana"))
+    inbox.send(Message("second", "ana"), name)
+    inbox.archive(name)
+    inbox.send(Message("third", "ana"), name)
+    assert os.listdir(inbox.unread_folder) == []
+    assert reading.read_message(inbox.locate(name)).body == "first\n"
+
+
 def test_only_regular_files_with_a_messages_name_are_mail(inbox, tmp_path):
     message = drop(inbox, 0)
     for other in (message.stem + ".notes.md", "notes.md", f".{message.name}.tmp"):
