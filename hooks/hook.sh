@@ -1,0 +1,55 @@
+#!/bin/sh
+# Passes a coding agent's hook to petbridge: sh hook.sh SOURCE [EVENT], payload on standard input.
+# petbridge writes this file, and replaces it when the hub starts.
+#
+# It always exits 0, and prints only what the hub gave it to print. The payload holds prompts, so
+# it stays in variables and pipes: a here-document would be a file in some shells.
+exec 2>/dev/null
+set +aeuvx
+home=@HOME@
+head=@HEAD@
+curl=@CURL@
+
+[ -e "$home/disabled/$1" ] || [ -n "$PETBRIDGE_TASK" ] || [ -t 0 ] && exit 0
+# Were one of these exported, a large payload would keep every program from starting.
+unset payload reply
+payload=$("$head" -c @LIMIT@)
+
+post() {
+    "$curl" -q -s --noproxy '*' --unix-socket "$home/hub.sock" -H Expect: "$@"
+}
+
+# The hub's reply is one line between two marks. Anything else did not come whole, or not from it.
+relay() {
+    case $reply in
+    'petbridge<'*'>petbridge')
+        reply=${reply#petbridge<}
+        printf %s "${reply%>petbridge}"
+        exit 0
+        ;;
+    esac
+}
+
+if [ -z "$PET_BRIDGE_URL" ] && [ -x "$curl" ] && [ -S "$home/hub.sock" ]; then
+    reply=$(printf '%s\000' 1 "$1" "$2" $$ "$PPID" "$HOME" "$PETBRIDGE_SESSION" "$ST_AGENT" \
+        "$ST_ROOT" "$payload" | post -m 1 --data-binary @- http://localhost/hooks)
+    relay
+    if [ "$reply" = 'petbridge hold' ]; then
+        # A person may answer. Until then the hub sends blank lines, so silence means it has hung.
+        reply=$(post -N -m 3600 -Y 1 -y 3 -d '' "http://localhost/hooks/held?pid=$$")
+        reply=${reply##*'
+'}
+        relay
+        exit 0
+    fi
+    tried=--spool
+else
+    tried=
+fi
+
+# The status line comes many times a turn, and is not worth starting Python for.
+[ "$2" = StatusLine ] && exit 0
+reply=$(printf %s "$payload" |
+    PETBRIDGE_HOME=$home @PETBRIDGE@ hook "$1" "$2" "--script=$$,$PPID" $tried)
+relay
+exit 0

@@ -1,0 +1,1 @@
+"""Learning what each agent is doing, from its hooks, terminal, transcript and process."""
