@@ -59,7 +59,7 @@ def hold(facts: Facts, now: float) -> Hold | None:
     if veto or (facts.report and facts.report.state == "working"):
         return Hold(WORKING)
     waits = [Hold("someone is typing", facts.typed_at + TYPING_SECONDS)]
-    if facts.profile.prompt:
+    if facts.profile.box:
         if facts.view != "empty":
             return Hold(_BY_VIEW[facts.view])
         if not facts.pastes:
@@ -76,6 +76,13 @@ def hold(facts: Facts, now: float) -> Hold | None:
         busy_at = max(facts.output_at, facts.notice_at)
         waits.append(Hold("the program is printing", busy_at + QUIET_SECONDS))
     return next((wait for wait in waits if wait.until > now), None)
+
+
+def submit_at(facts: Facts) -> float | None:
+    """When to send the key for a notice that was pasted without it. None means never."""
+    if facts.typed_at > facts.notice_at or facts.view in ("dialog", "working") or facts.blocked:
+        return None
+    return facts.view_at + SETTLE_SECONDS if facts.view == "draft" else math.inf
 
 
 def as_paste(text: str, pastes: bool) -> bytes:

@@ -14,14 +14,26 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class Box:
+    """An input box. Dim text in it is a placeholder, not a draft."""
+
+    prompt: re.Pattern[str]  # matches its first row, up to where a draft begins
+    barred: bool = False  # whether every row has that mark
+    shows_cursor: bool = False
+    placeholder: re.Pattern[str] | None = None  # one that is not dim
+    other_mode: re.Pattern[str] | None = None  # matches a row below it while it takes no prompts
+    status_rows_above: int = 0
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str  # also the `app` of its OSC 7501 reports
     programs: tuple[str, ...] = ()
-    # Matches the cursor's row up to where a draft begins. With none, go by quiet alone.
-    prompt: re.Pattern[str] | None = None
-    working: re.Pattern[str] | None = None  # matches a row below the input box
+    box: Box | None = None  # with none, quiet is all there is to go by
+    working: re.Pattern[str] | None = None  # matches a row next to the box
     dialog: re.Pattern[str] | None = None  # matches one of the last rows
     submit: bytes = b"\r"
+    submits_apart: bool = False  # whether that key must wait for the paste to be drawn
     own_flag: Flag | None = None
 
 
@@ -34,9 +46,11 @@ _NOT_A_CODEX_OF_ITS_OWN = """
 CODEX = Profile(
     name="codex",
     programs=("codex",),
-    prompt=re.compile(r"› "),
+    box=Box(re.compile(r"› "), shows_cursor=True),
     working=re.compile(r".*esc to interrupt"),
-    dialog=re.compile(r".*(enter to (confirm|continue|submit)|esc to (cancel|go back))", re.I),
+    dialog=re.compile(
+        r".*(enter to (confirm|continue|submit)|esc (to cancel|to go back|back))", re.I
+    ),
     submit=b"\t",  # Enter would approve a dialog that came up in the same instant
     own_flag=Flag(
         "--no-daemon",
@@ -47,12 +61,37 @@ CODEX = Profile(
 CLAUDE_CODE = Profile(
     name="claude-code",
     programs=("claude", "claude-code"),
-    prompt=re.compile(r"❯[\xa0]"),  # history and menus have an ordinary space
+    box=Box(re.compile("❯\N{NO-BREAK SPACE}")),  # history and menus have an ordinary space
     working=re.compile(r".*esc to interrupt"),
     dialog=re.compile(r".*esc to (cancel|decline|exit)", re.I),
 )
+GEMINI = Profile(
+    name="gemini",
+    programs=("gemini", "gemini-cli"),
+    box=Box(
+        re.compile(r"[ │] ?[>*] "),
+        placeholder=re.compile(r" +Type your message or @path/to/file[ │]*$"),
+        status_rows_above=4,
+    ),
+    working=re.compile(r".*\(esc to cancel, \d"),
+    dialog=re.compile(r".*\(Press Esc to close\)"),
+    submits_apart=True,  # else it submits the box as it was before the paste
+)
+OPENCODE = Profile(
+    name="opencode",
+    programs=("opencode", "opencode-ai"),
+    box=Box(
+        re.compile(r" *┃  "),
+        barred=True,
+        shows_cursor=True,
+        placeholder=re.compile(r"Ask anything(…|\.\.\.) "),
+        other_mode=re.compile(r".*esc exit shell mode"),
+    ),
+    working=re.compile(r".*esc (again to )?interrupt"),
+    dialog=re.compile(r".*(enter confirm|esc dismiss)"),
+)
 PLAIN = Profile(name="plain")
-PROFILES = {profile.name: profile for profile in (CODEX, CLAUDE_CODE, PLAIN)}
+PROFILES = {profile.name: profile for profile in (CODEX, CLAUDE_CODE, GEMINI, OPENCODE, PLAIN)}
 _LAUNCHERS = ("env", "npx", "bunx", "node")
 
 
@@ -70,4 +109,4 @@ def choose_profile(named: str | None, app: str, command: Sequence[str]) -> Profi
     if named:
         return PROFILES[named]
     reported = PROFILES.get(app)
-    return reported if reported and reported.prompt else profile_of_command(command)
+    return reported if reported and reported.box else profile_of_command(command)

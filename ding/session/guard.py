@@ -2,7 +2,7 @@
 
 import os
 
-_AGENT_VARIABLES = ("CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
+_AGENT_VARIABLES = ("CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID", "PETBRIDGE_TASK")
 
 
 def inside_agent() -> str | None:

@@ -202,9 +202,10 @@ class Session:
             self._changed = trio.Event()
             began = trio.current_time()
             self._announce()
+            submit_at = self.typist.submit(began)
             self.publish()
             # As of before the attempt: a hold that ran out during it calls for another.
             hold = gate.hold(self.typist.facts, began)
-            with trio.move_on_at(hold.until if hold else math.inf):
+            with trio.move_on_at(min(submit_at, hold.until if hold else math.inf)):
                 await self._changed.wait()
                 await trio.sleep(LOOK_DELAY)

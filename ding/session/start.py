@@ -65,7 +65,7 @@ def launch(
         subprocess.run(
             [*_DETACH, *module_command("ding.session.host")],
             stdin=subprocess.DEVNULL,
-            stdout=far,
+            stdout=far.fileno(),
             stderr=log,
             pass_fds=[lock],
             env={key: value for key, value in os.environ.items() if key != FAMILY_VARIABLE},

@@ -35,6 +35,7 @@ class Typist:
         self._announcer = Announcer(Ledger(home), Inbox(Path(spec.root), spec.inbox))
         self._reporter = 0
         self._receipt_due = False
+        self._key_owed: bytes | None = None
         self._pasting = False
 
     def close(self) -> None:
@@ -44,7 +45,8 @@ class Typist:
         self.facts.output_at, self.facts.unshown = now, False
 
     def saw_keys(self, keys: bytes, now: float) -> None:
-        self._pasting = keys.rfind(PASTE_START) + self._pasting > keys.rfind(PASTE_END)
+        if PASTE_START in keys or PASTE_END in keys:
+            self._pasting = keys.rfind(PASTE_START) > keys.rfind(PASTE_END)
         self.facts.typed_at = now
         self.facts.unsent = self._pasting or not _ENTERED.search(keys[-16:])
         self.facts.unshown |= keys[:1] >= b" " and keys[:1] != b"\x7f"
@@ -84,12 +86,27 @@ class Typist:
         except (OSError, UserError) as error:
             log.error("Could not claim mail: %s", error)
             return
-        if notice:
-            self._child.input.write(
-                gate.as_paste(notice, self.facts.pastes) + self.facts.profile.submit
-            )
-            self.facts.notice_at, self._receipt_due = now, True
-            self.notices += 1
+        if not notice:
+            return
+        profile = self.facts.profile
+        key = b"" if profile.submits_apart else profile.submit
+        self._child.input.write(gate.as_paste(notice, self.facts.pastes) + key)
+        self._key_owed = profile.submit if profile.submits_apart else None
+        self.facts.notice_at, self._receipt_due = now, True
+        self.notices += 1
+
+    def submit(self, now: float) -> float:
+        """Send a notice's key, if one is owed and due. Returns when to try again."""
+        if self._key_owed is None:
+            return math.inf
+        self.look(now)
+        due = gate.submit_at(self.facts)
+        if due is not None and due > now:
+            return due
+        if due is not None:
+            self._child.input.write(self._key_owed)
+        self._key_owed = None
+        return math.inf
 
     def _turn_started(self) -> None:
         self.facts.notice_at = -math.inf

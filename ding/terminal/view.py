@@ -2,57 +2,103 @@
 
 import re
 import unicodedata
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from ding.profiles import Profile
+from ding.profiles import Box, Profile
 from ding.session.info import View
+from ding.terminal.screen import Screen
 
-if TYPE_CHECKING:
-    from ding.terminal.screen import Screen
-
-_RULE = re.compile(r"\s*[╭╰╹]?[─━▀▄]{8}")
+_CURSOR_SHOWN = 25
+_RULE = re.compile(r"\s*[╭╰╹]?[─━▀▄]{8,}")
 _CHOSEN_OPTION = re.compile(r"[\s│┃]*[❯›>●▶→]\s+\d{1,2}[.)]\s+\S")
 _OPTION = re.compile(r"[\s│┃]*\d{1,2}[.)]\s+\S")
-# How many rows with text, from the bottom, a dialog's hints or a menu's options are sought in.
+# How many rows with text, from the bottom, may hold a dialog's hints or a menu's options.
 _HINT_ROWS = 2
-_MENU_ROWS = 12
-_STATUS_ROWS = 3
+_MENU_ROWS = 14
+# How many rows with text, under a box with no rule to close it, are its footer.
+_FOOTER_ROWS = 2
 
 
-def read_view(screen: "Screen", profile: Profile | None) -> View:
+class Area(NamedTuple):
+    """Where a draft would be."""
+
+    rows: range
+    left: int
+    right: int | None = None
+
+
+def read_view(screen: Screen, profile: Profile | None) -> View:
     lines = screen.lines()
-    written = [line for line in lines if line.strip()]
-    if profile and profile.dialog and _any(profile.dialog, written[-_HINT_ROWS:]):
+    box = profile.box if profile else None
+    area = box and _find_area(screen, lines, box)
+    below = _written(lines[area.rows.stop :] if area else lines)
+    if profile and _any(profile.dialog, below[-_HINT_ROWS:]):
         return "dialog"
-    box = _find_box(lines, screen.cursor[1], profile.prompt) if profile and profile.prompt else None
-    if profile is None or box is None:
-        last = written[-_MENU_ROWS:]
+    if not (profile and box and area):
+        last = below[-_MENU_ROWS:]
         return "dialog" if _any(_CHOSEN_OPTION, last) and _any(_OPTION, last) else "unknown"
-    rows, indent = box
-    if profile.working and _any(profile.working, lines[rows.stop :]):
+    above = _written(lines[: area.rows.start])[::-1][: box.status_rows_above]
+    if _any(profile.working, above + below):
         return "working"
-    empty = screen.cursor == (indent, rows.start) and all(
-        screen.is_dim(x, y) for y in rows for x in _written_columns(lines[y]) if x >= indent
-    )
-    return "empty" if empty else "draft"
+    if _any(box.other_mode, below):
+        return "unknown"
+    return "empty" if _is_empty(screen, lines, box, area) else "draft"
 
 
-def _any(pattern: re.Pattern[str], lines: list[str]) -> bool:
-    return any(map(pattern.match, lines))
+def _written(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip()]
 
 
-def _find_box(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> tuple[range, int] | None:
-    """The rows of the input box that the cursor is in, and the column where its text begins."""
+def _any(pattern: re.Pattern[str] | None, lines: list[str]) -> bool:
+    return pattern is not None and any(map(pattern.match, lines))
+
+
+def _find_area(screen: Screen, lines: list[str], box: Box) -> Area | None:
+    """Only the box that has the cursor: past prompts and menus carry the same marks."""
+    if box.shows_cursor and not screen.mode(_CURSOR_SHOWN):
+        return None
+    x, y = screen.cursor
+    padded = [line + "  " for line in lines]
+    area = (_barred_area if box.barred else _marked_area)(padded, y, box.prompt)
+    return area if area and x >= area.left else None
+
+
+def _marked_area(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> Area | None:
     top = cursor
-    while not (mark := prompt.match(lines[top] + " ")):
-        if top == 0 or _RULE.match(lines[top]):
+    while not (mark := prompt.match(lines[top])):
+        if top == 0 or lines[top][:2].strip():  # a draft's later lines are indented
             return None
         top -= 1
-    if _CHOSEN_OPTION.match(lines[top]) and not (top and _RULE.match(lines[top - 1])):
+    below = [y for y in range(cursor + 1, len(lines)) if lines[y].strip()]
+    bottom = next((y for y in below if _RULE.match(lines[y])), None)
+    if bottom is None:
+        blank = not lines[cursor][mark.end() :].strip()  # so a draft may go on further down
+        bottom = below[-_FOOTER_ROWS:][0] if blank and below else cursor + 1
+    return Area(range(top, bottom), mark.end())
+
+
+def _barred_area(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> Area | None:
+    """Each row has the mark. The last names the model, and a rule follows it."""
+    if not (mark := prompt.match(lines[cursor])):
         return None
-    below = range(cursor + 1, len(lines))
-    bottom = next((y for y in below if _RULE.match(lines[y])), cursor + 1)
-    return range(top, bottom), mark.end()
+    top = bottom = cursor
+    while top > 0 and prompt.match(lines[top - 1]):
+        top -= 1
+    while bottom < len(lines) - 1 and prompt.match(lines[bottom]):
+        bottom += 1
+    rule = _RULE.match(lines[bottom])
+    return Area(range(top, bottom - 1), mark.end(), rule.end()) if rule else None
+
+
+def _is_empty(screen: Screen, lines: list[str], box: Box, area: Area) -> bool:
+    x, y = screen.cursor
+    if x != area.left or (y != area.rows.start and not box.barred):
+        return False
+    if box.placeholder and box.placeholder.match(lines[y], area.left):
+        return True
+    right = area.right or screen.cols
+    columns = ((x, y) for y in area.rows for x in _written_columns(lines[y]))
+    return all(screen.is_dim(x, y) for x, y in columns if area.left <= x < right)
 
 
 def _written_columns(line: str) -> list[int]:

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from ding.errors import UserError
-from ding.mail.inbox import Inbox
+from ding.mail.inbox import Inbox, name_from
 from ding.paths import state_home
 from ding.profiles import PROFILES
 from ding.session import control, folder, start, wire
@@ -59,7 +59,7 @@ def run(
     name = folder.check_name(_default_name(home, program[0], cwd) if name is None else name)
     inbox = Inbox(
         mail_root(),
-        agent or name.lower().replace("_", "-"),
+        agent or name_from(name),
     )
     spec = SessionSpec(name, program, cwd, inbox.agent, str(inbox.root), profile)
     if not as_is:
