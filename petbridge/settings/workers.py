@@ -1,15 +1,31 @@
 """The `[[worker]]` tables."""
 
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from petbridge.settings.fields import Count, Table
+from msgspec import Meta
+
+from petbridge.settings.fields import Secret, Span, Table
+
+LONGEST_TASK = 4 * 3600
 
 
 class Worker(Table, frozen=True, kw_only=True):
     name: str
     kind: Literal["acp", "codex", "zcode"]
     command: tuple[str, ...] = ()
+    env: dict[str, Secret] = {}
     permissions: Literal["ask", "delegator", "allow"] = "ask"
     roots: tuple[Path, ...] = ()
-    max_tasks: Count = 2
+    max_tasks: Annotated[int, Meta(ge=1, le=64)] = 2
+    max_subtasks: Annotated[int, Meta(ge=0, le=100)] = 0
+    timeout: Span = Span(3600)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", self.name):
+            raise ValueError('name must be 1 to 64 letters, digits, "-" or "_"')
+        if self.kind == "acp" and not self.command:
+            raise ValueError('an acp worker needs a command, such as ["opencode", "acp"]')
+        if not 1 <= self.timeout <= LONGEST_TASK:
+            raise ValueError('timeout must be from "1s" to "4h"')
