@@ -15,11 +15,14 @@ from msgspec.structs import replace
 from ding.errors import UserError
 from petbridge.client import hub_socket
 from petbridge.config import Settings, save_effective
+from petbridge.fleet import mirror
 from petbridge.flow import upkeep
 from petbridge.flow.context import Context, open_context
 from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
+from petbridge.store.database import DATABASE_NAME, open_database
 from petbridge.store.lock import hub_lock
+from petbridge.store.tokens import Tokens
 from petbridge.web import approvals, events, notifications, openapi, server, stream, tokens
 from petbridge.web.door import Door, policy_of
 from petbridge.web.routes import Route
@@ -44,10 +47,11 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         "expiry": partial(upkeep.expire_agents, context),
         "history": partial(upkeep.prune_history, context),
     }
+    services["fleet"] = _fleet(context)
     # WIRING-BEGIN
     import importlib, importlib.util  # noqa
 
-    for name in ("witness", "sinks", "compat", "tasks", "dashboard", "device", "sessions", "fleet"):
+    for name in ("witness", "sinks", "compat", "tasks", "dashboard", "device", "sessions"):
         if (Path(__file__).parent / f"wire_{name}.py").exists():
             try:
                 importlib.import_module(f"petbridge.wire_{name}").wire(context, routes, services)
@@ -59,17 +63,26 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     return [*routes, *openapi.routes(routes)], services
 
 
+def _fleet(context: Context) -> Service:
+    if not context.settings.fleet.broker:
+        return partial(mirror.leave_fleet, context)
+    # Only now: a hub with no fleet does not pay for paho.
+    from petbridge.fleet.service import join
+
+    return join(context)
+
+
 def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
     """Run until SIGINT or SIGTERM. What can refuse to start does so before anything changes."""
     with ExitStack() as stack:
         socket_file = hub_socket(home)
         stack.enter_context(hub_lock(home))
+        _require_token(settings, home)
         listeners = {name: stack.enter_context(tcp) for name, tcp in _listen(settings).items()}
         port = listeners["tcp"].getsockname()[1]
         settings = replace(settings, bridge=replace(settings.bridge, port=port))
         context = open_context(settings, home)
         stack.enter_context(closing(context.db))
-        _require_token(context)
         _start_log(context)
         save_effective(home, settings, config_file)
         listeners["socket"] = stack.enter_context(server.listen_unix(socket_file))
@@ -106,13 +119,18 @@ def _listen(settings: Settings) -> dict[str, socket.socket]:
     return listeners
 
 
-def _require_token(context: Context) -> None:
-    bridge = context.settings.bridge
-    if policy_of(bridge).exposed and not (bridge.token or context.tokens.all()):
-        raise UserError(
-            "A hub that other machines can reach needs a token. Set [bridge] token or "
-            "PET_BRIDGE_TOKEN, or make one with `petbridge token create`."
-        )
+def _require_token(settings: Settings, home: Path) -> None:
+    bridge, database = settings.bridge, home / DATABASE_NAME
+    if bridge.token or not policy_of(bridge).exposed:
+        return
+    if database.exists():
+        with closing(open_database(database)) as db:
+            if Tokens(db).all():
+                return
+    raise UserError(
+        "A hub that other machines can reach needs a token. Set [bridge] token or "
+        "PET_BRIDGE_TOKEN, or make one with `petbridge token create`."
+    )
 
 
 def _start_log(context: Context) -> None:

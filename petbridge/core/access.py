@@ -18,7 +18,6 @@ class Scope(StrEnum):
     SOCKET = "socket"
 
 
-TOKEN_SCOPES = (Scope.EMIT, Scope.READ, Scope.OPERATOR)
 OPEN_SCOPES = frozenset({Scope.ANYONE, Scope.EMIT, Scope.READ})
 _ALL_SCOPES = frozenset(Scope)
 

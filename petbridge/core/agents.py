@@ -5,6 +5,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+# How the keys of agents that posted events made, and of other hubs' agents, begin.
+POSTED = "event:"
+REMOTE = "fleet:"
+
 
 class State(StrEnum):
     """In the order that a person is needed."""
@@ -41,8 +45,8 @@ class Mail(Struct, frozen=True, rename="camel"):
 class Agent(Struct, frozen=True, kw_only=True, rename="camel"):
     """One running coding agent. `host` and `since` are filled in when it is committed."""
 
-    # Unique on its host. What comes before the first colon names who may change it:
-    # `session`, `hook`, `task`, or `event` for agents that posted events made.
+    # What comes before the first colon names who may change it: `session`, `hook`, `task`,
+    # `event` (posted events) or `fleet` (another hub).
     key: str
     host: str = ""
     name: str

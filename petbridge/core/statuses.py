@@ -1,6 +1,8 @@
 """Between an event's free-form status and an agent's state."""
 
-from petbridge.core.agents import Agent, State, project_of
+from collections.abc import Iterable
+
+from petbridge.core.agents import POSTED, REMOTE, Agent, State, project_of
 from petbridge.core.events import Event, task_of
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
@@ -27,8 +29,17 @@ _PHRASES = {
 }
 
 
+def latest_status(current: Event | None, agents: Iterable[Agent]) -> str:
+    """The last event's status, unless an agent of another hub has moved since."""
+    moves = [(current.time, current.status)] if current else []
+    for agent in agents:
+        if agent.key.startswith(REMOTE) and agent.state in STATUS_OF_STATE:
+            moves.append((agent.since, STATUS_OF_STATE[agent.state]))
+    return max(moves)[1] if moves else "idle"
+
+
 def posted_key(event: Event) -> str:
-    return f"event:{event.source}:{event.session_id or task_of(event)}"
+    return f"{POSTED}{event.source}:{event.session_id or task_of(event)}"
 
 
 def posted_agent(event: Event, now: float) -> Agent | None:

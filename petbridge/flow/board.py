@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import trio
 
-from petbridge.core.agents import Agent, by_need
+from petbridge.core.agents import POSTED, REMOTE, Agent, by_need
 from petbridge.core.approvals import Approval
 from petbridge.core.events import Event
 from petbridge.core.notifications import Notification
@@ -29,8 +29,11 @@ class Board:
         self.agents: dict[str, Agent] = {}
         # The key of the agent that has a vendor's session id, among those that events did not make.
         self.witnessed: dict[str, str] = {}
+        # The keys of those that events made, in the same order.
+        self.posted: OrderedDict[str, None] = OrderedDict()
         # Oldest first, as are approvals.
         self.unread: OrderedDict[str, Notification] = OrderedDict()
+        self.remote_unread = 0
         self.approvals: dict[str, Approval] = {}
         self.changed = Signal()
         self._unread_of: dict[str, dict[str, Notification]] = {}
@@ -85,20 +88,25 @@ class Board:
 
     def _set_agent(self, key: str, agent: Agent | None) -> None:
         old = self.agents.pop(key, None)
+        self.posted.pop(key, None)
         if old and self.witnessed.get(old.session_id) == key:
             del self.witnessed[old.session_id]
         if agent:
             self.agents[key] = agent
-            if agent.session_id and not key.startswith(("event:", "fleet:")):
+            if key.startswith(POSTED):
+                self.posted[key] = None
+            elif agent.session_id and not key.startswith(REMOTE):
                 self.witnessed[agent.session_id] = key
 
     def _add_unread(self, notification: Notification) -> None:
         self.unread[notification.id] = notification
+        self.remote_unread += notification.remote
         if notification.agent:
             self._unread_of.setdefault(notification.agent, {})[notification.id] = notification
 
     def _remove_unread(self, notification: Notification) -> None:
         del self.unread[notification.id]
+        self.remote_unread -= notification.remote
         if own := self._unread_of.get(notification.agent):
             del own[notification.id]
             if not own:

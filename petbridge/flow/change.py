@@ -1,11 +1,11 @@
 """One transaction's changes, staged on top of the board until they are committed."""
 
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from petbridge.config import Settings
-from petbridge.core.agents import Agent, State
+from petbridge.core.agents import POSTED, Agent, State
 from petbridge.core.events import Event
 from petbridge.core.ids import new_id
 from petbridge.core.notifications import (
@@ -24,7 +24,7 @@ from petbridge.core.updates import Item, Update
 from petbridge.flow.board import Board
 
 # Beyond this, the longest silent of the agents that events made leaves the listings.
-MAX_AGENTS = 1000
+MAX_POSTED_AGENTS = 1000
 
 
 class Change:
@@ -43,6 +43,7 @@ class Change:
         self._events: dict[str, Event] = {}
         self._raised: dict[str, Notification] = {}
         self._cleared: set[str] = set()
+        self._added_unread = 0
 
     def agent(self, key: str) -> Agent | None:
         staged = self.update.agents
@@ -111,7 +112,8 @@ class Change:
         self._append(event)
 
     def notify(self, notification: Notification) -> None:
-        """Raise a notification whose id the history does not have."""
+        """Raise a notification that is not unread already."""
+        self._added_unread += not notification.remote
         self._raised[notification.id] = notification
         self._append(notification)
 
@@ -121,22 +123,25 @@ class Change:
         if unread is None or id in self._cleared:
             return None
         self._cleared.add(id)
+        self._added_unread -= not unread.remote
         read = replace(unread, read=True, read_at=iso(self.now))
         self._append(Cleared(read, reason))
         return read
 
     def keep_within_limits(self) -> None:
-        unread = len(self._board.unread) + len(self._raised) - len(self._cleared)
+        """Other hubs' notifications and agents never push out this one's."""
+        board = self._board
+        unread = len(board.unread) - board.remote_unread + self._added_unread
         self.overflow = max(0, unread - self._settings.notifications.max_unread)
         if self.overflow:
-            ids = (id for known in (self._board.unread, self._raised) for id in known)
-            for id in list(islice((id for id in ids if id not in self._cleared), self.overflow)):
+            oldest_first = chain(board.unread.values(), self._raised.values())
+            own = (n.id for n in oldest_first if not n.remote and n.id not in self._cleared)
+            for id in list(islice(own, self.overflow)):
                 self.clear(id, "overflow")
-        listed, staged = self._board.agents, self.update.agents
-        excess = len(listed) + sum(key not in listed for key in staged) - MAX_AGENTS
-        if excess > 0:
-            posted = (key for key in listed if key.startswith("event:") and key not in staged)
-            for key in list(islice(posted, excess)):
+        staged = self.update.agents
+        added = sum(key.startswith(POSTED) and key not in board.posted for key in staged)
+        if (excess := len(board.posted) + added - MAX_POSTED_AGENTS) > 0:
+            for key in list(islice((key for key in board.posted if key not in staged), excess)):
                 self.remove(key)
 
     def _append(self, item: Item) -> None:

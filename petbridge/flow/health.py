@@ -52,7 +52,7 @@ class Health:
             try:
                 return await service()
             except Exception as error:
-                cause = _first_cause(error)
+                cause = first_cause(error)
                 expected = isinstance(cause, UserError | StorageError)
                 state.last_error = str(cause) if expected else type(cause).__name__
                 log.error("%s failed: %s", name, state.last_error, exc_info=not expected)
@@ -65,5 +65,5 @@ class Health:
             state.restarts += 1
 
 
-def _first_cause(error: BaseException) -> BaseException:
-    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def first_cause(error: BaseException) -> BaseException:
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

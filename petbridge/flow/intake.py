@@ -93,7 +93,8 @@ class Intake:
         problems = []
         if self.storage_error:
             problems.append(f"The database cannot be written: {self.storage_error}.")
-        if self.overflowed and len(self._board.unread) >= self._settings.notifications.max_unread:
+        unread = len(self._board.unread) - self._board.remote_unread
+        if self.overflowed and unread >= self._settings.notifications.max_unread:
             problems.append(
                 "Unread notifications are at max_unread, so the oldest are being marked read. "
                 "Acknowledge them with `petbridge ack --all`."

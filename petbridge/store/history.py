@@ -8,7 +8,7 @@ import msgspec
 
 from petbridge.core.agents import Agent, State
 from petbridge.core.events import Event
-from petbridge.core.notifications import Cleared, Notification
+from petbridge.core.notifications import Cleared, Notification, Reason
 from petbridge.core.updates import Item, Update
 
 _encode = msgspec.json.Encoder().encode
@@ -17,6 +17,8 @@ _notification = msgspec.json.Decoder(Notification).decode
 _agent = msgspec.json.Decoder(Agent).decode
 
 MAX_TIMELINE_ROWS = 20_000
+# In places of the sequence.
+MAX_CLEARED_AGE = 1_000_000
 
 
 class History:
@@ -29,7 +31,7 @@ class History:
                 self._run("INSERT INTO events VALUES (?,?,?,?)", (seq, item.id, now, _encode(item)))
             elif isinstance(item, Notification):
                 self._run(
-                    "INSERT INTO notifications VALUES (?, ?, ?, NULL, NULL)",
+                    "INSERT OR REPLACE INTO notifications VALUES (?, ?, ?, NULL, NULL)",
                     (seq, item.id, _encode(item)),
                 )
             else:
@@ -77,6 +79,10 @@ class History:
     def notification(self, id: str) -> Notification | None:
         row = self._run("SELECT body FROM notifications WHERE id = ?", (id,)).fetchone()
         return _notification(row[0]) if row else None
+
+    def cleared_reason(self, id: str) -> Reason | None:
+        row = self._run("SELECT cleared_reason FROM notifications WHERE id = ?", (id,)).fetchone()
+        return row[0] if row else None
 
     def last_events(self, count: int) -> list[Event]:
         """Oldest first."""
@@ -130,6 +136,10 @@ class History:
         if gone > 0:
             self._run("DELETE FROM events WHERE seq < ?", (oldest[gone][0],))
             self._run("DELETE FROM notifications WHERE cleared_seq < ?", (oldest[gone][0],))
+        # Other hubs' notifications come with no event here, so they need a bound of their own.
+        self._run(
+            "DELETE FROM notifications WHERE cleared_seq < ?", (self.last_seq() - MAX_CLEARED_AGE,)
+        )
         self._run(
             "DELETE FROM timeline WHERE rowid <= (SELECT max(rowid) FROM timeline) - ?",
             (MAX_TIMELINE_ROWS,),

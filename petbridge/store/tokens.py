@@ -33,11 +33,14 @@ class Tokens:
     def all(self) -> list[Token]:
         return sorted((token for token, _ in self._known.values()), key=lambda t: t.created)
 
-    def create(self, name: str, scopes: Iterable[Scope]) -> tuple[Token, str]:
+    def create(self, name: str, scopes: Iterable[str]) -> tuple[Token, str]:
         """The token and its secret, which cannot be had again."""
         if len(self._known) >= MAX_TOKENS:
             raise Refusal(409, "too_many", f"There are {MAX_TOKENS} tokens already. Revoke some.")
-        token = Token(secrets.token_hex(4), name, tuple(dict.fromkeys(scopes)), iso(time.time()))
+        if len(name) > MAX_NAME or not name.isprintable():
+            raise Refusal(400, "bad_request", f"A name is at most {MAX_NAME} printable characters.")
+        granted = tuple(map(Scope, dict.fromkeys(scopes)))
+        token = Token(secrets.token_hex(4), name, granted, iso(time.time()))
         secret = f"pb_{token.id}_{secrets.token_hex(32)}"
         row = (token.id, name, " ".join(token.scopes), token.created, digest(secret))
         with transaction(self._db):

@@ -3,12 +3,17 @@
 from itertools import islice
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
+from ding.text import shorten
 from petbridge.core.access import Refusal, Scope
+from petbridge.core.agents import State
 from petbridge.core.notifications import Notification
+from petbridge.core.statuses import latest_status
 from petbridge.flow.context import Context
 from petbridge.web.routes import Ok, Routes
+
+FLEET_POLL_AGENTS = 8
 
 
 class Listing(Struct):
@@ -31,6 +36,8 @@ class Counted(Ok):
 
 class Poll(Struct):
     ack: str = ""
+    # How many agents to list. Small devices have small buffers, so none unless in a fleet.
+    agents: Annotated[int, Meta(ge=0, le=100)] | None = None
 
 
 class Compact(Struct):
@@ -45,10 +52,17 @@ class Compact(Struct):
     time: str
 
 
+class CompactAgent(Struct):
+    host: str
+    name: str
+    state: State
+
+
 class Polled(Ok, rename=None):
     unread_count: int
     current_status: str
     notification: Compact | None
+    agents: list[CompactAgent] | UnsetType = UNSET
 
 
 def routes(context: Context) -> Routes:
@@ -88,8 +102,13 @@ def routes(context: Context) -> Routes:
         if query.ack:
             intake.acknowledge([query.ack])
         newest = board.newest_unread()
-        status = board.current.status if board.current else "idle"
-        return Polled(len(board.unread), status, _compact(newest) if newest else None)
+        status = latest_status(board.current, board.agents.values())
+        reply = Polled(len(board.unread), status, _compact(newest) if newest else None)
+        usual = FLEET_POLL_AGENTS if settings.fleet.broker else 0
+        if count := usual if query.agents is None else query.agents:
+            listed = board.ranked_agents()[:count]
+            reply.agents = [CompactAgent(a.host, shorten(a.name, 32), a.state) for a in listed]
+        return reply
 
     return routes
 

@@ -6,13 +6,12 @@ from msgspec import Meta, Struct
 
 from petbridge.core.access import Scope, Token
 from petbridge.flow.context import Context
-from petbridge.store.tokens import MAX_NAME
 from petbridge.web.routes import Ok, Routes
 
 
 class Wanted(Struct):
     scopes: Annotated[list[Literal["emit", "read", "operator"]], Meta(min_length=1, max_length=3)]
-    name: Annotated[str, Meta(max_length=MAX_NAME)] = ""
+    name: str = ""
 
 
 class Created(Ok):
@@ -39,7 +38,7 @@ def routes(context: Context) -> Routes:
     @routes.post("/tokens", Scope.SOCKET)
     async def create(body: Wanted) -> Created:
         """Make a token. Its secret is shown this once."""
-        return Created(*context.tokens.create(body.name, map(Scope, body.scopes)))
+        return Created(*context.tokens.create(body.name, body.scopes))
 
     @routes.post("/tokens/revoke", Scope.SOCKET)
     async def revoke(body: Named) -> Tokens:

@@ -1,0 +1,135 @@
+"""One connection's work: taking other hubs' snapshots and sending this one's."""
+
+import logging
+import math
+from dataclasses import dataclass, field
+
+import msgspec
+import trio
+
+from petbridge.core.untrusted import BadInput
+from petbridge.core.updates import Update
+from petbridge.fleet import home_assistant, topics
+from petbridge.fleet.link import Link
+from petbridge.fleet.mirror import Mirror, Peer
+from petbridge.fleet.outgoing import Outgoing
+from petbridge.flow.context import Context
+from petbridge.flow.signals import Signal
+
+# Changes that come faster than this can send are merged into the next snapshot.
+BYTES_PER_SECOND = 4_000_000
+# A broker silently drops what overflows a client's queue (1,000 messages in Mosquitto), perhaps a
+# topic's last snapshot. That cannot happen in fewer messages than this; after them, fetch afresh.
+REFETCH_AFTER = 500
+
+log = logging.getLogger("petbridge")
+
+
+@dataclass
+class Standing:
+    """What `/health` says of the fleet. It outlasts each connection."""
+
+    error: str | None = "it has not answered yet"
+    dropped: int = 0
+    name_taken: bool = False
+    peers: dict[str, Peer] = field(default_factory=dict)
+
+
+class Exchange:
+    def __init__(self, context: Context, mirror: Mirror, standing: Standing, hub_id: str) -> None:
+        self._context = context
+        self._mirror = mirror
+        self._standing = standing
+        self._id = hub_id
+        self._host = context.settings.bridge.name
+        self._with_home_assistant = context.settings.fleet.home_assistant
+        self._link = Link(context.settings.fleet, f"petbridge-{self._host}-{hub_id}", self._receive)
+        self._outgoing = Outgoing(context, mirror)
+        self._due = Signal()
+        self._status_taken = Signal()
+        self._since_fetch = 0
+        # None until Home Assistant has been told of the entities.
+        self._sent_summary: bytes | None = None
+
+    async def run(self) -> None:
+        def note(update: Update) -> None:
+            self._outgoing.note(update)
+            self._due.fire()
+
+        will = msgspec.json.encode(topics.Status(online=False, id=self._id))
+        with self._context.intake.listening(note):
+            async with (
+                self._link.connected(self._own(topics.STATUS), will),
+                trio.open_nursery() as nursery,
+            ):
+                self._standing.error = None
+                log.info("Linked to the broker as %s.", self._host)
+                self._link.subscribe(topics.SUBSCRIPTIONS)
+                if self._with_home_assistant:
+                    commands = self._own(home_assistant.ACK_ALL)
+                    self._link.subscribe([commands, home_assistant.BIRTH_TOPIC])
+                # The agents go first, so that nobody takes their old states for live ones.
+                await self._send()
+                nursery.start_soon(self._beat)
+                nursery.start_soon(self._watch_peers)
+                async for _ in self._due:
+                    await self._send()
+
+    async def _send(self) -> None:
+        messages = {self._own(part): payload for part, payload in self._outgoing.take().items()}
+        if self._with_home_assistant:
+            board = self._context.board
+            summary = home_assistant.summary(board.agents.values(), len(board.unread))
+            if self._sent_summary is None:
+                messages |= home_assistant.discovery(self._host)
+            if summary != self._sent_summary:
+                messages[self._own(home_assistant.SUMMARY)] = self._sent_summary = summary
+        await self._link.publish(messages)
+        await trio.sleep(sum(map(len, messages.values())) / BYTES_PER_SECOND)
+
+    async def _beat(self) -> None:
+        while True:
+            status = topics.Status(online=True, id=self._id, time=self._context.intake.clock())
+            await self._link.publish({self._own(topics.STATUS): msgspec.json.encode(status)})
+            await trio.sleep(topics.HEARTBEAT)
+
+    async def _watch_peers(self) -> None:
+        while True:
+            taken = self._status_taken.next()
+            ends = (peer.online_until for peer in self._mirror.peers.values() if peer.online)
+            with trio.move_on_at(min(ends, default=math.inf)) as waited:
+                await taken.wait()
+            if waited.cancelled_caught:
+                self._mirror.lose(before=trio.current_time())
+
+    def _receive(self, topic: str, payload: bytes, stored: bool) -> None:
+        if topic == home_assistant.BIRTH_TOPIC:
+            self._sent_summary = None
+        elif topic == self._own(home_assistant.ACK_ALL):
+            # A stored press would be replayed at every reconnection.
+            if not stored:
+                self._context.intake.acknowledge(self._context.board.unread)
+        else:
+            try:
+                self._take(*topics.split(topic), payload, stored)
+            except BadInput:
+                self._standing.dropped += 1
+        self._due.fire()
+        self._since_fetch += not stored
+        if self._since_fetch >= max(REFETCH_AFTER, len(self._mirror.peers) * topics.PAGES):
+            self._since_fetch = 0
+            self._link.subscribe(topics.SUBSCRIPTIONS)
+
+    def _take(self, host: str, part: str, payload: bytes, stored: bool) -> None:
+        if host != self._host:
+            self._mirror.take(host, part, payload, stored, trio.current_time())
+            self._outgoing.acks_due |= part in topics.UNREAD
+            if part == topics.STATUS:
+                self._status_taken.fire()
+        elif part == topics.STATUS and not stored:
+            status = topics.read_status(payload)
+            if status.id != self._id:
+                self._standing.name_taken = status.online
+
+    def _own(self, part: str) -> str:
+        return topics.topic(self._host, part)

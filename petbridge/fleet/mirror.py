@@ -1,0 +1,159 @@
+"""Other hubs' agents and notifications, kept on this hub's board.
+
+All that a message from the broker can do is here: list an agent, and raise or clear a notification.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from petbridge.core.agents import REMOTE, Agent, State
+from petbridge.core.notifications import Notification
+from petbridge.core.statuses import SILENCE
+from petbridge.core.times import iso
+from petbridge.core.untrusted import BadInput
+from petbridge.fleet import topics
+from petbridge.fleet.topics import LOST_AFTER, Snapshot, Status
+from petbridge.flow.change import Change
+from petbridge.flow.context import Context
+
+MAX_HOSTS = 2000
+
+
+@dataclass
+class Peer:
+    # On the monotonic clock.
+    online_until: float = -math.inf
+    # On the wall clock: the last sign of it.
+    heard: float = 0
+    # As its owner last published them.
+    agents: list[Agent] = field(default_factory=list)
+    listed: set[str] = field(default_factory=set)
+    pages: dict[str, set[str]] = field(default_factory=dict)
+    seqs: dict[str, int] = field(default_factory=dict)
+    acks: set[str] = field(default_factory=set)
+
+    @property
+    def online(self) -> bool:
+        return self.online_until > -math.inf
+
+
+async def leave_fleet(context: Context) -> None:
+    """For a hub with no broker: drop whatever other hubs shared while it had one."""
+    with context.intake.change() as change:
+        for key in context.board.agents:
+            if key.startswith(REMOTE):
+                change.remove(key)
+        for unread in context.board.unread.values():
+            if unread.remote:
+                change.clear(unread.id, "withdrawn")
+
+
+class Mirror:
+    def __init__(self, context: Context) -> None:
+        self.peers: dict[str, Peer] = {}
+        self._context = context
+        for agent in context.board.agents.values():
+            if agent.key.startswith(REMOTE):
+                peer = self._peer(agent.host)
+                peer.listed.add(agent.key)
+                peer.agents.append(replace(agent, key=agent.key.partition("/")[2]))
+                peer.heard = context.intake.clock()
+        for unread in context.board.unread.values():
+            if unread.remote:
+                page = self._peer(unread.host).pages.setdefault(topics.page_of(unread.id), set())
+                page.add(unread.id)
+
+    def take(self, host: str, part: str, payload: bytes, stored: bool, now: float) -> None:
+        """`stored` marks the broker's retained copy, which may be old. Raises BadInput."""
+        if part == topics.STATUS:
+            self._take_status(host, topics.read_status(payload), stored, now)
+        elif part == topics.AGENTS:
+            agents = topics.read_agents(payload)
+            peer = self._peer(host)
+            peer.agents, peer.heard = agents.items, max(peer.heard, agents.time)
+            with self._context.intake.change() as change:
+                self._list_agents(change, host)
+        elif part == topics.ACKS:
+            self._peer(host).acks = acks = set(topics.read_acks(payload).items)
+            self._context.intake.acknowledge(acks)
+        else:
+            self._take_page(host, part, topics.read_unread(payload, part), stored)
+
+    def lose(self, before: float = math.inf) -> None:
+        """Show as unreachable every host whose time ran out by `before`."""
+        with self._context.intake.change() as change:
+            for host, peer in self.peers.items():
+                if peer.online_until <= before and (peer.online or before == math.inf):
+                    peer.online_until = -math.inf
+                    self._list_agents(change, host)
+
+    def pending_acks(self) -> list[str]:
+        """What was acknowledged here and is still unread on its own hub."""
+        board = self._context.board
+        pages = (page for peer in self.peers.values() for page in peer.pages.values())
+        read = (id for page in pages for id in page if id not in board.unread)
+        return sorted(id for id in read if board.history.cleared_reason(id) == "acknowledged")
+
+    def _peer(self, host: str) -> Peer:
+        if host not in self.peers and len(self.peers) >= MAX_HOSTS:
+            raise BadInput(f"There are over {MAX_HOSTS} hosts.")
+        return self.peers.setdefault(host, Peer())
+
+    def _take_status(self, host: str, status: Status, stored: bool, now: float) -> None:
+        peer, wall = self._peer(host), self._context.intake.clock()
+        was_online = peer.online
+        # A broker that crashed sent no wills, so its stored "online" counts only while fresh.
+        age = abs(wall - status.time) if stored else 0
+        if not status.online:
+            peer.online_until = -math.inf
+        elif age < LOST_AFTER:
+            peer.online_until = max(peer.online_until, now + LOST_AFTER - age)
+            peer.heard = wall
+        if peer.online != was_online:
+            with self._context.intake.change() as change:
+                self._list_agents(change, host)
+
+    def _list_agents(self, change: Change, host: str) -> None:
+        peer = self.peers[host]
+        listed = set()
+        if peer.online or peer.heard + SILENCE > change.now:
+            for published in peer.agents:
+                key = f"{REMOTE}{host}/{published.key}"
+                agent = replace(published, key=key, host=host, expires=None)
+                if not peer.online:
+                    expires = iso(peer.heard + SILENCE)
+                    lost = {"state": State.UNREACHABLE, "message": "", "tool": "", "since": ""}
+                    agent = replace(agent, expires=expires, **lost)
+                change.put(agent)
+                listed.add(key)
+        for key in peer.listed - listed:
+            change.remove(key)
+        peer.listed = listed
+
+    def _take_page(self, host: str, part: str, page: Snapshot[Notification], stored: bool) -> None:
+        peer, board = self._peer(host), self._context.board
+        if stored and page.seq < peer.seqs.get(part, 0):
+            return
+        by_id = {notification.id: notification for notification in page.items}
+        room = self._context.settings.notifications.max_unread - board.remote_unread
+        with self._context.intake.change() as change:
+            for id in peer.pages.get(part, set()) - by_id.keys():
+                if id in board.unread and board.unread[id].remote:
+                    change.clear(id, "withdrawn")
+                    room += 1
+            new = [n for id, n in by_id.items() if id not in board.unread and self._is_news(id)]
+            for notification in new[: max(room, 0)]:
+                agent = notification.agent and f"{REMOTE}{host}/{notification.agent}"
+                change.notify(
+                    replace(notification, host=host, agent=agent, remote=True, read=False)
+                )
+        peer.pages[part], peer.seqs[part] = set(by_id), page.seq
+
+    def _is_news(self, id: str) -> bool:
+        known = self._context.board.history.notification(id)
+        if known is None:
+            return not any(id in peer.acks for peer in self.peers.values())
+        # It left a page and is back, so the page that lacked it was an old copy.
+        return known.remote and self._context.board.history.cleared_reason(id) == "withdrawn"
