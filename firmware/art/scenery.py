@@ -61,13 +61,13 @@ def _hills():
 def _bridge(flame):
     canvas = Canvas(WIDTH, 36)
     canvas.paint(box(0, 20, WIDTH, 8), DEEP)
-    for x in (0, 80):
-        rope = [(x + 32, 8), (x + 72, 19), (x + 112, 8)]
+    for x in (40, 120):
+        rope = [(x, 8), (x + 40, 19), (x + 80, 8)]
         for hanger in range(1, 8):
             hx, hy = map(int, along(rope, hanger / 8))
             canvas.paint(_repeated(box(hx, hy, 1, 26 - hy)), INK)
         canvas.paint(_repeated(stroke(rope, 0.9)), SAND)
-    for x in (32, 112):
+    for x in (40, 120):
         canvas.solid(box(x - 2, 8, 4, 18), RUST, BROWN, 0)
         canvas.solid(box(x - 2, 3, 4, 4), flame, ORANGE if flame == YELLOW else DUSK, 1)
         canvas.paint(box(x - 4, 2, 8, 1) | box(x - 2, 1, 4, 1), INK)

@@ -1,0 +1,5 @@
+"""What the board runs at start-up."""
+
+from companion.app import run
+
+run()
