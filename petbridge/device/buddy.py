@@ -1,0 +1,66 @@
+"""The hub's end of the Hardware Buddy protocol, over USB serial."""
+
+from typing import Literal
+
+import msgspec
+
+from petbridge.core.agents import State
+from petbridge.device.definition import protocol
+from petbridge.device.dialect import Answer, Signal
+from petbridge.device.native import frame
+from petbridge.device.view import View, fit
+
+# What the reference firmware keeps of each.
+_MESSAGE_BYTES, _TOOL_BYTES, _HINT_BYTES = 23, 19, 43
+# A snapshot gets no reply, so this follows each one, and its reply is the acknowledgement.
+_PROBE = frame(cmd="status")
+
+
+class _Line(msgspec.Struct):
+    ack: str = ""
+    cmd: str = ""
+    id: str = ""
+    decision: Literal["once", "deny", ""] = ""
+
+
+class Buddy:
+    max_line = 1024
+    pause = 1.0
+
+    def greeting(self, conn: int) -> bytes:
+        return _PROBE
+
+    def update(self, conn: int, seq: int, view: View) -> bytes:
+        counts = dict(zip(protocol.STATES, view.rest, strict=True))
+        counts[view.state] += bool(view.source)
+        snapshot = {
+            "total": sum(counts.values()),
+            "running": counts[State.WORKING],
+            "waiting": counts[State.WAITING],
+            "completed": view.state == State.DONE,
+            "msg": fit(f"{view.name or view.source} {view.state}".strip(), _MESSAGE_BYTES),
+        }
+        if view.ask:
+            snapshot["prompt"] = {
+                # The protocol has no connection numbers, but the device echoes this.
+                "id": f"{conn}-{view.ask}",
+                "tool": fit(view.tool, _TOOL_BYTES),
+                "hint": fit(f"{view.source} {view.name}".strip(), _HINT_BYTES),
+            }
+        return frame(**snapshot) + _PROBE
+
+    def farewell(self, conn: int) -> bytes:
+        """Silence alone would leave a request on its screen."""
+        return frame(total=0, running=0, waiting=0, completed=False, msg="")
+
+    def read(self, line: bytes, conn: int, seq: int) -> Signal | Answer | None:
+        try:
+            message = msgspec.json.decode(line, type=_Line)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        if message.ack == "status":
+            return Signal.ACK
+        number, _, approval = message.id.partition("-")
+        if message.cmd == "permission" and message.decision and number == str(conn):
+            return Answer(approval, "allow" if message.decision == "once" else "deny")
+        return None

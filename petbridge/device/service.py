@@ -1,0 +1,128 @@
+"""One `[[device]]`: keeps its port open, shows it the published state, and takes its answers."""
+
+import logging
+from contextlib import ExitStack, suppress
+
+import trio
+
+from petbridge.core.approvals import Decision
+from petbridge.device.buddy import Buddy
+from petbridge.device.conversation import Conversation
+from petbridge.device.dialect import Answer, Dialect
+from petbridge.device.native import Native
+from petbridge.device.port import MISSING, Port, PortError, open_port
+from petbridge.device.view import view_of
+from petbridge.flow.context import Context
+from petbridge.settings.device import Device
+from petbridge.store.database import StorageError
+
+SURFACE = "device"
+DIALECTS: dict[str, Dialect] = {"petbridge": Native(), "buddy": Buddy()}
+FIRST_DELAY, LONGEST_DELAY = 0.25, 300.0
+# Opening a port can reset a board, but looking for one that is not there cannot.
+LONGEST_DELAY_IF_MISSING = 4.0
+FAREWELL_DEADLINE = 0.1
+
+log = logging.getLogger("petbridge")
+
+
+async def run(context: Context, settings: Device) -> None:
+    link = _Link(context, settings)
+    context.health.reporters.append(link.report)
+    try:
+        await link.keep_open()
+    finally:
+        context.health.reporters.remove(link.report)
+
+
+class _Link:
+    def __init__(self, context: Context, settings: Device) -> None:
+        self._context = context
+        self._settings = settings
+        self._connected = False
+        self._problem = ""
+        self._delay = FIRST_DELAY
+        self._approver = ExitStack()
+
+    def report(self) -> dict[str, object]:
+        port, problem = self._settings.port, self._problem
+        device = {
+            "port": port,
+            "protocol": self._settings.protocol,
+            "connected": self._connected,
+            "problem": problem or None,
+        }
+        return {"devices": [device], "problems": [f"Device {port}: {problem}."] if problem else []}
+
+    async def keep_open(self) -> None:
+        with self._approver:
+            while True:
+                try:
+                    async with open_port(self._settings.port) as port:
+                        await self._converse(port)
+                except PortError as error:
+                    self._become(connected=False, problem=str(error))
+                longest = LONGEST_DELAY_IF_MISSING if self._problem == MISSING else LONGEST_DELAY
+                self._delay = min(self._delay, longest)
+                await trio.sleep(self._delay)
+                self._delay *= 2
+
+    async def _converse(self, port: Port) -> None:
+        board = self._context.board
+        conversation = Conversation(DIALECTS[self._settings.protocol])
+        try:
+            while True:
+                changed = board.changed.next() if conversation.ready else trio.Event()
+                view = view_of(board.agents.values(), list(board.approvals.values()))
+                speech = conversation.speak(view, trio.current_time())
+                self._become(conversation.connected, conversation.problem)
+                if speech:
+                    await port.write(speech)
+                heard = await _read_unless(port, changed, conversation.due)
+                for answer in conversation.hear(heard, trio.current_time()):
+                    self._decide(answer)
+        except* trio.Cancelled:
+            with trio.move_on_after(FAREWELL_DEADLINE, shield=True), suppress(PortError):
+                await port.write(conversation.farewell())
+            raise
+
+    def _decide(self, answer: Answer) -> None:
+        try:
+            self._context.approvals.answer(answer.approval, Decision(answer.verdict, SURFACE))
+        except StorageError as error:
+            log.error("A device's answer was not taken, since it cannot be recorded: %s", error)
+
+    def _become(self, connected: bool, problem: str) -> None:
+        """A problem is logged once, however often it recurs before the next connection."""
+        if connected and not self._connected:
+            self._approver.enter_context(self._context.approvals.approver(SURFACE))
+            self._problem, self._delay = "", FIRST_DELAY
+            log.info("Device %s: connected.", self._settings.port)
+        if not connected:
+            self._approver.close()
+        if problem not in ("", self._problem):
+            self._problem = problem
+            log.warning("Device %s: %s.", self._settings.port, problem)
+        self._connected = connected
+
+
+async def _read_unless(port: Port, event: trio.Event, deadline: float) -> bytes:
+    """What the device says next, or nothing if `event` or `deadline` comes first."""
+
+    async def cancel_on_event() -> None:
+        await event.wait()
+        nursery.cancel_scope.cancel()
+
+    heard, failure = b"", None
+    async with trio.open_nursery() as nursery:
+        nursery.cancel_scope.deadline = deadline
+        nursery.start_soon(cancel_on_event)
+        try:
+            heard = await port.read()
+        except PortError as error:
+            failure = error
+        nursery.cancel_scope.cancel()
+    # Raised here, so that it does not leave the nursery in a group.
+    if failure:
+        raise failure
+    return heard
