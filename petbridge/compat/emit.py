@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ding.paths import state_home
-from petbridge import client, spool
+from petbridge import client
 from petbridge.compat import variables
 from petbridge.compat.queue import Queue
 from petbridge.compat.remote import HOPELESS, NotNow, Rejected, Remote
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
+from petbridge.spool import hub_spool
 
 
 class Receipt(NamedTuple):
@@ -32,7 +33,7 @@ def stamped(event: Mapping[str, Any]) -> dict[str, Any]:
     return {"id": new_id(now), "time": iso(now)} | dict(event)
 
 
-def emit(event: Mapping[str, Any], *, url: str = "", queue: Queue | None = None) -> Receipt:
+def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = None) -> Receipt:
     """Send the body of a `POST /events`, which must hold nothing that may not be stored.
 
     It blocks for about PET_NOTIFY_TIMEOUT_MS if the hub hangs, and three times that at worst.
@@ -41,53 +42,53 @@ def emit(event: Mapping[str, Any], *, url: str = "", queue: Queue | None = None)
     event = stamped(event)
     if url := url or remote_url():
         with closing(Remote(url)) as remote:
-            return Receipt(event["id"], _send_far(event, remote, queue or Queue()))
+            return Receipt(event["id"], _send_far(event, remote, Queue(queue_file)))
     return Receipt(event["id"], _send_near(event))
 
 
-def flush(remote: Remote, queue: Queue, *, own: Path | None = None) -> str:
+def flush(remote: Remote, queue: Queue, *, own: str = "") -> str:
     """Send what is queued, oldest first. Returns why some is left, or nothing.
 
-    A client that has just queued `own` is short of time, and is told if that one is rejected.
+    A client that has just queued the event with the id `own` is short of time, and is told if
+    that one is rejected.
     """
     patience = variables.send_timeout()
     with queue.turn(patience if own else 10 * patience) as my_turn:
         if not my_turn:
             return "Another client is still sending the queue."
         deadline = time.monotonic() + (patience if own else math.inf)
-        for queued in queue:
+        for item, _, event in queue:
             if time.monotonic() > deadline:
                 return "Earlier events are still queued. `petbridge notify --flush` sends them."
             try:
-                remote.post(queued.event)
+                remote.post(event)
             except NotNow as reason:
                 return str(reason)
             except Rejected:
-                if queued.file == own:
-                    queued.file.unlink(missing_ok=True)
+                if event.get("id") == own:
+                    item.remove()
                     raise
-            queued.file.unlink(missing_ok=True)
+            item.remove()
     return ""
 
 
 def _send_far(event: Mapping[str, Any], remote: Remote, queue: Queue) -> str:
     # Queued before it is tried, so that a later event cannot pass one that is timing out.
     try:
-        own = queue.add(event, remote.address)
+        queue.add(event, remote.address)
     except OSError as unwritable:
         try:
             remote.post(event)
         except NotNow:
             raise unwritable from None
         return ""
-    reason = flush(remote, queue, own=own)
-    return reason if own.exists() else ""
+    return flush(remote, queue, own=event["id"])
 
 
-def _send_near(event: dict[str, Any]) -> str:
-    home = state_home()
+def _send_near(event: Mapping[str, Any]) -> str:
+    spool = hub_spool(state_home())
     reason = "The hub has yet to take earlier events."
-    if not spool.waiting(home):
+    if not len(spool):
         try:
             client.call("POST", "/events", event, timeout=variables.send_timeout())
             return ""
@@ -97,5 +98,5 @@ def _send_near(event: dict[str, Any]) -> str:
             reason = str(refusal)
         except client.HubDown as down:
             reason = str(down)
-    spool.put_event(home, event)
+    spool.add("event", event)
     return reason

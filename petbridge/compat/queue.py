@@ -1,25 +1,23 @@
-"""Events on their way to PET_BRIDGE_URL: a file each, so that no client overwrites another's."""
+"""Events on their way to PET_BRIDGE_URL. Clients empty this spool themselves, one at a time."""
 
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.compat import variables
+from petbridge.spool import MAX_ITEMS, Item, Spool
 
-VERSION = 1
-MAX_QUEUED = 10_000
 _LOCK_RETRY = 0.01
 
 
 class Queued(NamedTuple):
-    file: Path
+    item: Item
     # The host and port that it was meant for.
     to: str
     event: dict[str, Any]
@@ -29,39 +27,34 @@ class Queue:
     def __init__(self, old_file: Path | None = None) -> None:
         """Where codex-pet-bridge's queue file is named, this one is a folder beside it."""
         named = old_file or variables.text("PET_NOTIFY_QUEUE")
-        self.folder = Path(f"{named}.d").expanduser() if named else state_home() / "queue"
+        folder = Path(os.path.expanduser(f"{named}.d")) if named else state_home() / "queue"
+        self._limit = variables.number("PET_NOTIFY_MAX_QUEUE", MAX_ITEMS)
+        # Room is made in `add`, so the spool's own limit must never refuse.
+        self._spool = Spool(folder.absolute(), 2**31)
 
-    def add(self, event: Mapping[str, Any], to: str) -> Path:
-        """Beyond PET_NOTIFY_MAX_QUEUE, the oldest make room."""
-        limit = variables.number("PET_NOTIFY_MAX_QUEUE", MAX_QUEUED)
-        private_folder(self.folder.absolute())
-        file = self.folder / f"{time.time_ns():020}-{os.getpid()}.json"
-        write_atomically(file, json.dumps({"version": VERSION, "to": to, "event": event}).encode())
-        for oldest in self.files()[:-limit]:
-            oldest.unlink(missing_ok=True)
-        return file
-
-    def files(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9]*.json"))
+    def __len__(self) -> int:
+        return len(self._spool)
 
     def __iter__(self) -> Iterator[Queued]:
-        """Oldest first. A file that cannot be read is renamed, and holds up nothing."""
-        for file in self.files():
-            try:
-                record = json.loads(file.read_bytes())
-                queued = Queued(file, str(record["to"]), dict(record["event"]))
-            except FileNotFoundError:
-                continue
-            except (ValueError, LookupError, TypeError):
-                file.rename(file.with_suffix(".bad"))
-                continue
-            yield queued
+        """Oldest first. A damaged file is removed, and holds up nothing."""
+        for item in self._spool:
+            match item.body:
+                case {"to": str(to), "event": dict(event)}:
+                    yield Queued(item, to, event)
+                case _:
+                    item.remove()
+
+    def add(self, event: Mapping[str, Any], to: str) -> None:
+        """At PET_NOTIFY_MAX_QUEUE the oldest makes room."""
+        for oldest in islice(self._spool, max(0, len(self) + 1 - self._limit)):
+            oldest.remove()
+        self._spool.add("event", {"to": to, "event": event})
 
     @contextmanager
     def turn(self, patience: float) -> Iterator[bool]:
-        """Whether this process may send, as one alone does at a time, within `patience`."""
+        """Whether this process became the one that may send, within `patience` seconds."""
         deadline = time.monotonic() + patience
-        descriptor = os.open(private_folder(self.folder.absolute()), os.O_RDONLY)
+        descriptor = os.open(private_folder(self._spool.folder), os.O_RDONLY)
         try:
             # flock has no time limit of its own.
             while not (locked := _lock(descriptor)) and time.monotonic() < deadline:
