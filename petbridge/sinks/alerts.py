@@ -1,0 +1,83 @@
+"""What the kinds that interrupt a person share: the wording, and merging a burst."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import msgspec
+import trio
+
+from ding.text import shorten, visible
+from petbridge.core.agents import project_of
+from petbridge.core.notifications import Notification
+from petbridge.core.updates import Item
+from petbridge.sinks.kind import Kind
+from petbridge.sinks.letters import Letter, Worth, subject_of
+
+# This many alerts may follow one another at once. More than that are merged.
+BURST = 8
+LISTED = 10
+
+read_notification = msgspec.json.Decoder(Notification).decode
+
+
+class Alert(NamedTuple):
+    title: str
+    text: str
+    priority: int
+
+
+def alert_for(notifications: Sequence[Notification]) -> Alert:
+    """One alert for them all, the most urgent first. Control characters are spelled out."""
+    ranked = sorted(notifications, key=lambda notification: -notification.priority)
+    first = ranked[0]
+    if len(ranked) == 1:
+        return Alert(_headline(first), visible(first.message, keep="\n"), first.priority)
+    lines = [f"{_headline(n)} - {visible(shorten(n.message, 80))}" for n in ranked[:LISTED]]
+    if len(ranked) > LISTED:
+        lines.append(f"and {len(ranked) - LISTED} more")
+    return Alert(f"{len(ranked)} notifications", "\n".join(lines), first.priority)
+
+
+def _headline(notification: Notification) -> str:
+    # A vendor's id for a conversation tells a person nothing.
+    named = notification.task not in (notification.session_id, "agent-task")
+    name = notification.task if named else project_of(notification.workspace)
+    who = f"{name} ({notification.source})" if name else notification.source
+    return f"{notification.title}: {visible(shorten(who, 60))}"
+
+
+def cut(text: str, size: int) -> str:
+    """At most `size` bytes of it, and a note of how much is missing."""
+    kept = text.encode()[:size].decode(errors="ignore")
+    return text if kept == text else f"{kept}\n[cut: {len(text) - len(kept)} more characters]"
+
+
+class Alerts(Kind):
+    for_people = True
+    look_ahead = 1000
+    timeout = 10.0
+    # Seconds between alerts, once a burst has been used up.
+    spacing: ClassVar[float]
+
+    # When the whole of a burst is allowed again.
+    _rested = float("-inf")
+
+    def letter(self, item: Item) -> Letter | None:
+        if not isinstance(item, Notification):
+            return None
+        body = msgspec.json.encode(item)
+        return Letter(item.id, subject_of(item), Worth.NOTIFICATION, item.id, body)
+
+    def choose(self, due: list[Letter]) -> list[Letter]:
+        allowed = BURST - max(0, self._rested - trio.current_time()) / self.spacing
+        return [] if allowed < 1 else due if len(due) > allowed else due[:1]
+
+    async def send(self, letters: Sequence[Letter]) -> str | None:
+        handle = await self.show([read_notification(letter.body) for letter in letters])
+        now = trio.current_time()
+        self._rested = min(max(self._rested, now) + self.spacing, now + BURST * self.spacing)
+        return handle
+
+    async def show(self, notifications: Sequence[Notification]) -> str | None:
+        """Make one alert of them. As `send`."""
+        raise NotImplementedError

@@ -1,0 +1,20 @@
+"""The tokens in a push's Approve and Deny buttons."""
+
+import hmac
+import secrets
+
+from petbridge.core.approvals import Verdict
+
+# An approval does not outlive the hub's process, so neither need the key.
+_KEY = secrets.token_bytes(32)
+
+ROUTE = "/buttons"
+
+
+def token_for(approval: str, verdict: Verdict) -> str:
+    """Good for that one answer to that one approval. Its first answer closes it, so one use."""
+    return hmac.new(_KEY, f"{verdict} {approval}".encode(), "sha256").hexdigest()[:32]
+
+
+def is_genuine(token: str, approval: str, verdict: Verdict) -> bool:
+    return hmac.compare_digest(token.encode(), token_for(approval, verdict).encode())

@@ -1,0 +1,113 @@
+"""`kind = "ntfy"`: pushes to a phone, with buttons for a request that is still open."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from ding.text import shorten, visible
+from petbridge.core.approvals import Approval, Verdict
+from petbridge.core.notifications import WAIT_GRACE, Notification
+from petbridge.flow.context import Context
+from petbridge.settings.sinks import Ntfy
+from petbridge.sinks import buttons
+from petbridge.sinks.alerts import Alerts, alert_for, cut, read_notification
+from petbridge.sinks.http import Server
+from petbridge.sinks.kind import Refused
+from petbridge.sinks.letters import Letter, lets_requests_through
+
+# ntfy takes 4096 bytes of message in 8192 of JSON, and escaping can double the text.
+MAX_MESSAGE_BYTES = 3000
+_PRIORITIES = {2: 4, 3: 5}
+_LABELS: dict[Verdict, str] = {"allow": "Approve", "deny": "Deny"}
+
+
+class NtfyKind(Alerts):
+    # ntfy allows a request every 5 s, and each push may be followed by its clearing.
+    spacing = 10.0
+
+    def __init__(self, sink: Ntfy, context: Context) -> None:
+        self._sink = sink
+        self._context = context
+        self._server = Server(sink)
+        self._root = self._server.url.path.rstrip("/").removesuffix(sink.topic)
+        self._hub_url = context.settings.bridge.public_url.rstrip("/")
+        notified = "needs-attention" in context.settings.notifications.statuses
+        self._hears_requests = notified and lets_requests_through(sink)
+        self.approver = sink.approvals and bool(self._hub_url) and self._hears_requests
+
+    def choose(self, due: list[Letter]) -> list[Letter]:
+        """A request has its own push and waits for no other, since its time is running out."""
+        if self.approver and self._context.board.approvals:
+            for letter in due:
+                if self._request_of(read_notification(letter.body)):
+                    return [letter]
+        return super().choose(due)
+
+    async def show(self, notifications: Sequence[Notification]) -> str:
+        alert = alert_for(notifications)
+        # A push with the same sequence id replaces the one before, so a retry is not shown twice.
+        handle = hashlib.sha256(notifications[0].id.encode()).hexdigest()[:24]
+        request = self._request_of(notifications[0]) if len(notifications) == 1 else None
+        push: dict[str, object] = {
+            "topic": self._sink.topic,
+            "sequence_id": handle,
+            "title": shorten(alert.title, 120),
+            "message": cut(self._describe(request) if request else alert.text, MAX_MESSAGE_BYTES),
+            "priority": _PRIORITIES.get(alert.priority, 3),
+        }
+        if self._hub_url:
+            push["click"] = self._hub_url
+        if request and self.approver:
+            push["actions"] = [self._button(request, verdict) for verdict in _LABELS]
+        await self._server.call("POST", self._root, msgspec.json.encode(push))
+        return handle
+
+    async def withdraw(self, handle: str) -> None:
+        with suppress(Refused):  # Servers before 2.16 cannot.
+            await self._server.call("PUT", f"{self._root}{self._sink.topic}/{handle}/clear")
+
+    def warnings(self) -> list[str]:
+        after, hold = self._sink.after, self._context.settings.approvals.hold
+        if not self._sink.approvals:
+            return []
+        if not self._hub_url:
+            return [
+                "has no buttons: they need [bridge] public_url, an address the phone can reach."
+            ]
+        if not self._hears_requests:
+            return ["has no buttons: its filters or [notifications] statuses omit needs-attention."]
+        if after + WAIT_GRACE >= hold:
+            return [
+                f"has after = {after:g}s, which leaves no time to answer within [approvals] "
+                f"hold = {hold:g}s. Shorten after, or lengthen hold."
+            ]
+        return []
+
+    def _request_of(self, notification: Notification) -> Approval | None:
+        if notification.status != "needs-attention":
+            return None
+        newest_first = reversed(self._context.board.approvals.values())
+        return next((asked for asked in newest_first if asked.agent == notification.agent), None)
+
+    def _describe(self, request: Approval) -> str:
+        """Read as the push goes out, so that what is asked never reaches the outbox."""
+        asks = f"Asks to use {visible(request.tool) or 'a tool'}"
+        detail = self._context.approvals.detail(request.id) if self._sink.detail else None
+        return asks + ":\n" + visible(detail, keep="\n") if detail else asks
+
+    def _button(self, request: Approval, verdict: Verdict) -> dict[str, object]:
+        token = buttons.token_for(request.id, verdict)
+        answer = {"id": request.id, "decision": verdict, "token": token}
+        return {
+            "action": "http",
+            "label": _LABELS[verdict],
+            "url": self._hub_url + buttons.ROUTE,
+            "method": "POST",
+            "body": msgspec.json.encode(answer).decode(),
+            "clear": True,
+        }
+
+
+KIND = NtfyKind

@@ -1,0 +1,144 @@
+"""Every configured sink, as the hub sees them."""
+
+import importlib
+import logging
+
+from msgspec import Struct
+
+from petbridge.core.events import Event
+from petbridge.core.ids import new_id
+from petbridge.core.notifications import notification_for
+from petbridge.core.times import iso
+from petbridge.flow.context import Context
+from petbridge.flow.health import Service
+from petbridge.settings.sinks import by_name
+from petbridge.sinks.outbox import sweep_missing
+from petbridge.sinks.sender import Sender
+from petbridge.store.database import transaction
+
+log = logging.getLogger("petbridge")
+
+
+class SinkHealth(Struct, rename="camel"):
+    name: str
+    kind: str
+    # Letters that wait, whether for their delay or for the receiver.
+    depth: int
+    delivered: int
+    # Ever refused for good, and how many of those are still kept.
+    refused: int
+    set_aside: int
+    dropped: int
+    quiet: bool
+    last_error: str | None
+    last_success_at: str | None
+
+
+class Sinks:
+    """From the moment it is made, every commit writes the outboxes."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.senders: dict[str, Sender] = {}
+        for name, sink in by_name(context.settings.sink).items():
+            kind = importlib.import_module(f"petbridge.sinks.{sink.kind}").KIND(sink, context)
+            self.senders[name] = Sender(context, sink, kind)
+        with transaction(context.db):
+            for sender in self.senders.values():
+                sender.outbox.create()
+            now, kept_for = context.intake.clock(), context.settings.bridge.history
+            stranded = sweep_missing(context.db, list(self.senders), now, kept_for)
+        self._warnings = [
+            f'{depth} undelivered for "{name}", a sink that is not configured. '
+            f'Give a sink name = "{name}" to send them.'
+            for name, depth in stranded.items()
+        ]
+        for name, sender in self.senders.items():
+            self._warnings += [f"Sink {name} {warning}" for warning in sender.kind.warnings()]
+            context.intake.before_commit.append(sender.take)
+        for warning in self._warnings:
+            log.warning("%s", warning)
+        context.health.reporters.append(self.report)
+
+    def services(self) -> dict[str, Service]:
+        """A task for each, so that a dead sink slows no other."""
+        return {f"sink {name}": sender.run for name, sender in self.senders.items()}
+
+    def health(self) -> list[SinkHealth]:
+        now = self._context.intake.clock()
+        return [_health(sender, now) for sender in self.senders.values()]
+
+    def report(self) -> dict[str, object]:
+        sinks = self.health()
+        errors = (f"{sink.name}: {sink.last_error}" for sink in sinks if sink.last_error)
+        successes = (sink.last_success_at for sink in sinks if sink.last_success_at)
+        problems = [p for s in sinks for p in _problems(s, self.senders[s.name].overflowed)]
+        return {
+            "outboxDepth": sum(sink.depth for sink in sinks),
+            "outboxDropped": sum(sink.dropped for sink in sinks),
+            "lastDeliveryError": next(errors, None),
+            "lastDeliverySuccessAt": max(successes, default=None),
+            "sinks": sinks,
+            "problems": self._warnings + problems,
+        }
+
+    async def trial(self, sender: Sender) -> None:
+        """Send a trial message past the outbox, its filters and its delays. Raises Failed."""
+        now = self._context.intake.clock()
+        event = Event(
+            id=new_id(now),
+            time=iso(now),
+            source="petbridge",
+            type="test",
+            status="completed",
+            message=f"A trial message for the sink {sender.sink.name}.",
+            task="sink test",
+        )
+        notification = notification_for(event, new_id(now), self._context.settings.bridge.name)
+        letter = sender.kind.letter(event) or sender.kind.letter(notification)
+        assert letter
+        await sender.send([letter])
+        sender.error = None
+        sender.hurry()
+
+    def retry(self, sender: Sender) -> int:
+        """Queue again what was set aside."""
+        with transaction(self._context.db):
+            count = sender.outbox.bring_back()
+        sender.hurry()
+        return count
+
+
+def _health(sender: Sender, now: float) -> SinkHealth:
+    tally = sender.outbox.tally()
+    return SinkHealth(
+        name=sender.sink.name,
+        kind=sender.sink.kind,
+        depth=tally.depth,
+        delivered=tally.delivered,
+        refused=tally.refused,
+        set_aside=sender.outbox.count_aside(),
+        dropped=tally.dropped,
+        quiet=sender.quiet.covers(now),
+        last_error=sender.error,
+        last_success_at=tally.last_success,
+    )
+
+
+def _problems(sink: SinkHealth, overflowed: bool) -> list[str]:
+    name, problems = sink.name, []
+    if sink.last_error:
+        problems.append(
+            f"Sink {name} is failing: {sink.last_error}. Try it with `petbridge sink test {name}`."
+        )
+    if sink.set_aside and sink.last_error:
+        problems.append(
+            f"Sink {name} has {sink.set_aside} set aside. Once it works, "
+            f"`petbridge sink retry {name}` sends them."
+        )
+    if overflowed:
+        problems.append(
+            f"The outbox of sink {name} is full, and has dropped {sink.dropped}, superseded "
+            "progress first. Bring the receiver back, or raise [bridge] max_outbox."
+        )
+    return problems

@@ -1,0 +1,160 @@
+"""One sink's letters in the database. The caller opens the transaction."""
+
+import math
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from petbridge.sinks.letters import Letter, Worth
+
+MAX_SET_ASIDE = 1000
+# Making room reads the whole outbox, so it frees this share of it at a time.
+SLACK = 0.05
+
+_PLACE = "sink = ? AND due = ? AND seq = ?"
+_WAITING = "sink = :sink AND due < 9e999"
+_SUPERSEDED = f"seq NOT IN (SELECT max(seq) FROM outbox WHERE {_WAITING} GROUP BY subject)"
+
+
+class Tally(NamedTuple):
+    depth: int
+    delivered: int
+    refused: int
+    dropped: int
+    last_success: str | None
+
+
+class Outbox:
+    def __init__(self, db: sqlite3.Connection, name: str) -> None:
+        self._run = db.execute
+        self._name = name
+
+    def create(self) -> None:
+        self._run("INSERT OR IGNORE INTO sinks (name) VALUES (?)", (self._name,))
+
+    def tally(self) -> Tally:
+        query = f"SELECT {', '.join(Tally._fields)} FROM sinks WHERE name = ?"
+        return Tally(*self._run(query, (self._name,)).fetchone())
+
+    def add(self, letter: Letter, due: float, seq: int, *, cancellable: bool = False) -> None:
+        about = letter.notification if cancellable else None
+        row = (letter.key, letter.subject, int(letter.worth), about, letter.body)
+        self._run("INSERT INTO outbox VALUES (?,?,?,?,?,?,?,?)", (self._name, due, seq, *row))
+
+    def add_first(self, letters: Sequence[Letter]) -> None:
+        """Put `letters` ahead of all others. Their numbers are below any of the feed's."""
+        query = "SELECT min(seq) FROM outbox WHERE sink = ? AND due IN (0, 9e999)"
+        first = min(0, self._run(query, (self._name,)).fetchone()[0] or 0)
+        for seq, letter in enumerate(letters, start=first - len(letters)):
+            self.add(letter, 0, seq)
+
+    def due(self, by: float, most: int) -> list[Letter]:
+        rows = self._run(
+            "SELECT key, subject, worth, notification, body, due, seq FROM outbox"
+            " WHERE sink = ? AND due <= ? ORDER BY due, seq LIMIT ?",
+            (self._name, by, most),
+        )
+        return [Letter(*row) for row in rows]
+
+    def next_due(self) -> float:
+        (due,) = self._run("SELECT min(due) FROM outbox WHERE sink = ?", (self._name,)).fetchone()
+        return math.inf if due is None else float(due)
+
+    def delivered(self, letters: Sequence[Letter], time: str) -> None:
+        for letter in letters:
+            self._run(f"DELETE FROM outbox WHERE {_PLACE}", (self._name, letter.due, letter.seq))
+        self._run(
+            "UPDATE sinks SET delivered = delivered + ?, last_success = ? WHERE name = ?",
+            (len(letters), time, self._name),
+        )
+
+    def cancel(self, notification: str) -> None:
+        # Left to itself, SQLite reads all of the sink's letters.
+        self._run(
+            "DELETE FROM outbox INDEXED BY outbox_notification WHERE notification = ? AND sink = ?",
+            (notification, self._name),
+        )
+
+    def set_aside(self, letters: Sequence[Letter]) -> None:
+        for letter in letters:
+            place = (self._name, letter.due, letter.seq)
+            self._run(f"UPDATE outbox SET due = 9e999 WHERE {_PLACE}", place)
+        self._count("refused", len(letters))
+        aside = "sink = :sink AND due = 9e999"
+        self._run(
+            f"DELETE FROM outbox WHERE {aside} AND seq <="
+            f" (SELECT seq FROM outbox WHERE {aside} ORDER BY seq DESC LIMIT 1 OFFSET :kept)",
+            {"sink": self._name, "kept": MAX_SET_ASIDE},
+        )
+
+    def count_aside(self) -> int:
+        query = "SELECT count(*) FROM outbox WHERE sink = ? AND due = 9e999"
+        return int(self._run(query, (self._name,)).fetchone()[0])
+
+    def bring_back(self) -> int:
+        """Queue again what was set aside."""
+        query = "UPDATE outbox SET due = 0 WHERE sink = ? AND due = 9e999"
+        return self._run(query, (self._name,)).rowcount
+
+    def keep_latest(self) -> None:
+        self._run(f"DELETE FROM outbox WHERE {_WAITING} AND {_SUPERSEDED}", {"sink": self._name})
+
+    def make_room(self, limit: int) -> int:
+        """Hold the outbox to `limit` letters. Returns how many had to go."""
+        (depth,) = self._run("SELECT depth FROM sinks WHERE name = ?", (self._name,)).fetchone()
+        if depth <= limit:
+            return 0
+        excess = depth - limit + int(limit * SLACK)
+        gone = self._drop(f"worth = {Worth.PROGRESS} AND {_SUPERSEDED}", excess)
+        gone += self._drop(f"worth < {Worth.NOTIFICATION}", excess - gone)
+        if depth - gone > limit:
+            gone += self._drop("TRUE", excess - gone)
+        self._count("dropped", gone)
+        return gone
+
+    def remember_shown(self, notification: str, handle: str) -> None:
+        row = (self._name, notification, handle)
+        self._run("INSERT OR REPLACE INTO shown VALUES (?, ?, ?)", row)
+
+    def forget_shown(self, notification: str) -> str | None:
+        """The handle to withdraw, once nothing that was merged under it is left unread."""
+        row = self._run(
+            "SELECT handle FROM shown WHERE sink = ? AND notification = ?",
+            (self._name, notification),
+        ).fetchone()
+        if row is None:
+            return None
+        self._run(
+            "DELETE FROM shown WHERE sink = ? AND notification = ?", (self._name, notification)
+        )
+        others = self._run("SELECT 1 FROM shown WHERE sink = ? AND handle = ?", (self._name, *row))
+        return None if others.fetchone() else str(row[0])
+
+    def _drop(self, which: str, most: int) -> int:
+        return self._run(
+            "DELETE FROM outbox WHERE (sink, due, seq) IN (SELECT sink, due, seq FROM outbox"
+            f" WHERE {_WAITING} AND {which} ORDER BY worth, seq LIMIT :most)",
+            {"sink": self._name, "most": most},
+        ).rowcount
+
+    def _count(self, column: str, more: int) -> None:
+        self._run(f"UPDATE sinks SET {column} = {column} + ? WHERE name = ?", (more, self._name))
+
+
+def sweep_missing(
+    db: sqlite3.Connection, names: Sequence[str], now: float, kept_for: float
+) -> dict[str, int]:
+    """Forget the sinks that have long been out of the config. Returns the others' depths."""
+    stranded = {}
+    for name, depth, since in db.execute("SELECT name, depth, missing_since FROM sinks").fetchall():
+        since = None if name in names else since or now
+        db.execute("UPDATE sinks SET missing_since = ? WHERE name = ?", (since, name))
+        if since is None:
+            continue
+        db.execute("DELETE FROM shown WHERE sink = ?", (name,))
+        if depth and now - since < kept_for:
+            stranded[name] = depth
+        else:
+            db.execute("DELETE FROM outbox WHERE sink = ?", (name,))
+            db.execute("DELETE FROM sinks WHERE name = ?", (name,))
+    return stranded

@@ -1,0 +1,199 @@
+"""One sink: what goes into its outbox, and the task that empties it."""
+
+import logging
+import math
+import random
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import trio
+
+from petbridge.core.notifications import Cleared
+from petbridge.core.times import iso
+from petbridge.core.updates import Update
+from petbridge.flow.context import Context
+from petbridge.flow.signals import Signal
+from petbridge.settings.sinks import Sink
+from petbridge.sinks.kind import Failed, Kind, Refused
+from petbridge.sinks.letters import Letter, Worth, wanted
+from petbridge.sinks.outbox import Outbox
+from petbridge.sinks.quiet import parse_quiet
+from petbridge.store.database import transaction
+
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 30.0
+# A receiver that is merely slow gets longer on each try, up to this many timeouts.
+MOST_TIMEOUTS = 8
+# Trio's clock stands still while a laptop sleeps, so a long wait is checked against the wall's.
+LONGEST_SLEEP = 60.0
+# How long a burst gathers while its kind is at a rate limit.
+GATHER = 0.5
+# The hub is busy when its other tasks keep a sender waiting this long.
+BUSY = 0.001
+LONGEST_GIVE_WAY = 0.05
+
+log = logging.getLogger("petbridge")
+
+
+def backoff(failures: int) -> float:
+    longest = min(FIRST_BACKOFF * 2.0 ** min(failures - 1, 16), LONGEST_BACKOFF)
+    return random.uniform(longest / 2, longest)
+
+
+class Sender:
+    def __init__(self, context: Context, sink: Sink, kind: Kind) -> None:
+        self.sink = sink
+        self.kind = kind
+        self.outbox = Outbox(context.db, sink.name)
+        self.quiet = parse_quiet(sink.quiet)
+        # Why the last try failed. None once one has succeeded.
+        self.error: str | None = None
+        # It has dropped letters, and has not been empty since.
+        self.overflowed = False
+        self._context = context
+        self._timeout = sink.timeout or kind.timeout or context.settings.bridge.sink_timeout
+        self._delays = bool(sink.after or sink.quiet)
+        self._failures = 0
+        self._arrived = Signal()
+        self._hurried = Signal()
+
+    def take(self, update: Update) -> None:
+        """Write the letters for `update`, inside its transaction."""
+        added = False
+        due = self._context.intake.clock() + self.sink.after if self._delays else 0
+        # A webhook with no delay is a record, and gets a notification however soon it is read.
+        cancellable = self._delays or self.kind.for_people
+        for seq, item in update.feed:
+            about = item.notification if isinstance(item, Cleared) else item
+            if getattr(about, "remote", False):
+                continue
+            letter = self._clear(item) if cancellable and isinstance(item, Cleared) else None
+            if letter := letter or (self.kind.letter(item) if wanted(self.sink, about) else None):
+                at_once = letter.worth == Worth.WITHDRAWAL
+                self.outbox.add(letter, 0 if at_once else due, seq, cancellable=cancellable)
+                added = True
+        if added:
+            self.overflowed |= bool(self.outbox.make_room(self._context.settings.bridge.max_outbox))
+            # The task runs only after this transaction has ended, one way or the other.
+            self._arrived.fire()
+
+    def hurry(self) -> None:
+        """Look at the outbox now, whatever the backoff."""
+        self._arrived.fire()
+        self._hurried.fire()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            if self.kind.approver:
+                nursery.start_soon(self._be_an_approver)
+            behind = True
+            while True:
+                await self._wait_until_due()
+                if self.kind.latest_only and (behind or self._delays):
+                    with transaction(self._context.db):
+                        self.outbox.keep_latest()
+                if letters := self._choose():
+                    behind = not await self._deliver(letters)
+                    await _give_way()
+                else:
+                    await trio.sleep(GATHER)
+
+    async def send(self, letters: Sequence[Letter]) -> str | None:
+        """One try, with the outbox left as it is."""
+        timeout = self._timeout * min(1 + self._failures, MOST_TIMEOUTS)
+        with trio.move_on_after(timeout):
+            if self._withdraws(letters[0]):
+                await self.kind.withdraw(letters[0].body.decode())
+                return None
+            return await self.kind.send(letters)
+        raise Failed(f"no answer within {timeout:g} s")
+
+    def _withdraws(self, letter: Letter) -> bool:
+        return self.kind.for_people and letter.worth == Worth.WITHDRAWAL
+
+    def _clear(self, cleared: Cleared) -> Letter | None:
+        """Cancel what is pending. Returns the letter that takes back what was sent."""
+        handle = self.outbox.forget_shown(cleared.notification.id)
+        if cleared.reason == "overflow":  # Nobody has seen it.
+            return None
+        self.outbox.cancel(cleared.notification.id)
+        return _withdrawal(handle) if handle else None
+
+    def _due_by(self) -> float:
+        now = self._context.intake.clock()
+        return 0 if self.quiet.covers(now) else now
+
+    async def _wait_until_due(self) -> None:
+        while (due := self.outbox.next_due()) > self._due_by():
+            now = self._context.intake.clock()
+            self.overflowed &= due < math.inf
+            wake = due if due > now else self.quiet.next_change(now)
+            with trio.move_on_after(math.inf if due == math.inf else _until(wake, now)):
+                await self._arrived.next().wait()
+
+    def _choose(self) -> list[Letter]:
+        due = self.outbox.due(self._due_by(), self.kind.look_ahead)
+        # News goes before tidying up, which may be long after an `ack --all`.
+        news = [letter for letter in due if not self._withdraws(letter)]
+        return self.kind.choose(news) if news else due[:1]
+
+    async def _deliver(self, letters: list[Letter]) -> bool:
+        """False if they are still to be sent, after the wait that the failure calls for."""
+        try:
+            handle = await self.send(letters)
+        except Refused as refusal:
+            self._note(refusal)
+            self._failures = 0
+            with transaction(self._context.db):
+                self.outbox.set_aside(letters)
+            return True
+        except Failed as failure:
+            self._note(failure)
+            self._failures += 1
+            with trio.move_on_after(max(backoff(self._failures), failure.wait)):
+                await self._hurried.next().wait()
+            return False
+        self.error, self._failures = None, 0
+        with transaction(self._context.db):
+            self.outbox.delivered(letters, iso(self._context.intake.clock()))
+            if handle:
+                self._remember(letters, handle)
+        return True
+
+    def _remember(self, letters: list[Letter], handle: str) -> None:
+        unread = [letter.key for letter in letters if letter.key in self._context.board.unread]
+        for id in unread:
+            self.outbox.remember_shown(id, handle)
+        if not unread:  # Answered while it was on its way.
+            self.outbox.add(_withdrawal(handle), 0, letters[0].seq)
+
+    def _note(self, failure: Failed) -> None:
+        if self.error != str(failure):
+            log.warning("Sink %s: %s.", self.sink.name, failure)
+        self.error = str(failure)
+
+    async def _be_an_approver(self) -> None:
+        """Except in quiet hours: a request must not be held for a phone that will not ring."""
+        clock, approvals = self._context.intake.clock, self._context.approvals
+        while True:
+            quiet = self.quiet.covers(clock())
+            with nullcontext() if quiet else approvals.approver(self.sink.kind):
+                while self.quiet.covers(now := clock()) == quiet:  # noqa: ASYNC110
+                    await trio.sleep(_until(self.quiet.next_change(now), now))
+
+
+def _withdrawal(handle: str) -> Letter:
+    return Letter(handle, handle, Worth.WITHDRAWAL, None, handle.encode())
+
+
+def _until(wake: float, now: float) -> float:
+    return min(max(wake - now, 0) + 0.001, LONGEST_SLEEP)
+
+
+async def _give_way() -> None:
+    """Let ingest go first: an outbox can catch up later, while an agent's hook is waiting now."""
+    before = time.monotonic()
+    await trio.lowlevel.checkpoint()
+    if (waited := time.monotonic() - before) > BUSY:
+        await trio.sleep(min(10 * waited, LONGEST_GIVE_WAY))

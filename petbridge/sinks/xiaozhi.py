@@ -1,0 +1,71 @@
+"""`kind = "xiaozhi"`: each task's state, for a XiaoZhi Assistant Hub."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from petbridge.core.agents import State
+from petbridge.core.events import Event
+from petbridge.core.notifications import Cleared, Notification
+from petbridge.core.statuses import STATE_OF_STATUS
+from petbridge.core.updates import Item
+from petbridge.flow.context import Context
+from petbridge.settings.sinks import Xiaozhi
+from petbridge.sinks.http import Server
+from petbridge.sinks.kind import Kind
+from petbridge.sinks.letters import Letter, Worth, as_notification, worth_of
+
+_STATUSES = {
+    State.WORKING: "running",
+    State.DONE: "done",
+    State.WAITING: "waiting_user",
+    State.ERROR: "error",
+    State.IDLE: "clear",
+}
+_NEED_NOBODY = ("running", "clear")
+_PRIORITIES = {2: "high", 3: "urgent"}
+_FAMILIES = ("claude", "codex", "openclaw")
+
+
+class XiaozhiKind(Kind):
+    latest_only = True
+
+    def __init__(self, sink: Xiaozhi, context: Context) -> None:
+        self._prefix = sink.prefix.strip().lower()
+        self._server = Server(sink)
+        self._path = f"{self._server.url.path.rstrip('/')}/assistant/notifications"
+
+    def letter(self, item: Item) -> Letter | None:
+        # A withdrawal needs no word: the event that caused it has the task's new state.
+        if isinstance(item, Cleared) and item.reason == "acknowledged":
+            read = msgspec.structs.replace(item.notification, message="Notification acknowledged")
+            return self._letter(f"{read.id}:clear", Worth.WITHDRAWAL, read, "clear", False)
+        if not isinstance(item, Event) or not (state := STATE_OF_STATUS.get(item.status.lower())):
+            return None
+        status = _STATUSES[state]
+        needs_user = item.notify is True or status not in _NEED_NOBODY
+        if needs_user and item.notify is False:
+            return None
+        return self._letter(item.id, worth_of(item), as_notification(item), status, needs_user)
+
+    async def send(self, letters: Sequence[Letter]) -> None:
+        (letter,) = letters
+        await self._server.call("POST", self._path, letter.body, letter.key)
+
+    def _letter(
+        self, key: str, worth: Worth, about: Notification, status: str, needs_user: bool
+    ) -> Letter:
+        family = next((name for name in _FAMILIES if name in about.source.lower()), None)
+        source = f"{self._prefix}-{family}" if self._prefix and family else about.source
+        body = {
+            "source": source,
+            "task": about.task,
+            "status": status,
+            "message": about.message,
+            "priority": _PRIORITIES.get(about.priority, "normal"),
+            "needs_user": needs_user,
+        }
+        return Letter(key, f"{source}\n{about.task}", worth, None, msgspec.json.encode(body))
+
+
+KIND = XiaozhiKind
