@@ -1,0 +1,185 @@
+"""`petbridge pet`."""
+
+import contextlib
+import importlib.util
+from pathlib import Path
+
+import click
+
+from ding.errors import UserError
+from ding.paths import state_home
+from ding.text import shorten, visible
+from petbridge import client
+from petbridge.cli.output import Styled, json_option, print_json, print_table
+from petbridge.effective import effective_table
+from petbridge.pets.library import Library
+from petbridge.pets.package import Package, check_image, read_folder, read_zip
+
+market_option = click.option(
+    "--market",
+    metavar="URL",
+    default="https://codex-pets.net",
+    envvar="PETBRIDGE_MARKET",
+    show_default=True,
+    show_envvar=True,
+    help="The market's address.",
+)
+
+
+@click.group()
+def command() -> None:
+    """Show and choose the desk pet."""
+
+
+@command.command()
+@click.option(
+    "--size",
+    type=click.IntRange(48, 768),
+    default=128,
+    show_default=True,
+    help="The pet's width in pixels.",
+)
+def show(size: int) -> None:
+    """Put the pet on the desktop, until Ctrl-C.
+
+    Drag it to move it. A click marks what it says as read; a right click offers to close it.
+    """
+    if importlib.util.find_spec("PySide6") is None:
+        raise UserError(
+            "The desktop pet needs Qt: pip install 'petbridge[overlay]'. "
+            "Without it, the hub's page /pet shows the same pet."
+        )
+    from petbridge.pets.overlay import run_overlay
+
+    run_overlay(state_home(), size)
+
+
+@command.command()
+@json_option
+def ls(as_json: bool) -> None:
+    """List the pets here, with those in UniPet's and Codex's folders."""
+    library = _library()
+    wanted = library.wanted()
+    pets = [
+        {
+            "id": entry.id,
+            "displayName": entry.manifest.name if entry.manifest else "",
+            "description": entry.manifest.description if entry.manifest else "",
+            "origin": entry.origin,
+            "folder": str(entry.folder),
+            "current": entry.id == wanted,
+            "problem": entry.problem or None,
+        }
+        for entry in library.entries()
+    ]
+    if as_json:
+        return print_json(pets)
+    rows = (
+        (
+            Styled("*" if pet["current"] else "", "green"),
+            *(str(pet[key]) for key in ("id", "displayName", "origin")),
+            Styled(str(pet["problem"]), "red")
+            if pet["problem"]
+            else shorten(str(pet["description"]), 70),
+        )
+        for pet in pets
+    )
+    return print_table(("", "id", "name", "from", "about"), rows)
+
+
+@command.command()
+@click.argument("pet")
+@market_option
+def use(pet: str, market: str) -> None:
+    """Switch to PET: an id from `ls`, or anything that `install` takes."""
+    library = _library()
+    if any(entry.id == pet.lower() for entry in library.entries()):
+        package = read_folder(library.find(pet).folder)
+        check_image(package)
+    else:
+        package = _install(library, pet, market)
+    _switch(library, package)
+
+
+@command.command()
+@click.argument("source")
+@click.option("--use", "then_use", is_flag=True, help="Switch to it too.")
+@market_option
+def install(source: str, then_use: bool, market: str) -> None:
+    """Install a pet from a folder, a zip, or the market (an id, or its page's address)."""
+    library = _library()
+    package = _install(library, source, market)
+    if then_use:
+        _switch(library, package)
+    else:
+        _tell_hub()
+
+
+@command.command()
+@click.argument("id")
+def remove(id: str) -> None:
+    """Delete a pet that `install` added."""
+    click.echo(f"Removed {_library().remove(id)}.")
+    _tell_hub()
+
+
+@command.command()
+@click.argument("words", nargs=-1)
+@click.option("--sort", type=click.Choice(["new", "popular", "views"]), default="popular")
+@click.option("--page", type=click.IntRange(1), default=1)
+@click.option("--limit", type=click.IntRange(1, 50), default=20, help="Pets on a page.")
+@market_option
+@json_option
+def search(
+    words: tuple[str, ...], sort: str, page: int, limit: int, market: str, as_json: bool
+) -> None:
+    """Look for pets in the market."""
+    from petbridge.pets.market import search
+
+    pets = search(market, " ".join(words), page, limit, sort)
+    if as_json:
+        print_json(pets)
+    elif pets:
+        rows = (
+            [shorten(text or "", 70) for text in (pet.id, pet.display_name, pet.description)]
+            for pet in pets
+        )
+        print_table(("id", "name", "about"), rows)
+    else:
+        click.echo("The market has no pet that matches.")
+
+
+def _library() -> Library:
+    home = state_home()
+    return Library(home, effective_table(home, "pet").get("name") or "")
+
+
+def _install(library: Library, source: str, market: str) -> Package:
+    package = _fetch(source, market)
+    library.install(package)
+    click.echo(f"Installed {visible(package.manifest.name)} as {package.manifest.id}.")
+    return package
+
+
+def _fetch(source: str, market: str) -> Package:
+    path = Path(source)
+    if path.is_dir():
+        return read_folder(path)
+    if path.is_file():
+        return read_folder(path.parent) if path.name == "pet.json" else read_zip(path)
+    from petbridge.pets.market import download, market_id
+
+    if id := market_id(source):
+        return download(market, id)
+    raise UserError(f"{visible(source)} is not a folder, a zip or a market id.")
+
+
+def _switch(library: Library, package: Package) -> None:
+    library.choose(package.manifest.id)
+    _tell_hub()
+    click.echo(f"The pet is now {visible(package.manifest.name)}.")
+
+
+def _tell_hub() -> None:
+    with contextlib.suppress(client.HubDown):
+        client.call("POST", "/pet/reload")

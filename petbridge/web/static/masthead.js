@@ -1,0 +1,55 @@
+// The answer to "who needs me?": in the headline, the tab's title and its icon.
+
+import { byId, h, redraw, setText } from "./dom.js";
+import { STATES, inState, model, need } from "./model.js";
+
+const LINK_WORDS = { live: "Live", lost: "Offline", locked: "Signed out" };
+const ICON_COLOURS = { waiting: "#d97f06", error: "#d9443a", done: "#22935a", idle: "#7d7a8c" };
+
+export function showMasthead() {
+  const { count, state } = need();
+  const live = model.link === "live";
+  setText(byId("headline"), headline(count));
+  setText(byId("link"), LINK_WORDS[model.link] ?? "");
+  byId("sign-out").hidden = !model.operator;
+  const mark = live ? count && `(${count})` : model.link === "lost" && "(offline)";
+  document.title = mark ? `${mark} petbridge` : "petbridge";
+  showIcon(live ? count : 0, live ? state : "idle", live);
+
+  const tally = Object.keys(STATES)
+    .map((each) => [each, inState(each).length])
+    .filter(([, number]) => number);
+  redraw(byId("tally"), tally, () =>
+    tally.map(([each, number]) =>
+      h("span", { "data-state": each }, h("b", {}, `${number}`), ` ${STATES[each].toLowerCase()}`),
+    ),
+  );
+}
+
+function headline(count) {
+  if (model.link === "connecting") return "Connecting…";
+  if (model.link === "locked") return "Who's there?";
+  if (model.link === "lost") return "The hub is not answering";
+  if (count) return count === 1 ? "1 agent needs you" : `${count} agents need you`;
+  return model.agents.size ? "Nobody needs you" : "No agents yet";
+}
+
+let shownIcon;
+
+function showIcon(count, state, live) {
+  const label = count > 99 ? "99" : `${count || ""}`;
+  if (shownIcon === (shownIcon = `${label} ${state} ${live}`)) return;
+  const canvas = h("canvas", { width: 64, height: 64 });
+  const pen = canvas.getContext("2d");
+  pen.fillStyle = pen.strokeStyle = ICON_COLOURS[state];
+  pen.lineWidth = 8;
+  pen.arc(32, 32, count ? 32 : 18, 0, 2 * Math.PI);
+  if (live) pen.fill();
+  else pen.stroke();
+  pen.fillStyle = "#fff";
+  pen.font = `bold ${count > 9 ? 38 : 46}px system-ui, sans-serif`;
+  pen.textAlign = "center";
+  pen.textBaseline = "middle";
+  pen.fillText(label, 32, 35);
+  byId("icon").href = canvas.toDataURL();
+}
