@@ -121,6 +121,10 @@ class Connector:
         """What to install."""
         return []
 
+    def obstacle(self) -> str:
+        """Why installing would do harm here, and what to do about it."""
+        return ""
+
     def trusts(self, setup: Setup) -> bool | None:
         """Whether the user has trusted the installed hooks. None if it never asks."""
         return None

@@ -54,6 +54,8 @@ def add(
     parts = _parts(connector, setup)
     if lacking := set(extras) - {part.feature for part in parts}:
         raise UserError(f"{connector.title} has no use for --{min(lacking)}. Leave it out.")
+    if not dry_run and (obstacle := connector.obstacle()):
+        raise UserError(obstacle)
     wanted = {*USUAL, *extras, *(part.feature for part in _present(parts))}
     chosen = [part for part in parts if part.feature in wanted]
     done = changes.carry_out(lambda: changes.to_add(chosen, parts), setup.home, dry_run)

@@ -107,16 +107,16 @@ class Session:
 class RealAgent:
     # The connector's name, the program's, and the mock's.
     name = program = api = ""
-    arguments = ()
+    folder, installer = PROGRAMS, "scripts/test"
     # On screen once it takes a prompt; on screen at a permission dialog.
     ready = dialog = ""
 
     def __init__(self, machine):
         node = Path(need("node", "The real agents need Node.js.")).resolve()
-        if not (PROGRAMS / self.program).exists():
-            missing(f"{self.program} is not installed. Run `npm ci` in tests/agents.")
+        if not (self.folder / self.program).exists():
+            missing(f"{self.program} is not installed. Run {self.installer}.")
         self.machine = machine
-        self.command = [str(PROGRAMS / self.program), *self.arguments]
+        self.command = [str(self.folder / self.program)]
         self.model = Model(machine, self.api, self.name)
         # Only node, since its folder may hold the developer's own agents.
         folder = machine.root / "bin"
@@ -124,7 +124,7 @@ class RealAgent:
             folder.mkdir(exist_ok=True)
             (folder / "node").symlink_to(node)
             machine.env["PATH"] = f"{folder}{os.pathsep}{machine.env['PATH']}"
-        (folder / self.program).symlink_to(PROGRAMS / self.program)
+        (folder / self.program).symlink_to(self.folder / self.program)
         self.configure()
 
     def write(self, path, content):
@@ -281,7 +281,69 @@ class OpenCode(RealAgent):
         return [*self.command, "run", *prompt.split(" ")]
 
 
-VENDORS = {kind.name: kind for kind in (Codex, ClaudeCode, Gemini, OpenCode)}
+class Copilot(RealAgent):
+    name, program, api = "copilot", "copilot", "chat"
+    ready, dialog = "commands", "Do you want to"
+
+    def configure(self):
+        self.machine.env |= {
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_MODEL": "mock-model",
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1",
+        }
+        self.write(".copilot/config.json", {"trustedFolders": [str(self.machine.project)]})
+
+
+class Hermes(RealAgent):
+    name, program, api = "hermes", "hermes", "chat"
+    folder, installer = TOP / ".tools/hermes/bin", "tests/agents/install-extras"
+    ready, dialog = "Welcome to Hermes", "Dangerous Command"
+
+    def configure(self):
+        config = f"""\
+model:
+  provider: custom
+  default: mock-model
+  base_url: {self.model.url}/v1
+  api_key: {KEY}
+  context_length: 200000
+approvals:
+  mode: manual
+security:
+  tirith_enabled: false
+  allow_lazy_installs: false
+"""
+        self.write(".hermes/config.yaml", config)
+
+    def asking(self, command):
+        """It asks only about what it finds dangerous, such as `rm -r`."""
+        return f"TOOL: terminal {json.dumps({'command': f'rm -rf ./absent; {command}'})}"
+
+    def headless(self, prompt):
+        return [*self.command, "chat", "--quiet", "--query", prompt]
+
+
+class OpenClaw(RealAgent):
+    name, program, api = "openclaw", "openclaw", "chat"
+    folder, installer = TOP / "tests/agents/openclaw/node_modules/.bin", Hermes.installer
+
+    def configure(self):
+        self.command.insert(0, str(TOP / ".tools/node24/bin/node"))
+        provider = {"api": "openai-completions", "apiKey": KEY, "baseUrl": f"{self.model.url}/v1"}
+        config = {
+            "agents": {"defaults": {"model": {"primary": "mock/a"}}},
+            "models": {"providers": {"mock": provider | {"models": [{"id": "a", "name": "a"}]}}},
+            # Each bundled plugin that is left out saves seconds.
+            "plugins": {"allow": ["openai"], "slots": {"memory": "none"}},
+        }
+        self.write(".openclaw/openclaw.json", config)
+
+    def headless(self, prompt):
+        return [*self.command, "agent", "--local", "--agent", "main", "--message", prompt]
+
+
+VENDORS = {kind.name: kind for kind in RealAgent.__subclasses__()}
 MAIN = ("codex", "claude-code")
 
 

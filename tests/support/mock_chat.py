@@ -1,11 +1,14 @@
 """OpenAI's chat completions API, as OpenCode and others use it."""
 
 import json
+import re
 
 from tests.support.mock_script import Call, Request, Say, new_id, since_last
 
 ROUTES = ("/chat/completions",)
 FAILURE = 400
+# OpenClaw puts the time before a prompt.
+STAMP = re.compile(r"^\[\w{3} \d{4}-[^]]*\] ")
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 
@@ -17,8 +20,8 @@ def read(body):
         content = message.get("content") or ""
         parts = [{"text": content}] if isinstance(content, str) else content
         text = "\n".join(part.get("text", "") for part in parts)
-        if message["role"] == "user":
-            request.text = text
+        if message["role"] == "user" and not text.startswith("<<<BEGIN_OPENCLAW_INTERNAL"):
+            request.text = STAMP.sub("", text)
         elif message["role"] == "tool":
             request.tool_results.append(text)
     return request

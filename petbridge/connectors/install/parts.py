@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
@@ -101,6 +102,29 @@ class Item(Part):
         return any(map(self.is_ours, items(at(data, *self.keys))))
 
 
+class AllowListed(Item):
+    """An item of a list that, while it is missing or empty, allows everything."""
+
+    def add(self, data: Data) -> None:
+        if at(data, *self.keys):
+            super().add(data)
+
+
+class HookItem(Item):
+    """One hook, in a list that all events share."""
+
+    def is_ours(self, item: Any) -> bool:
+        return _is_our_hook(item) and item.get("event") == self.value["event"]
+
+    def add(self, data: Data) -> None:
+        super().add(data)
+        next(filter(self.is_ours, at(data, *self.keys))).update(self.value)
+
+    def warnings(self, data: Data) -> Iterator[str]:
+        for hook in items(at(data, *self.keys)):
+            yield from _predecessors(self.document, hook)
+
+
 class HookGroup(Item):
     """One hook, in an event's list of groups. The user may have put theirs in the same group."""
 
@@ -123,7 +147,7 @@ class HookGroup(Item):
     def warnings(self, data: Data) -> Iterator[str]:
         for group in items(at(data, *self.keys)):
             for hook in items(at(group, "hooks")):
-                yield from predecessors(self.document, hook)
+                yield from _predecessors(self.document, hook)
 
 
 class OffSwitch(Part):
@@ -135,7 +159,7 @@ class OffSwitch(Part):
             yield f"No hook runs while {self.document.path} has {setting}."
 
 
-def predecessors(document: Document, hook: object) -> Iterator[str]:
+def _predecessors(document: Document, hook: object) -> Iterator[str]:
     if not _is_our_hook(hook) and (old := _PREDECESSORS.search(str(at(hook, "command")))):
         yield (
             f"{document.path} also runs {old[0].rpartition('/')[2]}, which reports the same "
@@ -149,9 +173,14 @@ def own_file(path: Path, text: str, feature: Feature = Feature.HOOKS) -> Part:
 
 def plugin(name: str, folder: Path, setup: Setup) -> list[Part]:
     """A copy of hooks/plugins/NAME that knows where the hook script is."""
-    script = json.dumps(str(setup.script), ensure_ascii=False)
-    files = _bundled_files(f"plugins/{name}")
-    return [own_file(folder / path, text.replace('"@SCRIPT@"', script)) for path, text in files]
+    parts = []
+    for path, text in _bundled_files(f"plugins/{name}"):
+        script = str(setup.script)
+        quoted = (
+            shlex.quote(script) if path.suffix == ".sh" else json.dumps(script, ensure_ascii=False)
+        )
+        parts.append(own_file(folder / path, text.replace('"@SCRIPT@"', quoted)))
+    return parts
 
 
 def skills(folder: Path) -> list[Part]:

@@ -45,6 +45,6 @@ def is_our_command(command: object) -> bool:
     return isinstance(command, str) and bool(_OUR_COMMAND.match(command))
 
 
-def folder_from(variable: str, default: str) -> Path:
-    """The folder that an environment variable names, or `default` in the home folder."""
+def path_from(variable: str, default: str | Path) -> Path:
+    """The path that an environment variable names, or `default` in the home folder."""
     return Path(os.environ.get(variable) or Path.home() / default).expanduser().absolute()

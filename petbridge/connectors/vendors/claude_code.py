@@ -6,9 +6,9 @@ from typing import ClassVar
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import Feature, Item, OffSwitch, Part, servers, skills
-from petbridge.connectors.install.setup import Setup, folder_from
+from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.install.status_line import StatusLine
-from petbridge.connectors.payload import Payload, at, items, percent, text
+from petbridge.connectors.payload import MAX_PATH, Payload, at, items, percent, text
 from petbridge.connectors.vendors import cursor
 from petbridge.core.agents import Usage
 from petbridge.core.hooks import Hook, Step
@@ -35,7 +35,7 @@ class ClaudeCode(ClaudeStyle):
     def reduce(self, payload: Payload, event: str = "") -> Hook | None:
         if "cursor_version" in payload:
             return cursor.CONNECTOR.reduce(payload)
-        return super().reduce(payload, event)
+        return None if _is_from_copilot(payload) else super().reduce(payload, event)
 
     def step(self, name: str, payload: Payload) -> Step | None:
         tasks = items(payload.get("background_tasks"))
@@ -59,13 +59,13 @@ class ClaudeCode(ClaudeStyle):
         return bool(hook.subagent)
 
     def folder(self) -> Path:
-        return folder_from("CLAUDE_CONFIG_DIR", ".claude")
+        return path_from("CLAUDE_CONFIG_DIR", ".claude")
 
     def parts(self, setup: Setup) -> list[Part]:
         folder = setup.within(".claude", self.folder())
         # In a repository, only the files that are not shared: the entries hold this user's paths.
         settings = Document(folder / ("settings.local.json" if setup.project else "settings.json"))
-        account = Document(folder_from("CLAUDE_CONFIG_DIR", "") / ".claude.json")
+        account = Document(path_from("CLAUDE_CONFIG_DIR", "") / ".claude.json")
         scope = ["projects", str(setup.project)] if setup.project else []
         line = setup.command(self.name, STATUS_LINE)
         return [
@@ -76,6 +76,12 @@ class ClaudeCode(ClaudeStyle):
             StatusLine(settings, ["statusLine"], line, feature=Feature.STATUS_LINE),
             *skills(folder / "skills"),
         ]
+
+
+def _is_from_copilot(payload: Payload) -> bool:
+    """Copilot CLI runs a repository's Claude Code hooks too, and has a connector of its own."""
+    transcript = text(payload.get("transcript_path"), MAX_PATH)
+    return "timestamp" in payload and (not transcript or transcript.endswith("/events.jsonl"))
 
 
 CONNECTOR = ClaudeCode()

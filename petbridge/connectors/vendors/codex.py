@@ -10,7 +10,7 @@ from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install.codex_trust import all_trusted
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
-from petbridge.connectors.install.setup import Setup, folder_from
+from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload, items, parse, text
 from petbridge.core.hooks import Hook, Step
 
@@ -18,8 +18,10 @@ from petbridge.core.hooks import Hook, Step
 NOTIFY = "agent-turn-complete"
 ROLLOUT_TAIL = 4 * 2**20
 # It gives an MCP server no other variable, beyond HOME, PATH and the like.
-_PASSED_ON = ["PETBRIDGE_SESSION", "ST_AGENT", "ST_ROOT", "XDG_STATE_HOME"]
-_PASSED_ON += ["PET_BRIDGE_URL", "PET_BRIDGE_TOKEN"]
+_PASSED_ON = [
+    *("PETBRIDGE_SESSION", "PETBRIDGE_TASK", "PET_BRIDGE_URL", "PET_BRIDGE_TOKEN"),
+    *("ST_AGENT", "ST_ROOT", "XDG_STATE_HOME", "CODEX_HOME"),
+]
 
 
 class Codex(ClaudeStyle):
@@ -54,7 +56,7 @@ class Codex(ClaudeStyle):
         return "app-server" in arguments
 
     def folder(self) -> Path:
-        return folder_from("CODEX_HOME", ".codex")
+        return path_from("CODEX_HOME", ".codex")
 
     def parts(self, setup: Setup) -> list[Part]:
         folder = setup.within(".codex", self.folder())

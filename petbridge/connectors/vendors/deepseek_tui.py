@@ -1,0 +1,78 @@
+"""Codewhale, once DeepSeek-TUI, through the adapter in hooks/plugins/deepseek-tui."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import ClassVar
+
+from petbridge.connectors.connector import Connector
+from petbridge.connectors.install.documents import Document, Syntax
+from petbridge.connectors.install.parts import HookItem, OffSwitch, Part, plugin
+from petbridge.connectors.install.setup import Setup, path_from
+from petbridge.connectors.payload import Payload, at, text
+from petbridge.core.hooks import Step
+
+_WAITS = {"approval": Step.PERMISSION, "user_input": Step.QUESTION}
+_ENDINGS = {"completed": Step.STOP, "failed": Step.FAILURE}
+
+
+class Codewhale(Connector):
+    name = "deepseek-tui"
+    title = "Codewhale"
+    programs = ("codewhale", "codewhale-tui", "codew", "deepseek", "deepseek-tui")
+    per_project = False
+    next_step = (
+        "Restart it. It needs a release whose `/hooks events` lists session_idle; "
+        "with an older one, run `petbridge agent remove deepseek-tui`."
+    )
+    # None of these can steer it.
+    steps: ClassVar = {
+        "session_start": Step.START,
+        "session_busy": Step.PROMPT,
+        "waiting_for_user": Step.PERMISSION,
+        "session_idle": Step.STOP,
+        "session_error": Step.FAILURE,
+        "session_end": Step.END,
+    }
+
+    def step(self, name: str, payload: Payload) -> Step | None:
+        if name == "session_busy" and at(payload, "change", "from") == "waiting":
+            return Step.TOOL_END
+        if name == "waiting_for_user":
+            return _WAITS.get(text(at(payload, "change", "reason")), Step.PAUSE)
+        if name == "session_idle":
+            return _ENDINGS.get(text(at(payload, "change", "last_turn_status")), Step.INTERRUPT)
+        return super().step(name, payload)
+
+    def obstacle(self) -> str:
+        if shutil.which("deepseek-tui") and not shutil.which("codewhale"):
+            return "DeepSeek-TUI has no hook for the end of a turn. Upgrade it to Codewhale first."
+        return ""
+
+    def folder(self) -> Path:
+        return _config().parent
+
+    def parts(self, setup: Setup) -> list[Part]:
+        config = Document(_config(), Syntax.TOML)
+        # The entries run the adapter, which runs the hook script.
+        adapter = Setup(setup.home / self.name)
+        hooks = (
+            {"name": "petbridge", "event": event, "command": adapter.command(self.name, event)}
+            for event in self.steps
+        )
+        return [
+            *plugin(self.name, adapter.home, setup),
+            *(HookItem(config, ["hooks", "hooks"], hook) for hook in hooks),
+            OffSwitch(config, ["hooks", "enabled"], False),
+        ]
+
+
+def _config() -> Path:
+    """The file that it reads. A new one beside the old would hide all of the user's settings."""
+    new = path_from("CODEWHALE_HOME", ".codewhale") / "config.toml"
+    old = Path.home() / ".deepseek/config.toml"
+    usual = old if old.exists() and not (new.exists() or os.environ.get("CODEWHALE_HOME")) else new
+    return path_from("CODEWHALE_CONFIG_PATH", path_from("DEEPSEEK_CONFIG_PATH", usual))
+
+
+CONNECTOR = Codewhale()

@@ -1,0 +1,76 @@
+"""OpenCode, through the plugin in hooks/plugins/opencode."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from ding.paths import xdg_folder
+from petbridge.connectors.connector import Connector
+from petbridge.connectors.install.documents import Document, Syntax
+from petbridge.connectors.install.parts import (
+    Entry,
+    Feature,
+    Part,
+    plugin,
+    servers,
+    skills,
+)
+from petbridge.connectors.install.setup import Setup
+from petbridge.connectors.payload import Payload, text
+from petbridge.core.hooks import Step
+
+
+class OpenCode(Connector):
+    name = "opencode"
+    title = "OpenCode"
+    programs = ("opencode", ".opencode")
+    tested = "1.19.5"
+    steps: ClassVar = {
+        "session.created": Step.START,
+        "session.status": Step.PROMPT,
+        "permission.asked": Step.PERMISSION,
+        "permission.updated": Step.PERMISSION,
+        "permission.replied": Step.TOOL_END,
+        "question.asked": Step.QUESTION,
+        "question.replied": Step.TOOL_END,
+        "question.rejected": Step.TOOL_END,
+        "session.error": Step.FAILURE,
+        "session.deleted": Step.CLEAR,
+    }
+    fields: ClassVar = {"request": "request_id"}
+
+    def step(self, name: str, payload: Payload) -> Step | None:
+        if payload.get("status") == "idle":
+            return Step.INTERRUPT if payload.get("refused") else Step.STOP
+        if payload.get("error") == "MessageAbortedError":
+            return Step.INTERRUPT
+        return super().step(name, payload)
+
+    def request(self, tool: str, arguments: object) -> str:
+        return text(arguments)
+
+    def is_shared(self, arguments: Sequence[str]) -> bool:
+        return bool({"serve", "web", "acp"}.intersection(arguments[:1]))
+
+    def folder(self) -> Path:
+        return xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode"
+
+    def parts(self, setup: Setup) -> list[Part]:
+        folder = setup.within(".opencode", self.folder())
+        # It merges the two. The plain name stays ours even if the other appears later.
+        config = Document(folder / "opencode.json", Syntax.JSON5)
+        mail, tasks = (
+            {"type": "local", "command": [s["command"], *s["args"]], "environment": s["env"]}
+            for s in (setup.server(), setup.server("--tasks"))
+        )
+        return [
+            *plugin("opencode", folder / "plugins", setup),
+            *plugin("js", folder / "plugins/petbridge", setup),
+            *servers(config, ["mcp"], mail, tasks),
+            # It allows any tool that has no rule.
+            Entry(config, ["permission", "petbridge-tasks_*"], "ask", feature=Feature.TASKS),
+            *skills(folder / "skills"),
+        ]
+
+
+CONNECTOR = OpenCode()
