@@ -7,10 +7,12 @@ from .controls import Controls
 from .link import Link
 from .painter import Picture, paint
 from .power import AWAKE, STOPPING, Power
+from .protocol import STATES
 from .screen import SCALE, Screen
 
 STEP_MS = 20
 SUPPLY_MS = 500
+_NOBODY = dict.fromkeys(STATES, 0)
 
 
 class App:
@@ -22,7 +24,8 @@ class App:
         self._controls = Controls()
         self._character = Character()
         self._usb, self._battery, self._supply_due = True, 0, 0
-        self._state = self._picture = self._finger = None
+        self._agents = _NOBODY
+        self._picture = self._finger = None
         self._link.reset()
 
     def step(self):
@@ -33,8 +36,9 @@ class App:
             self._read_supply(now)
             self._read_touch(now)
             self._read_button()
-        self._power.step(now, self._is_busy())
-        self._perform(now)
+        news = self._count_agents()
+        self._power.step(now, news or self._agents["working"] or self._agents["waiting"])
+        self._perform(news, now)
         self._draw(now)
 
     def _read_supply(self, now):
@@ -66,16 +70,19 @@ class App:
         elif button == "click":
             self._power.toggle()
 
-    def _is_busy(self):
-        """Work and waiting keep the screen awake for as long as they last; an ending wakes it."""
-        before, self._state = self._state, self._link.view and self._link.view["state"]
-        ended = self._state != before and self._state in ("done", "error")
-        return ended or self._state in ("working", "waiting")
+    def _count_agents(self):
+        """Returns the states that have gained an agent that needs a person."""
+        view, before = self._link.view, self._agents
+        if view:
+            self._agents = {s: view["rest"][n] + (s == view["state"]) for n, s in enumerate(STATES)}
+        else:
+            self._agents = _NOBODY
+        return [s for s in ("waiting", "error", "done") if self._agents[s] > before[s]]
 
-    def _perform(self, now):
+    def _perform(self, news, now):
         power, character = self._power, self._character
         name = scenes.choose(power.resting, self._link.view, self._usb)
-        if character.enter(name, self._link.request, now):
+        if character.enter(name, self._link.request, name in news, now):
             power.attempt("LEDs", self._board.set_leds, character.scene.leds)
         note = character.due_note(now)
         if note:

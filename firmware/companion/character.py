@@ -14,10 +14,11 @@ class Character:
         self._since = self._next_note = self._next_move = self._reacting_until = 0
         self._notes, self._moves = [], []
         self._reaction = None
+        self._step = self._scroll = 0
 
-    def enter(self, name, request, now):
-        """Returns whether this is news. Each request is, even in the same scene."""
-        if (name, request) == (self.name, self._request):
+    def enter(self, name, request, again, now):
+        """Returns whether the scene starts, as it does `again` and for each new request."""
+        if not again and (name, request) == (self.name, self._request):
             return False
         greets = name == "idle" and self.name in ("lost", "unplugged", "sleep")
         self.name, self.scene, self._request, self._since = name, SCENES[name], request, now
@@ -34,8 +35,10 @@ class Character:
         """The animation, its frame, and how far the scenery has scrolled."""
         scene = self._reaction if now < self._reacting_until else self.scene
         step = (now - self._since) // scene.frame_ms
-        scroll = step if scene is SCENES["working"] else 0
-        return scene.animation, scene.frames[step % len(scene.frames)], scroll
+        if scene is SCENES["working"] and step != self._step:
+            self._scroll += 1
+        self._step = step
+        return scene.animation, scene.frames[step % len(scene.frames)], self._scroll
 
     def due_note(self, now):
         if self._notes and now >= self._next_note:

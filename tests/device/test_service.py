@@ -1,57 +1,19 @@
 import fcntl
-import json
 import logging
-import os
-import tty
 from itertools import pairwise
 
 import pytest
 import trio
-from trio.lowlevel import FdStream
 from trio.testing import MockClock
 
 from petbridge.core.agents import Agent, State
 from petbridge.core.approvals import Decision
 from petbridge.device import port, service
-from petbridge.device.native import frame
 from petbridge.settings.device import Device
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.device import Cable
+from tests.support.waiting import eventually
 
 AGENT = Agent(key="hook:a", name="shop", source="codex", session="api", state=State.WAITING)
-
-
-class Cable:
-    """A pty behind a link, with the test as the device."""
-
-    def __init__(self, link):
-        self._link, self._partial = link, b""
-        ours, self.hub_end = os.openpty()
-        tty.setraw(self.hub_end)
-        self.stream = FdStream(ours)
-        link.symlink_to(os.ttyname(self.hub_end))
-
-    async def unplug(self):
-        self._link.unlink()
-        os.close(self.hub_end)
-        await self.stream.aclose()
-
-    async def say(self, **message):
-        await self.stream.send_all(frame(**message))
-
-    async def hear(self, **wanted):
-        """Replies as a device does until a message has the `wanted` fields."""
-        with trio.fail_after(PATIENCE):
-            while True:
-                while b"\n" not in self._partial:
-                    self._partial += await self.stream.receive_some()
-                line, _, self._partial = self._partial.partition(b"\n")
-                message = json.loads(line or "{}")
-                if message.get("t") == "hello":
-                    await self.say(t="welcome", v=1, conn=message["conn"])
-                elif message.get("t") == "show":
-                    await self.say(t="ack", conn=message["conn"], seq=message["seq"])
-                if wanted.items() <= message.items():
-                    return message
 
 
 @pytest.fixture

@@ -35,6 +35,16 @@ def test_each_scene_has_its_own_sound_lights_and_movement(bench):
         assert len(set(map(str, kind))) == 8
 
 
+def test_a_second_agent_that_finishes_is_heard_but_a_heartbeat_is_not(bench):
+    heard = []
+    for others in (0, 0, 1, 0):
+        bench.reports.clear()
+        bench.show(state="done", rest=(0, 0, others, 0, 0))
+        bench.wait(2500)
+        heard.append(bool(bench.reported("tone")))
+    assert heard == [True, False, True, False]
+
+
 def test_the_head_is_clamped():
     firmware = bundled("firmware")
     script = (
@@ -50,9 +60,9 @@ def test_the_head_is_clamped():
     assert moves[2::2] == ['{"head": [30, 28]}', '{"head": [-30, 2]}']
 
 
-@pytest.mark.parametrize("state", ["working", "waiting"])
-def test_the_screen_stays_awake_while_work_runs_and_sleeps_after(bench, state):
-    bench.show(state=state)
+@pytest.mark.parametrize("view", [{"state": "waiting"}, {"state": "done", "rest": (0, 0, 0, 1, 0)}])
+def test_the_screen_stays_awake_while_any_work_runs_and_sleeps_after(bench, view):
+    bench.show(**view)
     bench.do(button="click")
     bench.wait(SLEEP_AFTER_MS + 30_000, 15_000, heartbeat=True)
     assert bench.reported("light") == [BRIGHT]

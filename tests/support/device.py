@@ -1,4 +1,4 @@
-"""The shipped firmware on the fake board, with the test as its hub, and reading its screen."""
+"""Playing the hub to the real firmware, the device to a real hub, or the person at the screen."""
 
 import base64
 import io
@@ -7,12 +7,15 @@ import os
 import re
 import select
 import subprocess
+import tty
 import urllib.request
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+import trio
 from PIL import Image
+from trio.lowlevel import FdStream
 
 from firmware.art import font
 from firmware.companion import protocol
@@ -124,6 +127,40 @@ def find_text(screen, text):
                 if all(mask.startswith(row, at + (y - key) * 160) for y, row in enumerate(wanted)):
                     return [at % 160 * 2 + len(wanted[0]), at // 160 * 2]
     return None
+
+
+class Cable:
+    """A pty behind a link, with the test as the device."""
+
+    def __init__(self, link):
+        self._link, self._partial = link, b""
+        ours, self.hub_end = os.openpty()
+        tty.setraw(self.hub_end)
+        self.stream = FdStream(ours)
+        link.symlink_to(os.ttyname(self.hub_end))
+
+    async def unplug(self):
+        self._link.unlink()
+        os.close(self.hub_end)
+        await self.stream.aclose()
+
+    async def say(self, **message):
+        await self.stream.send_all(frame(**message))
+
+    async def hear(self, **wanted):
+        """Replies as a device does until a message has the `wanted` fields."""
+        with trio.fail_after(PATIENCE):
+            while True:
+                while b"\n" not in self._partial:
+                    self._partial += await self.stream.receive_some()
+                line, _, self._partial = self._partial.partition(b"\n")
+                message = json.loads(line or "{}")
+                if message.get("t") == "hello":
+                    await self.say(t="welcome", v=1, conn=message["conn"])
+                elif message.get("t") == "show":
+                    await self.say(t="ack", conn=message["conn"], seq=message["seq"])
+                if wanted.items() <= message.items():
+                    return message
 
 
 class Simulator:
