@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ding.paths import state_home
 from petbridge import client
 from petbridge.compat import variables
+from petbridge.compat.old_files import old_queue_file, take_old_queue
 from petbridge.compat.queue import Queue
 from petbridge.compat.remote import HOPELESS, NotNow, Rejected, Remote
 from petbridge.core.ids import new_id
@@ -30,7 +32,7 @@ def remote_url() -> str:
 def stamped(event: Mapping[str, Any]) -> dict[str, Any]:
     """With the id that makes a retry harmless, and the time that it really happened."""
     now = time.time()
-    return {"id": new_id(now), "time": iso(now)} | dict(event)
+    return {**event, "id": event.get("id") or new_id(now), "time": event.get("time") or iso(now)}
 
 
 def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = None) -> Receipt:
@@ -46,7 +48,27 @@ def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = N
     return Receipt(event["id"], _send_near(event))
 
 
-def flush(remote: Remote, queue: Queue, *, own: str = "") -> str:
+def flush(*, url: str = "", queue_file: Path | None = None) -> str:
+    """Send what is queued for PET_BRIDGE_URL. Returns why some is left, or nothing.
+
+    With no such address there is nothing to do: the hub takes its own spool.
+    """
+    url, queue = url or remote_url(), Queue(queue_file)
+    if not (url and len(queue)):
+        return ""
+    with closing(Remote(url)) as remote:
+        return _flush(remote, queue)
+
+
+def adopt_old_queue(*, url: str = "", queue_file: Path | None = None) -> None:
+    """Queue what codex-pet-bridge's clients left unsent, ahead of anything newer."""
+    put: Callable[[dict[str, Any]], None] = partial(hub_spool(state_home()).add, "event")
+    if url := url or remote_url():
+        put = partial(Queue(queue_file).add, to=Remote(url).address)
+    take_old_queue(old_queue_file(queue_file), put)
+
+
+def _flush(remote: Remote, queue: Queue, *, own: str = "") -> str:
     """Send what is queued, oldest first. Returns why some is left, or nothing.
 
     A client that has just queued the event with the id `own` is short of time, and is told if
@@ -82,7 +104,7 @@ def _send_far(event: Mapping[str, Any], remote: Remote, queue: Queue) -> str:
         except NotNow:
             raise unwritable from None
         return ""
-    return flush(remote, queue, own=event["id"])
+    return _flush(remote, queue, own=event["id"])
 
 
 def _send_near(event: Mapping[str, Any]) -> str:

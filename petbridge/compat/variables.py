@@ -18,3 +18,7 @@ def number(name: str, default: int) -> int:
 
 def send_timeout() -> float:
     return number("PET_NOTIFY_TIMEOUT_MS", number("PET_BRIDGE_HOOK_TIMEOUT_MS", 1200)) / 1000
+
+
+def max_message() -> int:
+    return number("PET_NOTIFY_MAX_MESSAGE_CHARS", 500)

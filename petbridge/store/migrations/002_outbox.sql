@@ -44,5 +44,6 @@ CREATE TABLE shown (
 ) WITHOUT ROWID;
 CREATE INDEX shown_handle ON shown (sink, handle);
 
--- The vendors' ids of the latest conversations that had hooks.
-CREATE TABLE hooked (session_id TEXT NOT NULL UNIQUE);
+-- The latest conversations, by their vendor's id: the source under which `sync` or Codex's notify
+-- program first reported each, or NULL once it has had a hook.
+CREATE TABLE conversations (session_id TEXT NOT NULL UNIQUE, source TEXT);

@@ -1,0 +1,163 @@
+"""Following agents that have no hooks, by what they append to their transcripts."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from ding.files import write_atomically
+from ding.paths import private_folder, state_home
+from petbridge.compat import secondhand, variables
+from petbridge.connectors import registry
+from petbridge.connectors.payload import at, parse
+from petbridge.core.hooks import Hook, Step
+from petbridge.witness import transcripts
+
+_STATUSES = {
+    **dict.fromkeys((Step.PROMPT, Step.TOOL, Step.TOOL_END), "running"),
+    Step.STOP: "completed",
+    Step.FAILURE: "error",
+    Step.INTERRUPT: "idle",
+}
+_PHRASES = {
+    "running": "is working",
+    "completed": "finished",
+    "error": "stopped with an error",
+    "idle": "was interrupted",
+}
+
+Report = Callable[[dict[str, Any]], object]
+
+
+class Shelf(NamedTuple):
+    """Where one vendor keeps its transcripts."""
+
+    connector: str
+    # As in codex-pet-bridge's sources, such as `laptop-claude`.
+    family: str
+    title: str
+    folder: Path
+    # Levels of folders below it. Claude Code keeps its subagents' deeper down.
+    depth: int
+
+
+class Cursor(Struct, omit_defaults=True):
+    offset: int = 0
+    # What was last reported of this file, and when.
+    status: str = ""
+    reported: float = 0
+
+
+class Progress(Struct):
+    version: int = 1
+    # When this was last saved. A file that is older was there before, and is not news.
+    saved: float = 0
+    files: dict[str, Cursor] = {}
+
+
+def shelves() -> list[Shelf]:
+    def shelf(name: str, family: str, below: str, depth: int, named: str = "") -> Shelf:
+        connector = registry.find(name)
+        assert connector
+        folder = Path(os.path.expanduser(named)) if named else Path(connector.folder() or "", below)
+        return Shelf(name, family, connector.title, folder.absolute(), depth)
+
+    found = [shelf("codex", "codex", "sessions", 3, variables.text("CODEX_SESSIONS_DIR"))]
+    if variables.text("PET_AGENT_SYNC_CLAUDE_PROCESS_SCAN") != "0":
+        found.append(shelf("claude-code", "claude", "projects", 1))
+    return found
+
+
+class Follower:
+    def __init__(self, report: Report) -> None:
+        self.shelves = shelves()
+        # All that the last look went through.
+        self.folders: set[Path] = set()
+        self._report = report
+        self._prefix = variables.text("PET_AGENT_SYNC_PREFIX", "local")
+        self._recent = variables.number("PET_AGENT_SYNC_ACTIVE_WINDOW_MS", 45_000) / 1000
+        self._refresh = variables.number("PET_AGENT_SYNC_REFRESH_MS", 90_000) / 1000
+        self._file = state_home() / "sync.json"
+        try:
+            self._progress = msgspec.json.decode(self._file.read_bytes(), type=Progress)
+        except (FileNotFoundError, ValueError, msgspec.DecodeError):
+            self._progress = Progress()
+
+    def look(self) -> None:
+        """Report the latest state of each conversation that has moved since the last look."""
+        now, before = time.time(), self._progress
+        news_since = (before.saved or now) - self._recent
+        self.folders, files = set(), {}
+        listed = [
+            (stat.st_mtime, stat.st_size, path, shelf)
+            for shelf in self.shelves
+            for path, stat in self._walk(shelf.folder, shelf.depth)
+        ]
+        for modified, size, path, shelf in sorted(listed):
+            cursor = before.files.get(path) or Cursor(0 if modified >= news_since else size)
+            files[path] = cursor if size == cursor.offset else self._read(shelf, path, cursor, now)
+        if files != before.files or not before.saved:
+            self._progress = Progress(saved=now, files=files)
+            private_folder(self._file.parent)
+            write_atomically(self._file, msgspec.json.encode(self._progress))
+
+    def _walk(self, folder: Path, depth: int) -> Iterator[tuple[str, os.stat_result]]:
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            return
+        self.folders.add(folder)
+        for entry in entries:
+            try:
+                if entry.is_dir() and depth:
+                    yield from self._walk(Path(entry.path), depth - 1)
+                elif entry.name.endswith(".jsonl") and entry.path.isprintable():
+                    yield entry.path, entry.stat()
+            except OSError:  # Removed meanwhile.
+                continue
+
+    def _read(self, shelf: Shelf, path: str, cursor: Cursor, now: float) -> Cursor:
+        records, offset = transcripts.read_from(path, cursor.offset)
+        read = transcripts.READERS[shelf.connector]
+        moves = [hook for hook in map(read, records) if hook and hook.step in _STATUSES]
+        unchanged = Cursor(offset, cursor.status, cursor.reported)
+        if not moves:
+            return unchanged
+        last, status = moves[-1], _STATUSES[moves[-1].step]
+        moved = any(_STATUSES[move.step] != cursor.status for move in moves)
+        # A XiaoZhi robot is told again, now and then, that work goes on.
+        stale = status == "running" and now - cursor.reported >= self._refresh
+        about = last if last.session_id else _opening(path)
+        if not ((moved or stale) and about):
+            return unchanged
+        session_id = about.session_id or Path(path).stem
+        # Only Codex's records say which turn has ended.
+        ends_turn = last.step in (Step.STOP, Step.FAILURE) and last.turn
+        place = f"{session_id[:64]}:{offset}"
+        event = {
+            "id": secondhand.ending_id(session_id, last) if ends_turn else place,
+            "source": f"{self._prefix}-{shelf.family}",
+            "type": secondhand.FROM_TRANSCRIPT,
+            "status": status,
+            "message": f"{shelf.title} {_PHRASES[status]}",
+            "workspace": about.workspace,
+            "sessionId": session_id,
+        }
+        self._report(event)
+        return Cursor(offset, status, now)
+
+
+def _opening(rollout: str) -> Hook | None:
+    """A rollout's first record, which names its conversation. None for a subagent's."""
+    try:
+        with open(rollout, "rb") as file:
+            record = parse(file.readline(transcripts.MAX_READ))
+    except OSError:
+        return None
+    if at(record, "payload", "source", "subagent"):
+        return None
+    return transcripts.codex_record(record) or Hook(source="codex", name="", step=Step.START)
