@@ -56,7 +56,7 @@ class Spool:
             yield Item(path, name.split(".")[1], body)
 
     def add(self, kind: Kind, body: object) -> None:
-        """When it is full the oldest hook gives way, since later ones supersede it. No event does."""
+        """When it is full, the oldest hook gives way to a later one. No event ever does."""
         names = self._names()
         if len(names) >= self._limit:
             oldest_hook = next((name for name in names if ".hook." in name), None)

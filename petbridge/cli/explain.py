@@ -1,0 +1,69 @@
+"""`petbridge explain`."""
+
+import time
+from urllib.parse import quote
+
+import click
+
+from ding.text import visible
+from petbridge import client
+from petbridge.cli import listing
+from petbridge.cli.listing import COLOURS, Json
+from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
+from petbridge.core.times import epoch, format_span
+
+# By the first part of a key, for the agents that have no witnesses here.
+_HEARSAY = {
+    "event": "Its state is that of the last event that was posted for it.",
+    "task": "It is a task: its state comes from its worker. See `petbridge task status`.",
+    "fleet": "Its own hub weighs its witnesses: run `petbridge explain` there.",
+}
+
+
+@click.command()
+@click.argument("name", shell_complete=listing.complete_name)
+@json_option
+def command(name: str, as_json: bool) -> None:
+    """Show what each witness says of an agent, which one won, and why its mail is held."""
+    agent = listing.find(name, listing.agents())
+    hearsay = _HEARSAY.get(agent["key"].partition(":")[0])
+    found: Json = {"witnesses": [], "gate": None}
+    if not hearsay:
+        found = client.call("GET", f"/witnesses?key={quote(agent['key'], safe='')}")
+    if as_json:
+        return print_json({"agent": agent, "witnesses": found["witnesses"], "gate": found["gate"]})
+    now, state = time.time(), paint(agent["state"], COLOURS[agent["state"]])
+    who = visible(f"{agent['name']} ({agent['source']})")
+    click.echo(f"{who}: {state} for {format_span(now - epoch(agent['since']))}\n")
+    if hearsay:
+        return click.echo(hearsay)
+    rows = [_row(statement, now) for statement in found["witnesses"]]
+    print_table(["witness", "says", "age", "evidence", ""], rows)
+    if not any(statement["won"] for statement in found["witnesses"]):
+        click.echo("\nNo witness names a state, and what is running is never taken for idle.")
+    return click.echo(f"\n{visible(_mail(agent['mail'], found['gate']))}")
+
+
+def _row(statement: Json, now: float) -> list[str | Styled]:
+    state = statement["state"]
+    return [
+        statement["witness"],
+        Styled(state, COLOURS[state]) if state else Styled("-", "dim"),
+        format_span(now - epoch(statement["time"])) if statement["time"] else "",
+        Styled(statement["evidence"], "" if state else "dim"),
+        "<- won" if statement["won"] else "",
+    ]
+
+
+def _mail(mail: Json | None, gate: str | None) -> str:
+    if mail is None:
+        return "Mail: outside a session nothing is typed. Given ST_AGENT, its hooks announce mail."
+    counts = f"{mail['unread']} unread"
+    counts += f", {mail['unconfirmed']} unconfirmed" if mail["unconfirmed"] else ""
+    if mail["held"]:
+        outlook = f"Held: {mail['held']}"
+    elif mail["status"] in ("busy", "dnd"):
+        outlook = f"New mail would be held: its status is {mail['status']}"
+    else:
+        outlook = f"New mail would be held: {gate}" if gate else "New mail would be announced now"
+    return f"Mail: inbox {mail['inbox']} is {mail['status']}, {counts}. {outlook}."

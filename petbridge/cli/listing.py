@@ -1,0 +1,136 @@
+"""An agent as a row, for `ls` and `top`, and finding one by its name."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import click
+
+from ding.errors import UserError
+from ding.text import shorten
+from petbridge import client
+from petbridge.cli.output import Styled
+from petbridge.core.times import epoch, format_span
+
+Json = dict[str, Any]
+
+COLOURS = {
+    "waiting": "yellow",
+    "error": "red",
+    "done": "green",
+    "working": "cyan",
+    "idle": "dim",
+    "unreachable": "magenta",
+}
+NO_AGENTS = (
+    "No agents are running. Connect one with `petbridge agent add codex`, "
+    "then start it with `petbridge pty run -- codex`."
+)
+# A working agent's silence is worth a word after this many seconds.
+_LONG_SILENCE = 120
+_NEARLY_USED = 90
+_USAGE = {"context": "ctx", "fiveHour": "5h", "sevenDay": "7d"}
+
+
+class Table(NamedTuple):
+    headings: list[str]
+    rows: list[list[Styled]]
+
+
+def agents() -> list[Json]:
+    """Those who need a person first, each with `unread` and its open `approvals`' ids."""
+    listed = client.call("GET", "/agents")["agents"]
+    unread = client.call("GET", f"/notifications?limit={2**31}")["notifications"]
+    return annotated(listed, unread, client.call("GET", "/approvals")["approvals"])
+
+
+def annotated(
+    agents: Iterable[Json], unread: Iterable[Json], approvals: Iterable[Json]
+) -> list[Json]:
+    counts = Counter(map(owner_of, unread))
+    asking: dict[str, list[str]] = {}
+    for approval in approvals:
+        asking.setdefault(approval["agent"], []).append(approval["id"])
+    return [a | {"unread": counts[a["key"]], "approvals": asking.get(a["key"], [])} for a in agents]
+
+
+def owner_of(notification: Json) -> str:
+    """Its agent's key. One from a posted event has none, but that agent's key follows from it."""
+    posted = f"event:{notification['source']}:{notification['sessionId'] or notification['task']}"
+    return str(notification["agent"] or posted)
+
+
+def find(name: str, among: Sequence[Json]) -> Json:
+    """By name, `name@host`, key, or the start of the vendor's session id."""
+    found = [a for a in among if name in (a["name"], f"{a['name']}@{a['host']}", a["key"])]
+    found = found or [a for a in among if len(name) >= 4 and a["sessionId"].startswith(name)]
+    found = [a for a in found if not a["key"].startswith("fleet:")] or found
+    if len(found) > 1:
+        keys = ", ".join(agent["key"] for agent in found)
+        raise UserError(f"Several agents are called {name!r}. Use a key instead: {keys}.")
+    if not found:
+        known = ", ".join(dict.fromkeys(agent["name"] for agent in among[:20]))
+        raise UserError(
+            f"No agent is called {name!r}. {f'There are: {known}.' if known else NO_AGENTS}"
+        )
+    return found[0]
+
+
+def complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
+    try:
+        listed = client.call("GET", "/agents", timeout=1)["agents"]
+    except UserError:
+        return []
+    return [agent["name"] for agent in listed if agent["name"].startswith(begun)]
+
+
+def table(agents: Sequence[Json], now: float) -> Table:
+    """Columns that would be empty are left out, as is the host while there is only one."""
+    rows = [_cells(agent, now) for agent in agents]
+    headings = [name for name in rows[0] if any(row[name].text for row in rows)] if rows else []
+    if len({agent["host"] for agent in agents}) == 1 and not agents[0]["key"].startswith("fleet:"):
+        headings.remove("host")
+    return Table(headings, [[row[name] for name in headings] for row in rows])
+
+
+def _cells(agent: Json, now: float) -> dict[str, Styled]:
+    project = agent["workspace"].replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return {
+        "name": Styled(shorten(agent["name"], 32), ""),
+        "host": Styled(agent["host"], ""),
+        "agent": Styled(shorten(agent["source"], 16), "dim"),
+        "project": Styled(shorten(project, 24), ""),
+        "state": Styled(agent["state"], COLOURS.get(agent["state"], "")),
+        "for": Styled(format_span(now - epoch(agent["since"])), ""),
+        "unread": Styled(str(agent["unread"] or ""), "yellow"),
+        "mail": _mail(agent["mail"]),
+        "usage": usage(agent["usage"]),
+        "note": Styled("; ".join(filter(None, _notes(agent, now))), ""),
+    }
+
+
+def usage(used: Json | None) -> Styled:
+    known = {word: used[key] for key, word in _USAGE.items() if used and used[key] is not None}
+    text = " ".join(f"{word} {percent:.0f}%" for word, percent in known.items())
+    return Styled(text, "red" if max(known.values(), default=0) >= _NEARLY_USED else "dim")
+
+
+def _mail(mail: Json | None) -> Styled:
+    if mail is None:
+        return Styled("", "")
+    status = f"({mail['status']})" if mail["status"] in ("busy", "dnd", "away") else ""
+    return Styled(f"{mail['unread'] or ''} {status}".strip(), "")
+
+
+def _notes(agent: Json, now: float) -> Iterable[str]:
+    # The name and the state have columns of their own.
+    message = agent["message"].removeprefix(f"{agent['name']} ")
+    yield shorten(message or agent["tool"], 60)
+    if agent["approvals"]:
+        yield f"approval {', '.join(agent['approvals'])}"
+    silence = now - epoch(agent["seen"]) if agent["seen"] else 0
+    if agent["state"] == "working" and silence >= _LONG_SILENCE:
+        yield f"last heard {format_span(silence)} ago"
+    if mail := agent["mail"]:
+        yield mail["held"] and f"mail held: {mail['held']}"
+        yield f"{mail['unconfirmed']} unconfirmed" if mail["unconfirmed"] else ""

@@ -1,0 +1,144 @@
+"""What an agent's hooks say, taken alone. They come late, twice and out of order.
+
+A turn has a phase and, apart from that, open requests: a background subagent can ask after the
+turn has ended, and the phase must still be there once it has its answer.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from petbridge.core.agents import State
+from petbridge.core.hooks import Hook, Step
+
+IDLE, WORKING, DONE, ERROR = State.IDLE, State.WORKING, State.DONE, State.ERROR
+
+# The phase after a step, by the phase before it. None is "no hook yet".
+# fmt: off
+_BEFORE =             (None,    IDLE,    WORKING, DONE,    ERROR)
+TRANSITIONS = {
+    Step.START:       (IDLE,    IDLE,    WORKING, DONE,    ERROR),
+    Step.PROMPT:      (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.TOOL:        (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.TOOL_END:    (WORKING, IDLE,    WORKING, DONE,    ERROR),
+    Step.PERMISSION:  (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.QUESTION:    (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.REMINDER:    (WORKING, IDLE,    WORKING, DONE,    ERROR),
+    Step.PAUSE:       (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.STOP:        (DONE,    DONE,    DONE,    DONE,    DONE),
+    Step.FAILURE:     (ERROR,   ERROR,   ERROR,   ERROR,   ERROR),
+    Step.INTERRUPT:   (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
+    Step.COMPACT:     (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.COMPACT_END: (IDLE,    IDLE,    WORKING, DONE,    ERROR),
+    Step.CLEAR:       (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
+    Step.END:         (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
+}
+# fmt: on
+ENDINGS = (Step.STOP, Step.FAILURE, Step.INTERRUPT)
+ASKING = (Step.PERMISSION, Step.QUESTION, Step.REMINDER)
+_WORK = (Step.TOOL, Step.PERMISSION, Step.QUESTION)
+# These are about the conversation, whichever turn their payload happens to name.
+_TURNLESS = (Step.START, Step.CLEAR, Step.END)
+
+REMEMBERED = 16
+MAX_ASKS = 32
+
+
+class Ask(Struct, frozen=True, omit_defaults=True):
+    """An open request. One that only a reminder told of has no `request`."""
+
+    subagent: str = ""
+    request: str = ""
+    tool: str = ""
+    question: bool = False
+
+    @classmethod
+    def of(cls, hook: Hook) -> "Ask":
+        return cls(hook.subagent, hook.request, hook.tool, hook.step is Step.QUESTION)
+
+
+class Turn(Struct, frozen=True, omit_defaults=True):
+    phase: State | None = None
+    id: str = ""
+    ended: bool = False
+    # It is only a `/compact`, whose end is no result.
+    compacting: bool = False
+    asks: tuple[Ask, ...] = ()
+    # The latest earlier turns, and the latest tool calls of this one.
+    past: tuple[str, ...] = ()
+    calls: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> State | None:
+        return State.WAITING if self.asks else self.phase
+
+
+def follow(turn: Turn, hook: Hook) -> Turn | None:
+    """The turn after `hook`. None if the hook is stale, or says nothing about state."""
+    if hook.step is Step.NOTHING:
+        return None
+    if hook.subagent:
+        return replace(turn, phase=turn.phase or WORKING, asks=_asks_after(turn.asks, hook))
+    is_new = _names_new_turn(turn, hook)
+    if not is_new and _is_stale(turn, hook):
+        return None
+    phase = TRANSITIONS[hook.step][_BEFORE.index(turn.phase)]
+    compacting = turn.compacting and hook.step in (Step.COMPACT, Step.COMPACT_END)
+    if hook.step is Step.COMPACT and (is_new or turn.phase is not WORKING):
+        compacting = True
+    if hook.step is Step.COMPACT_END and compacting:
+        phase = IDLE
+    calls = () if is_new or hook.step is Step.PROMPT else turn.calls
+    return Turn(
+        phase=phase,
+        id=hook.turn if is_new else turn.id,
+        ended=hook.step in ENDINGS or (turn.ended and phase is not WORKING and not is_new),
+        compacting=compacting,
+        asks=_asks_after(turn.asks, hook),
+        past=_remember(turn.past, turn.id) if is_new else turn.past,
+        calls=_remember(calls, hook.request),
+    )
+
+
+def _names_new_turn(turn: Turn, hook: Hook) -> bool:
+    return hook.step not in _TURNLESS and hook.turn not in ("", turn.id, *turn.past)
+
+
+def _is_stale(turn: Turn, hook: Hook) -> bool:
+    if hook.step in _TURNLESS:
+        return False
+    if hook.turn in turn.past:
+        # A prompt that is typed mid-turn has its own id, while the earlier turn still asks.
+        return turn.ended or hook.step not in (*ASKING, Step.TOOL_END)
+    if not turn.ended:
+        return False
+    # Only new work reopens a turn, as when someone else's Stop hook has continued it.
+    if hook.step in _WORK:
+        return hook.request in turn.calls
+    if hook.step in (Step.PROMPT, Step.REMINDER, Step.COMPACT):
+        return bool(hook.turn)
+    return hook.step is not Step.TOOL_END
+
+
+def _asks_after(asks: tuple[Ask, ...], hook: Hook) -> tuple[Ask, ...]:
+    if hook.step is Step.REMINDER:
+        return asks or (Ask(),)
+    if hook.step in ASKING:
+        new = Ask.of(hook)
+        return asks if new in asks else (*(ask for ask in asks if ask != Ask()), new)[-MAX_ASKS:]
+    return tuple(ask for ask in asks if not _closes(hook, ask))
+
+
+def _closes(hook: Hook, ask: Ask) -> bool:
+    if hook.step in (Step.CLEAR, Step.END):
+        return True
+    if hook.subagent != ask.subagent:
+        return False
+    if hook.step is Step.TOOL_END:
+        return ask.request in ("", hook.request) or not hook.request
+    if hook.step is Step.TOOL:
+        return not ask.request
+    return hook.step in (Step.PROMPT, Step.PAUSE, *ENDINGS)
+
+
+def _remember(known: tuple[str, ...], new: str) -> tuple[str, ...]:
+    return (*known, new)[-REMEMBERED:] if new and new not in known else known

@@ -1,0 +1,249 @@
+"""An agent's true state, weighed from its hooks, its terminal and its process.
+
+Hooks know most but miss things: an API error, Esc, a kill. So each witness keeps its last claim,
+and `OVERRULES` says when the terminal's beats the hooks'. An exit beats both. Claims are ordered
+by arrival, never by the clock, and time alone changes nothing. `weigh` is the only way in.
+"""
+
+from enum import Enum, StrEnum, auto
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from petbridge.core.agents import State
+from petbridge.core.hooks import Hook, Step
+from petbridge.core.turns import ENDINGS, Ask, Turn, follow
+
+IDLE, WORKING, WAITING = State.IDLE, State.WORKING, State.WAITING
+DONE, ERROR = State.DONE, State.ERROR
+BUSY = (WORKING, WAITING)
+
+
+class Witness(StrEnum):
+    HOOKS = "hooks"
+    # Read as the hook that the vendor did not send.
+    TRANSCRIPT = "transcript"
+    # What the program tells its terminal with OSC 7501.
+    REPORT = "report"
+    SCREEN = "screen"
+    PROCESS = "process"
+
+
+class When(Enum):
+    ALWAYS = auto()
+    NEWER = auto()
+    NEVER = auto()
+
+
+ALWAYS, NEWER, NEVER = When
+
+# When a claim of the terminal beats the hooks, by what the hooks say. The first that does, wins.
+# fmt: off
+_HOOKS_SAY =                   (None,   IDLE,   WORKING, WAITING, DONE,   ERROR)
+OVERRULES = {
+    (Witness.REPORT, WAITING): (ALWAYS, ALWAYS, ALWAYS,  ALWAYS,  ALWAYS, ALWAYS),
+    (Witness.REPORT, WORKING): (ALWAYS, ALWAYS, ALWAYS,  NEWER,   ALWAYS, ALWAYS),
+    (Witness.REPORT, DONE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEVER),
+    (Witness.REPORT, ERROR):   (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
+    (Witness.REPORT, IDLE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
+    (Witness.SCREEN, WAITING): (ALWAYS, NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
+    (Witness.SCREEN, WORKING): (ALWAYS, NEWER,  NEVER,   NEWER,   NEVER,  NEVER),
+    (Witness.SCREEN, IDLE):    (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
+}
+# fmt: on
+
+
+class Claim(Struct, frozen=True):
+    witness: Witness
+    state: State
+    # What was seen, in a few fixed words.
+    evidence: str
+    at: float
+    order: int
+
+
+class Heard(Struct, frozen=True):
+    hook: Hook
+    witness: Witness = Witness.HOOKS
+
+
+class Reported(Struct, frozen=True):
+    """A new OSC 7501 report. None when the program has taken them all back."""
+
+    state: State | None
+    evidence: str = ""
+
+
+class Shown(Struct, frozen=True):
+    """The screen has changed. None unless it shows a dialog, work, or a prompt at rest."""
+
+    state: State | None
+    evidence: str = ""
+
+
+class Held(Struct, frozen=True):
+    """The requests whose hooks wait for an approver, so that no dialog shows them."""
+
+    asks: tuple[Ask, ...]
+
+
+class Answered(Struct, frozen=True):
+    ask: Ask
+
+
+class Exited(Struct, frozen=True):
+    evidence: str
+    on_purpose: bool = False
+
+
+Testimony = Heard | Reported | Shown | Held | Answered | Exited
+
+
+class Case(Struct, frozen=True, omit_defaults=True):
+    """All that has been said of one agent, and the finding."""
+
+    # With no claim at all it is running, and nothing says that it rests.
+    state: State = WORKING
+    winner: Witness | None = None
+    # Rises with each real moment. A `quiet` one only returns to a result that was told before.
+    moment: int = 0
+    quiet: bool = False
+    gone: bool = False
+
+    turn: Turn = Turn()
+    hooks: Claim | None = None
+    report: Claim | None = None
+    screen: Claim | None = None
+    exit: Claim | None = None
+    held: tuple[Ask, ...] = ()
+    order: int = 0
+    # The result that has been told since work last went on.
+    told: State | None = None
+    # The dialog that the terminal shows has had its answer, so its going answers no other.
+    answered: bool = False
+    # It has said goodbye, or it has never been ready. Either way its exit is no crash.
+    leaving: bool = False
+    ready: bool = False
+
+    @property
+    def terminal(self) -> Claim | None:
+        return self.report or self.screen
+
+    @property
+    def in_dialog(self) -> bool:
+        return self.terminal is not None and self.terminal.state is WAITING
+
+
+def weigh(before: Case, testimony: Testimony, at: float) -> Case:
+    """The case once `testimony` is in. `at` is only recorded."""
+    if before.exit:
+        return before
+    case = _take(replace(before, order=before.order + 1), testimony, at)
+    winner = _winner(case)
+    state = winner.state if winner else WORKING
+    # After `/compact` a program reports a result, or its last one again. Nobody waits for that.
+    if state in (DONE, ERROR) and case.turn.compacting and not case.exit:
+        state = IDLE
+    again = state is before.state and _is_another(before, case, testimony)
+    told = None if again or state is WORKING else case.told
+    moved = again or state is not before.state
+    return replace(
+        case,
+        state=state,
+        winner=winner.witness if winner else None,
+        moment=case.moment + moved,
+        quiet=state is told if moved else case.quiet,
+        told=state if state in (DONE, ERROR) else told,
+        ready=case.ready or bool(case.hooks) or (winner is not None and state is not WAITING),
+    )
+
+
+def _winner(case: Case) -> Claim | None:
+    hooks = case.hooks
+    if case.exit or any(ask in case.held for ask in case.turn.asks):
+        return case.exit or hooks
+    # A start-up menu is drawn by a program that reports itself idle.
+    if not hooks and not case.ready and case.screen and case.screen.state is WAITING:
+        return case.screen
+    # A program that reports is not second-guessed from its screen, except that it is at rest.
+    screen = None if case.report and case.screen and case.screen.state in BUSY else case.screen
+    for claim in filter(None, (case.report, screen)):
+        when = OVERRULES[claim.witness, claim.state][_HOOKS_SAY.index(hooks and hooks.state)]
+        if when is ALWAYS or (when is NEWER and hooks and claim.order > hooks.order):
+            return claim
+    return hooks
+
+
+def _is_another(before: Case, case: Case, testimony: Testimony) -> bool:
+    """Whether the state has stayed, but for a new reason: another request, or another turn."""
+    if isinstance(testimony, Reported):
+        return not case.hooks and testimony.state is before.state is not WORKING
+    if not isinstance(testimony, Heard):
+        return False
+    if before.state is WAITING:
+        known = [ask for ask in before.turn.asks if ask != Ask()]
+        is_new = any(ask not in (*known, Ask()) for ask in case.turn.asks)
+        return is_new and (bool(known) or before.answered)
+    ends_another = testimony.hook.step in ENDINGS and case.turn.id != before.turn.id
+    return ends_another and before.turn.ended and not case.report
+
+
+def _take(case: Case, testimony: Testimony, at: float) -> Case:
+    def claim(witness: Witness, state: State | None, evidence: str) -> Claim | None:
+        return Claim(witness, state, evidence, at, case.order) if state else None
+
+    match testimony:
+        case Heard(hook, witness):
+            if (turn := follow(case.turn, hook)) is None:
+                return case
+            new = claim(witness, turn.state, hook.name)
+            # What only ends something is no sign that a turn which the terminal saw end goes on.
+            if new and case.hooks and not _is_sign_of_state(case.turn, turn, hook):
+                new = replace(new, order=case.hooks.order)
+            answered = case.answered or (case.in_dialog and len(turn.asks) < len(case.turn.asks))
+            leaving = hook.step is Step.END
+            return replace(case, turn=turn, hooks=new, answered=answered, leaving=leaving)
+        case Reported(state, evidence):
+            new = claim(Witness.REPORT, state, evidence)
+            return _after_terminal(case, replace(case, report=new))
+        case Shown(state, evidence):
+            new = claim(Witness.SCREEN, state, evidence)
+            # A draft or an unknown screen takes nothing back, except that a dialog is up.
+            if not new and case.screen and case.screen.state is not WAITING:
+                return case
+            shown = replace(case, screen=new)
+            return shown if case.report and state is not IDLE else _after_terminal(case, shown)
+        case Held(asks):
+            # The dialog is about to come up, so an earlier "working" must not win meanwhile.
+            if case.hooks and case.terminal and case.terminal.state is WORKING:
+                case = replace(case, hooks=replace(case.hooks, order=case.order))
+            return replace(case, held=asks)
+        case Answered(ask):
+            others = tuple(other for other in case.turn.asks if other != ask)
+            return replace(_with_asks(case, others), answered=case.in_dialog)
+        case Exited(evidence, on_purpose):
+            crashed = case.state in BUSY and case.ready and not (on_purpose or case.leaving)
+            ending = claim(Witness.PROCESS, ERROR if crashed else IDLE, evidence)
+            return replace(_with_asks(case, ()), exit=ending, gone=not crashed, told=None)
+
+
+def _is_sign_of_state(before: Turn, after: Turn, hook: Hook) -> bool:
+    if hook.subagent or hook.step in (Step.TOOL_END, Step.REMINDER, Step.START):
+        return any(ask not in before.asks for ask in after.asks)
+    return True
+
+
+def _after_terminal(before: Case, case: Case) -> Case:
+    """No hook tells of an answer at the keyboard: the dialog just goes."""
+    if case.in_dialog:
+        return replace(case, answered=False)
+    at_rest = case.terminal is not None and case.terminal.state not in BUSY
+    if at_rest or (before.in_dialog and not before.answered):
+        case = _with_asks(case, tuple(ask for ask in case.turn.asks if ask in case.held))
+    return replace(case, answered=False)
+
+
+def _with_asks(case: Case, asks: tuple[Ask, ...]) -> Case:
+    turn = replace(case.turn, asks=asks)
+    hooks = case.hooks and replace(case.hooks, state=turn.state or WORKING)
+    return replace(case, turn=turn, hooks=hooks)

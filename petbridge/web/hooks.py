@@ -1,0 +1,84 @@
+"""Routes for hooks, which come only on the socket, and for what the witnesses say."""
+
+from collections.abc import AsyncGenerator
+
+import trio
+from msgspec import Struct
+
+from petbridge.core.access import Refusal, Scope
+from petbridge.core.untrusted import BadInput
+from petbridge.web.routes import Call, Ok, Reply, Routes
+from petbridge.witness.envelope import Envelope, seal
+from petbridge.witness.explain import Statement, statements
+from petbridge.witness.holding import Holding
+from petbridge.witness.script import MAX_PAYLOAD
+from petbridge.witness.service import Witnesses
+
+# A hook gives up on a hub that is silent for three of these. It asks for a byte a second.
+HEARTBEAT = 1.0
+_BEAT = b"\n" * 4
+_TEXT = "text/plain"
+
+
+class Waiter(Struct):
+    pid: int
+
+
+class Subject(Struct):
+    key: str
+
+
+class Fired(Ok):
+    fired: dict[str, str]
+    probed: dict[str, str]
+
+
+class Explanation(Ok):
+    witnesses: list[Statement]
+    # Why its session would not be typed into now, whether or not mail waits.
+    gate: str | None
+
+
+def routes(witnesses: Witnesses) -> Routes:
+    routes = Routes()
+
+    @routes.post("/hooks", Scope.SOCKET, fast=True, max_body=MAX_PAYLOAD + 2**16, gives=_TEXT)
+    async def receive(call: Call) -> Reply:
+        """Take a hook from the installed script."""
+        try:
+            envelope = Envelope.decode(call.body)
+        except ValueError:
+            raise BadInput("This is not what the hook script sends.") from None
+        return Reply(witnesses.receive(envelope), content_type=_TEXT)
+
+    @routes.post("/hooks/held", Scope.SOCKET, gives=_TEXT)
+    async def held(query: Waiter) -> Reply:
+        """Where a permission hook waits. Its approval lasts as long as this request."""
+        return Reply(_wait(witnesses.holding, query.pid), content_type=_TEXT)
+
+    @routes.get("/hooks", Scope.OPERATOR)
+    async def fired() -> Fired:
+        """When each source's hooks last fired, and the last probe of each."""
+        return Fired(witnesses.firings.fired, witnesses.firings.probed)
+
+    @routes.get("/witnesses", Scope.OPERATOR)
+    async def explain(query: Subject) -> Explanation:
+        """What each witness says of the agent with this key, and which one won."""
+        if (record := witnesses.roster.records.get(query.key)) is None:
+            raise Refusal(404, "not_found", "No agent with witnesses has that key.")
+        session, _ = witnesses.sessions.live.get(record.origin.session, (None, None))
+        return Explanation(statements(record, session), session.held if session else None)
+
+    return routes
+
+
+async def _wait(holding: Holding, pid: int) -> AsyncGenerator[bytes, None]:
+    reply = None
+    if hold := holding.claim(pid):
+        with holding.held(hold) as request:
+            while not request.closed.is_set():
+                yield _BEAT
+                with trio.move_on_after(HEARTBEAT):
+                    await request.wait()
+        reply = hold.reply(request)
+    yield b"\n" + seal(reply)

@@ -1,0 +1,53 @@
+"""Why an agent has its state, witness by witness."""
+
+from msgspec import Struct
+
+from ding.session.info import SessionInfo
+from petbridge.core.agents import State
+from petbridge.core.times import iso
+from petbridge.core.witnesses import Claim, Witness
+from petbridge.witness.roster import Record
+
+_VIEWS = {
+    "empty": "an empty input box",
+    "draft": "a draft in the input box",
+    "unknown": "not recognised",
+}
+
+
+class Statement(Struct):
+    witness: Witness
+    # None if it claims no state.
+    state: State | None
+    evidence: str
+    time: str | None = None
+    won: bool = False
+
+
+def statements(record: Record, session: SessionInfo | None) -> list[Statement]:
+    case, origin = record.case, record.origin
+
+    def statement(witness: Witness, claim: Claim | None, silence: str) -> Statement:
+        if claim is None:
+            return Statement(witness, None, silence)
+        won = claim.witness is case.winner
+        return Statement(claim.witness, claim.state, claim.evidence, iso(claim.at), won)
+
+    outside = "" if origin.session else "it is not in a session"
+    view = _VIEWS.get(session.view if session else "", "")
+    # A claim stands until the next one, but the screen may have moved on.
+    screen = case.screen if case.winner is Witness.SCREEN or not view else None
+    return [
+        statement(Witness.HOOKS, case.hooks, "none has fired"),
+        statement(Witness.REPORT, case.report, outside or "the program makes none"),
+        statement(Witness.SCREEN, screen, outside or view or "the session has ended"),
+        statement(Witness.PROCESS, case.exit, _process(record)),
+    ]
+
+
+def _process(record: Record) -> str:
+    origin = record.origin
+    if origin.shared and origin.process:
+        return f"a shared daemon is running, pid {origin.process.pid}"
+    pid = origin.process.pid if origin.process else origin.session_pid
+    return f"running, pid {pid}" if pid else "no known program is among the hook's ancestors"

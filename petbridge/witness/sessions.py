@@ -1,0 +1,129 @@
+"""A session's host as a witness: its program's reports, its screen and its exit."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+
+import trio
+from msgspec.structs import replace
+
+from ding.session.control import ended_session
+from ding.session.info import SessionInfo
+from ding.supervisor import MailState
+from petbridge.core.agents import Mail, State
+from petbridge.core.witnesses import BUSY, Exited, Reported, Shown, Testimony, Witness
+from petbridge.witness.origin import Origin
+from petbridge.witness.roster import Record, Roster
+from petbridge.witness.waiting import Jobs
+
+# An input box is empty for a moment at both ends of a turn. For this long, it is at rest.
+REST_SECONDS = 1.5
+
+_VIEWS = {
+    "dialog": Shown(State.WAITING, "a dialog or menu"),
+    "working": Shown(State.WORKING, "a running turn"),
+}
+_AT_REST = Shown(State.IDLE, "the input box, at rest")
+
+
+class Sessions:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        # What each live session's host and inbox last said, by name.
+        self.live: dict[str, tuple[SessionInfo, MailState]] = {}
+
+    def take(self, info: SessionInfo, mail: MailState) -> None:
+        roster, key = self._roster, f"session:{info.name}"
+        if info.exit:
+            self.live.pop(info.name, None)
+            return self._end(key, info)
+        self.live[info.name] = (info, mail)
+        record = roster.records.get(key)
+        if record is None or record.origin.session_pid != info.pid:
+            record = Record(
+                key=key,
+                name=info.name,
+                source="",
+                first=roster.now(),
+                seen=roster.now(),
+                origin=Origin(None, False, info.name, info.pid, info.inbox, info.root),
+                workspace=info.cwd,
+            )
+        for testimony in _news(record, info):
+            record = record.after(testimony, roster.now())
+        source = record.source if record.case.hooks else _source(info)
+        seen = {"reported": _report_count(info), "view": info.view}
+        return roster.save(replace(record, source=source, mail=Mail(*mail), **seen), "terminal")
+
+    def relist(self, name: str) -> None:
+        """The agent has left, but the session goes on: it was started from a shell there."""
+        if name in self.live:
+            self.take(*self.live[name])
+
+    def close(self, record: Record) -> None:
+        """Its session ended while no hub was watching."""
+        info = ended_session(self._roster.context.home, record.origin.session)
+        if info:
+            self._end(record.key, info)
+        self._roster.remove(record.key, "exit")
+
+    def jobs(self, patient: set[str]) -> Jobs:
+        """Timing the screens that seem at rest, except for the `patient` agents'."""
+        return {
+            ("rest", record.key, record.case.order): partial(self._confirm_rest, record.key)
+            for record in self._roster.records.values()
+            if record.key not in patient and _seems_at_rest(record)
+        }
+
+    async def _confirm_rest(self, key: str) -> None:
+        await trio.sleep(REST_SECONDS)
+        self._roster.testify(key, _AT_REST, "terminal")
+
+    def _end(self, key: str, info: SessionInfo) -> None:
+        assert info.exit
+        on_purpose = info.exit.killed or info.exit.code == 0
+        self._roster.testify(key, Exited(info.exit.describe(), on_purpose), "exit")
+
+
+def veto_of(record: Record) -> str | None:
+    """For a host whose program makes no reports: whether the hooks say that it is busy."""
+    case = record.case
+    return case.state.value if case.winner is Witness.HOOKS and case.state in BUSY else None
+
+
+def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:
+    if info.view != record.view:
+        at_once = info.view == "empty" and not record.case.hooks
+        yield _AT_REST if at_once else _VIEWS.get(info.view, Shown(None))
+    if _report_count(info) != record.reported:
+        yield _reported(info)
+
+
+def _report_count(info: SessionInfo) -> int:
+    """Changes whenever the report that counts does."""
+    blocked = [report for report in info.subreports if report.state == "blocked"]
+    return max(
+        (report.count for report in blocked), default=info.report.count if info.report else 0
+    )
+
+
+def _reported(info: SessionInfo) -> Reported:
+    for report in filter(None, (*info.subreports, info.report)):
+        if report.state == "blocked":
+            return Reported(State.WAITING, f"blocked: {report.kind}" if report.kind else "blocked")
+    return Reported(State(info.report.state), info.report.state) if info.report else Reported(None)
+
+
+def _seems_at_rest(record: Record) -> bool:
+    case = record.case
+    if case.state not in BUSY or case.exit:
+        return False
+    if case.report:
+        # A hook that was on its way when Esc was pressed, which may put the prompt back.
+        return case.report.state not in BUSY and record.view in ("empty", "draft")
+    return record.view == "empty"
+
+
+def _source(info: SessionInfo) -> str:
+    known = info.profile if info.profile != "plain" else None
+    return known or (info.report and info.report.app) or os.path.basename(info.command[0])

@@ -1,0 +1,57 @@
+"""Waiting without polling: for a process that is no child of ours, and for work to be wanted."""
+
+import os
+import select
+import sys
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import suppress
+
+import trio
+
+from petbridge.flow.signals import Signal
+from petbridge.witness.processes import Process
+
+Jobs = Mapping[Hashable, Callable[[], Awaitable[None]]]
+
+# Only for a kernel with no pidfd: Linux before 5.3, WSL 1, some sandboxes.
+_POLL_SECONDS = 0.5
+
+
+async def exit_of(process: Process) -> None:
+    with suppress(OSError, AttributeError):
+        descriptor = _open(process.pid)
+        try:
+            if process.is_running():  # Else the pid may be another's by now.
+                await trio.lowlevel.wait_readable(descriptor)
+            return
+        finally:
+            os.close(descriptor)
+    while process.is_running():  # noqa: ASYNC110
+        await trio.sleep(_POLL_SECONDS)
+
+
+def _open(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends."""
+    if sys.platform == "linux":
+        return os.pidfd_open(pid)
+    queue = select.kqueue()
+    queue.control([select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)], 0)
+    return os.dup(queue.fileno())
+
+
+async def keep_running(wanted: Callable[[], Jobs], changed: Signal) -> None:
+    """Run each job once for as long as its key is wanted, and cancel it when it no longer is."""
+    running: dict[Hashable, trio.CancelScope] = {}
+
+    async def run(scope: trio.CancelScope, job: Callable[[], Awaitable[None]]) -> None:
+        with scope:
+            await job()
+
+    async with trio.open_nursery() as nursery:
+        async for _ in changed:
+            jobs = wanted()
+            for key in running.keys() - jobs.keys():
+                running.pop(key).cancel()
+            for key in jobs.keys() - running.keys():
+                running[key] = trio.CancelScope()
+                nursery.start_soon(run, running[key], jobs[key])

@@ -1,0 +1,212 @@
+"""Real agents through every situation: the right state, and exactly the right notifications."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.agents import MAIN, real_agent
+from tests.support.hooks import alerts, history, states, unread, wait_for_state
+from tests.support.tmux import Tmux
+from tests.support.waiting import wait_until
+
+WAIT, DONE, ERROR = "needs-attention", "completed", "error"
+
+
+class Walk:
+    """One agent, and the notifications that it should have made so far."""
+
+    def __init__(self, machine, hub, agent, name, terminal):
+        self.machine, self.hub, self.agent, self.name = machine, hub, agent, name
+        self.terminal = terminal
+        self.expected = []
+
+    def reaches(self, state, *new_alerts):
+        wait_for_state(self.hub, self.name, state)
+        self.expected += new_alerts
+        wait_until(lambda: len(alerts(self.hub)) >= len(self.expected), self.feed)
+        assert alerts(self.hub) == self.expected, self.feed()
+
+    def feed(self):
+        return str([(event["type"], event["status"]) for event in history(self.hub, "message")])
+
+    def begin(self):
+        self.agent.model.hold()
+        asked = len(self.agent.model.prompts())
+        self.terminal.submit("HOLD")
+        wait_until(lambda: "HOLD" in "".join(self.agent.model.prompts()[asked:]))
+        self.reaches("working")
+        assert unread(self.hub) == []
+
+    def turn(self):
+        self.begin()
+        self.agent.model.release()
+        self.reaches("done", DONE)
+        assert unread(self.hub) == [DONE]
+
+    def escape(self):
+        self.begin()
+        self.terminal.wait_for("esc to interrupt")
+        self.terminal.send("key:escape")
+        self.reaches("idle")
+
+    def dialog(self, command):
+        self.terminal.submit(self.agent.asking(command))
+        self.terminal.wait_for(self.agent.dialog)
+        self.reaches("waiting", WAIT)
+        assert unread(self.hub) == [WAIT]
+
+    def no(self):
+        self.dialog("touch refused")
+        self.terminal.send("key:escape")
+        self.reaches("idle")
+        assert unread(self.hub) == []
+        assert not (self.machine.project / "refused").exists()
+
+    def failure(self):
+        self.terminal.submit("FAIL")
+        self.reaches("error", ERROR)
+
+    def kill(self):
+        self.begin()
+        key = next(agent["key"] for agent in self.hub.agents() if agent["name"] == self.name)
+        process = self.hub.get("/witnesses", key=key)["witnesses"][-1]
+        os.kill(int(process["evidence"].split()[-1]), signal.SIGKILL)
+        self.reaches("error", ERROR)
+        self.machine.run("ack", self.name)
+        self.reaches(None)
+
+
+def connected(machine, vendor):
+    agent = real_agent(machine, vendor)
+    agent.connect()
+    return agent, machine.start_hub()
+
+
+def ask_question(walk):
+    if walk.agent.name == "claude-code":
+        return walk.terminal.submit("ASK")
+    options = '[{"label":"Red","description":"Warm"},{"label":"Blue","description":"Cool"}]'
+    question = f'{{"id":"c","header":"Colour","question":"Which colour?","options":{options}}}'
+    return walk.terminal.submit(f'TOOL: request_user_input {{"questions":[{question}]}}')
+
+
+@pytest.mark.parametrize("vendor", MAIN)
+def test_in_a_session(machine, vendor):
+    agent, hub = connected(machine, vendor)
+    # Else Codex asks questions only while it plans.
+    flags = ["--enable", "default_mode_request_user_input"] if vendor == "codex" else []
+    session = agent.start("foo", arguments=flags)
+    walk = Walk(machine, hub, agent, "foo", session)
+    walk.reaches("idle")
+    walk.turn()
+    [listed] = hub.agents()
+    assert (listed["source"], listed["session"]) == (vendor, "foo")
+    assert listed["sessionId"]
+    walk.escape()
+    walk.no()
+
+    walk.dialog("touch a; until [ -e go ]; do sleep 0.1; done")
+    session.send("key:return")
+    walk.reaches("working")
+    assert unread(hub) == []
+    (machine.project / "go").touch()
+    walk.reaches("done", DONE)
+
+    ask_question(walk)
+    session.wait_for("Warm" if vendor == "codex" else "A warm colour")
+    walk.reaches("waiting", WAIT)
+    session.send("key:return")
+    walk.reaches("done", DONE)
+
+    walk.failure()
+    session.submit("/compact")
+    walk.reaches("idle")
+    walk.turn()
+    session.submit("/clear")
+    walk.reaches("idle")
+    walk.turn()
+    [cleared] = hub.agents()
+    assert cleared["key"] == listed["key"]
+    assert cleared["sessionId"] != listed["sessionId"]
+
+    session.submit("/quit" if vendor == "codex" else "/exit")
+    walk.reaches(None)
+    assert unread(hub) == [DONE]
+
+
+@pytest.mark.parametrize("vendor", MAIN)
+def test_a_background_subagent_then_sigkill(machine, vendor):
+    agent, hub = connected(machine, vendor)
+    walk = Walk(machine, hub, agent, "foo", agent.start("foo"))
+    if vendor == "codex":
+        walk.terminal.submit('TOOL: multi_agent_v1.spawn_agent {"message":"HOLD"}')
+    else:
+        walk.terminal.submit('TOOL: Agent {"description":"wait","prompt":"HOLD"}')
+    wait_until(
+        lambda: any(p.strip().endswith("HOLD") for p in agent.model.prompts()),
+        lambda: str(agent.model.requests()),
+    )
+    if vendor == "codex":
+        # Nothing wakes the parent when its subagent ends, so its own end is the result.
+        walk.reaches("done", DONE)
+        agent.model.release()
+    else:
+        wait_until(lambda: "Stop" in machine.run("explain", "foo").stdout)
+        walk.reaches("working")
+        agent.model.release()
+        walk.reaches("done", DONE)
+    walk.kill()
+
+
+class TmuxTerminal:
+    """An agent outside any session."""
+
+    def __init__(self, machine, agent, *arguments):
+        self.tmux = Tmux(machine)
+        self.tmux.run(*agent.command, *arguments)
+        self.wait_for = self.tmux.wait_for
+        self.wait_for(agent.ready)
+
+    def submit(self, text):
+        self.tmux.type(f"\x1b[200~{text}\x1b[201~\r")
+
+    def send(self, key):
+        self.tmux.press({"key:escape": "Escape", "key:return": "Enter"}[key])
+
+
+@pytest.mark.parametrize("vendor", MAIN)
+def test_outside_a_session(machine, vendor):
+    agent, hub = connected(machine, vendor)
+    terminal = TmuxTerminal(machine, agent, *["--no-daemon"] * (vendor == "codex"))
+    walk = Walk(machine, hub, agent, "project", terminal)
+    walk.turn()
+    if vendor == "codex":
+        assert wait_until(lambda: hub.agents()[0]["usage"])["context"] >= 0
+    walk.escape()
+    walk.no()
+    walk.failure()
+    terminal.submit("/compact")
+    walk.reaches("idle")
+    terminal.submit("/clear")
+    wait_until(lambda: "FAIL" not in terminal.tmux.screen())
+    walk.turn()
+    assert states(hub) == {"project": "done"}
+    walk.kill()
+
+
+def test_two_codex_sessions_are_never_confused_even_across_a_hub_restart(machine):
+    agent, hub = connected(machine, "codex")
+    one, two = agent.start("one"), agent.start("two")
+    one.submit("HOLD")
+    two.submit(agent.asking("touch a"))
+    wait_until(lambda: states(hub) == {"one": "working", "two": "waiting"} and unread(hub))
+    assert len({listed["sessionId"] for listed in hub.agents()} - {""}) == 2
+
+    hub.kill()
+    agent.model.release()
+    one.wait_until_gone("esc to interrupt")
+    hub = machine.start_hub()
+    wait_until(lambda: states(hub) == {"one": "done", "two": "waiting"})
+    made = [(n["task"], n["status"]) for n in history(hub, "notification")]
+    assert made == [("two", WAIT), ("one", DONE)]
