@@ -92,6 +92,8 @@ class Attachment:
 
     def _take_keys(self, pieces: list[tuple[Input, bytes]]) -> None:
         console = self._console
+        if console.learn_late(pieces):
+            self._host.send(wire.Adjust(console.display()))
         # The program will ask for the new colours as soon as it hears.
         if any(kind is Input.REPORT and piece.startswith(_THEME_CHANGED) for kind, piece in pieces):
             console.ask_colours()
@@ -102,7 +104,7 @@ class Attachment:
         if keys := self._detach.sift(pieces, now):
             if not self._watch_only:
                 self._host.send(keys)
-            elif _STOP_WATCHING.match(keys):
+            elif _STOP_WATCHING.search(keys):
                 self._detach.due = now
 
     def _patience(self) -> float:

@@ -10,10 +10,10 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import psutil
 import trio
 from ptyprocess import PtyProcess
 
+from ding import family
 from ding.errors import UserError
 from ding.session.info import Exit, SessionSpec
 from ding.session.outlet import Outlet
@@ -30,14 +30,14 @@ _LOCAL_FLAGS = 3
 
 class Child:
     def __init__(self, home: Path, spec: SessionSpec, env: Mapping[str, str], display: Display):
-        self._family = os.urandom(8).hex()
+        mark = os.urandom(8).hex()
         env = {key: value for key, value in env.items() if key not in ("COLUMNS", "LINES")} | {
             "PETBRIDGE_HOME": str(home),
             "PETBRIDGE_SESSION": spec.name,
             "PWD": spec.cwd,
             "ST_AGENT": spec.inbox,
             "ST_ROOT": spec.root,
-            FAMILY_VARIABLE: self._family,
+            FAMILY_VARIABLE: mark,
         }
         if env.get("TERM", "") in ("", "dumb"):
             env["TERM"] = "xterm-256color"
@@ -55,9 +55,8 @@ class Child:
         self._process.delayafterclose = 0
         self.pid: int = self._process.pid
         self.descriptor: int = self._process.fd
-        self.started = time.time()
-        with contextlib.suppress(psutil.Error):  # macOS says nothing of one that has exited
-            self.started = psutil.Process(self.pid).create_time()
+        self.started = family.start_time(self.pid)
+        self._family = family.Family(self.pid, self.started, FAMILY_VARIABLE, mark)
         os.set_blocking(self.descriptor, False)
         self.input = Outlet(self.descriptor)
         self.killed = False
@@ -109,31 +108,16 @@ class Child:
     async def kill(self) -> None:
         """Hang up on every process, and kill those that stay."""
         self.killed = True
-        family = self._members()
-        _signal(family, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
+        members = self._family.members()
+        family.send(members, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
         with trio.move_on_after(GRACE_SECONDS):
             # Not our children, so nothing tells us when they go.
-            while any(map(_runs, family)):  # noqa: ASYNC110
+            while any(map(family.runs, members)):  # noqa: ASYNC110
                 await trio.sleep(0.02)
-        with trio.move_on_after(GRACE_SECONDS):
-            while family := set(filter(_runs, family | self._members())):
-                _signal(family, signal.SIGKILL)
-                await trio.sleep(0.02)
+        await self._family.kill(members)
 
     def close(self) -> None:
         self._process.close()
-
-    def _members(self) -> set[psutil.Process]:
-        """By the terminal's session or our mark in the environment, and their descendants."""
-        members = set()
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if process in members or process.create_time() < self.started - 1:
-                    continue
-                ours = os.getsid(process.pid) == self.pid
-                if ours or process.environ().get(FAMILY_VARIABLE) == self._family:
-                    members |= {process, *process.children(recursive=True)}
-        return members
 
 
 def _prepare() -> None:
@@ -144,17 +128,3 @@ def _prepare() -> None:
     attributes = termios.tcgetattr(0)
     attributes[0] |= _IUTF8
     termios.tcsetattr(0, termios.TCSANOW, attributes)
-
-
-def _runs(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
-def _signal(processes: set[psutil.Process], *numbers: int) -> None:
-    for number in numbers:
-        for process in processes:
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(number)

@@ -17,8 +17,9 @@ from ding.terminal.modes import DEFAULTS, Modes, set_mode
 from ding.terminal.output import Kind, OutputReader
 
 STDIN, STDOUT = 0, 1
-# Only a terminal that answers nothing makes us wait this long. A late reply is dropped.
-_PROBE_SECONDS = 0.4
+# A terminal may answer nothing, so the first wait is short, and late replies count when they come.
+_PROBE_SECONDS = 0.25
+_ANSWER_SECONDS = 2.0  # for one that has answered before
 # Cursor blink, reverse wrap and wheel scrolling: the person's taste, until a program sets them.
 _PREFERENCES = (12, 45, 1007)
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
@@ -75,6 +76,15 @@ class Console:
             kitty_keys=found.keyboard_flags is not None or not found.complete,
         )
 
+    def learn_late(self, pieces: list[tuple[Input, bytes]]) -> bool:
+        """Whether these complete the replies that a slow link still owed."""
+        if self._findings.complete:
+            return False
+        for kind, piece in pieces:
+            if kind is Input.REPLY:
+                self._findings.learn(piece)
+        return self._findings.complete
+
     def ask_colours(self) -> None:
         self._ask(probe.COLOUR_QUESTIONS)
 
@@ -98,7 +108,8 @@ class Console:
 
     def _ask(self, questions: bytes) -> None:
         _write(questions)
-        findings, deadline = self._findings, time.monotonic() + _PROBE_SECONDS
+        findings = self._findings
+        deadline = time.monotonic() + (_ANSWER_SECONDS if findings.complete else _PROBE_SECONDS)
         findings.complete = False
         while not findings.complete and (left := deadline - time.monotonic()) > 0:
             if not select.select([STDIN], [], [], left)[0] or not (data := os.read(STDIN, 4096)):

@@ -148,7 +148,11 @@ def send(
     by_agent: bool = False,
 ) -> str:
     """Type as a person would. Returns a note for that person, if there is one."""
-    if sum(len(text.encode()) for _, text in parts) > MAX_SEND_BYTES:
+    try:
+        size = sum(len(text.encode()) for _, text in parts)
+    except UnicodeEncodeError:
+        raise UserError("The text to send must be valid UTF-8.") from None
+    if size > MAX_SEND_BYTES:
         raise UserError("That is more than 1 MiB of text. Put it in a file, and send the path.")
     with Connection(home, name, PATIENCE + delay * len(parts)) as host:
         return host.ask(wire.Send(tuple(parts), delay, by_agent), wire.Done).note

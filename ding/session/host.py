@@ -201,7 +201,7 @@ class Host:
                 peer.send(wire.Info(self.session.publish()))
 
 
-async def main() -> None:
+async def serve() -> None:
     starter = socket.socket(fileno=os.dup(1))
     os.dup2(2, 1)
     with starter.makefile("rb") as lines:
@@ -215,8 +215,3 @@ async def main() -> None:
         starter.send(wire.encode(wire.Refused(str(error))))
     else:
         await host.run()
-
-
-if __name__ == "__main__":
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    trio.run(main)

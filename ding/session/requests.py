@@ -92,8 +92,11 @@ def _take_input(session: Session, peer: Peer, data: bytes) -> None:
             if not peer.swallowing:
                 typed.append(piece)
             peer.typed_at = trio.current_time()
-            session.follow_leader()
-    session.type(b"".join(typed))
+            if peer.display != session.emulator.display:
+                session.follow_leader()
+    if typed:
+        session.type(b"".join(typed))
+        session.catch_echo()
 
 
 async def _send(session: Session, request: wire.Send) -> str:

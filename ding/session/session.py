@@ -2,6 +2,7 @@
 
 import math
 import os
+import select
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -24,6 +25,7 @@ SWALLOW_SECONDS = 0.5
 MAX_UNREAD_INPUT = 2 << 20
 _REPLAY_FRAME = 64 << 10
 _LAST_READS = 64
+_ECHO_SECONDS = 0.001
 
 
 class Session:
@@ -111,6 +113,11 @@ class Session:
         if now - self._counted_at >= 1:
             self._typing, self._counted_at = self._typing + 1, now
         self._changed.set()
+
+    def catch_echo(self) -> None:
+        """An echo that comes at once is relayed without a turn of the scheduler, its main cost."""
+        if select.select([self.child.descriptor], [], [], _ECHO_SECONDS)[0]:
+            self._relay()
 
     def swallows_key(self) -> bool:
         """Under a banner a key only calls up the dialog, which it must not go on to answer."""

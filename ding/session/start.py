@@ -13,6 +13,7 @@ import msgspec
 
 from ding.errors import UserError
 from ding.launch import module_command
+from ding.mail.inbox import Inbox
 from ding.profiles import PROFILES, profile_of_command
 from ding.session import folder, wire
 from ding.session.control import Connection, NotRunning
@@ -58,12 +59,13 @@ def launch(
     with contextlib.ExitStack() as ours_to_close:
         lock = folder.lock_name(home, spec.name)
         ours_to_close.callback(os.close, lock)
+        Inbox(Path(spec.root), spec.inbox).create()
         log = os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         ours_to_close.callback(os.close, log)
         near, far = socket.socketpair()
         ours_to_close.enter_context(far)
         subprocess.run(
-            [*_DETACH, *module_command("ding.session.host")],
+            [*_DETACH, *module_command("ding.session.boot")],
             stdin=subprocess.DEVNULL,
             stdout=far.fileno(),
             stderr=log,

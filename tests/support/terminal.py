@@ -20,7 +20,7 @@ class Terminal:
         self.resize(cols, rows)
         self.attributes = termios.tcgetattr(self.slave)
         self.received = bytearray()
-        self._answers = (answers or {}) | {ATTRIBUTES_QUERY: b"\x1b[?62c"}
+        self.answers = (answers or {}) | {ATTRIBUTES_QUERY: b"\x1b[?62c"}
         self.process = machine.spawn(
             *command,
             env=env,
@@ -46,7 +46,7 @@ class Terminal:
             return b""
         data = os.read(self.master, 1 << 16)
         self.received += data
-        for query, answer in self._answers.items():
+        for query, answer in self.answers.items():
             if query in data:
                 self.type(answer)
         return data

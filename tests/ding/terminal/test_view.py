@@ -1,0 +1,76 @@
+"""Screens as the real programs draw them. `^` marks the cursor, and braces hold dim text."""
+
+import pytest
+
+from ding.profiles import PROFILES, choose_profile
+from ding.terminal.screen import Screen
+from ding.terminal.view import read_view
+
+RULE = "─" * 30
+CODEX_FOOTER = "\n\n  model · ~/project\n  ? for shortcuts"
+HIDE = "\x1b[?25l"
+
+
+def claude(box, footer="? for shortcuts"):
+    return f"{HIDE}❯ 1. a past prompt\n{RULE}\n❯\xa0{box}\n{RULE}\n  {footer}"
+
+
+def opencode(box, footer="ctrl+p commands"):
+    return f"  ┃\n{box}\n  ┃\n  ┃  Build · a\n  ╹{'▀' * 20}\n   {footer}"
+
+
+@pytest.mark.parametrize(
+    ("profile", "view", "drawing"),
+    [
+        ("codex", "empty", "› 1. old\n  2. list\n\n› ^{Ask Codex}" + CODEX_FOOTER),
+        ("codex", "empty", "esc to interrupt, esc to cancel\n› ^{Ask Codex}" + CODEX_FOOTER),
+        ("codex", "draft", "› ^half" + CODEX_FOOTER),
+        ("codex", "draft", "›  ^" + CODEX_FOOTER),
+        ("codex", "draft", "› ^\n\n  further down" + CODEX_FOOTER),
+        ("codex", "draft", "› 1. first\n  2. esc to cancel^\n\n  model"),
+        ("codex", "working", "› ^{Ask Codex}\n\n  esc to interrupt"),
+        ("codex", "dialog", HIDE + "› 1. Yes\n  2. No^"),
+        ("codex", "dialog", HIDE + "› old\n  Pick\n  enter select · esc back^"),
+        ("codex", "unknown", HIDE + "› old\n  a transcript^"),
+        ("codex", "unknown", "› \n$ ^"),
+        ("claude-code", "empty", claude("^")),
+        ("claude-code", "empty", claude('^{Try "日本語 tests"}')),
+        ("claude-code", "draft", claude("^{日本語}x")),
+        ("claude-code", "draft", claude("^\n  second")),
+        ("claude-code", "draft", claude("first\n  ^")),
+        ("claude-code", "working", claude("^", "esc to interrupt")),
+        ("claude-code", "dialog", "Resume\n ❯ one\n   two\n Esc to cancel^"),
+        ("claude-code", "unknown", f"❯ old\n{RULE}\n!\xa0^\n{RULE}"),
+        ("gemini", "empty", " > ^  Type your message or @path/to/file\n\n folder\n ~"),
+        ("gemini", "draft", " > ^Type your message\n\n folder\n ~"),
+        ("gemini", "working", f" ⠋ Thinking (esc to cancel, 2s)\n{RULE}\n > ^"),
+        ("gemini", "dialog", "│ ● 1. Allow once\n│   2. No\n^"),
+        ("opencode", "empty", opencode("  ┃  ^" + " " * 25 + "sidebar")),
+        ("opencode", "draft", opencode("  ┃  first\n  ┃  ^")),
+        ("opencode", "working", opencode("  ┃  ^", "esc interrupt")),
+        ("opencode", "unknown", opencode("  ┃  ^", "esc exit shell mode")),
+        ("opencode", "unknown", "  ┃  old   ^Search\n\n" + opencode("  ┃")),
+        ("plain", "dialog", "> 1. Yes\n  2. No\n^"),
+        (None, "unknown", "1. a list\n2. in a file\n› ^"),
+    ],
+)
+def test_R7_R8_R51_what_a_screen_shows(profile, view, drawing):
+    for mark, sequence in {"\n": "\r\n", "^": "\x1b7", "{": "\x1b[2m", "}": "\x1b[m"}.items():
+        drawing = drawing.replace(mark, sequence)
+    screen = Screen(60, 12)
+    screen.feed(drawing.encode() + b"\x1b8")
+    assert read_view(screen, PROFILES.get(profile)) == view
+
+
+@pytest.mark.parametrize(
+    ("named", "app", "command", "expected"),
+    [
+        ("plain", "codex", "claude", "plain"),
+        (None, "codex", "claude", "codex"),
+        (None, "", "/usr/bin/claude -c", "claude-code"),
+        (None, "", "env A=b npx -y @openai/codex@latest", "codex"),
+        (None, "plain", "vim codex", None),
+    ],
+)
+def test_a_profile_is_chosen_by_flag_then_report_then_command(named, app, command, expected):
+    assert choose_profile(named, app, command.split()) is PROFILES.get(expected)
