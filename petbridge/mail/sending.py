@@ -22,10 +22,13 @@ def post(inbox: Inbox, message: Message) -> tuple[str, str]:
     """The file name, and a note for the sender unless the notice is being typed now."""
     is_new = not inbox.exists()
     filename = inbox.send(message)
-    if is_new:
-        return filename, f"There was no inbox named {inbox.agent}, so one was made.{guess(inbox)}"
     # The message is sent. A failure from here on must not make its sender send it again.
+    with contextlib.suppress(OSError):
+        Inbox(inbox.root, message.sender).create()  # So that the reader can find whom to answer.
     try:
+        if is_new:
+            note = f"There was no inbox named {inbox.agent}, so one was made."
+            return filename, note + guess(inbox)
         reason = _why_held(inbox, filename)
     except (UserError, OSError) as error:
         reason = str(error).removesuffix(".")
