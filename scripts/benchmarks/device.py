@@ -8,9 +8,7 @@ so neither USB nor the board's drawing is counted.
 
 import contextlib
 import io
-import json
 import statistics
-import subprocess
 import time
 
 import click
@@ -18,24 +16,23 @@ import trio
 
 from tests.support.agents import payloads
 from tests.support.device import Cable
+from tests.support.hooks import start_hook
 from tests.support.machine import Machine
 
+PAYLOADS = payloads("codex")
 
-def start_hook(machine, event, turn):
-    payload = next(each for each in payloads("codex") if each["hook_event_name"] == event)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    hook = machine.spawn("sh", machine.state / "hook.sh", "codex", **pipes)
-    with hook.stdin:
-        hook.stdin.write(json.dumps(payload | {"turn_id": turn}).encode())
-    return hook
+
+def fire(machine, event, turn):
+    payload = next(each for each in PAYLOADS if each["hook_event_name"] == event)
+    return start_hook(machine, "codex", payload | {"turn_id": turn})
 
 
 async def one_round(machine, cable, turn):
-    start_hook(machine, "UserPromptSubmit", turn).wait()
+    fire(machine, "UserPromptSubmit", turn).wait()
     await cable.hear(state="working")
     await trio.sleep(0.1)
     started = time.perf_counter()
-    hook = start_hook(machine, "PermissionRequest", turn)
+    hook = fire(machine, "PermissionRequest", turn)
     shown = await cable.hear(tool="Bash")
     heard = time.perf_counter()
     await trio.sleep(0.2)
@@ -44,7 +41,7 @@ async def one_round(machine, cable, turn):
     hook.wait()
     ended = time.perf_counter()
     assert b'"allow"' in hook.stdout.read()
-    start_hook(machine, "Stop", turn).wait()
+    fire(machine, "Stop", turn).wait()
     await cable.hear(state="done")
     return 1000 * (heard - started), 1000 * (ended - answered)
 
@@ -52,7 +49,6 @@ async def one_round(machine, cable, turn):
 async def measure(machine, rounds):
     port = machine.root / "ttyACM0"
     cable = Cable(port)
-    machine.run("agent", "add", "codex")
     machine.start_hub(f'[[device]]\nport = "{port}"')
     await cable.hear(t="show")
     return [await one_round(machine, cable, f"turn-{number}") for number in range(rounds)]

@@ -56,6 +56,20 @@ async def test_R42_unplug_mid_request_reconnect_and_only_the_new_connection_answ
     assert not context.approvals.approvers
 
 
+async def test_a_hardware_buddy_answers_a_request(context, link):
+    cable = Cable(link)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(service.run, context, Device(port=str(link), protocol="buddy"))
+        with context.approvals.ask(AGENT, "Bash", "rm -rf build") as request:
+            snapshot = await cable.hear(waiting=1)
+            assert device(context)["connected"]
+            await cable.say(cmd="permission", id=snapshot["prompt"]["id"], decision="once")
+            assert await request.wait() == Decision("allow", "device")
+        assert "prompt" not in await cable.hear(waiting=0)
+        nursery.cancel_scope.cancel()
+    await cable.unplug()
+
+
 @pytest.mark.parametrize(
     ("kind", "advice", "longest"),
     [

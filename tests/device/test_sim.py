@@ -1,10 +1,11 @@
 import os
 
 import httpx
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import chromium
 from tests.support.device import Simulator
-from tests.support.programs import need
+from tests.support.hooks import bash_call, reply_of, start_hook
 from tests.support.waiting import PATIENCE, wait_until
 
 
@@ -27,8 +28,7 @@ def test_with_no_micropython_the_page_shows_the_hub_and_its_controls_work(machin
         for wrong in ({"finger": [320, 0]}, {"broken": []}, []):
             assert client.post(f"{sim.url}board", json=wrong).status_code == 400
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need("chromium"))
+    with chromium() as browser:
         page, errors = browser.new_page(), []
         page.on("console", lambda message: errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(error))
@@ -36,14 +36,20 @@ def test_with_no_micropython_the_page_shows_the_hub_and_its_controls_work(machin
         page.goto(sim.url)
         page.get_by_text("Side button").click()
         sim.wait_for("ASLEEP")
-        page.get_by_alt_text("The device's screen").click()
+        screen = page.get_by_alt_text("The device's screen")
+        screen.click()
         sim.wait_for("READY")
+
+        hook = start_hook(machine, "codex", bash_call("PermissionRequest", turn_id="1"))
+        x, y = sim.live_button("APPROVE")
+        screen.click(position={"x": x * 2, "y": y * 2})
+        assert reply_of(hook)["hookSpecificOutput"]["decision"] == {"behavior": "allow"}
 
         page.get_by_label("USB cable").click()
         sim.wait_for("NO USB POWER")
         wait_until(lambda: not connected(hub))
         page.get_by_text("Long press").click()
-        expect(page.get_by_role("status")).to_contain_text("Shut down", timeout=PATIENCE * 1000)
+        expect(page.get_by_role("status")).to_contain_text("Shut down")
         page.get_by_label("USB cable").click()
         hub.post("/events", {"source": "ci", "task": "build", "status": "error"})
         sim.wait_for("ERROR")

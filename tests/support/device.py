@@ -159,6 +159,8 @@ class Cable:
                     await self.say(t="welcome", v=1, conn=message["conn"])
                 elif message.get("t") == "show":
                     await self.say(t="ack", conn=message["conn"], seq=message["seq"])
+                elif message.get("cmd") == "status":
+                    await self.say(ack="status", ok=True, n=0)
                 if wanted.items() <= message.items():
                     return message
 
