@@ -7,6 +7,7 @@ const LOOP = `while read -r source name payload; do
   [ ! -r "$0" ] || printf %s "$payload" | /bin/sh "$0" "$source" "$name"
 done`;
 const MAX_BACKLOG = 65536;
+const PATIENCE_MS = 2000;
 
 let shell;
 
@@ -17,16 +18,18 @@ function start() {
     if (shell === child) shell = undefined;
   };
   child.on("error", forget).on("exit", forget).unref();
-  child.stdin.on("error", forget).unref?.();
+  child.stdin.on("error", forget).on("close", forget).unref?.();
   return child;
 }
 
 export function relay(source, name, payload) {
   try {
     shell ??= start();
-    if (shell.stdin.writableLength < MAX_BACKLOG) {
-      shell.stdin.write(`${source} ${name} ${JSON.stringify(payload)}\n`);
-    }
+    const { stdin } = shell;
+    if (stdin.writableLength > MAX_BACKLOG) return;
+    // A write that never ends would keep the agent from exiting.
+    const giveUp = setTimeout(() => stdin.destroy(), PATIENCE_MS).unref();
+    stdin.write(`${source} ${name} ${JSON.stringify(payload)}\n`, () => clearTimeout(giveUp));
   } catch {
     // A lost event is better than a broken agent.
   }

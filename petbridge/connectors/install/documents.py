@@ -1,6 +1,7 @@
 """A settings file's bytes as data, and changed data as bytes that differ only where they must."""
 
 import codecs
+import contextlib
 import json
 import tomllib
 from enum import StrEnum
@@ -46,13 +47,12 @@ class Document(NamedTuple):
         content = content or b""
         text = content.decode("utf-8-sig")
         newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
-        text = _patch(self.syntax, text.replace(newline, "\n"), new).replace("\n", newline)
-        patched = text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
-        try:
+        # Whatever trips an editor up, only a result that reads back right is used.
+        with contextlib.suppress(Exception):
+            text = _patch(self.syntax, text.replace(newline, "\n"), new).replace("\n", newline)
+            patched = text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
             if self.load(patched) == new:
                 return patched
-        except UserError:
-            pass
         raise self.refusal("it is laid out in a way that petbridge cannot edit safely")
 
     def refusal(self, reason: str) -> UserError:

@@ -1,16 +1,21 @@
 """Changing TOML text only where its data changes."""
 
 import contextlib
-import difflib
+import re
 import tomllib
 from typing import Any
 
 import tomlkit
 
+_BEFORE_HEADING = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
+
 
 def patch(text: str, new: dict[str, Any]) -> str:
+    """Whole tables come and go as text: tomlkit counts a table's comment as the one before's."""
+    text = _without_old_tables(text, new)
     old = tomllib.loads(text)
-    # At the end where it can be: tomlkit would put a table between another and its comment.
+    if old == new:
+        return text
     ending = "" if not text else "\n" if text.endswith("\n") else "\n\n"
     appended = text + ending + tomlkit.dumps(_additions(old, new))
     with contextlib.suppress(tomllib.TOMLDecodeError):
@@ -18,7 +23,35 @@ def patch(text: str, new: dict[str, Any]) -> str:
             return appended
     document = tomlkit.parse(text)
     _update(document, old, new)
-    return _with_comments(text, tomlkit.dumps(document))
+    return tomlkit.dumps(document)
+
+
+def _without_old_tables(text: str, new: dict[str, Any]) -> str:
+    tables = _BEFORE_HEADING.split(text)
+    kept = [table if _stays(table, new) else _comments(table) for table in tables]
+    return "".join(kept) if kept[-1] or not text else re.sub(r"\n+\Z", "\n", "".join(kept))
+
+
+def _stays(table: str, new: Any) -> bool:
+    if not _BEFORE_HEADING.match(table):
+        return True
+    try:
+        path, content = tomllib.loads(table.partition("\n")[0] + "\n"), tomllib.loads(table)
+    except tomllib.TOMLDecodeError:
+        return True  # It was no heading, but a line of a long string or list.
+    while path and isinstance(path, dict) and isinstance(new, dict):
+        [(key, path)] = path.items()
+        if key not in new:
+            return False
+        content, new = content[key], new[key]
+    if isinstance(path, list) and isinstance(new, list):
+        # An item may have more to it, in tables of its own below.
+        return any(content[0].items() <= item.items() for item in new)
+    return True
+
+
+def _comments(table: str) -> str:
+    return "".join(line for line in table.splitlines(True) if line.lstrip().startswith("#"))
 
 
 def _additions(old: Any, new: Any) -> Any:
@@ -45,16 +78,3 @@ def _update(item: Any, old: Any, new: Any) -> None:
             _update(item[key], before[key], value)
         else:
             item[key] = value
-
-
-def _with_comments(old: str, new: str) -> str:
-    """tomlkit takes the comments below a table away with it, though they head the next one."""
-    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    lines = []
-    matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
-    for change, start, end, new_start, new_end in matcher.get_opcodes():
-        lines += after[new_start:new_end]
-        if change != "equal":
-            lines += [line for line in before[start:end] if line.lstrip().startswith("#")]
-    text = "".join(lines).rstrip("\n")
-    return text and text + "\n"

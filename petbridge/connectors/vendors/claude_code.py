@@ -15,8 +15,8 @@ from petbridge.core.hooks import Hook, Step
 
 # Not a hook: the status line's input is passed on under this name.
 STATUS_LINE = "StatusLine"
-# Other notices, such as the idle reminder that repeats, ask for nothing.
-_NOTICES = {"permission_prompt": Step.REMINDER, "elicitation_dialog": Step.REMINDER}
+# Other notices, such as the idle reminder that repeats, ask for nothing. Old versions name no kind.
+_DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
 
 
 class ClaudeCode(ClaudeStyle):
@@ -41,8 +41,8 @@ class ClaudeCode(ClaudeStyle):
         tasks = items(payload.get("background_tasks"))
         if name == "Stop" and any(at(task, "status") == "running" for task in tasks):
             return Step.PAUSE
-        if name == "Notification":
-            return _NOTICES.get(text(payload.get("notification_type")), Step.NOTHING)
+        if name == "Notification" and payload.get("notification_type") in _DIALOG_NOTICES:
+            return Step.REMINDER
         if name == "SubagentStop" and payload.get("agent_type") == "":
             return None  # Its own helper, such as the one that compacts, which never "started".
         return Step.NOTHING if name == STATUS_LINE else super().step(name, payload)
