@@ -34,14 +34,15 @@ if [ -z "$PET_BRIDGE_URL" ] && [ -x "$curl" ] && [ -S "$home/hub.sock" ]; then
     reply=$(printf '%s\000' 1 "$1" "$2" $$ "$PPID" "$HOME" "$PETBRIDGE_SESSION" "$ST_AGENT" \
         "$ST_ROOT" "$payload" | post -m 1 --data-binary @- http://localhost/hooks)
     relay
-    if [ "$reply" = 'petbridge hold' ]; then
+    case $reply in 'petbridge hold '????????????????)
         # A person may answer. Until then the hub sends blank lines, so silence means it has hung.
-        reply=$(post -N -m 3600 -Y 1 -y 3 -d '' "http://localhost/hooks/held?pid=$$")
+        reply=$(post -gN -Y 1 -y 3 -d '' "http://localhost/hooks/held?ticket=${reply##* }")
         reply=${reply##*'
 '}
         relay
         exit 0
-    fi
+        ;;
+    esac
     tried=--spool
 else
     tried=

@@ -25,7 +25,7 @@ _HEARSAY = {
 @json_option
 def command(name: str, as_json: bool) -> None:
     """Show what each witness says of an agent, which one won, and why its mail is held."""
-    agent = listing.find(name, listing.agents())
+    agent = listing.find(name, listing.read_hub().agents)
     hearsay = _HEARSAY.get(agent["key"].partition(":")[0])
     found: Json = {"witnesses": [], "gate": None}
     if not hearsay:

@@ -37,21 +37,22 @@ class Table(NamedTuple):
     rows: list[list[Styled]]
 
 
-def agents() -> list[Json]:
-    """Those who need a person first, each with `unread` and its open `approvals`' ids."""
-    listed = client.call("GET", "/agents")["agents"]
+class Listing(NamedTuple):
+    # Those who need a person first, each with its count of `unread` and its `approvals`' ids.
+    agents: list[Json]
+    unread: list[Json]
+    approvals: list[Json]
+
+
+def read_hub() -> Listing:
+    agents = client.call("GET", "/agents")["agents"]
     unread = client.call("GET", f"/notifications?limit={2**31}")["notifications"]
-    return annotated(listed, unread, client.call("GET", "/approvals")["approvals"])
-
-
-def annotated(
-    agents: Iterable[Json], unread: Iterable[Json], approvals: Iterable[Json]
-) -> list[Json]:
+    approvals = client.call("GET", "/approvals")["approvals"]
     counts = Counter(map(owner_of, unread))
-    asking: dict[str, list[str]] = {}
-    for approval in approvals:
-        asking.setdefault(approval["agent"], []).append(approval["id"])
-    return [a | {"unread": counts[a["key"]], "approvals": asking.get(a["key"], [])} for a in agents]
+    for agent in agents:
+        agent["unread"] = counts[agent["key"]]
+        agent["approvals"] = [a["id"] for a in approvals if a["agent"] == agent["key"]]
+    return Listing(agents, unread, approvals)
 
 
 def owner_of(notification: Json) -> str:

@@ -5,7 +5,7 @@ import time
 import click
 
 from petbridge.cli import listing
-from petbridge.cli.output import json_option, print_json, print_table
+from petbridge.cli.output import json_option, paint, print_json, print_table
 
 
 @click.command()
@@ -16,10 +16,14 @@ def command(as_json: bool) -> None:
     UNREAD counts notifications, which `petbridge ack` clears. MAIL counts unread messages.
     `petbridge explain NAME` tells why an agent has its state.
     """
-    agents = listing.agents()
+    agents, unread, _ = listing.read_hub()
     if as_json:
-        print_json(agents)
-    elif agents:
+        return print_json(agents)
+    if agents:
         print_table(*listing.table(agents, time.time()))
     else:
         click.echo(listing.NO_AGENTS)
+    if others := len(unread) - sum(agent["unread"] for agent in agents):
+        more = f"{others} unread from agents that are not listed; `petbridge ack --all` clears all."
+        click.echo(paint(more, "dim"))
+    return None

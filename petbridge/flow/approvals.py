@@ -59,7 +59,15 @@ class Approvals:
 
     @contextmanager
     def ask(self, agent: Agent, tool: str, detail: str) -> Iterator[Request]:
-        """Open an approval for the length of this block. Beyond MAX_OPEN it is born withdrawn."""
+        """Open an approval for the length of this block."""
+        request = self.open(agent, tool, detail)
+        try:
+            yield request
+        finally:
+            self.withdraw(request.approval.id)
+
+    def open(self, agent: Agent, tool: str, detail: str) -> Request:
+        """The caller must withdraw it in the end. Beyond MAX_OPEN it is born withdrawn."""
         approval = Approval(
             id="".join(secrets.choice(_ID_LETTERS) for _ in range(8)),
             time=iso(self._intake.clock()),
@@ -74,10 +82,7 @@ class Approvals:
             self._board.publish(Update(approvals={approval.id: approval}))
         else:
             request.closed.set()
-        try:
-            yield request
-        finally:
-            self.withdraw(approval.id)
+        return request
 
     def withdraw(self, id: str) -> None:
         """Take an approval off every surface, with no decision."""

@@ -21,7 +21,7 @@ _TEXT = "text/plain"
 
 
 class Waiter(Struct):
-    pid: int
+    ticket: str
 
 
 class Subject(Struct):
@@ -54,7 +54,7 @@ def routes(witnesses: Witnesses) -> Routes:
     @routes.post("/hooks/held", Scope.SOCKET, gives=_TEXT)
     async def held(query: Waiter) -> Reply:
         """Where a permission hook waits. Its approval lasts as long as this request."""
-        return Reply(_wait(witnesses.holding, query.pid), content_type=_TEXT)
+        return Reply(_wait(witnesses.holding, query.ticket), content_type=_TEXT)
 
     @routes.get("/hooks", Scope.OPERATOR)
     async def fired() -> Fired:
@@ -72,13 +72,10 @@ def routes(witnesses: Witnesses) -> Routes:
     return routes
 
 
-async def _wait(holding: Holding, pid: int) -> AsyncGenerator[bytes, None]:
-    reply = None
-    if hold := holding.claim(pid):
-        with holding.held(hold) as request:
-            while not request.closed.is_set():
-                yield _BEAT
-                with trio.move_on_after(HEARTBEAT):
-                    await request.wait()
-        reply = hold.reply(request)
-    yield b"\n" + seal(reply)
+async def _wait(holding: Holding, ticket: str) -> AsyncGenerator[bytes, None]:
+    with holding.claim(ticket) as hold:
+        while hold and not hold.request.closed.is_set():
+            yield _BEAT
+            with trio.move_on_after(HEARTBEAT):
+                await hold.request.wait()
+    yield b"\n" + seal(hold.reply() if hold else None)

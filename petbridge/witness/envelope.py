@@ -8,8 +8,8 @@ import os
 from typing import Any, NamedTuple
 
 VERSION = b"1"
-# The hub's reply when a person may answer: the hook then waits on `/hooks/held`.
-HOLD = b"petbridge hold"
+# The hub's reply when a person may answer: a ticket follows, to wait with on `/hooks/held`.
+HOLD = b"petbridge hold "
 _OPEN, _CLOSE = b"petbridge<", b">petbridge"
 
 

@@ -4,7 +4,8 @@ Nothing here decides. A hold only lapses, and its hook then returns with no deci
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+import secrets
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,7 @@ from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Hook
 from petbridge.core.turns import Ask
 from petbridge.core.witnesses import Answered, Held
-from petbridge.flow.approvals import MAX_OPEN, Request
+from petbridge.flow.approvals import Request
 from petbridge.witness.processes import Process
 from petbridge.witness.roster import Record, Roster
 from petbridge.witness.waiting import Jobs, exit_of
@@ -26,26 +27,27 @@ from petbridge.witness.waiting import Jobs, exit_of
 # The agent must hear "no decision" before it would end the hook itself.
 LONGEST_HOLD = PERMISSION_TIMEOUT - 60
 # A hook that was told to hold asks again within milliseconds, or has died.
-TICKET_SECONDS = 10
+CLAIM_SECONDS = 10
 BANNER = "petbridge: waiting for an approver. Press any key to answer here."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Hold:
+    request: Request
     key: str
     ask: Ask
     connector: Connector
-    detail: str
     # The agent's own dialog waits for the hook to return.
     hides: bool
     # The session in which a key ends it, if any.
     session: str
     hook: Process | None
-    began: float
     seconds: float
+    # Its hook has come back to wait.
+    claimed: bool = False
 
-    def reply(self, request: Request) -> dict[str, Any] | None:
-        decision = request.decision
+    def reply(self) -> dict[str, Any] | None:
+        decision = self.request.decision
         return self.connector.decision(decision.verdict, decision.reason) if decision else None
 
 
@@ -54,96 +56,93 @@ class Holding:
         self._roster = roster
         self._approvals = roster.context.approvals
         self._link_of = link_of
-        # By the hook's pid: those told to hold, that have yet to come back and wait.
-        self._tickets: dict[int, Hold] = {}
-        self._open: dict[Hold, Request] = {}
+        # By the ticket that only its hook was given.
+        self._holds: dict[str, Hold] = {}
 
     def offer(
         self, record: Record, connector: Connector, hook: Hook, payload: Payload, pid: int
-    ) -> bool:
-        """Whether the hook of this answerable request should wait."""
-        settings = self._roster.context.settings.approvals
-        hides, now = connector.hides_dialog(hook), trio.current_time()
-        self._tickets = {p: t for p, t in self._tickets.items() if now - t.began < TICKET_SECONDS}
+    ) -> str | None:
+        """Open an approval for this answerable request, if it is to be held. Gives its ticket."""
+        settings, ask = self._roster.context.settings.approvals, Ask.of(hook)
+        hides = connector.hides_dialog(hook)
         allowed = settings.agents is None or {record.name, record.source} & set(settings.agents)
-        if not (allowed and self._approvals.approvers) or len(self._tickets) >= MAX_OPEN:
-            return False
-        if hides and not settings.hold:
-            return False
+        if not (allowed and self._stands(record.key, ask)) or (hides and not settings.hold):
+            return None
         session = record.origin.session if hides and self._link_of(record.origin.session) else ""
-        self._tickets[pid] = Hold(
+        ticket = secrets.token_hex(8)
+        self._holds[ticket] = hold = Hold(
+            request=self._approvals.open(record.as_agent(), ask.tool, connector.detail(payload)),
             key=record.key,
-            ask=Ask.of(hook),
+            ask=ask,
             connector=connector,
-            detail=connector.detail(payload),
             hides=hides,
             session=session,
             hook=Process.of(pid),
-            began=now,
             seconds=min(settings.hold if hides and not session else math.inf, LONGEST_HOLD),
         )
-        return True
-
-    def claim(self, pid: int) -> Hold | None:
-        """What the hook with this pid was told to hold for, once, unless that has lapsed."""
-        hold = self._tickets.pop(pid, None)
-        return hold if hold and self._stands(hold) else None
+        self._tell_held(hold)
+        return ticket
 
     @contextmanager
-    def held(self, hold: Hold) -> Iterator[Request]:
-        """The approval, which is on every surface until this block is left."""
-        agent = self._roster.records[hold.key].as_agent()
-        with self._approvals.ask(agent, hold.ask.tool, hold.detail) as request:
-            self._open[hold] = request
-            try:
-                self._tell_held(hold)
-                yield request
-            finally:
-                del self._open[hold]
-                if request.decision:
-                    self._roster.testify(hold.key, Answered(hold.ask), "approval")
-                self._tell_held(hold)
+    def claim(self, ticket: str) -> Iterator[Hold | None]:
+        """The hook waits for the length of this block, and its approval ends with it."""
+        hold = self._holds.get(ticket)
+        if hold is None or hold.claimed:
+            yield None
+            return
+        hold.claimed = True
+        self._roster.changed.fire()
+        try:
+            yield hold
+        finally:
+            self._close(ticket)
 
-    def review(self, *_: object) -> None:
+    def review(self) -> None:
         """Withdraw what the agent no longer asks, or nobody is there to answer."""
-        for hold in [hold for hold in self._open if not self._stands(hold)]:
-            self._lapse(hold)
+        for hold in self._holds.values():
+            if not self._stands(hold.key, hold.ask):
+                self._approvals.withdraw(hold.request.approval.id)
 
     def key_typed(self, session: str) -> None:
-        for hold in [hold for hold in self._open if hold.session == session]:
-            self._lapse(hold)
+        for hold in self._holds.values():
+            if hold.session == session:
+                self._approvals.withdraw(hold.request.approval.id)
 
     def agents(self) -> set[str]:
-        return {hold.key for hold in self._open}
+        return {hold.key for hold in self._holds.values()}
 
     def jobs(self) -> Jobs:
-        jobs: dict[Hashable, Any] = {hold: partial(self._limit, hold) for hold in self._open}
-        for hold in self._open:
+        jobs: Jobs = {}
+        for ticket, hold in self._holds.items():
+            jobs[ticket, hold.claimed] = partial(self._limit, ticket, hold)
             if link := self._link_of(hold.session):
                 jobs["banner", link] = partial(_show_banner, link)
         return jobs
 
-    def _stands(self, hold: Hold) -> bool:
-        record = self._roster.records.get(hold.key)
-        return bool(record and hold.ask in record.case.turn.asks and self._approvals.approvers)
+    def _stands(self, key: str, ask: Ask) -> bool:
+        record = self._roster.records.get(key)
+        return bool(record and ask in record.case.turn.asks and self._approvals.approvers)
 
-    def _lapse(self, hold: Hold) -> None:
-        if request := self._open.get(hold):
-            self._approvals.withdraw(request.approval.id)
-
-    def _tell_held(self, hold: Hold) -> None:
-        if hold.hides:
-            asks = tuple(other.ask for other in self._open if other.key == hold.key and other.hides)
-            self._roster.testify(hold.key, Held(asks), "approval")
-        self._roster.changed.fire()
-
-    async def _limit(self, hold: Hold) -> None:
-        # A signal ends the script alone, and leaves its curl connected.
-        with trio.move_on_at(hold.began + hold.seconds):
+    async def _limit(self, ticket: str, hold: Hold) -> None:
+        with trio.move_on_after(hold.seconds if hold.claimed else CLAIM_SECONDS):
             if hold.hook is None:
                 await trio.sleep_forever()
+            # A signal ends the script alone, and leaves its curl connected.
             await exit_of(hold.hook)
-        self._lapse(hold)
+        self._close(ticket)
+
+    def _close(self, ticket: str) -> None:
+        if hold := self._holds.pop(ticket, None):
+            self._approvals.withdraw(hold.request.approval.id)
+            if hold.request.decision and hold.claimed:
+                self._roster.testify(hold.key, Answered(hold.ask), "approval")
+            self._tell_held(hold)
+
+    def _tell_held(self, hold: Hold) -> None:
+        self._roster.changed.fire()
+        if hold.hides:
+            hiding = (h.ask for h in self._holds.values() if h.key == hold.key and h.hides)
+            self._roster.testify(hold.key, Held(tuple(hiding)), "approval")
 
 
 async def _show_banner(link: Link) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from ding.errors import UserError
 from ding.paths import state_home
@@ -52,17 +53,19 @@ def send(envelope: Envelope, *, try_hub: bool, on_hold: Callable[[], object]) ->
         with suppress(UserError, ValueError):
             with client.request("POST", "/hooks", envelope.encode(), timeout=PATIENCE) as response:
                 reply = response.read(MAX_REPLY)
-            if reply != HOLD:
+            if not reply.startswith(HOLD):
                 return unseal(reply)
             on_hold()
-            return _wait(envelope.sender.pid)
+            return _wait(quote(reply.removeprefix(HOLD), safe=""))
     return _without_hub(envelope)
 
 
-def _wait(pid: int) -> Reply:
+def _wait(ticket: str) -> Reply:
     with (
         suppress(UserError, ValueError),
-        client.request("POST", f"/hooks/held?pid={pid}", b"", timeout=HELD_PATIENCE) as response,
+        client.request(
+            "POST", f"/hooks/held?ticket={ticket}", b"", timeout=HELD_PATIENCE
+        ) as response,
     ):
         return unseal(response.read(MAX_REPLY).rpartition(b"\n")[2])
     return None

@@ -1,7 +1,6 @@
 """The witnesses as one service of the hub."""
 
 import logging
-from collections.abc import Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,13 +74,10 @@ class Witnesses:
         record = self._take(arrival, spooled=False)
         if self._supervisor and hook.step in MAIL_STEPS:
             self._supervisor.refresh(arrival.origin.session)
-        if (
-            record
-            and answerable
-            and self.holding.offer(record, connector, hook, payload, arrival.pid)
-        ):
-            return HOLD
-        return seal(reply)
+        if not (record and answerable):
+            return seal(reply)
+        ticket = self.holding.offer(record, connector, hook, payload, arrival.pid)
+        return HOLD + ticket.encode() if ticket else seal(None)
 
     def drain(self) -> None:
         """Take in the spool. It comes before any newer word of the same agents."""
@@ -144,6 +140,9 @@ class Witnesses:
     def _pass_on(self, session: str) -> None:
         """At once, so that no answer and no notice can come between."""
         self.holding.review()
+        self._veto(session)
+
+    def _veto(self, session: str) -> None:
         if self._supervisor and (record := self.roster.records.get(f"session:{session}")):
             self._supervisor.veto(session, veto_of(record))
 
@@ -169,15 +168,15 @@ class Witnesses:
         if folders != self._watched:
             self._watched = folders
             self._watcher.watch(folders)
-        jobs: dict[Hashable, Any] = {}
+        jobs: Jobs = {}
         for record in self.roster.records.values():
-            self._pass_on(record.origin.session)
+            self._veto(record.origin.session)
             if record.case.exit:
                 jobs["dead", record.key, record.first] = partial(self._list_until_read, record)
             elif process := record.origin.process:
                 jobs[record.key, process] = partial(self._watch_process, record, process)
         self.holding.review()
-        return jobs | dict(self.holding.jobs()) | dict(self.sessions.jobs(self.holding.agents()))
+        return jobs | self.holding.jobs() | self.sessions.jobs(self.holding.agents())
 
     async def _watch_process(self, record: Record, process: Process) -> None:
         await exit_of(process)

@@ -3,7 +3,7 @@
 import os
 import select
 import sys
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 
 import trio
@@ -11,7 +11,7 @@ import trio
 from petbridge.flow.signals import Signal
 from petbridge.witness.processes import Process
 
-Jobs = Mapping[Hashable, Callable[[], Awaitable[None]]]
+Jobs = dict[Hashable, Callable[[], Awaitable[None]]]
 
 # Only for a kernel with no pidfd: Linux before 5.3, WSL 1, some sandboxes.
 _POLL_SECONDS = 0.5

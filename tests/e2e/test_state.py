@@ -1,6 +1,7 @@
 """Real agents through every situation: the right state, and exactly the right notifications."""
 
 import os
+import shlex
 import signal
 
 import pytest
@@ -164,7 +165,7 @@ class TmuxTerminal:
 
     def __init__(self, machine, agent, *arguments):
         self.tmux = Tmux(machine)
-        self.tmux.run(*agent.command, *arguments)
+        self.tmux.run(shlex.join([*agent.command, *arguments]))
         self.wait_for = self.tmux.wait_for
         self.wait_for(agent.ready)
 

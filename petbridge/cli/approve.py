@@ -1,0 +1,12 @@
+"""`petbridge approve`."""
+
+import click
+
+from petbridge.cli.answering import answer, id_argument
+
+
+@click.command()
+@id_argument
+def command(id: str) -> None:
+    """Allow one permission request, once. `petbridge approvals` gives the ID."""
+    click.echo(answer(id, "allow", "shell"))
