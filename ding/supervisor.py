@@ -180,10 +180,10 @@ class _Session:
             nursery.start_soon(self._keep_offering, link)
             async for info in link:
                 before, self._info = self._info, info
-                # A host or a hook has probably used the ledger.
                 if (info.notices, info.report) != (before.notices, before.report):
-                    self._look()
-                    self._woken.set()
+                    self._woken.set()  # The host or a hook may have used the ledger.
+                if info.notices != before.notices and self._found.waiting:
+                    self._look()  # Else what was just typed would be reported as held.
                 self._publish()
             nursery.cancel_scope.cancel()
 

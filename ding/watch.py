@@ -13,6 +13,8 @@ from pathlib import Path
 
 import trio
 
+from ding.errors import UserError
+
 log = logging.getLogger(__name__)
 
 # A change is reported after one to two of these.
@@ -49,7 +51,13 @@ class Watcher:
         reshaped = flags.ISDIR | flags.IGNORED | flags.MOVE_SELF | flags.Q_OVERFLOW
         # Two spellings of one folder share a descriptor.
         watched: dict[int, list[Path]] = {}
-        with INotify() as inotify:
+        try:
+            inotify = INotify()
+        except OSError as error:
+            raise UserError(
+                f"Cannot watch folders: {error.strerror}. Raise fs.inotify.max_user_instances."
+            ) from None
+        with inotify:
             while True:
                 before, watched = watched, {}
                 for folder in self._start_over():

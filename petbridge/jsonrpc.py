@@ -13,6 +13,8 @@ from typing import Any
 import msgspec
 import trio
 
+from petbridge.core.untrusted import BadInput, decode_json
+
 log = logging.getLogger(__name__)
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
@@ -61,9 +63,6 @@ class _Message(msgspec.Struct):
     params: Any = None
     result: Any = msgspec.UNSET
     error: _Failure | None = None
-
-
-_decode = msgspec.json.Decoder(_Message).decode
 
 
 async def _refuse(method: str, params: Any) -> Any:
@@ -217,11 +216,11 @@ def _parse(line: bytes, max_line: int) -> _Message | Garbage:
     if len(line) > max_line:
         return Garbage(INVALID_REQUEST, f"A line is over {max_line} bytes.", start)
     try:
-        message = _decode(line.removeprefix(b"\xef\xbb\xbf"))
+        message = msgspec.convert(decode_json(line), _Message)
     except msgspec.ValidationError as error:
         return Garbage(INVALID_REQUEST, f"Not a JSON-RPC message: {error}", start)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        return Garbage(PARSE_ERROR, f"Not JSON: {error}", start)
+    except BadInput as error:
+        return Garbage(PARSE_ERROR, str(error), start)
     if message.method is None and message.error is None and message.result is msgspec.UNSET:
         return Garbage(INVALID_REQUEST, "It has no method, result or error.", start)
     return message

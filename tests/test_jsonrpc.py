@@ -120,6 +120,7 @@ def test_garbage_is_reported_and_reading_goes_on_however_the_bytes_are_split(siz
             b'{"method": "\xff"}',
             b'{"method": "x", "params": ' + b"[" * 4000,
             b'{"method": "' + b"long" * 2000 + b'"}',
+            rb'{"method": "half \ud83d"}',
             b'{"id": 9, "result": "nobody asked"}',
             '{"method": "l\N{LATIN SMALL LETTER A WITH GRAVE}st"}'.encode(),
         ]
@@ -142,4 +143,4 @@ def test_garbage_is_reported_and_reading_goes_on_however_the_bytes_are_split(siz
             await far.send_eof()
 
     trio.run(main)
-    assert seen == ["first", -32700, -32600, -32600, -32700, -32700, -32600, "làst"]
+    assert seen == ["first", -32700, -32600, -32600, -32700, -32700, -32600, "half \ufffd", "làst"]

@@ -145,7 +145,7 @@ class Inbox:
         filename = check_filename(filename or new_filename(time.time()))
         if (self.unread_folder / filename).exists() or (self.archive_folder / filename).exists():
             return filename
-        data = render(message).encode(errors="replace")
+        data = render(message).encode()
         # Others may share the root, so the file is as readable as the folder that holds it.
         mode = self.unread_folder.stat().st_mode & 0o666
         write_atomically(self.unread_folder / filename, data, mode)
@@ -171,7 +171,11 @@ def _check(message: Message) -> None:
     check_name(message.sender)
     if not message.body.strip():
         raise UserError("The message is empty. Give it a body.")
-    if len(message.body.encode(errors="replace")) > MAX_BODY_BYTES:
+    try:
+        render(message).encode()
+    except UnicodeError:
+        raise UserError("The message is not UTF-8 text. Convert it, or send its path.") from None
+    if len(message.body.encode()) > MAX_BODY_BYTES:
         raise UserError("The message is over 1 MiB. Put the text in a file and send its path.")
     for field, text in (("subject", message.subject), ("list of tags", ",".join(message.tags))):
         if len(text) > MAX_FIELD_CHARS:

@@ -5,6 +5,7 @@ Rows go by inbox and file name, never by time, so a message that is synced in la
 """
 
 import contextlib
+import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -72,7 +73,9 @@ class Ledger:
             self._db.rollback()
 
     def announced(self, inbox: Inbox) -> set[str]:
-        return {row[0] for row in self._run("SELECT filename FROM messages WHERE inbox = ?", inbox)}
+        # One row, since fetching 10,000 would take a tenth of the time that a notice may.
+        query = "SELECT group_concat(filename, ' ') FROM messages WHERE inbox = ?"
+        return set((self._run(query, inbox)[0][0] or "").split())
 
     def without_receipt(self, inbox: Inbox) -> dict[str, float]:
         """When each message that has no receipt was announced."""
@@ -94,13 +97,14 @@ class Ledger:
         )
         return rows[0][0] + HOUR if rows else None
 
-    def record(self, inbox: Inbox, filenames: Collection[str], way: Way, now: float) -> None:
+    def record(self, inbox: Inbox, filenames: list[str], way: Way, now: float) -> None:
         """Claim `filenames` for one notice. Call it inside `exclusively`."""
-        query = "INSERT INTO notices (inbox, way, at) VALUES (?, ?, ?) RETURNING id"
-        [(notice,)] = self._run(query, inbox, way, now)
-        key = _key(inbox)
-        for filename in filenames:
-            self._run("INSERT OR REPLACE INTO messages VALUES (?, ?, ?)", key, filename, notice)
+        self._run("INSERT INTO notices (inbox, way, at) VALUES (?, ?, ?)", inbox, way, now)
+        self._run(
+            "REPLACE INTO messages SELECT ?, value, last_insert_rowid() FROM json_each(?)",
+            inbox,
+            json.dumps(filenames),
+        )
 
     def confirm(self, inbox: Inbox, way: Way, receipt: Receipt, since: float = 0) -> None:
         self._run(
@@ -110,6 +114,15 @@ class Ledger:
             inbox,
             way,
             since,
+        )
+
+    def confirm_read(self, inbox: Inbox, filename: str) -> None:
+        """The agent has opened a message, so the notice that named it got through."""
+        self._run(
+            "UPDATE notices SET receipt = 'turn' WHERE receipt IS NULL "
+            "AND id = (SELECT notice FROM messages WHERE inbox = ? AND filename = ?)",
+            inbox,
+            filename,
         )
 
     def prune(self, inbox: Inbox, unread: Collection[str], now: float) -> None:

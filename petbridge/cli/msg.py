@@ -162,11 +162,8 @@ def thread(target: tuple[str, ...], tree: bool, as_json: bool) -> None:
 def _standard_input() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         raise click.UsageError("Give the body with -m, or pipe it in.")
-    with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as text:
-        try:
-            return text.read(MAX_BODY_BYTES + 1)
-        except UnicodeError:
-            raise UserError("The body is not UTF-8 text. Convert it, or send its path.") from None
+    with open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False) as text:
+        return text.read(MAX_BODY_BYTES + 1)
 
 
 def _inbox(agent: str | None) -> Inbox:

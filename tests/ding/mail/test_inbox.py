@@ -27,6 +27,7 @@ def test_a_bad_name_is_refused(tmp_path, name):
     ("message", "cause"),
     [
         (Message(" \n", "ana"), "empty"),
+        (Message("caf\udce9", "ana"), "not UTF-8"),
         (Message("é" * (MAX_BODY_BYTES // 2 + 1), "ana"), "1 MiB"),
         (Message("hi", "ana", subject="s" * 1001), "subject is over"),
         (Message("hi", "ana", in_reply_to="../x"), "not a message's file name"),

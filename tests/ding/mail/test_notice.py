@@ -114,6 +114,14 @@ def test_stop_continues_a_turn_once_and_never_when_busy(ledger, inbox, now):
     assert at_stop(ledger, inbox, OFFER, now, continued=False) is None
 
 
+def test_reading_is_the_receipt_while_a_continued_turn_goes_on(ledger, inbox, now):
+    name = send(inbox)
+    at_stop(ledger, inbox, OFFER, now, continued=False)
+    assert survey(ledger, inbox, 60, now + 600).unconfirmed == [name]
+    ledger.confirm_read(inbox, name)
+    assert survey(ledger, inbox, 60, now + 600).unconfirmed == []
+
+
 def test_an_old_name_synced_in_late_is_new_to_each_inbox(host, ledger, inbox, now):
     send(inbox)
     host.claim(OFFER, now)
