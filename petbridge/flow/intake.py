@@ -27,6 +27,8 @@ Listener = Callable[[Update], None]
 class Intake:
     def __init__(self, db: sqlite3.Connection, board: Board, settings: Settings) -> None:
         self.clock: Callable[[], float] = time.time
+        # Sees each posted event first, and gives None for one that only repeats what is known.
+        self.sift: Callable[[Event], Event | None] = lambda event: event
         # Called inside each transaction, so that what they write stands or falls with it.
         self.before_commit: list[Listener] = []
         # Called once it has been committed and published. They must not raise.
@@ -82,7 +84,7 @@ class Intake:
         """Take in what a caller posted: all of it or none."""
         events = [self.read_event(body) for body in bodies]
         with self.change() as change:
-            return [change.post(event) for event in events]
+            return [change.post(kept) if (kept := self.sift(e)) else e for e in events]
 
     def acknowledge(self, ids: Iterable[str]) -> list[Notification]:
         """Those of `ids` that were unread, now read."""

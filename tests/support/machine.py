@@ -74,7 +74,8 @@ class Machine:
         for hub in self._hubs:
             hub.tcp.close()
             hub.socket.close()
-            print(hub.output())
+            if "PYTEST_CURRENT_TEST" in os.environ:
+                print(hub.output())
         for process in self._started:
             process.kill()
             with process:

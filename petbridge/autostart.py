@@ -1,0 +1,88 @@
+"""The file that has systemd or launchd keep the hub running, and the commands that load it."""
+
+import os
+import plistlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ding.paths import xdg_folder
+
+Command = Sequence[str]
+
+UNIT = "petbridge.service"
+LABEL = "local.petbridge.hub"
+
+
+@dataclass(frozen=True)
+class Plan:
+    file: Path
+    text: str
+    # After the file is written; before it is removed.
+    load: Sequence[Command]
+    unload: Sequence[Command]
+    # Succeeds while the manager runs the hub.
+    is_running: Command
+    where_logs_are: str
+
+
+def systemd(command: Command, environment: Mapping[str, str], home: Path) -> Plan:
+    variables = "".join(f"Environment={_quote(f'{k}={v}')}\n" for k, v in environment.items())
+    # systemd expands $ in arguments, and not in the program's path.
+    words = [_quote(command[0]), *(_quote(word).replace("$", "$$") for word in command[1:])]
+    text = f"""\
+[Unit]
+Description=petbridge hub
+
+[Service]
+ExecStart={" ".join(words)}
+{variables}Restart=on-failure
+RestartSec=2
+# Sessions that the hub started must outlive it.
+KillMode=process
+
+[Install]
+WantedBy=default.target
+"""
+    control = ["systemctl", "--user"]
+    return Plan(
+        file=xdg_folder("XDG_CONFIG_HOME", ".config") / "systemd/user" / UNIT,
+        text=text,
+        load=[[*control, "daemon-reload"], [*control, "enable", UNIT], [*control, "restart", UNIT]],
+        unload=[[*control, "disable", "--now", UNIT]],
+        is_running=[*control, "is-active", "--quiet", UNIT],
+        where_logs_are="journalctl --user -u petbridge",
+    )
+
+
+def launchd(command: Command, environment: Mapping[str, str], home: Path) -> Plan:
+    file, log = Path.home() / "Library/LaunchAgents" / f"{LABEL}.plist", str(home / "hub.log")
+    job = {
+        "Label": LABEL,
+        "ProgramArguments": list(command),
+        "EnvironmentVariables": dict(environment),
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        # Sessions that the hub started must outlive it.
+        "AbandonProcessGroup": True,
+        "StandardOutPath": log,
+        "StandardErrorPath": log,
+    }
+    domain = f"gui/{os.getuid()}"
+    return Plan(
+        file=file,
+        text=plistlib.dumps(job).decode(),
+        load=[["launchctl", "bootstrap", domain, str(file)]],
+        unload=[["launchctl", "bootout", f"{domain}/{LABEL}"]],
+        is_running=["launchctl", "print", f"{domain}/{LABEL}"],
+        where_logs_are=log,
+    )
+
+
+MANAGERS = {"systemd": systemd, "launchd": launchd}
+
+
+def _quote(word: str) -> str:
+    for special, escaped in {"\\": "\\\\", '"': '\\"', "\n": "\\n", "%": "%%"}.items():
+        word = word.replace(special, escaped)
+    return f'"{word}"'
