@@ -1,5 +1,6 @@
-"""How each program shows its input box, and how it takes a notice. Data only."""
+"""How each program shows its input box, and how it takes a notice."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -11,6 +12,12 @@ class Flag:
     text: str
     reason: str
     unless: frozenset[str]  # arguments with which the program does not take it
+    valued: frozenset[str]  # options whose value may look like one of those
+
+    def suits(self, arguments: Sequence[str]) -> bool:
+        pairs = itertools.pairwise(["", *arguments])
+        words = {word.partition("=")[0] for before, word in pairs if before not in self.valued}
+        return not words & self.unless
 
 
 @dataclass(frozen=True)
@@ -49,13 +56,14 @@ CODEX = Profile(
     box=Box(re.compile(r"› "), shows_cursor=True),
     working=re.compile(r".*esc to interrupt"),
     dialog=re.compile(
-        r".*(enter to (confirm|continue|submit)|esc (to cancel|to go back|back))", re.I
+        r".*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))", re.I
     ),
     submit=b"\t",  # Enter would approve a dialog that came up in the same instant
     own_flag=Flag(
         "--no-daemon",
         "its hooks belong to this session",
         unless=frozenset(_NOT_A_CODEX_OF_ITS_OWN.split()),
+        valued=frozenset(["-p", "--profile", "-C", "--cd", "--add-dir", "--enable", "--disable"]),
     ),
 )
 CLAUDE_CODE = Profile(
@@ -95,13 +103,18 @@ PROFILES = {profile.name: profile for profile in (CODEX, CLAUDE_CODE, GEMINI, OP
 _LAUNCHERS = ("env", "npx", "bunx", "node")
 
 
+def program_part(command: Sequence[str]) -> Sequence[str]:
+    """Up to the program's name. Sees through `env A=b codex` and `npx -y @openai/codex`."""
+    for index, word in enumerate(command):
+        if not (os.path.basename(word) in _LAUNCHERS or word.startswith("-") or "=" in word):
+            return command[: index + 1]
+    return command
+
+
 def profile_of_command(command: Sequence[str]) -> Profile | None:
-    """Sees through `env A=b codex` and `npx -y @openai/codex@latest`."""
-    for word in command:
-        program = os.path.basename(word).partition("@")[0].removesuffix(".js")
-        if not (program in _LAUNCHERS or word.startswith("-") or "=" in word):
-            return next((each for each in PROFILES.values() if program in each.programs), None)
-    return None
+    word = "".join(program_part(command)[-1:])
+    program = os.path.basename(word).partition("@")[0].removesuffix(".js")
+    return next((profile for profile in PROFILES.values() if program in profile.programs), None)
 
 
 def choose_profile(named: str | None, app: str, command: Sequence[str]) -> Profile | None:

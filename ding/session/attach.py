@@ -9,6 +9,8 @@ import os
 import re
 import select
 import signal
+import socket
+import struct
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +18,7 @@ from typing import NamedTuple
 from ding.errors import UserError
 from ding.session import wire
 from ding.session.console import STDIN, Console
-from ding.session.control import Connection
+from ding.session.control import PATIENCE, Connection
 from ding.session.info import Exit
 from ding.terminal.detach import DetachKey
 from ding.terminal.input import Input
@@ -43,7 +45,10 @@ class Attachment:
         self._reading = True
 
     def run(self) -> Parting:
+        # The kernel's timeout, since Python's costs a system call for each key.
         self._host.socket.settimeout(None)
+        timeout = struct.pack("ll", int(PATIENCE), 0)
+        self._host.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
         with _signal_pipe() as signals:
             try:
                 self._host.send(wire.Adjust(self._console.display()))
@@ -56,6 +61,10 @@ class Attachment:
                         break
                 except ConnectionError:
                     return Parting(Exit(time.time()))
+                except BlockingIOError:
+                    raise UserError(
+                        f"Detached: session {self._host.name} has stopped reading its input."
+                    ) from None
         return parting
 
     def _wait(self, signals: int) -> Parting | None:

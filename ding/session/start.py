@@ -14,7 +14,7 @@ import msgspec
 from ding.errors import UserError
 from ding.launch import module_command
 from ding.mail.inbox import Inbox
-from ding.profiles import PROFILES, profile_of_command
+from ding.profiles import PROFILES, profile_of_command, program_part
 from ding.session import folder, wire
 from ding.session.control import Connection, NotRunning
 from ding.session.info import SessionInfo, SessionSpec
@@ -96,14 +96,14 @@ def restart(home: Path, name: str) -> SessionInfo:
 
 def with_own_flag(spec: SessionSpec) -> tuple[SessionSpec, str | None]:
     """Add the flag that keeps an agent's hooks in its session, and say so: Codex's --no-daemon."""
-    profile = profile_of_command(spec.command[:1])
-    flag = profile and profile.own_flag
-    arguments = spec.command[1:]
-    if not flag or any(word.partition("=")[0] in flag.unless for word in arguments):
+    profile, program = profile_of_command(spec.command), program_part(spec.command)
+    flag = profile.own_flag if profile else None
+    arguments = spec.command[len(program) :]
+    if flag is None or flag.text in arguments or not flag.suits(arguments):
         return spec, None
     try:
         usage = subprocess.run(
-            [spec.command[0], "--help"],
+            [*program, "--help"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             cwd=spec.cwd,
@@ -111,9 +111,9 @@ def with_own_flag(spec: SessionSpec) -> tuple[SessionSpec, str | None]:
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         return spec, None
-    if flag.text in arguments or flag.text.encode() not in usage:
+    if flag.text.encode() not in usage:
         return spec, None
-    command = (spec.command[0], flag.text, *arguments)
+    command = (*program, flag.text, *arguments)
     note = f"Added {flag.text}, so that {flag.reason} (--as-is leaves it out)."
     return msgspec.structs.replace(spec, command=command), note
 

@@ -40,6 +40,8 @@ class Emulator:
                 replies.append(queries.answer(piece, self.screen, self.display))
             elif kind is Kind.REPORT:
                 reports.append(piece)
+            elif kind is Kind.LONG:
+                shown.append(piece)
             else:
                 shown.append(self.modes.follow(piece) if kind is Kind.MODE else piece)
                 self.screen.feed(shown[-1])

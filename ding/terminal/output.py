@@ -23,6 +23,7 @@ _NOTABLE = re.compile(
     rb"|(?P<MODE>\[\??[\d;]+[hl]|\[[<>=][\d;]*u|\[>[\d;]*m|\[\d* q|\[!p|[=>c]"
     rb"|\](?:4|1[012]|9;4);" + _BODY + _END + rb"))"
 )
+_STRING_END = re.compile(rb"[\x07\x18\x1b]")
 _UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*|[ -/]*|[]P_^X]" + _BODY + rb"\x1b?)\Z")
 _UNFINISHED_CHARACTER = re.compile(
     rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z"
@@ -31,6 +32,7 @@ _UNFINISHED_CHARACTER = re.compile(
 
 class Kind(Enum):
     PLAIN = auto()
+    LONG = auto()  # part of a string that is too long to hold, and draws no text
     QUERY = auto()
     REPORT = auto()  # OSC 7501
     MODE = auto()  # changes something that outlasts the picture
@@ -41,29 +43,38 @@ class OutputReader:
 
     def __init__(self) -> None:
         self._held = b""
+        self._in_long_string = False
 
     def feed(self, data: bytes) -> list[tuple[Kind, bytes]]:
         data = self._held + data
-        end = _whole_length(data)
-        self._held = data[end:]
         pieces = []
         position = 0
-        for found in _NOTABLE.finditer(data, 0, end) if b"\x1b" in data else ():
+        if self._in_long_string:
+            terminator = _STRING_END.search(data)
+            position = terminator.start() if terminator else len(data)
+            self._in_long_string = terminator is None
+            pieces.append((Kind.LONG, data[:position]))
+        end = max(position, _whole_length(data))
+        for found in _NOTABLE.finditer(data, position, end) if b"\x1b" in data else ():
             if found.start() > position:
                 pieces.append((Kind.PLAIN, data[position : found.start()]))
             pieces.append((Kind[found.lastgroup or ""], found[0]))
             position = found.end()
         if end > position:
             pieces.append((Kind.PLAIN, data[position:end]))
+        self._held = data[end:]
+        if len(self._held) > MAX_HELD:
+            self._in_long_string = self._held[1:2] in b"]P_^X"
+            self._held = b"\x1b" if data.endswith(b"\x1b") else b""
+            pieces.append((Kind.LONG, data[end : len(data) - len(self._held)]))
         return pieces
 
 
 def _whole_length(data: bytes) -> int:
-    earliest = max(0, len(data) - MAX_HELD)
-    last = data.rfind(b"\x1b", earliest)
+    last = data.rfind(b"\x1b")
     if last >= 0:
         # A final ESC may be half of a string's terminator.
-        before = data.rfind(b"\x1b", earliest, last) if last == len(data) - 1 else -1
+        before = data.rfind(b"\x1b", 0, last) if last == len(data) - 1 else -1
         for start in (before, last):
             if start >= 0 and _UNFINISHED.match(data, start):
                 return start

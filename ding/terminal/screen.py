@@ -18,15 +18,17 @@ class Screen:
     def __init__(self, cols: int, rows: int) -> None:
         self.cols, self.rows = cols, rows
         self._terminal = Terminal(cols, rows, SCROLLBACK_LINES)
-        limit = ffi.new("size_t*", SCROLLBACK_BYTES)
-        option = lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES
-        check(lib.ghostty_terminal_set(self._handle, option, limit), "limit scrollback")
+        self._limit(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, SCROLLBACK_BYTES)
+        self._limit(lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, 0)
         self._replies: list[bytes] = []
         self._terminal.on_reply(self._replies.append)
 
     @property
     def _handle(self) -> Any:
         return self._terminal._t[0]
+
+    def _limit(self, option: int, size: int) -> None:
+        check(lib.ghostty_terminal_set(self._handle, option, ffi.new("size_t*", size)), "limit")
 
     def feed(self, data: bytes) -> bytes:
         """Returns what a terminal would say back."""

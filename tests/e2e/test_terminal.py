@@ -10,7 +10,7 @@ from tests.support.programs import need
 from tests.support.tmux import PROMPT, Tmux
 from tests.support.waiting import wait_until
 
-MODES = ("alternate_on", "cursor_flag", "keypad_cursor_flag", "keypad_flag", "mouse_any_flag")
+MODES = ("alternate_on", "keypad_cursor_flag", "keypad_flag", "mouse_any_flag")
 
 
 def modes(terminal):
@@ -33,7 +33,7 @@ def detach_and_return(machine, terminal, untouched):
     taken = modes(terminal)
     terminal.press("C-\\")
     terminal.wait_for("detached from a")
-    assert modes(terminal) == untouched
+    assert (modes(terminal), terminal.variable("cursor_flag")) == (untouched, "1")
     second = Tmux(machine)
     second.run("petbridge pty attach a; echo status $?")
     wait_for_same_picture(machine, second)

@@ -126,14 +126,14 @@ def test_codex_gets_no_daemon_only_where_it_takes_it(machine):
     codex = machine.project / "codex"
     codex.write_text("#!/bin/sh\necho --no-daemon\n")
     codex.chmod(0o755)
-    said = machine.run("pty", "run", "-d", "--name", "a", "./codex", "resume").stderr
+    said = machine.run("pty", "run", "-d", "--name", "a", "./codex", "-p", "review").stderr
     assert "Added --no-daemon" in said
     machine.run("pty", "run", "-d", "--name", "b", "--as-is", "./codex")
     machine.run("pty", "run", "-d", "--name", "c", "./codex", "exec")
     codex.write_text("#!/bin/sh\necho an older one\n")
     machine.run("pty", "run", "-d", "./codex")
     assert {each["name"]: each["command"][1:] for each in machine.json("pty", "ls")} == {
-        "a": ["--no-daemon", "resume"],
+        "a": ["--no-daemon", "-p", "review"],
         "b": [],
         "c": ["exec"],
         "codex-project": [],

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ding.session.wire import Display
 from ding.terminal.emulator import Emulator
 from ding.terminal.modes import DEFAULTS
-from ding.terminal.output import MAX_HELD, OutputReader
+from ding.terminal.output import MAX_HELD
 from ding.terminal.reports import MAX_RECORDS, Reports
 from ding.terminal.screen import Screen
 
@@ -101,11 +101,13 @@ def test_no_output_breaks_the_host(output):
     assert terminal.feed(b"\a\x1b[5n").replies.endswith(b"\x1b[0n")
 
 
-def test_a_string_that_never_ends_is_not_held_for_ever():
-    reader = OutputReader()
-    assert reader.feed(b"\x1b]52;c;") == []
-    [(_, piece)] = reader.feed(b"A" * MAX_HELD)
-    assert len(piece) == MAX_HELD + 7
+@pytest.mark.parametrize("end", [b"\x07", b"\x1b\\"])
+def test_a_long_string_goes_to_clients_as_it_comes_and_never_to_the_screen(end):
+    terminal, filler = emulator(), b"A" * MAX_HELD
+    assert terminal.feed(b"\x1b]52;c;").shown == b""
+    assert terminal.feed(filler).shown == b"\x1b]52;c;" + filler
+    assert terminal.feed(filler + end + b"after\x1b[5n").shown == filler + end + b"after"
+    assert terminal.screen.text() == "after"
 
 
 @pytest.mark.parametrize("end", [b"\x07", b"\x1b\\"])

@@ -31,6 +31,7 @@ def opencode(box, footer="ctrl+p commands"):
         ("codex", "working", "› ^{Ask Codex}\n\n  esc to interrupt"),
         ("codex", "dialog", HIDE + "› 1. Yes\n  2. No^"),
         ("codex", "dialog", HIDE + "› old\n  Pick\n  enter select · esc back^"),
+        ("codex", "dialog", " Type to search^\n enter resume   esc start new\n ctrl+o view"),
         ("codex", "unknown", HIDE + "› old\n  a transcript^"),
         ("codex", "unknown", "› \n$ ^"),
         ("claude-code", "empty", claude("^")),
