@@ -9,7 +9,16 @@ FILE_NAME = "settings.json"
 
 def effective_table(home: Path, table: str) -> dict[str, Any]:
     """One table, with spans in seconds and no secrets. Empty if no hub has run in `home`."""
+    return dict(_read(home).get(table, {}))
+
+
+def config_in_use(home: Path) -> Path | None:
+    file = _read(home).get("config")
+    return Path(file) if file else None
+
+
+def _read(home: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((home / FILE_NAME).read_bytes())[table])
-    except (FileNotFoundError, ValueError, KeyError):
+        return dict(json.loads((home / FILE_NAME).read_bytes()))
+    except (FileNotFoundError, ValueError):
         return {}

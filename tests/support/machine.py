@@ -17,6 +17,7 @@ from tests.support.waiting import PATIENCE, wait_until
 
 # CI points this at an installed wheel, or at the one-file binary.
 PETBRIDGE = os.environ.get("PETBRIDGE_UNDER_TEST") or str(Path(sys.executable).parent / "petbridge")
+SYSTEM_PATH = os.environ.get("PETBRIDGE_TEST_PATH") or os.defpath
 
 
 class Machine:
@@ -33,7 +34,7 @@ class Machine:
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "LOGNAME": "tester",
-            "PATH": f"{Path(PETBRIDGE).parent}:{os.defpath}",
+            "PATH": f"{Path(PETBRIDGE).parent}:{SYSTEM_PATH}",
             "PETBRIDGE_HOME": str(self.state),
             "TERM": "xterm-256color",
             "TMPDIR": str(self.root / "tmp"),

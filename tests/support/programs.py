@@ -1,6 +1,5 @@
 """System programs that some tests need."""
 
-import os
 import shutil
 import socket
 
@@ -8,9 +7,7 @@ import pytest
 
 
 def missing(reason):
-    """Skip for a user; fail in CI, which must run everything."""
-    if os.environ.get("CI"):
-        pytest.fail(reason)
+    """Skip for a user. In CI, conftest.py makes that a failure."""
     pytest.skip(reason)
 
 

@@ -1,0 +1,50 @@
+"""`petbridge doctor`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from ding.paths import state_home
+from ding.text import visible
+from petbridge.cli.output import json_option, paint, print_json
+from petbridge.doctor import connectors, files, hub, sessions
+from petbridge.doctor.finding import Finding
+
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@click.command()
+@click.option("--config", type=click.Path(path_type=Path), help="Check this file instead.")
+@json_option
+def command(config: Path | None, as_json: bool) -> None:
+    """Try each part for real, and say how to fix what fails. Exits 1 if there is an error."""
+    findings = []
+    for finding in _examine(state_home(), config):
+        findings.append(finding)
+        if not as_json:
+            _print(finding)
+    if as_json:
+        print_json(findings)
+    sys.exit(int(any(finding.level == "error" for finding in findings)))
+
+
+def _examine(home: Path, config: Path | None) -> Iterator[Finding]:
+    health, standing = hub.ask_health()
+    yield from files.check_config(home, config, hub_is_up=health is not None)
+    yield standing
+    yield from files.check_store(home)
+    yield from files.check_modes(home)
+    yield from connectors.check_connectors(home, hub_is_up=health is not None)
+    yield from sessions.check_sessions(home)
+    if health:
+        yield from sessions.check_mail()
+        yield from hub.check_parts(health)
+
+
+def _print(finding: Finding) -> None:
+    level = paint(finding.level.ljust(7), _COLOURS[finding.level])
+    click.echo(f"{level}  {visible(finding.check)}: {visible(finding.summary)}")
+    if finding.fix:
+        click.echo(f"{'':9}{paint('Fix:', 'dim')} {visible(finding.fix)}")
