@@ -31,12 +31,13 @@ class Family(NamedTuple):
     mark: str
 
     def leader_runs(self) -> bool:
-        """False also if another process has its pid by now."""
-        try:
-            leader = psutil.Process(self.pid)
-            return abs(leader.create_time() - self.started) <= _SLACK_SECONDS and runs(leader)
-        except psutil.Error:
-            return False
+        holder = self._holder()
+        return holder is not None and runs(holder) and not self.is_replaced()
+
+    def is_replaced(self) -> bool:
+        """Whether another process has the leader's pid by now."""
+        holder = self._holder()
+        return holder is not None and abs(start_time(self.pid) - self.started) > _SLACK_SECONDS
 
     def members(self, *, by_session: bool = True) -> set[psutil.Process]:
         """Those with the mark or in the leader's session, and their descendants.
@@ -66,6 +67,12 @@ class Family(NamedTuple):
             # Not our children, so nothing tells us when they go.
             await trio.sleep(0.02)
         return left
+
+    def _holder(self) -> psutil.Process | None:
+        try:
+            return psutil.Process(self.pid)
+        except (psutil.Error, ValueError):
+            return None
 
 
 def runs(process: psutil.Process) -> bool:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from petbridge.settings.fields import Secret, Span, Table
 
@@ -15,7 +15,7 @@ class Worker(Table, frozen=True, kw_only=True):
     name: str
     kind: Literal["acp", "codex", "zcode"]
     command: tuple[str, ...] = ()
-    env: dict[str, Secret] = {}
+    env: dict[str, Secret] = field(default_factory=dict)
     permissions: Literal["ask", "delegator", "allow"] = "ask"
     roots: tuple[Path, ...] = ()
     max_tasks: Annotated[int, Meta(ge=1, le=64)] = 2

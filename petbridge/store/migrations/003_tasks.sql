@@ -1,6 +1,8 @@
 -- Each `record` is a struct of tasks/records.py as JSON. Old tasks are pruned as new ones come.
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
+    folder TEXT NOT NULL,
+    worker TEXT NOT NULL,
     record BLOB NOT NULL,
     -- What git said of the folder before the worker touched it.
     baseline BLOB

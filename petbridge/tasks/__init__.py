@@ -1,0 +1,1 @@
+"""Delegated work: tasks, their attempts, and the workers that do them."""

@@ -1,0 +1,35 @@
+"""Asking a worker for its models. That takes a process and a session, but no turn."""
+
+import secrets
+
+import trio
+
+from ding.family import Family
+from petbridge.settings.workers import Worker
+from petbridge.tasks.asks import Choice
+from petbridge.tasks.errors import Failed, Refused
+from petbridge.tasks.process import MARK_VARIABLE, WorkerProcess
+from petbridge.tasks.views import Catalogue
+from petbridge.tasks.workers.driver import Listener
+from petbridge.tasks.workers.kinds import DRIVERS
+
+ANSWER_SECONDS = 20
+
+
+async def ask_for_models(worker: Worker, workspace: str, default: Choice) -> Catalogue:
+    driver = DRIVERS[worker.kind](worker, Listener())
+    process = WorkerProcess(driver)
+    catalogue = Catalogue(worker.name, workspace, Choice(), default, [])
+
+    async def talk(family: Family) -> None:
+        with trio.move_on_after(ANSWER_SECONDS):
+            await driver.open(workspace, None)
+            catalogue.models, catalogue.current = await driver.models(), driver.current
+            return
+        process.stop(Failed("timeout", f"The worker named no models within {ANSWER_SECONDS} s."))
+
+    # PETBRIDGE_TASK keeps its hooks from listing it as an agent.
+    await process.run(workspace, {"PETBRIDGE_TASK": "-", MARK_VARIABLE: secrets.token_hex(8)}, talk)
+    if process.failure:
+        raise Refused(process.failure.code, process.failure.message)
+    return catalogue

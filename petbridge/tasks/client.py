@@ -1,0 +1,107 @@
+"""The tasks' routes, for the command and the MCP tools. Blocking, and quick to import."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from ding.session.guard import inside_agent
+from petbridge.client import HubRefused, call
+from petbridge.mail.settings import mail_root, own_name
+
+# Longer than any wait that the hub makes.
+_TIMEOUT = 40.0
+
+Json = dict[str, Any]
+
+
+def shell_caller() -> Json:
+    return {
+        "agent": bool(inside_agent()),
+        "inbox": own_name() or "",
+        "mail_root": str(mail_root()),
+        "thread_id": os.environ.get("CODEX_THREAD_ID", ""),
+        "codex_home": os.environ.get("CODEX_HOME") or str(Path.home() / ".codex"),
+        "task": os.environ.get("PETBRIDGE_TASK", ""),
+        "pid": os.getpid(),
+    }
+
+
+def mcp_caller(meta: Json) -> Json:
+    thread = meta.get("threadId")
+    thread_id = thread[:200] if isinstance(thread, str) else ""
+    return shell_caller() | {"agent": True, "folder": os.getcwd(), "thread_id": thread_id}
+
+
+def full_path(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def submit(brief: Json, caller: Json) -> Json:
+    return _post("/tasks", "receipt", brief=brief, caller=caller)
+
+
+def newest(limit: int) -> list[Json]:
+    return list(call("GET", f"/tasks?limit={limit}")["tasks"])
+
+
+def status(id: str, wait_ms: int = 0) -> Json:
+    return _get(_path(id), "task", wait_ms=wait_ms)
+
+
+def events(id: str, query: Json) -> Json:
+    return _get(_path(id, "/events"), "page", **query)
+
+
+def result(id: str) -> Json:
+    return _get(_path(id, "/result"), "result")
+
+
+def go_on(id: str, sequel: Json, caller: Json) -> Json:
+    return _post(_path(id, "/continue"), "receipt", sequel=sequel, caller=caller)
+
+
+def cancel(id: str) -> Json:
+    return _post(_path(id, "/cancel"), "task")
+
+
+def reply(id: str, reply: Json, caller: Json) -> Json:
+    call("POST", _path(id, "/reply"), {"reply": reply, "caller": caller})
+    return {"task_id": id, "request_id": reply["request_id"], "state": "answered"}
+
+
+def abandon(id: str, reason: str, force: bool, caller: Json) -> Json:
+    return _post(_path(id, "/abandon"), "task", reason=reason, force=force, caller=caller)
+
+
+def workers() -> list[Json]:
+    return list(call("GET", "/workers")["workers"])
+
+
+def models(worker: str, workspace: str, caller: Json) -> Json:
+    return _post("/workers/models", "catalogue", worker=worker, workspace=workspace, caller=caller)
+
+
+def default_model(worker: str) -> Json:
+    return _get("/workers/default-model", "default", worker=worker)
+
+
+def set_default_model(worker: str, model: str, reasoning_level: str) -> Json:
+    default = {"model": model, "reasoning_level": reasoning_level}
+    return _post("/workers/default-model", "default", worker=worker, default=default)
+
+
+def _path(id: str, rest: str = "") -> str:
+    if not id or "/" in id or len(id) > 200:
+        # No route could carry it.
+        missing = {"error": "task_not_found", "message": f"There is no task {id[:70]!r}."}
+        raise HubRefused(404, missing)
+    return f"/tasks/{quote(id, errors='replace')}{rest}"
+
+
+def _get(path: str, key: str, /, **query: Any) -> Json:
+    return dict(call("GET", f"{path}?{urlencode(query)}", timeout=_TIMEOUT)[key])
+
+
+def _post(path: str, key: str, /, **body: Any) -> Json:
+    return dict(call("POST", path, body, timeout=_TIMEOUT)[key])

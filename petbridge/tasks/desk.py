@@ -1,0 +1,145 @@
+"""What a delegator can have done: submit, continue, cancel, reply and abandon."""
+
+import secrets
+
+from msgspec.structs import replace
+
+from ding.text import shorten
+from petbridge.tasks.admission import Admission
+from petbridge.tasks.asks import Brief, Caller, Choice, Sequel, TaskReply
+from petbridge.tasks.delegator import tokens_so_far
+from petbridge.tasks.errors import Refused, invalid, wrong_state
+from petbridge.tasks.journal import Journal, after
+from petbridge.tasks.records import Attempt, Task
+from petbridge.tasks.scheduler import Scheduler
+from petbridge.tasks.states import Move, Status
+from petbridge.tasks.views import Receipt
+
+MAX_ATTEMPTS = 100
+
+
+class Desk:
+    def __init__(self, journal: Journal, scheduler: Scheduler) -> None:
+        self._admission = Admission(journal)
+        self._journal = journal
+        self._store = journal.store
+        self._runs = scheduler.runs
+
+    async def submit(self, brief: Brief, caller: Caller) -> Receipt:
+        id = brief.task_id or f"t-{secrets.token_hex(4)}"
+        if receipt := self._submitted(id, brief):
+            return receipt
+        if id != id.strip() or not brief.objective.strip():
+            raise invalid("A task needs an objective, and an id with no line break.")
+        admission, worker = self._admission, self._admission.worker(brief.worker)
+        caller = admission.identify(caller)
+        workspace = admission.workspace(brief.workspace, worker, caller)
+        folder, worktree = await admission.folder(id, brief, workspace, worker, caller)
+        tokens = await tokens_so_far(caller)
+        # A retry may have overtaken this call.
+        if receipt := self._submitted(id, brief):
+            return receipt
+        admission.check_room(caller, folder)
+        stored = Choice() if brief.model else self._store.default_choice(worker.name)
+        task = Task(
+            id=id,
+            brief=brief,
+            worker=worker.name,
+            workspace=workspace,
+            folder=folder,
+            worktree=worktree,
+            choice=Choice(
+                model=brief.model or stored.model,
+                reasoning_level=brief.reasoning_level or stored.reasoning_level,
+            ),
+            created_at=self._journal.now(),
+        )
+        now = task.created_at
+        first = Attempt(task=id, number=1, caller=caller, created_at=now, delegator_start=tokens)
+        self._journal.queue(task, first)
+        return _receipt(first)
+
+    async def go_on(self, id: str, sequel: Sequel, caller: Caller) -> Receipt:
+        tokens = await tokens_so_far(caller)
+        task, last = self._store.task(id), self._store.latest(id)
+        if earlier := self._store.by_operation(id, sequel.operation_id):
+            if earlier.sequel != sequel:
+                message = "That operation_id was used with other content. Choose a new one."
+                raise Refused("continue_operation_conflict", message)
+            return _receipt(earlier)
+        if not sequel.feedback.strip():
+            raise invalid("Give feedback: what the worker is to do next.")
+        status = after(last, Move.CONTINUE)
+        if claim := self._store.claims().get(id):
+            raise wrong_state(f"The folder of task {id} is held: {claim.held}")
+        if last.number >= MAX_ATTEMPTS:
+            raise wrong_state(f"Task {id} has had {MAX_ATTEMPTS} attempts. Submit a new one.")
+        caller = self._admission.identify(caller)
+        self._admission.workspace(task.workspace, self._admission.worker(task.worker), caller)
+        self._admission.check_room(caller, task.folder)
+        if not caller.inbox:
+            caller = replace(caller, inbox=last.caller.inbox, mail_root=last.caller.mail_root)
+        attempt = Attempt(
+            task=id,
+            number=last.number + 1,
+            status=status,
+            caller=caller,
+            sequel=sequel,
+            created_at=self._journal.now(),
+            delegator_start=tokens,
+            session_id=last.session_id,
+            resumable=last.resumable,
+        )
+        self._journal.queue(task, attempt)
+        return _receipt(attempt)
+
+    def cancel(self, id: str) -> None:
+        """A running attempt ends a little later. The wish is stored, so it outlives the hub."""
+        task, attempt = self._store.task(id), self._store.latest(id)
+        if attempt.status is Status.RUNNING:
+            run = self._runs.get(id)
+            attempt = run.attempt if run else attempt
+            attempt.cancelling = True
+            with self._journal.entry(task, attempt) as entry:
+                entry.event("cancel_requested", "")
+            if run:
+                run.cancel()
+        elif attempt.status is not Status.CANCELLED:
+            self._journal.finish(task, attempt, Move.CANCEL)
+
+    def reply(self, id: str, reply: TaskReply, caller: Caller) -> None:
+        run = self._runs.get(self._store.task(id).id)
+        if not (
+            run and run.progress and run.progress.reply(reply, self._admission.identify(caller))
+        ):
+            raise wrong_state(
+                f"Task {id} has no open request {shorten(reply.request_id, 70)!r}: it was answered "
+                "or withdrawn. Nothing was decided."
+            )
+
+    def abandon(self, id: str, reason: str, *, force: bool, caller: Caller) -> None:
+        from petbridge.tasks.run import leftovers
+
+        task, attempt = self._store.task(id), self._store.latest(id)
+        claim = self._store.claims().get(id)
+        if not (claim and claim.held):
+            raise wrong_state(f"Task {id} holds no folder to give up. To stop a task, cancel it.")
+        if not reason.strip():
+            raise invalid("Give a reason. It is kept in the task's events.")
+        running = leftovers(attempt)
+        if running and (caller.agent or not force):
+            raise wrong_state(
+                f"Processes {', '.join(map(str, running))} still run and may be writing in "
+                f"{task.folder}. End them first. A person can overrule this with --force."
+            )
+        self._journal.abandon(task, attempt, reason, running)
+
+    def _submitted(self, id: str, brief: Brief) -> Receipt | None:
+        if (task := self._store.find(id)) and task.brief != brief:
+            message = f"Task {id} exists with other content. Choose a new id, or continue that one."
+            raise Refused("task_id_conflict", message)
+        return Receipt(id, 1, task.created_at) if task else None
+
+
+def _receipt(attempt: Attempt) -> Receipt:
+    return Receipt(attempt.task, attempt.number, attempt.created_at)

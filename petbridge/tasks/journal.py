@@ -1,0 +1,113 @@
+"""Every change to a task. Its row, its events, its agent and its mail commit together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from ding.mail.message import new_filename
+from petbridge.core.times import iso
+from petbridge.flow.change import Change
+from petbridge.flow.context import Context
+from petbridge.flow.signals import Signal
+from petbridge.tasks import wording
+from petbridge.tasks.errors import wrong_state
+from petbridge.tasks.records import Attempt, Claim, Letter, Task
+from petbridge.tasks.states import TRANSITIONS, Move, Status
+from petbridge.tasks.store import Store
+from petbridge.tasks.views import OpenRequest
+
+
+def after(attempt: Attempt, move: Move) -> Status:
+    if status := TRANSITIONS.get((attempt.status, move)):
+        return status
+    raise wrong_state(f"Cannot {move} task {attempt.task}: it is {attempt.status}.")
+
+
+class Entry:
+    """One transaction about one attempt."""
+
+    def __init__(self, store: Store, change: Change, task: Task, attempt: Attempt) -> None:
+        self._store = store
+        self._change = change
+        self._task = task
+        self._attempt = attempt
+
+    def event(self, type: str, summary: str, details: dict[str, Any] | None = None) -> None:
+        self._store.add_event(self._attempt, iso(self._change.now), type, summary, details)
+
+    def show(self, cause: str, request: OpenRequest | None = None) -> None:
+        if self._attempt.status is Status.CANCELLED:
+            self._change.remove(wording.agent_key(self._task.id), cause)
+        else:
+            agent = wording.as_agent(self._task, self._attempt, request, self._change.now)
+            self._change.observe(agent, cause)
+
+    def mail(self, subject: str, body: str) -> None:
+        to, filename = self._attempt.caller, new_filename(self._change.now)
+        if to.inbox:
+            letter = Letter(filename, self._task.id, to.mail_root, to.inbox, subject, body)
+            self._store.add_letter(letter)
+
+
+class Journal:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.store = Store(context.db)
+        self.changed = Signal()
+        # Only when a queued task may have become free to start.
+        self.moved = Signal()
+
+    def now(self) -> str:
+        return iso(self.context.intake.clock())
+
+    @contextmanager
+    def entry(self, task: Task, attempt: Attempt) -> Iterator[Entry]:
+        """Also saves `attempt` as it stands."""
+        with self.context.intake.change() as change:
+            if not self.store.has(task.id):
+                self.store.add(task)
+            attempt.updated_at = iso(change.now)
+            self.store.save(attempt)
+            yield Entry(self.store, change, task, attempt)
+        self.changed.fire()
+
+    def queue(self, task: Task, attempt: Attempt) -> None:
+        with self.entry(task, attempt) as entry:
+            entry.event("task_queued", f"Attempt {attempt.number}, for {task.worker}")
+        self.moved.fire()
+
+    def start(self, task: Task, queued: Attempt, mark: str) -> Attempt:
+        """From this commit on the attempt is never started again, whatever became of it."""
+        attempt = replace(
+            queued, status=after(queued, Move.START), started_at=self.now(), mark=mark
+        )
+        with self.entry(task, attempt) as entry:
+            self.store.claim(Claim(task.id, task.folder, None))
+            entry.event("task_started", f"In {task.folder}")
+            entry.show("TaskStarted")
+        return attempt
+
+    def finish(self, task: Task, attempt: Attempt, move: Move, held: str | None = None) -> None:
+        attempt = replace(attempt, status=after(attempt, move), finished_at=self.now())
+        with self.entry(task, attempt) as entry:
+            if attempt.report:
+                entry.event("report_ready", attempt.report.summary[:500])
+            if attempt.error:
+                entry.event("error", attempt.error, {"error_code": attempt.error_code})
+            if held:
+                self.store.claim(Claim(task.id, task.folder, held))
+                entry.event("folder_held", held)
+            else:
+                self.store.release(task.id)
+            entry.event("task_finished", attempt.status)
+            entry.show("TaskFinished")
+            entry.mail(*wording.ending_mail(task, attempt, held))
+        self.moved.fire()
+
+    def abandon(self, task: Task, attempt: Attempt, reason: str, running: list[int]) -> None:
+        with self.entry(task, attempt) as entry:
+            self.store.release(task.id)
+            entry.event("hold_abandoned", reason, {"still_running": running})
+        self.moved.fire()

@@ -1,0 +1,44 @@
+"""Writing the tasks' mail into inboxes. Its file names are stored, so a repeat writes nothing."""
+
+import math
+from pathlib import Path
+
+import trio
+
+from ding.errors import UserError
+from ding.mail.inbox import Inbox
+from ding.mail.message import Message
+from petbridge.store.database import transaction
+from petbridge.tasks.journal import Journal
+from petbridge.tasks.records import Letter
+
+RETRY_SECONDS = 10.0
+
+
+class Post:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._problems: list[str] = []
+
+    def report(self) -> dict[str, object]:
+        return {"problems": self._problems}
+
+    async def run(self) -> None:
+        while True:
+            changed, problems = self._journal.changed.next(), set()
+            for letter in self._journal.store.letters():
+                try:
+                    await trio.to_thread.run_sync(_write, letter, abandon_on_cancel=True)
+                except (OSError, UserError) as error:
+                    problems.add(f"Task mail for {letter.inbox} waits to be written: {error}")
+                else:
+                    with transaction(self._journal.context.db):
+                        self._journal.store.drop_letter(letter)
+            self._problems = sorted(problems)
+            with trio.move_on_after(RETRY_SECONDS if problems else math.inf):
+                await changed.wait()
+
+
+def _write(letter: Letter) -> None:
+    message = Message(letter.body, sender="petbridge", subject=letter.subject, tags=("task",))
+    Inbox(Path(letter.root), letter.inbox).send(message, letter.filename)

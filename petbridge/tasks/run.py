@@ -1,0 +1,205 @@
+"""A running attempt: doing it, or winding up one that a dead hub left behind."""
+
+import os
+from pathlib import PurePath
+
+import psutil
+import trio
+from msgspec import to_builtins
+
+from ding.family import Family
+from petbridge.core.times import epoch, format_span
+from petbridge.settings.workers import Worker
+from petbridge.store.database import transaction
+from petbridge.tasks import git
+from petbridge.tasks.asks import Choice
+from petbridge.tasks.delegator import tokens_since
+from petbridge.tasks.errors import Failed
+from petbridge.tasks.journal import Journal
+from petbridge.tasks.process import GRACE_SECONDS, MARK_VARIABLE, WorkerProcess
+from petbridge.tasks.progress import Progress
+from petbridge.tasks.prompt import first_prompt, next_prompt, read_report
+from petbridge.tasks.records import Attempt, Baseline, Task
+from petbridge.tasks.states import Move
+from petbridge.tasks.workers.kinds import DRIVERS
+
+READY_SECONDS = 120
+_CANCELLED = "cancelled"
+
+
+class Run:
+    def __init__(self, journal: Journal, task: Task, attempt: Attempt) -> None:
+        self.task = task
+        self.attempt = attempt
+        self.progress: Progress | None = None
+        self._journal = journal
+        self._store = journal.store
+        self._process: WorkerProcess | None = None
+
+    def cancel(self) -> None:
+        self._stop(Failed(_CANCELLED, "Cancelled."))
+
+    async def execute(self, worker: Worker | None) -> None:
+        if worker is None:
+            gone = f"The config no longer has a worker named {self.task.worker}."
+            await self._finish(Failed("runtime_not_found", gone), [])
+            return
+        progress = self.progress = Progress(self._journal, self.task, self.attempt, worker)
+        process = self._process = WorkerProcess(DRIVERS[worker.kind](worker, progress))
+        if self.attempt.cancelling:
+            self.cancel()
+        env = {
+            "PETBRIDGE_HOME": str(self._journal.context.home),
+            "PETBRIDGE_TASK": self.task.id,
+            MARK_VARIABLE: self.attempt.mark,
+        }
+        limit = self.task.brief.timeout_ms
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(progress.keep_text)
+            nursery.start_soon(self._time_out, limit / 1000 if limit else worker.timeout)
+            try:
+                await self._prepare()
+            except Failed as failure:
+                process.stop(failure)
+            await process.run(self.task.folder, env, self._talk)
+            nursery.cancel_scope.cancel()
+        progress.requests.clear()
+        self.attempt.exit = process.exit
+        with progress.entry() as entry:
+            if self.attempt.pid and not self.attempt.cancelling:
+                entry.event("turn_failed" if process.failure else "turn_completed", "")
+        await self._finish(process.failure, process.survivors)
+
+    async def recover(self) -> None:
+        """Nothing is started again: the worker may have done any part of the task."""
+        if family := family_of(self.attempt):
+            await family.kill(family.members() if family.leader_runs() else (), by_session=False)
+        why = "The hub stopped while this attempt ran. Continue the task to go on."
+        failure = Failed(_CANCELLED if self.attempt.cancelling else "worker_lost", why)
+        await self._finish(failure, leftovers(self.attempt))
+
+    def _stop(self, failure: Failed) -> None:
+        if self._process and self.progress:
+            self._process.stop(failure, GRACE_SECONDS)
+            self.progress.withdraw_requests()
+
+    async def _time_out(self, seconds: float) -> None:
+        assert self.progress
+        await trio.sleep(seconds)
+        why = f"The worker had not finished within the limit of {format_span(seconds)}."
+        self._stop(Failed("timeout", why))
+        self.progress.note("timeout_warning", why)
+
+    async def _prepare(self) -> None:
+        task = self.task
+        if task.worktree:
+            try:
+                await git.add_worktree(task.workspace, task.worktree)
+            except git.GitError as error:
+                raise Failed("spawn_failed", f"Cannot make the worktree: {error}") from None
+        # It was checked and claimed by its real path, and a link may have been put there since.
+        if await trio.to_thread.run_sync(os.path.realpath, task.folder) != task.folder:
+            raise Failed("spawn_failed", f"{task.folder} has become a link to another folder.")
+        old = self._store.baseline(task.id)
+        baseline = await git.snapshot(task.folder, old.commit if old else None)
+        if old and baseline:
+            # Only what the task itself has changed is still compared with how it began.
+            earlier = (a.changed for a in reversed(self._store.attempts(task.id)))
+            ours = set(next((changed for changed in earlier if changed is not None), ()))
+            files = {path: mark for path, mark in baseline.files.items() if path not in ours}
+            baseline = Baseline(
+                old.commit, files | {p: m for p, m in old.files.items() if p in ours}
+            )
+        with transaction(self._journal.context.db):
+            self._store.set_baseline(task.id, baseline)
+
+    async def _talk(self, family: Family) -> None:
+        assert self._process and self.progress  # noqa: PT018
+        attempt, driver, progress = self.attempt, self._process.driver, self.progress
+        attempt.pid, attempt.pid_started = family.pid, family.started
+        progress.note("worker_started", f"Process {family.pid}")
+        resume = attempt.session_id if attempt.resumable else None
+        with trio.move_on_after(READY_SECONDS) as getting_ready:
+            await driver.open(self.task.folder, resume)
+            attempt.session_id = driver.session
+            with progress.entry() as entry:
+                entry.event("session_ready", driver.session, {"resumed": bool(resume)})
+                entry.show("TaskStarted")
+            if self.task.choice != Choice():
+                await driver.choose(self.task.choice)
+        if getting_ready.cancelled_caught:
+            raise Failed("timeout", f"The worker was not ready within {READY_SECONDS} s.")
+        if driver.current.model:
+            attempt.model = driver.current
+            progress.note("model_selected", driver.current.model, to_builtins(driver.current))
+        attempt.resumable = True
+        progress.note("turn_started", f"Attempt {attempt.number}")
+        sequels = [earlier.sequel for earlier in self._store.attempts(self.task.id)]
+        prompt = next_prompt(attempt.sequel) if resume else first_prompt(self.task, sequels)
+        await self._process.turn(prompt)
+
+    async def _finish(self, failure: Failed | None, survivors: list[int]) -> None:
+        task, attempt = self.task, self.attempt
+        if not failure:
+            attempt.report, attempt.report_candidate = read_report(self._store.output(attempt))
+            if task.brief.require_report and not attempt.report:
+                why = "The worker's answer holds no valid JSON report."
+                failure = Failed("invalid_agent_report", why)
+        if failure and failure.code != _CANCELLED:
+            attempt.error_code, attempt.error = failure.code, failure.message
+        if attempt.error_code == "session_not_resumable":
+            attempt.resumable = False
+        await self._survey(tidy=not survivors)
+        attempt.delegator_usage = await tokens_since(attempt.caller, attempt.delegator_start)
+        held = None
+        if survivors:
+            held = (
+                f"processes {', '.join(map(str, survivors[:20]))} may be its worker's and still "
+                f"run. End them, then use `petbridge task abandon {task.id} --reason WHY`."
+            )
+        self._journal.finish(task, attempt, _move(failure, attempt), held)
+
+    async def _survey(self, *, tidy: bool) -> None:
+        """Ask git what has changed. A worktree of ours in which nothing has is removed."""
+        task, before = self.task, self._store.baseline(self.task.id)
+        if not (before and (now := await git.snapshot(task.folder, before.commit))):
+            return
+        neighbours = {
+            self._store.place(a.task).folder for a in self._store.ran_beside(self.attempt)
+        }
+
+        def is_a_neighbours(path: str) -> bool:
+            real = PurePath(os.path.normpath(f"{task.folder}/{path}"))
+            return path.startswith("../") and any(map(real.is_relative_to, neighbours))
+
+        self.attempt.changed = [p for p in git.differences(before, now) if not is_a_neighbours(p)]
+        if tidy and task.worktree:
+            removed = await git.remove_unused_worktree(task.workspace, task.worktree, before.commit)
+            if removed:
+                self.attempt.worktree_removed = True
+                with transaction(self._journal.context.db):
+                    self._store.set_baseline(task.id, None)
+
+
+def family_of(attempt: Attempt) -> Family | None:
+    """None if the machine has been started since. With no pid on record, the mark finds it."""
+    started = attempt.pid_started or epoch(attempt.started_at or attempt.created_at)
+    if started < psutil.boot_time():
+        return None
+    return Family(attempt.pid or -1, started, MARK_VARIABLE, attempt.mark)
+
+
+def leftovers(attempt: Attempt) -> list[int]:
+    """Running processes that may be the attempt's. A pid in new hands proves its session over."""
+    family = family_of(attempt)
+    if family is None:
+        return []
+    members = family.members(by_session=not family.is_replaced())
+    return sorted(process.pid for process in members)
+
+
+def _move(failure: Failed | None, attempt: Attempt) -> Move:
+    if failure:
+        return Move.CANCEL if failure.code == _CANCELLED else Move.FAIL
+    wants_decision = attempt.report and attempt.report.needs_master_decision
+    return Move.HAND_BACK if wants_decision else Move.COMPLETE

@@ -1,0 +1,142 @@
+"""What a delegator gets back, and how a page of events is cut. No I/O."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from petbridge.tasks.asks import Choice, PageQuery
+from petbridge.tasks.errors import invalid
+from petbridge.tasks.records import Report, TaskEvent, Tokens, Worktree
+from petbridge.tasks.states import Status
+from petbridge.tasks.workers.driver import Offer, Question
+
+PAGE_BYTES = 32 * 1024
+
+
+class Receipt(Struct):
+    """The same however often it is replayed, so its status is always the first one."""
+
+    task_id: str
+    attempt: int
+    created_at: str
+    status: Status = Status.QUEUED
+
+
+class OpenRequest(Struct, omit_defaults=True):
+    request_id: str
+    kind: Literal["permission", "question"]
+    # Who can say yes. A person always can.
+    answered_by: Literal["person", "delegator"]
+    tool: str = ""
+    input: Any = None
+    reason: str = ""
+    questions: list[Question] = []
+
+
+class TaskStatus(Struct, kw_only=True):
+    task_id: str
+    status: Status
+    attempt: int
+    worker: str
+    objective: str
+    workspace: str
+    folder: str
+    created_at: str
+    updated_at: str
+    started_at: str | None
+    finished_at: str | None
+    worker_pid: int | None
+    session_id: str | None
+    model: Choice | None
+    exit_code: int | None
+    error_code: str | None
+    error: str | None
+    # The inbox that is told of its ending and its questions.
+    inbox: str | None
+    waits_for: str | None
+    # Why its folder is kept from other tasks although it has ended.
+    held: str | None
+    requests: list[OpenRequest]
+    last_tool: TaskEvent | None
+    last_interaction: TaskEvent | None
+
+
+class Changes(Struct):
+    """`changed` is git's word. The rest compare it with the worker's report and with the brief."""
+
+    changed: list[str]
+    unreported: list[str]
+    reported_only: list[str]
+    outside_allowed_paths: list[str]
+
+
+class TaskResult(TaskStatus, kw_only=True):
+    queued_at: str
+    requested: Choice
+    report: Report | None
+    report_candidate: dict[str, Any] | None
+    git: Changes | None
+    worktree: Worktree | None
+    usage: Tokens | None
+    delegator_usage: Tokens | None
+    signal: str | None
+    stderr: str
+    output: str
+
+
+class EventPage(Struct):
+    task_id: str
+    status: Status
+    attempt: int
+    events: list[TaskEvent]
+    next_seq: int
+    has_more: bool
+    omitted_events: int
+    pending_requests: list[str]
+
+
+class Catalogue(Struct):
+    worker: str
+    workspace: str
+    # What the worker would use by itself, and what is stored to override that.
+    current: Choice
+    default: Choice
+    models: list[Offer]
+
+
+class WorkerHealth(Struct):
+    name: str
+    kind: str
+    permissions: str
+    running: int
+    queued: int
+    error_code: str | None = None
+    error: str | None = None
+
+
+def cut_page(events: Sequence[TaskEvent], query: PageQuery) -> list[TaskEvent]:
+    """The first events that fit. The usual budget yields to one event; a given one does not."""
+    room, page = query.max_bytes or PAGE_BYTES, list[TaskEvent]()
+    for event in events[: query.limit]:
+        size = len(encode(event)) + 1
+        if size > room and page:
+            break
+        if size > room and query.max_bytes:
+            raise invalid(f"Event {event.seq} alone takes {size} bytes. Raise max_bytes.")
+        room -= size
+        page.append(event)
+    return page
+
+
+def join_text(events: Sequence[TaskEvent]) -> list[TaskEvent]:
+    joined: list[TaskEvent] = []
+    for event in events:
+        last = joined[-1] if joined else None
+        if last and last.type == event.type == "model_output" and last.attempt == event.attempt:
+            joined[-1] = replace(event, summary=last.summary + event.summary)
+        else:
+            joined.append(event)
+    return joined

@@ -1,0 +1,95 @@
+"""How a task reads to others: as an agent in the listings, and in its delegator's mail. No I/O."""
+
+from collections.abc import Sequence
+
+from ding.text import shorten
+from petbridge.connectors.payload import spell_out
+from petbridge.core.agents import Agent, State
+from petbridge.core.times import iso
+from petbridge.tasks.records import Attempt, Task
+from petbridge.tasks.rules import compare
+from petbridge.tasks.states import Status
+from petbridge.tasks.views import OpenRequest
+
+# A status's state, its phrase, and the seconds for which an ended task stays listed.
+_SHOWN = {
+    Status.RUNNING: (State.WORKING, "is working", None),
+    Status.COMPLETED: (State.DONE, "is ready for review", 600),
+    Status.FAILED: (State.ERROR, "failed", 3600),
+    Status.WAITING_FOR_MASTER: (State.WAITING, "needs a decision", 86400),
+}
+_LISTED_FILES = 20
+
+
+def agent_key(task_id: str) -> str:
+    return f"task:{task_id}"
+
+
+def as_agent(task: Task, attempt: Attempt, request: OpenRequest | None, now: float) -> Agent:
+    """It reaches sinks and devices, so it has no word of the brief or of the worker's."""
+    state, phrase, listed = _SHOWN[attempt.status]
+    if request:
+        state = State.WAITING
+        phrase = f"asks to use {request.tool}" if request.tool else "has a question"
+    return Agent(
+        key=agent_key(task.id),
+        name=task.id,
+        source=task.worker,
+        session_id=attempt.session_id or "",
+        workspace=task.workspace,
+        state=state,
+        moment=request.request_id if request else str(attempt.number),
+        message=f"Task {task.id} {phrase}" + (f": {attempt.error_code}" if attempt.error else ""),
+        tool=request.tool if request else "",
+        seen=iso(now),
+        expires=iso(now + listed) if listed else None,
+    )
+
+
+def ending_mail(task: Task, attempt: Attempt, held: str | None) -> tuple[str, str]:
+    """A subject and a body."""
+    subject = f"Task {task.id}: {attempt.status}"
+    lines = [f"Attempt {attempt.number} of task {task.id}, by {task.worker}: {attempt.status}."]
+    if attempt.error:
+        lines.append(f"{attempt.error_code}: {attempt.error}")
+    if attempt.report:
+        lines.append(f"The worker says: {shorten(attempt.report.summary, 2000)}")
+    if changes := compare(task, attempt):
+        lines.append(f"Changed in {task.folder}, by git: {_some(changes.changed)}")
+        if changes.outside_allowed_paths:
+            lines.append(f"Outside the allowed paths: {_some(changes.outside_allowed_paths)}")
+    if held:
+        lines.append(f"Its folder is held: {held}")
+    lines.append(
+        f"Read all of it with task_result, zcode_result or `petbridge task result {task.id}`. "
+        "Nothing is accepted until you have checked the work yourself."
+    )
+    return subject, "\n\n".join(lines)
+
+
+def request_mail(task: Task, request: OpenRequest) -> tuple[str, str]:
+    if request.kind == "permission":
+        subject, decisions = f"Task {task.id} asks to use {request.tool}", "allow or deny"
+        lines = [request_detail(request)[:4000]]
+    else:
+        subject, decisions = f"Task {task.id} has a question", "accept, with answers, or decline"
+        lines = [
+            f"{one.question}\nOptions: {', '.join(o.value for o in one.options) or 'any text'}"
+            for one in request.questions
+        ]
+    how = (
+        f"Answer with task_reply, zcode_interaction_reply or `petbridge task reply`: "
+        f"task_id {task.id}, request_id {request.request_id}, decision {decisions}."
+    )
+    return subject, "\n\n".join([f"{subject}. In the worker's words:", *lines, how])
+
+
+def request_detail(request: OpenRequest) -> str:
+    return spell_out(request.input or {}) + (
+        f"\nreason: {request.reason}" if request.reason else ""
+    )
+
+
+def _some(paths: Sequence[str]) -> str:
+    more = len(paths) - _LISTED_FILES
+    return (", ".join(paths[:_LISTED_FILES]) or "nothing") + (f" and {more} more" * (more > 0))

@@ -1,0 +1,1 @@
+"""The agent programs that do tasks: a driver for each protocol."""

@@ -1,0 +1,183 @@
+"""Any agent that speaks version 1 of the Agent Client Protocol."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from petbridge import __version__
+from petbridge.connectors.payload import at, items, text
+from petbridge.jsonrpc import RpcError
+from petbridge.settings.workers import Worker
+from petbridge.tasks.asks import Choice
+from petbridge.tasks.errors import Failed
+from petbridge.tasks.workers.driver import (
+    MAX_TEXT,
+    Driver,
+    Launch,
+    Level,
+    Listener,
+    Offer,
+    given,
+    levels,
+    not_resumable,
+    pick,
+    read_tokens,
+    session_named,
+)
+
+_LOGIN_NEEDED = -32000
+_KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
+_TOKENS = ("inputTokens", "outputTokens", "totalTokens", "cachedReadTokens", "thoughtTokens")
+_HELLO = {
+    "protocolVersion": 1,
+    # With no `fs` or `terminal`, the agent uses its own tools.
+    "clientCapabilities": {"elicitation": {"form": {}}},
+    "clientInfo": {"name": "petbridge", "version": __version__},
+}
+
+
+class Acp(Driver):
+    tagged = True
+
+    def __init__(self, worker: Worker, listener: Listener) -> None:
+        super().__init__(worker, listener)
+        self._config: list[Any] = []
+        # What agents offered before configOptions, as Gemini CLI still does.
+        self._old_models: list[Level] = []
+        # Loading a session replays its history as updates.
+        self._listening = False
+        # The open tool calls. An update, or a permission request, may give only the id.
+        self._calls: dict[str, dict[str, Any]] = {}
+
+    @staticmethod
+    def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
+        return Launch(list(worker.command), {})
+
+    async def open(self, folder: str, resume: str | None) -> None:
+        hello = await self.peer.request("initialize", _HELLO)
+        if (version := at(hello, "protocolVersion")) != 1:
+            raise Failed("worker_error", f"The worker speaks ACP version {version}, not 1.")
+        can = at(hello, "agentCapabilities")
+        place = {"cwd": folder, "mcpServers": []}
+        if not resume:
+            reply = await self._new_session(place)
+        elif at(can, "sessionCapabilities", "resume") is not None:
+            reply = await self.reopen("session/resume", {"sessionId": resume} | place)
+        elif at(can, "loadSession"):
+            reply = await self.reopen("session/load", {"sessionId": resume} | place)
+        else:
+            raise not_resumable("it offers no way to")
+        self.session = resume or session_named(at(reply, "sessionId"))
+        self._old_models = levels(at(reply, "models", "availableModels"), "modelId", "name")
+        self.current = Choice(model=text(at(reply, "models", "currentModelId"), 200))
+        self._configured(reply)
+
+    async def models(self) -> list[Offer]:
+        # The levels are those of the model in use: the protocol tells no others.
+        thinking = {self.current.model: self._values("thought_level")}
+        return [
+            Offer(model.value, model.label, reasoning_levels=thinking.get(model.value, []))
+            for model in self._values("model") or self._old_models
+        ]
+
+    async def choose(self, choice: Choice) -> None:
+        if choice.model and self._old_models and not self._option("model"):
+            model = pick(choice.model, [model.value for model in self._old_models])
+            await self._tell("session/set_model", modelId=model)
+            self.current = Choice(model=model)
+        elif choice.model:
+            await self._set("model", choice.model, "model")
+        if choice.reasoning_level:
+            await self._set("thought_level", choice.reasoning_level, "reasoning level")
+
+    async def turn(self, prompt: str) -> None:
+        self._listening = True
+        reply = await self._tell("session/prompt", prompt=[{"type": "text", "text": prompt}])
+        if usage := at(reply, "usage"):
+            self.listener.count(read_tokens("turn", usage, *_TOKENS))
+        if (reason := text(at(reply, "stopReason"))) != "end_turn":
+            raise Failed("worker_error", f"The worker stopped early: {reason or 'no reason'}.")
+
+    async def stop(self) -> None:
+        await self.peer.notify("session/cancel", {"sessionId": self.session})
+
+    def on_notification(self, method: str, params: Any) -> None:
+        ours = method == "session/update" and at(params, "sessionId") == self.session
+        match at(params, "update") if ours and self._listening else None:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(piece)}}:
+                self.listener.say(piece)
+            case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
+                self._tool_moved(id, params["update"])
+
+    async def on_request(self, method: str, params: Any) -> Any:
+        if method == "elicitation/create":
+            return await self.ask_form(params, "other")
+        if method != "session/request_permission":
+            return await super().on_request(method, params)
+        asked = at(params, "toolCall")
+        call = self._calls.get(text(at(asked, "toolCallId")), {}) | _known(asked)
+        # The title may be a whole command, so only the kind names the tool.
+        raw, title = call.get("rawInput"), text(call.get("title"), MAX_TEXT)
+        input = raw if isinstance(raw, dict) else {"input": raw}
+        more = {
+            "title": title != input.get("command") and title,
+            "locations": call.get("locations"),
+        }
+        answer = await self.listener.permit(_kind(call), given(input | more))
+        # Never "always": one answer must not outlive its request.
+        wanted = answer and ("allow_once" if answer.granted else "reject_once")
+        for option in items(at(params, "options")):
+            if wanted and at(option, "kind") == wanted:
+                return {"outcome": {"outcome": "selected", "optionId": at(option, "optionId")}}
+        return {"outcome": {"outcome": "cancelled"}}
+
+    async def _new_session(self, place: dict[str, Any]) -> Any:
+        try:
+            return await self.peer.request("session/new", place)
+        except RpcError as error:
+            if error.code != _LOGIN_NEEDED:
+                raise
+            fix = f"Run {self.worker.command[0]} yourself once, and log in."
+            raise Failed("provider_config_missing", f"The worker says: {error}. {fix}") from None
+
+    def _tool_moved(self, id: str, news: dict[str, Any]) -> None:
+        old = self._calls.get(id)
+        call = self._calls[id] = (old or {}) | _known(news)
+        status, title = text(call.get("status")), text(call.get("title"), MAX_TEXT)
+        if old is None:
+            self.listener.tool(_kind(call), title)
+        if status not in ("", "pending", at(old, "status")):
+            self.listener.tool(_kind(call), title, status)
+        if status in ("completed", "failed"):
+            del self._calls[id]
+
+    async def _tell(self, method: str, **params: Any) -> Any:
+        return await self.peer.request(method, {"sessionId": self.session} | params)
+
+    async def _set(self, category: str, wanted: str, what: str) -> None:
+        value = pick(wanted, [level.value for level in self._values(category)], what)
+        id = at(self._option(category), "id")
+        self._configured(await self._tell("session/set_config_option", configId=id, value=value))
+
+    def _configured(self, reply: Any) -> None:
+        self._config = items(at(reply, "configOptions")) or self._config
+        model, level = (
+            text(at(self._option(category), "currentValue"), 200)
+            for category in ("model", "thought_level")
+        )
+        self.current = Choice(model=model or self.current.model, reasoning_level=level)
+
+    def _option(self, category: str) -> Any:
+        return next((each for each in self._config if at(each, "category") == category), None)
+
+    def _values(self, category: str) -> list[Level]:
+        listed = items(at(self._option(category), "options"))
+        ungrouped = [one for each in listed for one in items(at(each, "options")) or [each]]
+        return levels(ungrouped, "value", "name")
+
+
+def _known(call: object) -> dict[str, Any]:
+    return given({k: at(call, k) for k in ("kind", "title", "status", "rawInput", "locations")})
+
+
+def _kind(call: dict[str, Any]) -> str:
+    return str(call["kind"]) if call.get("kind") in _KINDS else "other"

@@ -1,0 +1,192 @@
+"""Codex, through its app-server."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import trio
+
+from petbridge import __version__
+from petbridge.connectors.payload import at, items, text
+from petbridge.settings.workers import Worker
+from petbridge.tasks.asks import Choice
+from petbridge.tasks.errors import Failed
+from petbridge.tasks.workers.driver import (
+    MAX_TEXT,
+    Driver,
+    Launch,
+    Listener,
+    Offer,
+    Question,
+    given,
+    levels,
+    read_tokens,
+    session_named,
+)
+
+_TOKENS = ("inputTokens", "outputTokens", "totalTokens")
+_TOKENS_IN_PART = ("cachedInputTokens", "reasoningOutputTokens")
+# The items that are tool calls, by the names that Codex's hooks give them.
+_TOOLS = {
+    "commandExecution": "Bash",
+    "fileChange": "apply_patch",
+    "mcpToolCall": "mcp",
+    "webSearch": "web_search",
+}
+# Whatever the user's own settings: what leaves the sandbox is asked for, and asked of us.
+_POLICY = {
+    "approvalPolicy": "on-request",
+    "approvalsReviewer": "user",
+    "sandbox": "workspace-write",
+}
+_ABOUT_A_COMMAND = ("command", "cwd", "additionalPermissions", "networkApprovalContext")
+
+
+class Codex(Driver):
+    def __init__(self, worker: Worker, listener: Listener) -> None:
+        super().__init__(worker, listener)
+        self._choice = Choice()
+        self._turn_id = ""
+        self._started = trio.Event()
+        self._ending: Any = None
+        self._ended = trio.Event()
+        # A request to change files names only its item.
+        self._open_items: dict[str, Any] = {}
+        self._streamed: set[str] = set()
+
+    @staticmethod
+    def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
+        command = list(worker.command or ["codex"])
+        return Launch(command if "app-server" in command else [*command, "app-server"], {})
+
+    async def open(self, folder: str, resume: str | None) -> None:
+        client = {"name": "petbridge", "version": __version__}
+        await self.peer.request("initialize", {"clientInfo": client})
+        await self.peer.notify("initialized")
+        place = {"cwd": folder} | _POLICY
+        if resume:
+            reply = await self.reopen("thread/resume", {"threadId": resume} | place)
+        else:
+            reply = await self.peer.request("thread/start", place)
+        self.session = session_named(at(reply, "thread", "id"))
+        model, level = text(at(reply, "model")), text(at(reply, "reasoningEffort"))
+        self.current = Choice(model=model, reasoning_level=level)
+
+    async def models(self) -> list[Offer]:
+        reply = await self.peer.request("model/list", {"limit": 200})
+        offers = [
+            Offer(
+                text(at(model, "model")),
+                text(at(model, "displayName")),
+                reasoning_levels=levels(
+                    at(model, "supportedReasoningEfforts"), "reasoningEffort", "reasoningEffort"
+                ),
+                reasoning_default_level=text(at(model, "defaultReasoningEffort")),
+            )
+            for model in items(at(reply, "data"))
+        ]
+        # The list lacks another provider's models. For the same reason, `choose` checks nothing.
+        own = self.current.model
+        return offers if own in [offer.id for offer in offers] else [Offer(own, own), *offers]
+
+    async def choose(self, choice: Choice) -> None:
+        self._choice = choice
+        self.current = Choice(
+            model=choice.model or self.current.model,
+            reasoning_level=choice.reasoning_level or self.current.reasoning_level,
+        )
+
+    async def turn(self, prompt: str) -> None:
+        params = {"threadId": self.session, "input": [{"type": "text", "text": prompt}]}
+        chosen = given({"model": self._choice.model, "effort": self._choice.reasoning_level})
+        await self.peer.request("turn/start", params | chosen)
+        await self._ended.wait()
+        if (status := text(at(self._ending, "status"))) != "completed":
+            why = text(at(self._ending, "error", "message"), MAX_TEXT) or status
+            raise Failed("worker_error", f"Codex did not finish its turn: {why}")
+
+    async def stop(self) -> None:
+        await self._started.wait()
+        await self.peer.request(
+            "turn/interrupt", {"threadId": self.session, "turnId": self._turn_id}
+        )
+
+    def on_notification(self, method: str, params: Any) -> None:
+        # A subagent's items are followed too, since its requests come here.
+        item = at(params, "item")
+        if method == "item/started" and at(item, "type") == "fileChange":
+            self._open_items[text(at(item, "id"))] = item
+        elif method == "item/completed":
+            self._open_items.pop(text(at(item, "id")), None)
+        if at(params, "threadId") != self.session:
+            return
+        match method, params:
+            case "turn/started", {"turn": {"id": str(id)}}:
+                self._turn_id = id
+                self._started.set()
+            case "turn/completed", {"turn": ending}:
+                self._ending = ending
+                self._ended.set()
+            case "thread/tokenUsage/updated", {"tokenUsage": {"total": total}}:
+                self.listener.count(read_tokens("session", total, *_TOKENS, *_TOKENS_IN_PART))
+            case "item/agentMessage/delta", {"itemId": str(id), "delta": str(piece)}:
+                self._streamed.add(id)
+                self.listener.say(piece)
+            case "item/completed", {
+                "item": {"type": "agentMessage", "id": str(id), "text": str(whole)}
+            }:
+                self.listener.say("\n" if id in self._streamed else f"{whole}\n")
+            case "item/started" | "item/completed", {"item": {"type": str(kind)}} if kind in _TOOLS:
+                status = text(at(item, "status")) or "completed"
+                self.listener.tool(
+                    _TOOLS[kind], _title(item), status if method == "item/completed" else ""
+                )
+
+    async def on_request(self, method: str, params: Any) -> Any:
+        reason = text(at(params, "reason"), MAX_TEXT)
+        match method:
+            case "item/commandExecution/requestApproval":
+                about = {key: at(params, key) for key in _ABOUT_A_COMMAND}
+                return await self._decide("Bash", about, reason)
+            case "item/fileChange/requestApproval":
+                changes = at(self._open_items.get(text(at(params, "itemId"))), "changes")
+                about = {"grantRoot": at(params, "grantRoot")}
+                about |= {
+                    text(at(c, "path"), MAX_TEXT): at(c, "diff") or "(empty)"
+                    for c in items(changes)
+                }
+                return await self._decide("apply_patch", about, reason)
+            case "item/permissions/requestApproval":
+                wanted = at(params, "permissions")
+                answer = await self.listener.permit("permissions", wanted, reason)
+                return {"permissions": wanted if answer and answer.granted else {}, "scope": "turn"}
+            case "item/tool/requestUserInput":
+                return {"answers": await self._ask(items(at(params, "questions")))}
+            case "mcpServer/elicitation/request":
+                return await self.ask_form(params, "mcp")
+        return await super().on_request(method, params)
+
+    async def _decide(self, tool: str, about: dict[str, Any], reason: str) -> dict[str, str]:
+        answer = await self.listener.permit(tool, given(about), reason)
+        return {"decision": "cancel" if not answer else "accept" if answer.granted else "decline"}
+
+    async def _ask(self, asked: list[Any]) -> dict[str, Any]:
+        questions = {
+            text(at(one, "id")): Question(
+                text(at(one, "question"), MAX_TEXT),
+                text(at(one, "header")),
+                levels(at(one, "options"), "label", "description"),
+            )
+            for one in asked
+        }
+        answer = await self.listener.ask(list(questions.values()))
+        answers = answer.answers if answer else {}
+        return {
+            id: {"answers": [answers[one.question]]}
+            for id, one in questions.items()
+            if one.question in answers
+        }
+
+
+def _title(item: Any) -> str:
+    paths = ", ".join(text(at(change, "path"), MAX_TEXT) for change in items(at(item, "changes")))
+    return text(at(item, "command") or at(item, "tool") or at(item, "query") or paths, MAX_TEXT)

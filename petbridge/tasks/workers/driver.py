@@ -1,0 +1,220 @@
+"""The one interface behind which every kind of worker stands. A driver only translates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from msgspec import Struct
+
+from ding.text import shorten
+from petbridge.connectors.payload import at, items, text
+from petbridge.jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
+from petbridge.settings.workers import Worker
+from petbridge.tasks.asks import Choice
+from petbridge.tasks.errors import Failed
+from petbridge.tasks.records import Tokens
+
+MAX_TEXT = 10_000
+
+
+class Launch(NamedTuple):
+    command: list[str]
+    env: dict[str, str]
+
+
+class Level(Struct, frozen=True):
+    value: str
+    label: str
+
+
+class Offer(Struct, frozen=True, omit_defaults=True):
+    """A model. Its id is `provider/model` where the worker has providers."""
+
+    id: str
+    label: str
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    reasoning_levels: list[Level] = []
+    reasoning_default_level: str = ""
+    disabled_reason: str = ""
+
+
+class Question(Struct, frozen=True):
+    question: str
+    header: str = ""
+    options: list[Level] = []
+    # It is accepted or declined, with no answer.
+    is_plan: bool = False
+
+
+class Answer(Struct, frozen=True):
+    granted: bool
+    # By each question's text.
+    answers: dict[str, str] = {}
+    reason: str = ""
+
+
+class Listener:
+    """Whom a driver tells and asks. This one hears nothing and refuses everything."""
+
+    def say(self, text: str) -> None:
+        """A piece of the reply. Never hidden reasoning."""
+
+    def tool(self, name: str, title: str, status: str = "") -> None:
+        """A tool call begins, or has a new `status`."""
+
+    def count(self, tokens: Tokens) -> None:
+        pass
+
+    async def permit(self, tool: str, input: Any, reason: str = "") -> Answer | None:
+        """None if the turn is being stopped. `tool` reaches devices, so it holds no command."""
+        return None
+
+    async def ask(self, questions: list[Question]) -> Answer | None:
+        return None
+
+
+class Driver(ABC):
+    """One conversation with one process. Its methods raise Failed, RpcError or Closed."""
+
+    # Whether messages carry the `jsonrpc` key.
+    tagged: ClassVar[bool] = False
+    peer: Peer
+
+    def __init__(self, worker: Worker, listener: Listener) -> None:
+        self.worker = worker
+        self.listener = listener
+        self.session = ""
+        # What the worker says it is using.
+        self.current = Choice()
+
+    @staticmethod
+    @abstractmethod
+    def launch(worker: Worker, env: Mapping[str, str]) -> Launch: ...
+
+    @abstractmethod
+    async def open(self, folder: str, resume: str | None) -> None:
+        """Begin a session, or take up the one named. Sets `session` and `current`."""
+
+    @abstractmethod
+    async def models(self) -> list[Offer]: ...
+
+    @abstractmethod
+    async def choose(self, choice: Choice) -> None: ...
+
+    @abstractmethod
+    async def turn(self, prompt: str) -> None:
+        """Return when the worker has finished."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Ask the worker to end its turn."""
+
+    @abstractmethod
+    def on_notification(self, method: str, params: Any) -> None: ...
+
+    async def on_request(self, method: str, params: Any) -> Any:
+        raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
+
+    async def reopen(self, method: str, params: Any) -> Any:
+        try:
+            return await self.peer.request(method, params)
+        except RpcError as error:
+            raise not_resumable(str(error)) from None
+
+    async def ask_form(self, params: Any, tool: str) -> dict[str, Any]:
+        """An elicitation, as MCP and ACP share it. One with no fields asks for consent."""
+        message = text(at(params, "message"), MAX_TEXT)
+        fields = at(params, "requestedSchema", "properties")
+        if not (isinstance(fields, dict) and fields):
+            about = {"message": message, "url": at(params, "url")}
+            about["arguments"] = at(params, "_meta", "tool_params")
+            return _form_reply(await self.listener.permit(tool, given(about)), {})
+        asked = {key: message if len(fields) == 1 else f"{message} ({key})" for key in fields}
+        questions = [
+            Question(
+                asked[key],
+                text(at(field, "description") or at(field, "title"), MAX_TEXT),
+                _options(field),
+            )
+            for key, field in fields.items()
+        ]
+        answer = await self.listener.ask(questions)
+        answers = answer.answers if answer else {}
+        content = {k: _typed(answers[q], fields[k]) for k, q in asked.items() if q in answers}
+        return _form_reply(answer, content)
+
+
+def not_resumable(why: str) -> Failed:
+    return Failed(
+        "session_not_resumable",
+        f"The worker cannot take up its conversation: {shorten(why, 300)}. "
+        "Continue again, and a new one starts with the whole brief.",
+    )
+
+
+def session_named(value: object) -> str:
+    if name := text(value, 200):
+        return name
+    raise Failed("invalid_json", "The worker's reply names no session.")
+
+
+def pick(wanted: str, ids: Sequence[str], what: str = "model") -> str:
+    """The id that `wanted` names, in any letter case and with or without its provider."""
+    if wanted in ids:
+        return wanted
+    fitting = [id for id in ids if f"/{id}".casefold().endswith(f"/{wanted}".casefold())]
+    if len(fitting) == 1:
+        return fitting[0]
+    problem = f"more than one {what}" if fitting else f"no {what}"
+    choices = shorten(", ".join(fitting or ids), 500) or "none"
+    raise Failed(
+        "provider_config_invalid", f"The worker has {problem} {wanted!r}. It has: {choices}."
+    )
+
+
+def read_tokens(scope: Literal["turn", "session", "attempt"], usage: object, *keys: str) -> Tokens:
+    """`keys` are the worker's names for the fields of Tokens, in their order."""
+    return Tokens(scope, *(number(at(usage, key)) for key in keys))
+
+
+def number(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**63 else None
+
+
+def levels(options: object, value: str, label: str) -> list[Level]:
+    named = ((text(at(o, value), 200), text(at(o, label), 200)) for o in items(options))
+    return [Level(value, label or value) for value, label in named if value]
+
+
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _options(field: object) -> list[Level]:
+    choice = at(field, "items") or field
+    plain = [Level(value, value) for value in map(text, items(at(choice, "enum")))]
+    return plain or levels(at(choice, "oneOf") or at(choice, "anyOf"), "const", "title")
+
+
+def _typed(answer: str, field: object) -> object:
+    """An answer is text, and a form's field may want more. What will not convert stays text."""
+    try:
+        match at(field, "type"):
+            case "boolean":
+                return answer.strip().lower() in ("true", "yes", "y", "1")
+            case "integer":
+                return int(answer)
+            case "number":
+                return float(answer)
+            case "array":
+                return [part.strip() for part in answer.split(",")]
+    except ValueError:
+        pass
+    return answer
+
+
+def _form_reply(answer: Answer | None, content: dict[str, Any]) -> dict[str, Any]:
+    if answer and answer.granted:
+        return {"action": "accept", "content": content}
+    return {"action": "decline" if answer else "cancel"}

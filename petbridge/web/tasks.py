@@ -1,0 +1,210 @@
+"""Routes for delegated tasks. All are the operator's, and keyed as the MCP tools are."""
+
+from typing import Annotated
+
+import trio
+from msgspec import Meta, Struct, field
+
+from petbridge.core.access import Scope
+from petbridge.store.database import transaction
+from petbridge.tasks.asks import (
+    Brief,
+    Caller,
+    Choice,
+    Name,
+    PageQuery,
+    PathText,
+    Reason,
+    Sequel,
+    Strict,
+    TaskReply,
+    WaitMs,
+)
+from petbridge.tasks.errors import Refused
+from petbridge.tasks.service import Tasks
+from petbridge.tasks.store import KEPT_TASKS
+from petbridge.tasks.views import (
+    Catalogue,
+    EventPage,
+    Receipt,
+    TaskResult,
+    TaskStatus,
+    WorkerHealth,
+)
+from petbridge.web.routes import Ok, Routes
+
+MAX_BODY_BYTES = 1 << 20
+MAX_MODEL_QUERIES = 4
+_CANCEL_WAIT_MS = 20_000
+
+
+class FromCaller(Strict, kw_only=True):
+    caller: Caller = field(default_factory=Caller)
+
+
+class Submitting(FromCaller, kw_only=True):
+    brief: Brief
+
+
+class Continuing(FromCaller, kw_only=True):
+    sequel: Sequel
+
+
+class Replying(FromCaller, kw_only=True):
+    reply: TaskReply
+
+
+class Abandoning(FromCaller, kw_only=True):
+    reason: Reason
+    force: bool = False
+
+
+class AskingForModels(FromCaller, kw_only=True):
+    worker: Name = ""
+    workspace: PathText
+
+
+class WhichWorker(Struct):
+    worker: Name = ""
+
+
+class SettingDefault(Strict, kw_only=True):
+    worker: Name = ""
+    default: Choice
+
+
+class HowMany(Struct):
+    limit: Annotated[int, Meta(ge=1, le=KEPT_TASKS)] = 50
+
+
+class HowLong(Struct):
+    wait_ms: WaitMs = 0
+
+
+class TaskList(Ok):
+    tasks: list[TaskStatus]
+
+
+class TaskReceipt(Ok):
+    receipt: Receipt
+
+
+class OneTask(Ok):
+    task: TaskStatus
+
+
+class TaskEvents(Ok):
+    page: EventPage
+
+
+class TaskOutcome(Ok):
+    result: TaskResult
+
+
+class WorkerList(Ok):
+    workers: list[WorkerHealth]
+
+
+class WorkerModels(Ok):
+    catalogue: Catalogue
+
+
+class WorkerDefault(Ok):
+    default: Choice
+
+
+def routes(tasks: Tasks) -> Routes:
+    return Routes([*_task_routes(tasks), *_worker_routes(tasks)])
+
+
+def _task_routes(tasks: Tasks) -> Routes:
+    routes, desk, reading = Routes(), tasks.desk, tasks.reading
+
+    @routes.get("/tasks", Scope.OPERATOR)
+    async def list_tasks(query: HowMany) -> TaskList:
+        """Tasks, newest first."""
+        return TaskList(reading.newest(query.limit))
+
+    @routes.post("/tasks", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
+    async def submit(body: Submitting) -> TaskReceipt:
+        """Queue a task. The same id with the same brief gives the same receipt."""
+        return TaskReceipt(await desk.submit(body.brief, body.caller))
+
+    @routes.get("/tasks/<id>", Scope.OPERATOR)
+    async def status(id: str, query: HowLong) -> OneTask:
+        """One task. With `wait_ms`, once it has ended or asks for something."""
+        await reading.wait_for_attention(id, query.wait_ms)
+        return OneTask(reading.status(id))
+
+    @routes.get("/tasks/<id>/events", Scope.OPERATOR)
+    async def events(id: str, query: PageQuery) -> TaskEvents:
+        """A page of a task's events."""
+        return TaskEvents(await reading.events(id, query))
+
+    @routes.get("/tasks/<id>/result", Scope.OPERATOR)
+    async def result(id: str) -> TaskOutcome:
+        """How a task's latest attempt ended."""
+        return TaskOutcome(reading.result(id))
+
+    @routes.post("/tasks/<id>/continue", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
+    async def go_on(id: str, body: Continuing) -> TaskReceipt:
+        """Queue another attempt, in the same conversation."""
+        return TaskReceipt(await desk.go_on(id, body.sequel, body.caller))
+
+    @routes.post("/tasks/<id>/cancel", Scope.OPERATOR)
+    async def cancel(id: str) -> OneTask:
+        """Stop a task, and wait for it to end."""
+        desk.cancel(id)
+        await reading.wait(id, _CANCEL_WAIT_MS)
+        return OneTask(reading.status(id))
+
+    @routes.post("/tasks/<id>/reply", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
+    async def reply(id: str, body: Replying) -> Ok:
+        """Answer a worker's question or permission request."""
+        desk.reply(id, body.reply, body.caller)
+        return Ok()
+
+    @routes.post("/tasks/<id>/abandon", Scope.OPERATOR)
+    async def abandon(id: str, body: Abandoning) -> OneTask:
+        """Free a folder that is held because its worker's end is uncertain."""
+        desk.abandon(id, body.reason, force=body.force, caller=body.caller)
+        return OneTask(reading.status(id))
+
+    return routes
+
+
+def _worker_routes(tasks: Tasks) -> Routes:
+    routes, admission, store = Routes(), tasks.admission, tasks.journal.store
+    asking = trio.CapacityLimiter(MAX_MODEL_QUERIES)
+
+    @routes.get("/workers", Scope.OPERATOR)
+    async def workers() -> WorkerList:
+        """The config's workers, and why any cannot start."""
+        return WorkerList(tasks.reading.workers())
+
+    @routes.post("/workers/models", Scope.OPERATOR)
+    async def models(body: AskingForModels) -> WorkerModels:
+        """Start a worker and ask it for its models."""
+        from petbridge.tasks.catalogue import ask_for_models
+
+        worker = admission.worker(body.worker)
+        workspace = admission.workspace(body.workspace, worker, body.caller)
+        if not asking.available_tokens:
+            raise Refused("bridge_busy", "Other workers are being asked for models. Try again.")
+        async with asking:
+            default = store.default_choice(worker.name)
+            return WorkerModels(await ask_for_models(worker, workspace, default))
+
+    @routes.get("/workers/default-model", Scope.OPERATOR)
+    async def default_model(query: WhichWorker) -> WorkerDefault:
+        """The model of a worker's tasks that name none."""
+        return WorkerDefault(store.default_choice(admission.worker(query.worker).name))
+
+    @routes.post("/workers/default-model", Scope.OPERATOR)
+    async def set_default_model(body: SettingDefault) -> WorkerDefault:
+        """Store that model. An empty one leaves the choice to the worker."""
+        with transaction(tasks.journal.context.db):
+            store.set_default_choice(admission.worker(body.worker).name, body.default)
+        return WorkerDefault(body.default)
+
+    return routes
