@@ -120,20 +120,18 @@ class Sender:
         self.outbox.cancel(cleared.notification.id)
         return _withdrawal(handle) if handle else None
 
-    def _due_by(self) -> float:
-        now = self._context.intake.clock()
+    def _due_by(self, now: float) -> float:
         return 0 if self.quiet.covers(now) else now
 
     async def _wait_until_due(self) -> None:
-        while (due := self.outbox.next_due()) > self._due_by():
-            now = self._context.intake.clock()
+        while (due := self.outbox.next_due()) > self._due_by(now := self._context.intake.clock()):
             self.overflowed &= due < math.inf
             wake = due if due > now else self.quiet.next_change(now)
-            with trio.move_on_after(math.inf if due == math.inf else _until(wake, now)):
+            with trio.move_on_after(_until(wake, now)):
                 await self._arrived.next().wait()
 
     def _choose(self) -> list[Letter]:
-        due = self.outbox.due(self._due_by(), self.kind.look_ahead)
+        due = self.outbox.due(self._due_by(self._context.intake.clock()), self.kind.look_ahead)
         # News goes before tidying up, which may be long after an `ack --all`.
         news = [letter for letter in due if not self._withdraws(letter)]
         return self.kind.choose(news) if news else due[:1]
@@ -188,7 +186,7 @@ def _withdrawal(handle: str) -> Letter:
 
 
 def _until(wake: float, now: float) -> float:
-    return min(max(wake - now, 0) + 0.001, LONGEST_SLEEP)
+    return wake if wake == math.inf else min(max(wake - now, 0) + 0.001, LONGEST_SLEEP)
 
 
 async def _give_way() -> None:

@@ -1,0 +1,1 @@
+from tests.support.receiver import receivers  # noqa: F401

@@ -1,0 +1,115 @@
+"""The phone's side of things, against a real ntfy server."""
+
+import json
+import subprocess
+
+import httpx
+import pytest
+
+from tests.support import hooks
+from tests.support.programs import free_port, need
+from tests.support.waiting import PATIENCE, wait_until
+
+
+class Phone:
+    def __init__(self, machine):
+        self._address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self._address}/agents"
+        (machine.root / "ntfy.yml").write_text(
+            f"listen-http: {self._address}\nvisitor-request-limit-burst: 100000\n"
+        )
+        command = [need("ntfy"), "serve", "--config", machine.root / "ntfy.yml"]
+        machine.spawn(*command, stderr=subprocess.DEVNULL)
+        self.http = httpx.Client(trust_env=False, timeout=PATIENCE, verify=False)
+        wait_until(self._is_up)
+
+    def _is_up(self):
+        try:
+            return self.http.get(f"http://{self._address}/v1/health")
+        except httpx.ConnectError:
+            return False
+
+    def got(self, event="message"):
+        lines = self.http.get(f"{self.url}/json?poll=1").raise_for_status().text.split("\n")
+        return [push for push in map(json.loads, filter(None, lines)) if push["event"] == event]
+
+    def wait_for(self, count, event="message"):
+        wait_until(lambda: len(self.got(event)) >= count, self.got)
+        return self.got(event)[count - 1]
+
+    def press(self, button, **changes):
+        body = json.dumps(json.loads(button["body"]) | changes)
+        headers = {"Host": "hub.example"}
+        return self.http.request(button["method"], button["url"], content=body, headers=headers)
+
+
+@pytest.fixture
+def phone(machine):
+    phone = Phone(machine)
+    yield phone
+    phone.http.close()
+
+
+def start_hub(machine, phone, more=""):
+    port = free_port()
+    bridge = f'[bridge]\ntoken = "shared"\npublic_url = "http://127.0.0.1:{port}"\n'
+    sink = f'[[sink]]\nkind = "ntfy"\nurl = "{phone.url}"\napprovals = true\n{more}'
+    return machine.start_hub(bridge + sink, {"PET_BRIDGE_PORT": str(port)})
+
+
+def ask(machine, command, session):
+    payload = {"hook_event_name": "PermissionRequest", "session_id": session, "cwd": "/code/api"}
+    call = {"tool_name": "Bash", "tool_input": {"command": command}}
+    return hooks.start_hook(machine, "claude-code", payload | call)
+
+
+def verdict(hook):
+    return hooks.reply_of(hook)["hookSpecificOutput"]["decision"]["behavior"]
+
+
+def test_a_button_answers_its_own_request_once_and_the_push_is_cleared(machine, phone):
+    hub = start_hub(machine, phone)
+    first = ask(machine, "touch private-name", "one")
+    push = phone.wait_for(1)
+    second = ask(machine, "touch b", "two")
+    other = phone.wait_for(2)
+
+    assert (push["title"], push["priority"]) == ("Waiting for you: api (claude-code)", 4)
+    assert push["message"] == "Asks to use Bash"
+    assert "private-name" not in json.dumps(push)
+    approve, deny = push["actions"]
+    assert (approve["label"], deny["label"]) == ("Approve", "Deny")
+    others_id = json.loads(other["actions"][0]["body"])["id"]
+    for forged in ({"id": others_id}, {"token": "shared"}, {"token": "é"}, {"decision": "deny"}):
+        assert phone.press(approve, **forged).status_code == 403
+
+    assert phone.press(approve).status_code == 200
+    assert verdict(first) == "allow"
+    assert phone.press(approve).status_code == phone.press(deny).status_code == 404
+    assert phone.wait_for(1, "message_clear")["sequence_id"] == push["sequence_id"]
+    assert phone.press(other["actions"][1]).status_code == 200
+    assert verdict(second) == "deny"
+    assert {decided["surface"] for decided in hub.get("/decisions")["decisions"]} == {"phone"}
+
+
+def test_a_long_detail_and_a_burst_keep_within_ntfys_limits(machine, phone):
+    hub = start_hub(machine, phone, "detail = true")
+    ask(machine, "echo unusual-word " + '"\\好\x1b' * 5000, "one")
+    push = phone.wait_for(1)
+    assert push["message"].startswith('Asks to use Bash:\necho unusual-word "\\好\\x1b')
+    assert push["message"].endswith("more characters]")
+    assert len(push["actions"]) == 2
+    stored = b"".join(file.read_bytes() for file in machine.state.rglob("*") if file.is_file())
+    assert b"unusual-word" not in stored
+
+    burst = [
+        {"status": "completed", "task": f"任务{n}" * 50, "message": "好" * 100} for n in range(99)
+    ]
+    hub.post("/events", [*burst, {"status": "error", "task": "deploy", "message": "broke"}])
+    merged = phone.wait_for(2)
+    assert (merged["title"], merged["priority"]) == ("100 notifications", 5)
+    assert merged["message"].startswith("Needs review: deploy (unknown) - broke\n")
+    assert "actions" not in merged
+    assert machine.run("sink", "test", "ntfy").stdout == "ntfy: sent\n"
+    assert "trial" in phone.wait_for(3)["message"]
+    assert not any("attachment" in push for push in phone.got())
