@@ -12,7 +12,6 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ding.errors import UserError
@@ -25,7 +24,6 @@ from ding.terminal.input import Input
 
 # How long the start of a sequence waits for the rest. A lone ESC is most often the Esc key.
 _ESCAPE_SECONDS, _SEQUENCE_SECONDS, _PASTE_SECONDS = 0.025, 0.5, 5.0
-_SIGNALS = (signal.SIGWINCH, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 _THEME_CHANGED = b"\x1b[?997;"
 _STOP_WATCHING = re.compile(rb"[q\x03]|\x1b\[(99;(5|69|133|197)(:1)?u|27;5;99~|113(;1(:1)?)?u)")
 
@@ -49,28 +47,23 @@ class Attachment:
         self._host.socket.settimeout(None)
         timeout = struct.pack("ll", int(PATIENCE), 0)
         self._host.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
-        with _signal_pipe() as signals:
-            try:
-                self._host.send(wire.Adjust(self._console.display()))
-                self._take_keys([])
-            except ConnectionError:
-                pass  # what the host said last is still there to read
-            while (parting := self._show_output()) is None:
-                try:
-                    if parting := self._wait(signals):
-                        break
-                except ConnectionError:
-                    return Parting(Exit(time.time()))
-                except BlockingIOError:
-                    raise UserError(
-                        f"Detached: session {self._host.name} has stopped reading its input."
-                    ) from None
+        with contextlib.suppress(ConnectionError):  # what the host said last is still there to read
+            self._host.send(wire.Adjust(self._console.display()))
+            self._take_keys([])
+        try:
+            while (parting := self._show_output() or self._wait()) is None:
+                pass
+        except ConnectionError:
+            return Parting(self._host.ending())
+        except BlockingIOError:
+            name = self._host.name
+            raise UserError(f"Detached: session {name} has stopped reading its input.") from None
         return parting
 
-    def _wait(self, signals: int) -> Parting | None:
+    def _wait(self) -> Parting | None:
         due = min(self._detach.due, self._flush_at)
         timeout = None if due == math.inf else max(0, due - time.monotonic())
-        host = self._host.socket.fileno()
+        host, signals = self._host.socket.fileno(), self._console.signals
         sources = [signals, host, STDIN] if self._reading else [signals, host]
         ready = select.select(sources, [], [], timeout)[0]
         # A host that has stopped reading has its last words read first.
@@ -139,20 +132,3 @@ class Attachment:
                 case wire.Refused(reason):
                     raise UserError(reason)
         return None
-
-
-@contextlib.contextmanager
-def _signal_pipe() -> Iterator[int]:
-    """A descriptor from which the number of each signal can be read."""
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    wakeup = signal.set_wakeup_fd(writer)
-    handlers = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
-    try:
-        yield reader
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        signal.set_wakeup_fd(wakeup)
-        os.close(reader)
-        os.close(writer)

@@ -4,11 +4,12 @@ import contextlib
 import fcntl
 import os
 import select
+import signal
 import struct
 import termios
 import time
 import tty
-from typing import Any, Self
+from collections.abc import Iterator
 
 from ding.session import wire
 from ding.terminal import probe
@@ -22,39 +23,31 @@ _PROBE_SECONDS = 0.25
 _ANSWER_SECONDS = 2.0  # for one that has answered before
 # Cursor blink, reverse wrap and wheel scrolling: the person's taste, until a program sets them.
 _PREFERENCES = (12, 45, 1007)
+_SIGNALS = (signal.SIGWINCH, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
 
 
 class Console:
-    def __init__(self) -> None:
+    def __init__(self, signals: int) -> None:
+        self.signals = signals
         self.is_terminal = os.isatty(STDIN) and os.isatty(STDOUT)
         self.keys = InputReader()
         self.typed_ahead: list[tuple[Input, bytes]] = []
         self._findings = probe.Findings()
         self._modes = Modes()
         self._output = OutputReader()
-        self._attributes: list[Any] | None = None
         self._painted = False
 
-    def __enter__(self) -> Self:
-        if self.is_terminal:
-            self._attributes = termios.tcgetattr(STDIN)
-            tty.setraw(STDIN, termios.TCSADRAIN)
-            # A terminal that does not know a question may print part of it, hence the erasing.
-            self._ask(probe.MODE_QUESTIONS + probe.COLOUR_QUESTIONS + b"\r\x1b[K")
-        return self
+    def probe(self) -> None:
+        # A terminal that does not know a question may print part of it, hence the erasing.
+        self._ask(probe.MODE_QUESTIONS + probe.COLOUR_QUESTIONS + b"\r\x1b[K")
 
-    def __exit__(self, *_: object) -> None:
-        with contextlib.suppress(OSError, termios.error):  # the terminal may be what has gone
-            try:
-                if self._painted:
-                    _write(self._modes.undo(self._findings.modes) + _RESTORE_TITLE)
-                # Mouse and key reports that are on their way must not land in the shell.
-                if self._painted and self._findings.complete:
-                    self._ask(b"\x1b[c")
-            finally:
-                if self._attributes:
-                    termios.tcsetattr(STDIN, termios.TCSADRAIN, self._attributes)
+    def restore(self) -> None:
+        if self._painted:
+            _write(self._modes.undo(self._findings.modes) + _RESTORE_TITLE)
+            # Mouse and key reports that are on their way must not land in the shell.
+            if self._findings.complete:
+                self._ask(b"\x1b[c")
 
     @property
     def escape_is_never_a_key(self) -> bool:
@@ -121,6 +114,25 @@ class Console:
                     self.typed_ahead.append((kind, piece))
 
 
+@contextlib.contextmanager
+def borrow_console() -> Iterator[Console]:
+    """Meanwhile a signal does not end the process: it is read from `Console.signals`."""
+    with _signal_pipe() as signals:
+        console = Console(signals)
+        attributes = termios.tcgetattr(STDIN) if console.is_terminal else None
+        try:
+            if attributes:
+                tty.setraw(STDIN, termios.TCSADRAIN)
+                console.probe()
+            yield console
+        finally:
+            with contextlib.suppress(OSError):  # the terminal may be what has gone
+                console.restore()
+            if attributes:
+                with contextlib.suppress(termios.error):
+                    termios.tcsetattr(STDIN, termios.TCSADRAIN, attributes)
+
+
 def _write(data: bytes) -> None:
     rest = memoryview(data)
     while rest:
@@ -128,3 +140,20 @@ def _write(data: bytes) -> None:
             rest = rest[os.write(STDOUT, rest) :]
         except BlockingIOError:  # an earlier program left the terminal non-blocking
             select.select([], [STDOUT], [])
+
+
+@contextlib.contextmanager
+def _signal_pipe() -> Iterator[int]:
+    """A descriptor from which the number of each signal can be read."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    wakeup = signal.set_wakeup_fd(writer)
+    handlers = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
+    try:
+        yield reader
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(wakeup)
+        os.close(reader)
+        os.close(writer)

@@ -77,6 +77,11 @@ class Connection:
             raise ConnectionResetError
         self.received.extend(self._decoder.feed(data))
 
+    def ending(self) -> Exit:
+        """After the host has gone without saying, as it does to a client that is not reading."""
+        info = ended_session(self._home, self.name)
+        return info.exit if info and info.exit else Exit(at=time.time())
+
     def _next(self) -> wire.Message | bytes:
         try:
             while not self.received:

@@ -16,7 +16,7 @@ from ding.launch import module_command
 from ding.mail.inbox import Inbox
 from ding.profiles import PROFILES, profile_of_command, program_part
 from ding.session import folder, wire
-from ding.session.control import Connection, NotRunning
+from ding.session.control import Connection, NotRunning, not_running
 from ding.session.info import SessionInfo, SessionSpec
 from ding.text import visible
 
@@ -85,13 +85,12 @@ def launch(
 
 def restart(home: Path, name: str) -> SessionInfo:
     """A live session keeps its clients and environment; an ended one gets this process's."""
-    try:
-        with Connection(home, name) as host:
-            return host.ask(wire.Restart(), wire.Info).info
-    except NotRunning:
-        if record := folder.read_record(home, name):
-            return start(home, record.spec)
-        raise
+    with contextlib.suppress(NotRunning), Connection(home, name) as host:
+        if not (info := host.ask(wire.Restart(), wire.Info).info).exit:
+            return info
+    if record := folder.read_record(home, name):
+        return start(home, record.spec)
+    raise not_running(home, name)
 
 
 def with_own_flag(spec: SessionSpec) -> tuple[SessionSpec, str | None]:

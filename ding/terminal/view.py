@@ -15,6 +15,7 @@ _OPTION = re.compile(r"[\s│┃]*\d{1,2}[.)]\s+\S")
 # How many rows with text, from the bottom, may hold a dialog's hints or a menu's options.
 _HINT_ROWS = 2
 _MENU_ROWS = 14
+_LAST_OPTION_ROWS = 6  # more text under it, and the menu has been answered
 # How many rows with text, under a box with no rule to close it, are its footer.
 _FOOTER_ROWS = 2
 
@@ -35,8 +36,8 @@ def read_view(screen: Screen, profile: Profile | None) -> View:
     if profile and _any(profile.dialog, below[-_HINT_ROWS:]):
         return "dialog"
     if not (profile and box and area):
-        last = below[-_MENU_ROWS:]
-        return "dialog" if _any(_CHOSEN_OPTION, last) and _any(_OPTION, last) else "unknown"
+        chosen = _any(_CHOSEN_OPTION, below[-_MENU_ROWS:])
+        return "dialog" if chosen and _any(_OPTION, below[-_LAST_OPTION_ROWS:]) else "unknown"
     above = _written(lines[: area.rows.start])[::-1][: box.status_rows_above]
     if _any(profile.working, above + below):
         return "working"

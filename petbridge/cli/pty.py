@@ -16,7 +16,7 @@ from ding.paths import state_home
 from ding.profiles import PROFILES
 from ding.session import control, folder, start, wire
 from ding.session.attach import Attachment, Parting
-from ding.session.console import Console
+from ding.session.console import borrow_console
 from ding.session.guard import inside_agent
 from ding.session.info import SessionInfo, SessionSpec
 from ding.text import shorten
@@ -70,7 +70,7 @@ def run(
         start.start(home, spec)
         click.echo(f"Started {name}. `petbridge pty attach {name}` joins it.")
         return
-    with Console() as console:
+    with borrow_console() as console:
         request = wire.Attach(console.display(), by_agent=bool(inside_agent()))
         with start.launch(home, spec, attach=request) as host:
             parting = Attachment(console, host).run()
@@ -175,7 +175,7 @@ def join(name: str, *, watch_only: bool = False) -> Parting:
                 f"This terminal is inside session {name}, which would show itself for ever. "
                 "Attach from another one."
             )
-        with Console() as console:
+        with borrow_console() as console:
             host.send(wire.Attach(console.display(), watch_only, bool(inside_agent())))
             return Attachment(console, host, watch_only=watch_only).run()
 

@@ -52,6 +52,7 @@ def opencode(box, footer="ctrl+p commands"):
         ("opencode", "unknown", opencode("  ┃  ^", "esc exit shell mode")),
         ("opencode", "unknown", "  ┃  old   ^Search\n\n" + opencode("  ┃")),
         ("plain", "dialog", "> 1. Yes\n  2. No\n^"),
+        ("plain", "unknown", "> 1. Yes\n  2. No\n" + "more\n" * 6 + "^"),
         (None, "unknown", "1. a list\n2. in a file\n› ^"),
     ],
 )
