@@ -34,8 +34,11 @@ def whole(*values):
 
 def report(**event):
     data = json.dumps(event).encode() + b"\n"
-    while data:
-        data = data[_output.write(data) :]
+    try:
+        while data:
+            data = data[_output.write(data) :]
+    except OSError:
+        sys.exit()
 
 
 def advance():

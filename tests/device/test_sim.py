@@ -23,9 +23,10 @@ def test_with_no_micropython_the_page_shows_the_hub_and_its_controls_work(machin
     assert listed["connected"]
     assert "connected (petbridge)" in machine.run("device", "ls").stdout
 
-    with httpx.Client(trust_env=False) as client:
+    with httpx.Client(trust_env=False, timeout=PATIENCE) as client:
         assert client.post(sim.url.rsplit("/", 2)[0] + "/guess/board", json={}).status_code == 404
-        for wrong in ({"finger": [320, 0]}, {"broken": []}, []):
+        # Many on one connection, as the page sends them.
+        for wrong in ({"finger": [320, 0]}, {"broken": []}, []) * 20:
             assert client.post(f"{sim.url}board", json=wrong).status_code == 400
 
     with chromium() as browser:

@@ -67,7 +67,7 @@ class SimulatedBoard:
             stdout=subprocess.PIPE,
             pass_fds=ends,
             cwd=self._flash,
-            # Ctrl-C is for the simulator. The firmware ends when its input does.
+            # Ctrl-C is for the simulator. If that dies, the firmware ends with its input.
             start_new_session=True,
         )
         for end in ends:
@@ -83,8 +83,13 @@ class SimulatedBoard:
             nursery.start_soon(self._feed_inputs, inputs)
             nursery.start_soon(self._keep_cable, console)
             nursery.start_soon(self._relay_to_hub, console)
-            async for data in reports:
-                self._take(self.panel.feed(bytes(data)))
+            try:
+                async for data in reports:
+                    self._take(self.panel.feed(bytes(data)))
+            except trio.Cancelled:
+                # Before its pipes close, which it would report as an error.
+                process.kill()
+                raise
             nursery.cancel_scope.cancel()
         if await process.wait():
             raise UserError("The firmware stopped with the error above.")

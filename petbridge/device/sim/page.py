@@ -13,14 +13,14 @@ from quart_trio import QuartTrio
 
 from petbridge.device.sim.board import SimulatedBoard
 from petbridge.device.sim.panel import SIZE
+from petbridge.web.door import _finishing
 
 LONGEST_POLL = 20.0
 MAX_INPUT_BYTES = 256
-HEADERS = {
-    "content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-store",
-}
+HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; img-src data:; frame-ancestors 'none'"),
+    (b"referrer-policy", b"no-referrer"),
+]
 
 _Point = tuple[Annotated[int, Meta(ge=0, lt=SIZE[0])], Annotated[int, Meta(ge=0, lt=SIZE[1])]]
 
@@ -32,7 +32,8 @@ class _Input(Struct, forbid_unknown_fields=True):
     usb: bool | UnsetType = UNSET
 
 
-def build_page(board: SimulatedBoard, secret: str) -> QuartTrio:
+def build_page(board: SimulatedBoard, secret: str) -> Any:
+    """An ASGI app."""
     files = str(Path(__file__).parent / "static")
     app = QuartTrio("sim", static_folder=files, static_url_path=f"/{secret}")
     app.config["MAX_CONTENT_LENGTH"] = MAX_INPUT_BYTES
@@ -67,9 +68,8 @@ def build_page(board: SimulatedBoard, secret: str) -> QuartTrio:
         await board.give(msgspec.to_builtins(change))
         return {"ok": True}
 
-    @app.after_request
-    async def protect(response: Response) -> Response:
-        response.headers.update(HEADERS)
-        return response
+    async def page(scope: Any, receive: Any, send: Any) -> None:
+        finishing: Any = _finishing(send, HEADERS)
+        await app(scope, receive, finishing)
 
-    return app
+    return page
