@@ -1,7 +1,6 @@
 """`petbridge pet`."""
 
 import contextlib
-import importlib.util
 from pathlib import Path
 
 import click
@@ -44,13 +43,13 @@ def show(size: int) -> None:
 
     Drag it to move it. A click marks what it says as read; a right click offers to close it.
     """
-    if importlib.util.find_spec("PySide6") is None:
+    try:
+        from petbridge.pets.overlay import run_overlay
+    except ImportError as error:
         raise UserError(
-            "The desktop pet needs Qt: pip install 'petbridge[overlay]'. "
-            "Without it, the hub's page /pet shows the same pet."
-        )
-    from petbridge.pets.overlay import run_overlay
-
+            f"The desktop pet needs Qt ({error}). Install petbridge with its `overlay` extra, or "
+            "open the hub's page /pet, which shows the same pet."
+        ) from None
     run_overlay(state_home(), size)
 
 

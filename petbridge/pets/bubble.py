@@ -53,7 +53,7 @@ def paint(painter: QPainter, scene: dict[str, Any], window_width: int) -> None:
 
 
 def _title(scene: dict[str, Any]) -> str:
-    more = f"  +{scene['unread'] - 1}" if scene["unread"] > 1 else ""
+    more = f"  +{scene['more']}" if scene["more"] else ""
     return f"{scene['bubble']['title']}{more}"
 
 

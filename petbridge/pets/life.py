@@ -3,13 +3,13 @@
 import math
 import random
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from ding.text import shorten, visible
 from petbridge.core.agents import Agent, State, by_need, project_of
-from petbridge.core.notifications import Notification
+from petbridge.core.notifications import Notification, outdates
 from petbridge.core.statuses import STATE_OF_STATUS
 from petbridge.core.times import epoch
 
@@ -51,15 +51,17 @@ class Act(Struct, frozen=True):
     bubble: Bubble | None = None
     # The id of the notification that a click acknowledges.
     notification: str | None = None
+    # How many others it has yet to tell of.
+    more: int = 0
     # When time alone will change any of this.
     until: float = math.inf
 
 
-def act(agents: Collection[Agent], unread: Collection[Notification], now: float) -> Act:
+def act(agents: Mapping[str, Agent], unread: Iterable[Notification], now: float) -> Act:
     """`unread` is oldest first. A result holds the pet's attention only until it has been seen."""
-    if unread:
-        return _tell(max(reversed(list(unread)), key=lambda n: _URGENCY.get(n.status, 0)))
-    active = by_need(agent for agent in agents if agent.state in (State.WAITING, State.WORKING))
+    if news := [notification for notification in unread if not _overtaken(notification, agents)]:
+        return _tell(max(reversed(news), key=lambda n: _URGENCY.get(n.status, 0)), len(news) - 1)
+    active = by_need(a for a in agents.values() if a.state in (State.WAITING, State.WORKING))
     if not active:
         return _rest(now)
     if active[0].state is State.WAITING:
@@ -67,11 +69,21 @@ def act(agents: Collection[Agent], unread: Collection[Notification], now: float)
     return _work(active[0], now)
 
 
-def _tell(notification: Notification) -> Act:
+def _overtaken(notification: Notification, agents: Mapping[str, Agent]) -> bool:
+    """A posted event's notification stays unread when its agent moves on. The pet moves on too."""
+    which = notification.session_id or notification.task
+    poster = agents.get(f"event:{notification.source}:{which}")
+    told = STATE_OF_STATUS.get(notification.status.lower())
+    if poster is None or told is None or notification.agent or notification.remote:
+        return False
+    return poster.state is not told and outdates(poster.state, notification)
+
+
+def _tell(notification: Notification, more: int) -> Act:
     state = STATE_OF_STATUS.get(notification.status.lower(), State.IDLE)
     who = project_of(notification.workspace) or notification.source
     bubble = _bubble(who, notification.message or notification.title)
-    return Act(state, _MOTIONS[state], bubble, notification.id)
+    return Act(state, _MOTIONS[state], bubble, notification.id, more)
 
 
 def _work(agent: Agent, now: float) -> Act:

@@ -1,6 +1,7 @@
 """What a Codex-compatible `pet.json` says. No I/O; the file is someone else's."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -124,8 +125,9 @@ class Manifest(Struct, frozen=True):
 
 
 def clean_id(text: str) -> str:
-    """A name that is safe as a folder's, or "". UniPet gives the same pet the same one."""
-    return re.sub(r"[^a-z0-9._-]", "-", text.strip().lower())[:MAX_ID].strip("._-")
+    """A name that is safe as a folder's, or "". It has the characters that UniPet's ids have."""
+    plain = unicodedata.normalize("NFKC", text).strip().lower()
+    return re.sub(r"[^a-z0-9._-]", "-", plain)[:MAX_ID].strip("._-")
 
 
 def parse_manifest(document: Any, default_id: str) -> Manifest:

@@ -1,5 +1,6 @@
 """A client for the Codex pet market. What it answers is checked like any other package."""
 
+import contextlib
 import re
 import time
 from typing import Any, TypeVar
@@ -74,11 +75,9 @@ def download(market: str, id: str) -> Package:
     sheet_address = _follow(address, pet.spritesheet_url)
     document: Any = {"displayName": pet.display_name, "description": pet.description}
     document["spriteVersionNumber"] = pet.sprite_version_number or 1
-    try:
+    with contextlib.suppress(Absent):
         own = decode_manifest(_get(_follow(sheet_address, "pet.json"), MAX_MANIFEST_BYTES))
         document = document | own if isinstance(own, dict) else own
-    except Absent:
-        pass
     if isinstance(document, dict):
         # The id that was asked for, so that a package cannot replace another by claiming its id.
         document["id"] = id

@@ -92,7 +92,7 @@ class Overlay(QWidget):
         if self._connected:
             self._connected = False
             self._timer.stop()
-            self._scene |= {"state": "idle", "bubble": _LOST, "notification": None, "unread": 0}
+            self._scene |= {"state": "idle", "bubble": _LOST, "notification": None, "more": 0}
             self._reshape()
 
     def paintEvent(self, event: QPaintEvent) -> None:

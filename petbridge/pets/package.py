@@ -82,7 +82,7 @@ def read_zip(path: Path) -> Package:
             document = decode_manifest(read(folder / MANIFEST, MAX_MANIFEST_BYTES))
             manifest = parse_manifest(document, folder.name or path.stem)
             return Package(manifest, document, read(folder / manifest.sheet, MAX_SHEET_BYTES))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise UserError(f"{path} is neither a pet's folder nor a sound zip: {error}.") from None
 
 

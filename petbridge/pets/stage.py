@@ -28,9 +28,9 @@ class Scene(Struct, frozen=True):
     animation: str
     track: Track
     bubble: life.Bubble | None
-    # The notification that a click acknowledges, and how many are unread in all.
+    # The notification that a click acknowledges, and how many wait behind it.
     notification: str | None
-    unread: int
+    more: int
 
 
 class Shown(Struct, frozen=True):
@@ -66,7 +66,7 @@ class Stage:
     def scene(self) -> tuple[Scene, float]:
         """What to play, and for how many seconds if nothing happens."""
         board, now = self._context.board, self._context.intake.clock()
-        act = life.act(board.agents.values(), board.unread.values(), now)
+        act = life.act(board.agents, board.unread.values(), now)
         scene = Scene(
             pet=self.shown.look,
             state=act.state,
@@ -74,7 +74,7 @@ class Stage:
             track=self.shown.pet.manifest.track(act.motion),
             bubble=act.bubble,
             notification=act.notification,
-            unread=len(board.unread),
+            more=act.more,
         )
         return scene, act.until - now
 

@@ -1,10 +1,10 @@
 // The list of agents, grouped by how much each needs a person.
 
 import { KeyedList, byId, h, redraw, setText } from "./dom.js";
-import { STATES, TIMELINE_HOURS, inState, model, project, subjectOf } from "./model.js";
+import { STATES, holdsMail, inState, model, project, subjectOf } from "./model.js";
 import { openPanel } from "./panel.js";
 import { age } from "./time.js";
-import { showTimeline } from "./timeline.js";
+import { axis, showTimeline } from "./timeline.js";
 import { usageMeters } from "./usage.js";
 
 const STEPS = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
@@ -34,7 +34,7 @@ const groupHeading = (state, count) => ({
       "div.group",
       { "data-state": state },
       h("h2", {}, `${STATES[state]} `, h("span.count")),
-      h("span.axis", {}, h("span", {}, `${TIMELINE_HOURS}h ago`), h("span", {}, "now")),
+      axis(),
     ),
   update: (element) => setText(element.querySelector(".count"), `${count}`),
 });
@@ -75,8 +75,8 @@ function cells(agent) {
 
 function tags({ key, mail }) {
   return [
-    /^(fleet:[^:]*:)?task:/.test(key) && h("span.tag", {}, "task"),
-    ["busy", "dnd"].includes(mail?.status) && h("span.tag", {}, mail.status),
+    /^(fleet:[^/]*\/)?task:/.test(key) && h("span.tag", {}, "task"),
+    holdsMail(mail?.status) && h("span.tag", {}, mail.status),
     mail?.unread > 0 && h("span.tag", { title: mail.held }, `${mail.unread} mail`),
   ];
 }

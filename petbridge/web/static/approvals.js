@@ -4,7 +4,7 @@
 // - buttons that have just appeared or moved ignore clicks for a moment.
 
 import { explain, post } from "./api.js";
-import { byId, h, toast } from "./dom.js";
+import { byId, code, h, setText, toast } from "./dom.js";
 import { model, project } from "./model.js";
 import { age } from "./time.js";
 
@@ -13,9 +13,11 @@ const LINGER_MS = 1500;
 const OUTCOMES = { allow: "Allowed", deny: "Denied" };
 
 const section = byId("approvals");
+const pointers = [byId("to-approvals"), byId("panel-approvals")];
 const cards = new Map();
 // Touch has no hover: a tap would leave `:hover` on for good.
 let pointerInside = false;
+let inView = true;
 
 class Card {
   #armed = false;
@@ -44,7 +46,8 @@ class Card {
   /** Once it is on the page, and so has a size. */
   annotate() {
     if (!this.operator) {
-      this.note.append("To answer, run ", h("code", {}, `petbridge approve ${this.id}`));
+      const [signIn, approve] = ["petbridge open", `petbridge approve ${this.id}`].map(code);
+      this.note.append("Run ", signIn, " to answer here, or ", approve, ".");
     } else if (this.detail && this.detail.scrollHeight > this.detail.clientHeight) {
       this.note.append("There is more: scroll to read it all.");
     }
@@ -125,6 +128,15 @@ export function showApprovals() {
     section.append(card.element);
     card.annotate();
   }
+  showPointers();
+}
+
+/** Say so when a request is scrolled out of sight, or is behind an agent's panel. */
+function showPointers() {
+  const open = model.approvals.size;
+  byId("to-approvals").hidden = !open || inView;
+  byId("panel-approvals").hidden = !open;
+  for (const pointer of pointers) setText(pointer, `${open} to approve`);
 }
 
 function remove(card) {
@@ -140,6 +152,20 @@ function sweep() {
       if (card.closedAt === null) holding = pointerInside;
       else if (!holding && performance.now() - card.closedAt >= LINGER_MS) remove(card);
     }
+  });
+}
+
+new IntersectionObserver((sightings) => {
+  inView = sightings.at(-1).isIntersecting;
+  showPointers();
+}).observe(section);
+
+for (const pointer of pointers) {
+  pointer.addEventListener("click", () => {
+    byId("panel").close();
+    scrollTo(0, 0);
+    // A second click of a double click would land on whatever is there now.
+    for (const card of cards.values()) card.disarm();
   });
 }
 

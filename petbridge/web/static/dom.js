@@ -15,6 +15,11 @@ export function h(spec, attributes = {}, ...children) {
   return element;
 }
 
+export const code = (text) => h("code", {}, text);
+
+/** A sentence of the hub's or our own, with its `commands` set as code. */
+export const prose = (text) => text.split("`").map((part, n) => (n % 2 ? code(part) : part));
+
 /** Writing the same text again would drop a selection, and be read out once more. */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
@@ -83,7 +88,7 @@ let toastTimer;
 export function toast(text) {
   const element = byId("toast");
   element.hidden = false;
-  element.textContent = text;
+  element.replaceChildren(...prose(text));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => (element.hidden = true), 10_000);
 }

@@ -1,6 +1,6 @@
 // Whether what the hub sends is getting anywhere.
 
-import { byId, h, redraw } from "./dom.js";
+import { byId, h, prose, redraw } from "./dom.js";
 import { model } from "./model.js";
 
 export function showHealth() {
@@ -11,7 +11,7 @@ export function showHealth() {
     ...parts.map(([name, state, words]) =>
       h("li", { "data-state": state }, h("span.dot"), h("bdi", {}, name), h("span.words", {}, words)),
     ),
-    ...problems.map((problem) => h("li.problem", {}, problem)),
+    ...problems.map((problem) => h("li.problem", {}, ...prose(problem))),
   ]);
 }
 
@@ -20,9 +20,10 @@ const part = (name, well, good, bad) => [name, well ? "done" : "error", well ? g
 const hub = ({ host, version }) => part(host, model.link === "live", `hub ${version}`, "no answer");
 
 const sinks = ({ sinks = [] }) =>
-  sinks.map(({ name, depth, lastError }) => {
+  sinks.map(({ name, depth, lastError, quiet }) => {
     const queued = depth ? `${depth} queued` : "";
-    return part(name, !lastError, queued || "up to date", ["failing", queued].filter(Boolean).join(", "));
+    const failing = ["failing", queued].filter(Boolean).join(", ");
+    return part(name, !lastError, queued || (quiet ? "quiet hours" : "up to date"), failing);
   });
 
 const devices = ({ devices = [] }) =>

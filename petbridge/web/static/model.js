@@ -55,11 +55,13 @@ export function setTimeline(recorded) {
 
 export const project = (workspace) => workspace.split(/[\\/]/).findLast(Boolean) ?? "";
 
+export const holdsMail = (status) => status === "busy" || status === "dnd";
+
 export const stateOf = (notification) => STATE_OF_STATUS[notification.status] ?? "idle";
 
 /** The key of the agent that a notification is about. A posted event's does not name it. */
-export const subjectOf = ({ agent, source, sessionId, task }) =>
-  agent || `event:${source}:${sessionId || task}`;
+export const subjectOf = ({ agent, remote, host, source, sessionId, task }) =>
+  agent || `${remote ? `fleet:${host}/` : ""}event:${source}:${sessionId || task}`;
 
 /** Whoever has waited longest leads the waiting. In other states the newest does. */
 export function inState(state) {

@@ -1,18 +1,17 @@
 // One agent up close, and the operator's ways to reach its session.
 
 import { explain, get, post } from "./api.js";
-import { byId, h, redraw, setText } from "./dom.js";
-import { STATES, TIMELINE_HOURS, model } from "./model.js";
+import { byId, h, prose, redraw, setText } from "./dom.js";
+import { STATES, holdsMail, model } from "./model.js";
 import { age } from "./time.js";
-import { showTimeline } from "./timeline.js";
+import { axis, showTimeline } from "./timeline.js";
 import { USAGE, known } from "./usage.js";
 
 const SCREEN_MS = 1000;
 
 const [panel, screen, busy, letter, outcome] = ["panel", "screen", "busy", "letter-body", "outcome"].map(byId);
 const strip = h("span.timeline");
-const axis = h("span.axis", {}, h("span", {}, `${TIMELINE_HOURS}h ago`), h("span", {}, "now"));
-byId("panel-timeline").append(strip, axis);
+byId("panel-timeline").append(strip, axis());
 
 // By agent key, so that closing the panel loses no half-written message.
 const drafts = new Map();
@@ -49,11 +48,11 @@ export function showPanel() {
   redraw(byId("panel-facts"), rows, () =>
     rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
   );
-  setText(byId("panel-note"), obstacle());
+  redraw(byId("panel-note"), obstacle(), () => prose(obstacle()));
   byId("panel-tools").hidden = Boolean(obstacle());
   // Only on a change, or the switch would spring back until the hub has caught up with it.
   if (shownStatus !== (shownStatus = agent.mail?.status)) {
-    busy.checked = ["busy", "dnd"].includes(shownStatus);
+    busy.checked = holdsMail(shownStatus);
   }
 }
 

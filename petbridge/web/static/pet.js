@@ -10,7 +10,7 @@ let notification = null;
 function say(state, bubble, more = 0) {
   byId("pet").dataset.state = state;
   byId("bubble").hidden = !bubble;
-  setText(byId("title"), `${bubble?.title ?? ""}${more > 0 ? ` +${more}` : ""}`);
+  setText(byId("title"), `${bubble?.title ?? ""}${more ? ` +${more}` : ""}`);
   setText(byId("text"), bubble?.text ?? "");
 }
 
@@ -19,13 +19,13 @@ follow(
   (_, scene) => {
     notification = scene.notification;
     byId("sprite").ariaLabel = `${scene.pet.name}: ${scene.state}`;
-    say(scene.state, scene.bubble, scene.unread - 1);
+    say(scene.state, scene.bubble, scene.more);
     player.play(scene);
   },
   (locked) => {
     notification = null;
     player.stop();
-    const text = locked ? "Sign in with `petbridge open`." : "The hub is not answering.";
+    const text = locked ? "To sign in, run: petbridge open" : "The hub is not answering.";
     say("lost", { title: "petbridge", text });
   },
 );

@@ -6,8 +6,12 @@ import { STATES, TIMELINE_HOURS, model } from "./model.js";
 
 const TICKS = 36;
 const TICK_MS = (TIMELINE_HOURS * 3_600_000) / TICKS;
-// A wait or a failure colours its tick however short it was.
+// A failure or a wait colours its tick if it lasted this long. Otherwise the longest state does.
 const ALARMING = ["error", "waiting"];
+const ALARMING_MS = 10_000;
+
+export const axis = () =>
+  h("span.axis", {}, h("span", {}, `${TIMELINE_HOURS}h ago`), h("span", {}, "now"));
 
 export function showTimeline(element, agent) {
   const changes = model.timeline.get(agent.key) ?? [[Date.parse(agent.since), agent.state]];
@@ -39,7 +43,7 @@ function ticks(changes, first, end) {
   });
   return spent.map(
     (times) =>
-      ALARMING.find((state) => times.has(state)) ??
+      ALARMING.find((state) => times.get(state) >= ALARMING_MS) ??
       [...times].sort((a, b) => b[1] - a[1])[0]?.[0] ??
       null,
   );
