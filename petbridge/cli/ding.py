@@ -11,19 +11,20 @@ from ding.session.control import Connection
 from ding.session.info import SessionInfo
 from ding.supervisor import MailState, Supervisor
 from ding.text import visible
+from petbridge.cli.pty import name_argument
 from petbridge.mail.settings import max_per_hour
 from petbridge.mail.tools import has_tools
 
 
 @click.command()
-@click.argument("session")
+@name_argument
 @click.option("--interval", hidden=True, expose_value=False)  # Smalltalk's; nothing polls here.
-def command(session: str) -> None:
-    """Announce mail to SESSION until it ends. A running hub does this for every session."""
+def command(name: str) -> None:
+    """Announce mail to session NAME until it ends. A running hub does this for every session."""
     home = state_home()
-    with Connection(home, session):
+    with Connection(home, name):
         pass  # Fails with the reason unless it is running.
-    trio.run(_supervise, home, session)
+    trio.run(_supervise, home, name)
 
 
 async def _supervise(home: Path, session: str) -> None:

@@ -22,10 +22,13 @@ from ding.mail.message import FILENAME, PRIORITIES, Message, sent_at
 from ding.text import shorten, visible
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.core.times import format_span
+from petbridge.mail.completion import complete_inbox
 from petbridge.mail.sending import post
 from petbridge.mail.settings import mail_root, own_name
 
-_target = click.argument("target", nargs=-1, required=True, metavar="[AGENT] FILE")
+_target = click.argument(
+    "target", nargs=-1, required=True, metavar="[AGENT] FILE", shell_complete=complete_inbox
+)
 
 
 @click.group()
@@ -34,7 +37,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("to")
+@click.argument("to", shell_complete=complete_inbox)
 @click.option("-m", "--message", "body", help="The body. Without it, standard input is read.")
 @click.option("--from", "sender", help="The sender. [default: $ST_AGENT, else your login name]")
 @click.option("--subject", default="")
@@ -67,7 +70,7 @@ def send(
 
 
 @command.command()
-@click.argument("agent", required=False)
+@click.argument("agent", required=False, shell_complete=complete_inbox)
 @click.option("--archive", is_flag=True, help="List what is done instead.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 @click.option("--since", type=click.IntRange(0), default=0, metavar="MS", help="From this Unix ms.")
@@ -131,7 +134,9 @@ def read(target: tuple[str, ...], raw: bool, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("target", nargs=-1, required=True, metavar="[AGENT] FILE...")
+@click.argument(
+    "target", nargs=-1, required=True, metavar="[AGENT] FILE...", shell_complete=complete_inbox
+)
 def archive(target: tuple[str, ...]) -> None:
     """Mark messages as done. Attachments stay where they are."""
     named = len(target) > 1 and not FILENAME.fullmatch(target[0])

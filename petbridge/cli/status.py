@@ -7,13 +7,14 @@ import click
 from ding.mail.inbox import STATUSES, Inbox, inboxes
 from ding.mail.status import read_status, roster_entry, set_status
 from petbridge.cli.output import Styled, json_option, print_json, print_table
+from petbridge.mail.completion import complete_inbox
 from petbridge.mail.settings import mail_root, own_name
 
 _COLOURS = {"available": "green", "busy": "yellow", "dnd": "red", "away": ""}
 
 
 @click.command()
-@click.argument("agent", required=False)
+@click.argument("agent", required=False, shell_complete=complete_inbox)
 @click.option("--set", "word", type=click.Choice(STATUSES, case_sensitive=False))
 @click.option("--all", "everyone", is_flag=True, help="List everyone's, even with $ST_AGENT set.")
 @json_option

@@ -19,6 +19,7 @@ from ding.mail.status import roster_entry
 from ding.paths import state_home
 from petbridge.mail.sending import post
 from petbridge.mail.settings import mail_root, own_name
+from petbridge.mcp.identity import why_not_own
 from petbridge.mcp.server import Meta, tool
 
 # A model's context is small, and an inbox may not be.
@@ -80,15 +81,23 @@ def _own(claimed: str = "") -> Inbox:
             "You have no inbox, since ST_AGENT is not set. "
             "The user can start you with `petbridge pty run`, or with ST_AGENT=NAME."
         )
+    if doubt := why_not_own(name):
+        raise UserError(doubt)
     if claimed not in ("", name):
         raise UserError(f"You are {name}, and can send and archive only as {name}.")
     return Inbox(mail_root(), name)
 
 
+def _verified_name() -> str | None:
+    name = own_name()
+    return name if name and not why_not_own(name) else None
+
+
 def _any(identity: str) -> Inbox:
-    if identity in ("", own_name()):
+    if not identity:
         return _own()
-    return reading.existing(Inbox(mail_root(), identity))
+    inbox = Inbox(mail_root(), identity)
+    return inbox if identity == own_name() else reading.existing(inbox)
 
 
 @tool()
@@ -130,7 +139,7 @@ async def st_msg_read(arguments: Read, meta: Meta) -> dict[str, Any]:
     unread until you call st_msg_archive."""
     inbox = _any(arguments.identity)
     found = reading.read_with_attachments(inbox, arguments.filename)
-    if inbox.agent == own_name():
+    if inbox.agent == _verified_name():
         # A turn that a Stop hook continued gives no other receipt until it ends.
         with suppress(UserError, OSError), closing(Ledger(state_home())) as ledger:
             ledger.confirm_read(inbox, arguments.filename)
@@ -159,7 +168,7 @@ async def st_agents(arguments: Agents, meta: Meta) -> dict[str, Any]:
     Mail to someone busy or dnd is kept, and announced when that changes."""
     entries = [roster_entry(inbox, time.time()) for inbox in inboxes(mail_root())]
     members = [entry for entry in entries if arguments.status in ("", entry["status"])]
-    return {"members": members, "you": own_name()}
+    return {"members": members, "you": _verified_name()}
 
 
 TOOLS = [st_msg_send, st_msg_ls, st_msg_read, st_msg_archive, st_msg_thread, st_agents]

@@ -71,6 +71,7 @@ class Soak:
         wait_until(lambda: self.agent.info().waiting, self.agent.info)
         self.send_some()
         self.agent.type("y")
+        wait_until(lambda: not self.agent.info().waiting, self.agent.info)
         time.sleep(self.random.choice(PAUSES))
 
     def status(self):

@@ -73,6 +73,8 @@ def test_main_job(machine, vendor):
     agent.start(NAME)
     desk = Desk(machine, agent)
     desk.wait_for("idle")
+    if vendor == "claude-code":  # A SessionStart that came late would list the message too.
+        wait_until(lambda: desk.row()["sessionId"], desk.row)
 
     machine.run("status", NAME, "--set", "busy")
     filename = desk.send_and_see_it_held("busy")
@@ -150,7 +152,7 @@ def calling(agent, tool, **arguments):
 def test_two_agents_exchange_a_message_and_a_reply_with_nobody_at_the_keyboard(machine):
     codex, claude = (real_agent(machine, vendor) for vendor in MAIN)
     hub = machine.start_hub()
-    for agent, name in ((codex, "codex"), (claude, "claude")):
+    for agent, name in ((claude, "claude"), (codex, "codex")):
         agent.connect()
         agent.start(name)
         agent.model.on(

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import subprocess
 
+import pytest
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
@@ -81,6 +83,29 @@ async def test_with_no_identity_events_still_go_and_mail_says_what_is_missing(ma
         assert event.items() <= notification.items()
         hub.stop()
         assert (await call(session, "pet_emit_event", {"message": "Later"}))["queued"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("./codex serve", None),
+        ("./codex app-server", "shared daemon"),
+        ("./claude -c './codex serve; :'", "started you"),
+        ("./claude -c 'ST_AGENT=cy ./codex serve; :'", None),
+    ],
+)
+def test_an_inherited_name_is_not_the_agents_own(machine, line, cause):
+    for program in ("codex", "claude"):
+        (machine.project / program).symlink_to("/bin/sh")
+    for script in ("serve", "app-server"):
+        (machine.project / script).write_text("petbridge mcp; :")
+    params = {"name": "st_msg_send", "arguments": {"to": "ana", "body": "hi"}}
+    request = json.dumps({"id": 1, "method": "tools/call", "params": params}).encode()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    agent = machine.spawn("sh", "-c", line, env={"ST_AGENT": "bob"}, **pipes)
+    result = json.loads(agent.communicate(request)[0])["result"]
+    assert len(Inbox(machine.mail, "ana").unread()) == (0 if cause else 1)
+    assert (cause or "filename") in result["content"][0]["text"]
 
 
 def test_a_client_that_writes_and_closes_at_once_gets_every_answer(machine):
