@@ -3,7 +3,7 @@
 import json
 
 from ding.mail.inbox import Inbox, read_head
-from ding.mail.ledger import Ledger, Receipt, Way
+from ding.mail.ledger import RECEIPT_SECONDS, Ledger, Receipt, Way
 from ding.mail.notice import PREFIX, Announcer, Offer, origin, readers
 from ding.mail.survey import survey
 from ding.text import shorten, visible
@@ -49,14 +49,19 @@ def at_prompt(ledger: Ledger, inbox: Inbox, now: float) -> None:
 
 
 def at_stop(
-    ledger: Ledger, inbox: Inbox, offer: Offer, now: float, *, continued: bool
+    ledger: Ledger, inbox: Inbox, offer: Offer, now: float, *, continued: bool, again: bool = False
 ) -> str | None:
-    """The notice with which to continue the turn. A turn is continued only once."""
+    """The notice with which to continue the turn. A turn is continued only once.
+
+    `again` says that this Stop was put to someone else first, whose answer never came back.
+    """
     # Whatever the order of the earlier hooks, a turn that has ended has had its context.
     ledger.confirm(inbox, Way.START, Receipt.HOOK)
     if continued:
         ledger.confirm(inbox, Way.STOP, Receipt.HOOK)
         return None
+    if again:
+        ledger.release(inbox, Way.STOP, since=now - RECEIPT_SECONDS)
     return Announcer(ledger, inbox).claim(offer, now, Way.STOP)
 
 

@@ -106,6 +106,14 @@ class Ledger:
             json.dumps(filenames),
         )
 
+    def release(self, inbox: Inbox, way: Way, since: float) -> None:
+        """Take back claims whose notice is known not to have been delivered."""
+        undelivered = "FROM notices WHERE inbox = ? AND way = ? AND at > ? AND receipt IS NULL"
+        with self.exclusively():
+            query = f"DELETE FROM messages WHERE notice IN (SELECT id {undelivered})"
+            self._run(query, inbox, way, since)
+            self._run(f"DELETE {undelivered}", inbox, way, since)
+
     def confirm(self, inbox: Inbox, way: Way, receipt: Receipt, since: float = 0) -> None:
         self._run(
             "UPDATE notices SET receipt = ? "

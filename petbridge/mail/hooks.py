@@ -22,25 +22,33 @@ _START_WITH_A_PROMPT = ("codex",)
 
 
 def mail_reply(
-    hook: Hook, *, home: Path, root: Path, agent: str, max_per_hour: int, in_session: bool
+    hook: Hook,
+    *,
+    home: Path,
+    root: Path,
+    agent: str,
+    max_per_hour: int,
+    in_session: bool,
+    again: bool = False,
 ) -> dict[str, Any] | None:
     """What to print for the agent. A reply to a Stop continues the turn, which is then not done.
 
     Call it only for an agent that owns the inbox `agent`, and only if the reply will reach it.
+    Set `again` if the hub was asked first and was too slow: it may have claimed the mail.
     It never raises: mail must not break a hook.
     """
     if hook.step not in STEPS or hook.subagent:
         return None
     try:
         with contextlib.closing(Ledger(home)) as ledger:
-            return _reply(hook, ledger, Inbox(root, agent), max_per_hour, in_session)
+            return _reply(hook, ledger, Inbox(root, agent), max_per_hour, in_session, again)
     except (UserError, OSError) as error:
         log.warning("A hook could not announce mail: %s", error)
         return None
 
 
 def _reply(
-    hook: Hook, ledger: Ledger, inbox: Inbox, max_per_hour: int, in_session: bool
+    hook: Hook, ledger: Ledger, inbox: Inbox, max_per_hour: int, in_session: bool, again: bool
 ) -> dict[str, Any] | None:
     connector, now = registry.find(hook.source), time.time()
     # Receipts matter only for what is unread, so an empty inbox costs a hook nothing.
@@ -60,5 +68,5 @@ def _reply(
         host_wakes = in_session and hook.source not in _START_WITH_A_PROMPT
         words = at_start(ledger, inbox, offer, now, host_wakes=host_wakes)
     else:
-        words = at_stop(ledger, inbox, offer, now, continued=hook.continued)
+        words = at_stop(ledger, inbox, offer, now, continued=hook.continued, again=again)
     return shape(words) if words else None

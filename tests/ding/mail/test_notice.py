@@ -114,6 +114,15 @@ def test_stop_continues_a_turn_once_and_never_when_busy(ledger, inbox, now):
     assert at_stop(ledger, inbox, OFFER, now, continued=False) is None
 
 
+def test_a_stop_whose_first_answer_was_lost_still_gets_the_notice(ledger, inbox, now):
+    offer = Offer(max_per_hour=1)
+    send(inbox)
+    lost = at_stop(ledger, inbox, offer, now, continued=False)
+    assert at_stop(ledger, inbox, offer, now + 1, continued=False, again=True) == lost
+    at_stop(ledger, inbox, offer, now + 2, continued=True)
+    assert at_stop(ledger, inbox, OFFER, now + 3, continued=False, again=True) is None
+
+
 def test_reading_is_the_receipt_while_a_continued_turn_goes_on(ledger, inbox, now):
     name = send(inbox)
     at_stop(ledger, inbox, OFFER, now, continued=False)
