@@ -154,7 +154,7 @@ class RealAgent:
             encoding="utf-8",
             cwd=self.machine.project,
             env=self.machine.env,
-            timeout=2 * PATIENCE,
+            timeout=3 * PATIENCE,
         )
 
     def headless(self, prompt):
@@ -182,6 +182,9 @@ class Codex(RealAgent):
 
     def headless(self, prompt):
         return [*self.command, "exec", "--skip-git-repo-check", prompt]
+
+    def calling(self, tool, arguments=None, server="petbridge"):
+        return super().calling(tool, arguments, server.replace("-", "_"))
 
     def connect(self, *flags, trust=True):
         """Untrusted, it opens on `review`: start it with `wait=False`."""

@@ -151,12 +151,13 @@ class HookGroup(Item):
 
 
 class OffSwitch(Part):
-    """The user's setting that, with this value, stops every hook. We only point at it."""
+    """The user's setting that stops our hooks if it is, or lists, this value. We only say so."""
 
     def warnings(self, data: Data) -> Iterator[str]:
-        if at(data, *self.keys) is self.value:
-            setting = f"{'.'.join(self.keys)} = {json.dumps(self.value)}"
-            yield f"No hook runs while {self.document.path} has {setting}."
+        found = at(data, *self.keys)
+        if found is self.value or self.value in items(found):
+            setting = f"{'.'.join(self.keys)} = {json.dumps(found, default=str)}"
+            yield f"The hooks will not run while {self.document.path} has {setting}."
 
 
 def _predecessors(document: Document, hook: object) -> Iterator[str]:

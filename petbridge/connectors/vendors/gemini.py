@@ -54,6 +54,7 @@ class Gemini(Connector):
         return [
             *(HookGroup(settings, ["hooks", event], hook_with_timeout) for event in self.steps),
             OffSwitch(settings, ["hooksConfig", "enabled"], False),
+            OffSwitch(settings, ["hooksConfig", "disabled"], "petbridge"),
             *servers(settings, ["mcpServers"], mail, setup.server("--tasks")),
             *skills(folder / "skills"),
         ]

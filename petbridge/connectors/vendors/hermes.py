@@ -57,6 +57,7 @@ class Hermes(Connector):
         return [
             *plugin("hermes", self.folder() / "plugins/petbridge", setup),
             Item(config, ["plugins", "enabled"], "petbridge"),
+            OffSwitch(config, ["plugins", "disabled"], "petbridge"),
         ]
 
 

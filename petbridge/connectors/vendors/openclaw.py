@@ -64,6 +64,7 @@ class OpenClaw(Connector):
             Entry(config, ["plugins", "entries", "petbridge"], entry),
             AllowListed(config, ["plugins", "allow"], "petbridge"),
             OffSwitch(config, ["plugins", "enabled"], False),
+            OffSwitch(config, ["plugins", "deny"], "petbridge"),
         ]
 
 

@@ -1,0 +1,133 @@
+"""What `agent add` installs, at work in each vendor's real program."""
+
+import json
+
+import pytest
+
+from tests.support.agents import MAIN, real_agent
+from tests.support.hooks import alerts, approvals
+from tests.support.machine import PETBRIDGE
+from tests.support.waiting import wait_until
+
+
+def wait_for_only(hub, agent, state):
+    def shown():
+        return [(each["source"], each["state"]) for each in hub.agents()]
+
+    wait_until(lambda: shown() == [(agent.name, state)], lambda: f"{state}: {hub.agents()}")
+
+
+def wait_for_alerts(hub, *statuses):
+    wait_until(lambda: alerts(hub) == list(statuses), lambda: f"{statuses}: {alerts(hub)}")
+
+
+def enter(session, prompt):
+    """Gemini CLI takes Enter only once the paste is drawn."""
+    drawn = session.screen().count(prompt[:28])
+    session.paste(prompt)
+    wait_until(lambda: session.screen().count(prompt[:28]) > drawn, session.screen)
+    session.send("key:return")
+
+
+def test_r32_only_the_user_trusts_codexs_hooks_and_status_agrees_with_codex(machine):
+    def trusted():
+        ours = machine.json("agent", "status", "codex")["trusted"]
+        return ours, {hook["trustStatus"] for hook in codex.hooks()}
+
+    codex = real_agent(machine, "codex")
+    assert "Hooks need review" in machine.run("agent", "add", "codex").stdout
+    assert trusted() == (False, {"untrusted"})
+    codex.trust_hooks()
+    machine.run("agent", "disable", "codex")
+    machine.run("agent", "add", "codex", "--tasks")
+    assert trusted() == (True, {"trusted"})
+
+    file = machine.home / ".codex/hooks.json"
+    file.write_text(file.read_text().replace("3600", "60"))
+    assert trusted() == (False, {"trusted", "modified"})
+
+
+@pytest.mark.parametrize("vendor", [*MAIN, "gemini", "opencode"])
+def test_in_one_repository_mail_tools_need_no_approval_and_task_tools_do(machine, vendor):
+    agent = real_agent(machine, vendor)
+    hub = machine.start_hub()
+    agent.connect("--project", "--tasks")
+    session = agent.start("solo")
+    enter(session, agent.calling("pet_emit_event", {"message": "Hello pet", "source": vendor}))
+    wait_until(lambda: "Hello pet" in json.dumps(hub.get("/events")), session.screen)
+    wait_until(lambda: "completed" in alerts(hub), session.screen)
+    assert "needs-attention" not in alerts(hub)
+
+    enter(session, agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"))
+    wait_until(lambda: "needs-attention" in alerts(hub), session.screen)
+    assert len(agent.model.tool_results()) == 1
+
+
+@pytest.mark.parametrize("vendor", ["gemini", "opencode", "copilot", "hermes"])
+def test_a_turn_shows_as_working_waiting_done_and_failed(machine, vendor):
+    agent = real_agent(machine, vendor)
+    hub = machine.start_hub()
+    agent.connect()
+    agent.model.on(r"finished \d", "HOLD")
+    # The plain profile reads no screen, so that hooks are the only witness.
+    session = agent.start("solo", "--profile", "plain")
+    enter(session, agent.asking("touch a && echo finished $((1))"))
+    session.wait_for(agent.dialog)
+    wait_for_only(hub, agent, "waiting")
+    wait_for_alerts(hub, "needs-attention")
+    assert approvals(hub) == []
+
+    session.send("key:return")
+    agent.model.wait_for("finished 1")
+    wait_for_only(hub, agent, "working")
+    agent.model.release()
+    wait_for_only(hub, agent, "done")
+    wait_for_alerts(hub, "needs-attention", "completed")
+
+    if vendor != "copilot":
+        enter(session, "FAIL")
+        wait_for_only(hub, agent, "error")
+
+
+@pytest.mark.parametrize("vendor", ["copilot", "openclaw"])
+def test_an_api_error_is_reported_though_the_program_then_exits(machine, vendor):
+    agent = real_agent(machine, vendor)
+    hub = machine.start_hub()
+    agent.connect()
+    agent.model.on("break down", "FAIL")
+    agent.run("break down")
+    agent.model.wait_for("break down")
+    wait_for_alerts(hub, "error")
+
+
+def test_claude_codes_status_line_gives_usage_and_still_shows_the_users_own(machine):
+    claude = real_agent(machine, "claude-code")
+    settings = json.loads((machine.home / ".claude/settings.json").read_text())
+    own = {"type": "command", "command": "grep -q session_id && echo my own line"}
+    claude.write(".claude/settings.json", settings | {"statusLine": own})
+    hub = machine.start_hub()
+    claude.connect("--status-line")
+    session = claude.start("solo")
+    session.wait_for("my own line")
+    session.submit("hi")
+    wait_until(lambda: [a for a in hub.agents() if (a["usage"] or {}).get("context")], hub.agents)
+
+
+def test_codexs_notify_program_alone_reports_a_finished_turn(machine):
+    codex = real_agent(machine, "codex")
+    config = machine.home / ".codex/config.toml"
+    config.write_text(f"notify = {json.dumps([PETBRIDGE, 'hook', 'codex'])}\n{config.read_text()}")
+    hub = machine.start_hub()
+    codex.run("hi")
+    wait_for_alerts(hub, "completed")
+
+
+def test_r37_a_request_that_codex_reviews_itself_is_not_held(machine):
+    codex = real_agent(machine, "codex")
+    hub = machine.start_hub('[approvals]\nhold = "10m"')
+    codex.connect()
+    with hub.stream("/stream?approver=shell"):
+        session = codex.start("solo", arguments=["-c", "approvals_reviewer=auto_review"])
+        session.submit(codex.asking("touch a"))
+        wait_until(codex.model.tool_results, session.screen)
+    assert hub.get("/decisions")["decisions"] == []
