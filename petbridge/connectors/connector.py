@@ -125,6 +125,10 @@ class Connector:
         """Why installing would do harm here, and what to do about it."""
         return ""
 
+    def warnings(self, setup: Setup) -> list[str]:
+        """What else in the user's files would keep the hooks from running."""
+        return []
+
     def trusts(self, setup: Setup) -> bool | None:
         """Whether the user has trusted the installed hooks. None if it never asks."""
         return None

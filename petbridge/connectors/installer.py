@@ -105,7 +105,7 @@ def _inspect(connector: Connector, setup: Setup, result: Status) -> None:
     parts = _parts(connector, setup)
     load = functools.cache(Document.read)
     warnings = (warning for part in parts for warning in part.warnings(load(part.document)))
-    result.warnings = list(dict.fromkeys(warnings))
+    result.warnings = [*dict.fromkeys(warnings), *connector.warnings(setup)]
     if not (present := _present(parts)):
         return
     result.installed = True
@@ -113,6 +113,8 @@ def _inspect(connector: Connector, setup: Setup, result: Status) -> None:
     result.features = [f for f in Feature if any(part.feature is f for part in present)]
     result.files = list(dict.fromkeys(str(part.document.path) for part in present))
     result.outdated = bool(add(connector, setup, dry_run=True))
+    if setup.project and status(connector, Setup(setup.home)).installed:
+        result.warnings.append("It is connected for every repository too. Keep one of the two.")
     if Feature.HOOKS in result.features:
         result.command = setup.command(connector.name)
         result.outdated |= not setup.script.exists()

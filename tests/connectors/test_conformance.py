@@ -191,7 +191,7 @@ def _apply(patch, content):
 
 
 @every_vendor
-@pytest.mark.parametrize("damage", [b'{"hooks": {]', b"[1]", '{"a": 1}'.encode("utf-16")])
+@pytest.mark.parametrize("damage", [b'{"hooks": {]', b"[1]", '{"a": 1}'.encode("utf-16")], ids=len)
 def test_r28_a_file_that_does_not_parse_stops_everything(machine, agent, name, damage):
     put(machine.home, FIXTURES[name]["files"])
     shared = {part.document for part in registry.find(name).parts(Setup(machine.state))}

@@ -183,6 +183,8 @@ def test_project_installs_at_the_top_of_the_repository(machine, agent, monkeypat
     assert not (machine.home / ".codex").exists()
     assert installer.has_mcp("codex", str(machine.project / "src"))
     assert not installer.has_mcp("codex", str(machine.home))
+    agent("add", "codex")
+    assert "Keep one of the two" in agent("status", "codex", "--project")
     assert "Leave out --project" in agent("add", "hermes", "--project", exit_code=1)
 
 
@@ -232,6 +234,20 @@ def test_codex_pet_bridges_entries_are_pointed_out_and_kept(agent, settings, old
     edit(settings, lambda data: data.update(hooks={"Stop": [group], "Notification": [group]}))
     assert agent("add", "claude-code").count("may show twice") == 1
     assert read(settings)["hooks"]["Stop"][0] == group
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text", "warning"),
+    [
+        ("codex", ".codex/hooks.json", '{"version": 1}', "has the key 'version'"),
+        ("codex", ".codex/hooks.json", "\ufeff{}", "has a byte order mark"),
+        ("claude-code", ".claude/settings.json", '{"disableAllHooks": true}', "will not run"),
+        ("hermes", ".hermes/config.yaml", "plugins:\n  disabled: [petbridge]", "will not run"),
+    ],
+)
+def test_a_setting_that_stops_the_hooks_is_pointed_out(machine, agent, name, file, text, warning):
+    put(machine.home, {file: text})
+    assert warning in agent("add", name)
 
 
 def test_a_wrong_name_gets_a_hint(agent):

@@ -1,5 +1,6 @@
 """OpenAI's Codex CLI."""
 
+import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.install import files
 from petbridge.connectors.install.codex_trust import all_trusted
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
@@ -64,15 +66,26 @@ class Codex(ClaudeStyle):
         passed_on = {"env_vars": _PASSED_ON}
         mail = setup.server() | passed_on | {"default_tools_approval_mode": "approve"}
         return [
-            *self.hooks(Document(folder / "hooks.json"), setup),
+            *self.hooks(self._hooks_file(setup), setup),
             OffSwitch(config, ["features", "hooks"], False),
             *servers(config, ["mcp_servers"], mail, setup.server("--tasks") | passed_on),
             *skills(folder / "skills"),
         ]
 
+    def warnings(self, setup: Setup) -> list[str]:
+        hooks = self._hooks_file(setup)
+        content = files.read(hooks.path) or b""
+        keys = hooks.load(content).keys() - {"hooks", "description"}
+        faults = [f"the key {key!r}" for key in sorted(keys)]
+        faults += ["a byte order mark"] * content.startswith(codecs.BOM_UTF8)
+        return [f"Codex ignores all of {hooks.path} while it has {fault}." for fault in faults]
+
     def trusts(self, setup: Setup) -> bool:
-        hooks = Document(setup.within(".codex", self.folder()) / "hooks.json")
-        return all_trusted(hooks, Document(self.folder() / "config.toml", Syntax.TOML))
+        config = Document(self.folder() / "config.toml", Syntax.TOML)
+        return all_trusted(self._hooks_file(setup), config)
+
+    def _hooks_file(self, setup: Setup) -> Document:
+        return Document(setup.within(".codex", self.folder()) / "hooks.json")
 
 
 def _is_title_thread(payload: Payload) -> bool:

@@ -6,13 +6,7 @@ from typing import ClassVar
 
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
-from petbridge.connectors.install.parts import (
-    AllowListed,
-    Entry,
-    OffSwitch,
-    Part,
-    plugin,
-)
+from petbridge.connectors.install.parts import AllowListed, Entry, OffSwitch, Part, plugin
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Step

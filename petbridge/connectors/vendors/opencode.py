@@ -7,14 +7,7 @@ from typing import ClassVar
 from ding.paths import xdg_folder
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
-from petbridge.connectors.install.parts import (
-    Entry,
-    Feature,
-    Part,
-    plugin,
-    servers,
-    skills,
-)
+from petbridge.connectors.install.parts import Entry, Feature, Part, plugin, servers, skills
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, text
 from petbridge.core.hooks import Step
