@@ -1,6 +1,6 @@
 """The hub: the one place that lists and wires every service."""
 
-import logging
+import gc
 import os
 import signal
 import socket
@@ -13,53 +13,83 @@ import trio
 from msgspec.structs import replace
 
 from ding.errors import UserError
+from petbridge import sessions
 from petbridge.client import hub_socket
+from petbridge.compat import takeover
+from petbridge.compat.doubles import Doubles
 from petbridge.config import Settings, save_effective
+from petbridge.device import service as device
 from petbridge.fleet import mirror
 from petbridge.flow import upkeep
 from petbridge.flow.context import Context, open_context
 from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
-from petbridge.store.database import DATABASE_NAME, open_database
+from petbridge.pets.stage import Stage
+from petbridge.sinks.office import Sinks
+from petbridge.store.database import DATABASE_NAME, StorageError, open_database
 from petbridge.store.lock import hub_lock
 from petbridge.store.tokens import Tokens
-from petbridge.web import approvals, events, notifications, openapi, server, stream, tokens
+from petbridge.tasks.service import Tasks
+from petbridge.web import (
+    approvals,
+    dashboard,
+    dashboard_sessions,
+    events,
+    hooks,
+    notifications,
+    openapi,
+    pet,
+    server,
+    stream,
+    tokens,
+    unipet,
+)
+from petbridge.web import sinks as sink_routes
+from petbridge.web import tasks as task_routes
 from petbridge.web.door import Door, policy_of
 from petbridge.web.routes import Route
+from petbridge.witness.service import Witnesses
 
 # However a service behaves, the hub is gone this long after it is told to stop.
 EXIT_DEADLINE = 0.8
 
-log = logging.getLogger("petbridge")
-
 
 def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     """Every route, and every service by the name that `/health` gives it."""
+    # In this order: the old hub's notifications must not reach sinks again; its queued events must.
+    takeover.take_over_state(context)
+    sinks, doubles = Sinks(context), Doubles(context)
+    takeover.take_over_queues(context)
+    witnesses, tasks, stage = Witnesses(context), Tasks(context), Stage(context)
+    context.health.reporters.append(stage.report)
+
     routes = [
         *events.routes(context),
         *notifications.routes(context),
-        *approvals.routes(context),
         *stream.routes(context),
+        *approvals.routes(context),
         *tokens.routes(context),
+        *hooks.routes(witnesses),
+        *sink_routes.routes(context, sinks),
+        *task_routes.routes(tasks),
+        *dashboard.routes(context),
+        *dashboard_sessions.routes(context),
+        *pet.routes(context, stage),
+        *unipet.routes(context, stage),
     ]
     services: dict[str, Service] = {
         "grace": partial(upkeep.raise_deferred, context),
         "expiry": partial(upkeep.expire_agents, context),
         "history": partial(upkeep.prune_history, context),
+        # With the ding supervisor inside: it is how the hub hears of sessions.
+        "witnesses": witnesses.run,
+        "doubles": doubles.remove_twins,
+        "sessions": partial(sessions.run, context),
+        "fleet": _fleet(context),
+        **sinks.services(),
+        **tasks.services,
+        **{f"device {d.port}": partial(device.run, context, d) for d in context.settings.device},
     }
-    services["fleet"] = _fleet(context)
-    # WIRING-BEGIN
-    import importlib, importlib.util  # noqa
-
-    for name in ("witness", "sinks", "compat", "tasks", "dashboard", "device", "sessions"):
-        if (Path(__file__).parent / f"wire_{name}.py").exists():
-            try:
-                importlib.import_module(f"petbridge.wire_{name}").wire(context, routes, services)
-            except UserError:
-                raise
-            except Exception:
-                log.exception("wiring %s failed", name)
-    # WIRING-END
     return [*routes, *openapi.routes(routes)], services
 
 
@@ -87,7 +117,12 @@ def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
         save_effective(home, settings, config_file)
         listeners["socket"] = stack.enter_context(server.listen_unix(socket_file))
         stack.callback(socket_file.unlink, missing_ok=True)
-        trio.run(_serve, context, listeners, config_file)
+        try:
+            trio.run(_serve, context, listeners, config_file)
+        except StorageError as error:
+            raise UserError(
+                f"Cannot write the database in {home}: {error}. Free some space."
+            ) from None
 
 
 async def _serve(
@@ -97,6 +132,9 @@ async def _serve(
     door = Door(context, routes)
     for name, listener in listeners.items():
         services[name] = partial(server.serve, door, listener)
+    # What start-up made lasts, so the collector need not walk it again.
+    gc.collect()
+    gc.freeze()
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with trio.open_nursery() as nursery:
             for name, service in services.items():
@@ -111,10 +149,10 @@ async def _serve(
 
 
 def _listen(settings: Settings) -> dict[str, socket.socket]:
-    bridge, pet = settings.bridge, settings.pet
+    bridge = settings.bridge
     listeners = {"tcp": server.listen_tcp(bridge.host, bridge.port, "[bridge] host and port")}
-    for key, port in {"unipet_port": pet.unipet_port, "unipet_ws_port": pet.unipet_ws_port}.items():
-        if port is not None:
+    for key in ("unipet_port", "unipet_ws_port"):
+        if (port := getattr(settings.pet, key)) is not None:
             listeners[key] = server.listen_tcp("127.0.0.1", port, f"[pet] {key}")
     return listeners
 

@@ -1,6 +1,7 @@
 """Unread items for a person, and which changes make or withdraw one."""
 
 from collections.abc import Collection
+from sys import intern
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
@@ -59,13 +60,14 @@ def notification_for(event: Event, id: str, host: str, agent: str = "") -> Notif
         id=id,
         event_id=event.id,
         time=event.time,
-        source=event.source,
-        task=task_of(event),
-        status=event.status,
+        # Thousands may be unread, and these repeat.
+        source=intern(event.source),
+        task=intern(task_of(event)),
+        status=intern(event.status),
         priority=priority,
         title=title,
         message=event.message,
-        workspace=event.workspace,
+        workspace=intern(event.workspace),
         session_id=event.session_id,
         progress=event.progress,
         host=host,

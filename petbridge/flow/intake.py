@@ -19,7 +19,7 @@ from petbridge.flow.change import Change
 from petbridge.flow.signals import Signal
 from petbridge.store.database import StorageError, get_fact, set_fact, transaction
 
-MAX_THROTTLED = 20_000
+MAX_THROTTLED = 10_000
 
 Listener = Callable[[Update], None]
 

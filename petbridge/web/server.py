@@ -9,17 +9,13 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import LifespanState
 
 from ding.errors import UserError
-from petbridge.web.door import Door
+from petbridge.flow.health import first_cause
+from petbridge.web.connection import Connection
 
 BACKLOG = 1024
-# A client that takes no bytes for this long is cut off.
-WRITE_TIMEOUT = 10.0
-IDLE_TIMEOUT = 30.0
 
 log = logging.getLogger("petbridge")
 
@@ -47,30 +43,25 @@ def listen_unix(path: Path) -> socket.socket:
     return listener
 
 
-async def serve(door: Door, listener: socket.socket) -> None:
-    """Serve until cancelled.
-
-    Not `hypercorn.trio.serve`, which offers no way to end a write: it shields them, so one client
-    that stops reading would hold its connection, and the hub's exit, for ever.
-    """
+async def serve(application: Any, listener: socket.socket) -> None:
+    """Serve an ASGI application until cancelled, then drop every connection at once."""
     config = Config()
     config.errorlog = log
     config.include_server_header = False
-    config.keep_alive_timeout = IDLE_TIMEOUT
     config.keep_alive_max_requests = 1_000_000
     config.websocket_max_message_size = 65536
-    app, worker = ASGIWrapper(door), WorkerContext(None)  # type: ignore[arg-type]
-    state: LifespanState = {"on_socket": listener.family == socket.AF_UNIX}
-    connections: set[_Connection] = set()
+    app, worker = ASGIWrapper(application), WorkerContext(None)
+    state = {"on_socket": listener.family == socket.AF_UNIX}
+    connections: set[Connection] = set()
 
     async def converse(stream: trio.SocketStream) -> None:
-        connection: Any = _Connection(stream)
+        connection = Connection(app, config, worker, state, stream)
         connections.add(connection)
         try:
-            await TCPServer(app, config, worker, state, connection).run()
+            await connection.run()
         except Exception as error:
             # The type alone: the text may quote the request, and with it a token.
-            log.warning("A connection failed with %s.", type(error).__name__)
+            log.warning("A connection failed with %s.", type(first_cause(error)).__name__)
         finally:
             connections.discard(connection)
 
@@ -81,23 +72,3 @@ async def serve(door: Door, listener: socket.socket) -> None:
         finally:
             for connection in connections:
                 connection.socket.close()
-
-
-class _Connection:
-    """The part of a stream that Hypercorn uses, with a deadline on writes."""
-
-    def __init__(self, stream: trio.SocketStream) -> None:
-        self.socket = stream.socket
-        self.receive_some = stream.receive_some
-        self.send_eof = stream.send_eof
-        self.aclose = stream.aclose
-
-    async def send_all(self, data: bytes) -> None:
-        unsent = memoryview(data)
-        try:
-            while unsent:
-                with trio.fail_after(WRITE_TIMEOUT):
-                    unsent = unsent[await self.socket.send(unsent) :]
-        except (trio.TooSlowError, OSError) as error:
-            self.socket.close()
-            raise trio.BrokenResourceError from error

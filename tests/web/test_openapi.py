@@ -24,7 +24,9 @@ def test_no_request_is_a_500_or_poisons_later_reads(machine, hub):
     command += ["--phases", "coverage,fuzzing", "--generation-database", "none"]
     command += ["--suppress-health-check", "all", "--request-timeout", "40"]
     command += ["--header", f"Authorization: Bearer {secret}"]
-    command += [argument for path in endless for argument in ("--exclude-path", path)]
+    command += [
+        argument for path in [*endless, "/sign-out"] for argument in ("--exclude-path", path)
+    ]
     result = subprocess.run(
         command, cwd=machine.root, env=machine.env, capture_output=True, text=True
     )

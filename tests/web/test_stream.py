@@ -1,10 +1,11 @@
 import socket
 from itertools import takewhile
 
+import pytest
 import trio
 
 from petbridge.flow.board import MAX_BACKLOG
-from petbridge.web import server, stream
+from petbridge.web import connection, server, stream
 from petbridge.web.door import Door
 
 
@@ -68,7 +69,7 @@ async def test_it_lives_past_a_minute_on_keep_alives(context, nursery, autojump_
 
 
 async def test_a_subscriber_that_stops_reading_is_cut_off(context, nursery, monkeypatch):
-    monkeypatch.setattr(server, "WRITE_TIMEOUT", 0.2)
+    monkeypatch.setattr(connection, "WRITE_TIMEOUT", 0.2)
     path = context.home / "hub.sock"
     with server.listen_unix(path) as listener, trio.socket.socket(socket.AF_UNIX) as stalled:
         nursery.start_soon(server.serve, Door(context, stream.routes(context)), listener)
@@ -80,6 +81,18 @@ async def test_a_subscriber_that_stops_reading_is_cut_off(context, nursery, monk
         context.intake.post([{"message": "x" * 500}] * 1000)
         await left.wait()
         assert not context.approvals.approvers
+
+
+@pytest.mark.parametrize("said", [b"", b"GET /", b"GET /none HTTP/1.1\r\nHost: localhost\r\n\r\n"])
+async def test_an_idle_connection_is_closed(context, nursery, monkeypatch, said):
+    monkeypatch.setattr(connection, "IDLE_TIMEOUT", 1)
+    path = context.home / "hub.sock"
+    with server.listen_unix(path) as listener:
+        nursery.start_soon(server.serve, Door(context, []), listener)
+        async with await trio.open_unix_socket(path) as client:
+            await client.send_all(said)
+            heard = b"".join([part async for part in client])
+    assert (b"not_found" in heard) == said.endswith(b"\r\n")
 
 
 async def test_a_subscriber_s_backlog_is_bounded(context):

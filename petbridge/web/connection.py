@@ -1,0 +1,71 @@
+"""Hypercorn's connection, with its writing and its idle timer replaced.
+
+Hypercorn shields each write and gives it no deadline, so one client that stops reading would hold
+its connection, and the hub's exit, for ever. It also spends two writes and a task on each request.
+"""
+
+import math
+import os
+from contextlib import suppress
+from typing import Any
+
+import trio
+from hypercorn.events import Closed, Event, RawData
+from hypercorn.trio.tcp_server import TCPServer
+
+# A client that takes no bytes for this long is cut off.
+WRITE_TIMEOUT = 10.0
+IDLE_TIMEOUT = 30.0
+
+
+class Connection(TCPServer):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.socket: trio.socket.SocketType = self.stream.socket  # type: ignore[attr-defined]
+        self.idle_task = self._idle = _IdleTimer()  # type: ignore[assignment]
+        self._head = b""
+
+    async def protocol_send(self, event: Event) -> None:
+        if not isinstance(event, RawData):
+            await super().protocol_send(event)
+        elif not self._head and _is_head_of_whole_reply(event.data):
+            self._head = event.data
+        elif data := self._head + event.data:
+            self._head = b""
+            try:
+                await self._write(data)
+            except (OSError, trio.TooSlowError, trio.ClosedResourceError):
+                self.socket.close()
+                await self.protocol.handle(Closed())
+
+    async def _write(self, data: bytes) -> None:
+        unsent = memoryview(data)
+        if not self.send_lock.locked():
+            with suppress(BlockingIOError):
+                unsent = unsent[os.write(self.socket.fileno(), unsent) :]
+        if not unsent:
+            return
+        async with self.send_lock:
+            while unsent:
+                with trio.fail_after(WRITE_TIMEOUT, shield=True):
+                    unsent = unsent[await self.socket.send(unsent) :]
+
+    async def _read_data(self) -> None:
+        with self._idle.scope:
+            await super()._read_data()
+
+
+class _IdleTimer:
+    def __init__(self) -> None:
+        self.scope = trio.CancelScope()
+
+    async def restart(self, *_: object) -> None:
+        self.scope.deadline = trio.current_time() + IDLE_TIMEOUT
+
+    async def stop(self) -> None:
+        self.scope.deadline = math.inf
+
+
+def _is_head_of_whole_reply(data: bytes) -> bool:
+    """Its body, or the empty end of it, is sure to follow at once."""
+    return data.startswith(b"HTTP/1.1 ") and b"\r\ncontent-length: " in data
