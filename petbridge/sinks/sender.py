@@ -23,6 +23,8 @@ from petbridge.store.database import transaction
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
+# A timeout after the receiver has acted means a repeat, and waiting holds up nothing else.
+SHORTEST_TIMEOUT = 1.0
 # A receiver that is merely slow gets longer on each try, up to this many timeouts.
 MOST_TIMEOUTS = 8
 # Trio's clock stands still while a laptop sleeps, so a long wait is checked against the wall's.
@@ -101,7 +103,7 @@ class Sender:
 
     async def send(self, letters: Sequence[Letter]) -> str | None:
         """One try, with the outbox left as it is."""
-        timeout = self._timeout * min(1 + self._failures, MOST_TIMEOUTS)
+        timeout = max(self._timeout, SHORTEST_TIMEOUT) * min(1 + self._failures, MOST_TIMEOUTS)
         with trio.move_on_after(timeout):
             if self._withdraws(letters[0]):
                 await self.kind.withdraw(letters[0].body.decode())
@@ -191,7 +193,7 @@ def _until(wake: float, now: float) -> float:
 
 async def _give_way() -> None:
     """Let ingest go first: an outbox can catch up later, while an agent's hook is waiting now."""
-    before = time.monotonic()
+    before = time.thread_time()
     await trio.lowlevel.checkpoint()
-    if (waited := time.monotonic() - before) > BUSY:
+    if (waited := time.thread_time() - before) > BUSY:
         await trio.sleep(min(10 * waited, LONGEST_GIVE_WAY))

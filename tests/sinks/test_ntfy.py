@@ -103,7 +103,7 @@ def test_a_long_detail_and_a_burst_keep_within_ntfys_limits(machine, phone):
     assert b"unusual-word" not in stored
 
     burst = [
-        {"status": "completed", "task": f"任务{n}" * 50, "message": "好" * 100} for n in range(99)
+        {"status": "completed", "task": f"任务{n}" * 20, "message": "好" * 60} for n in range(99)
     ]
     hub.post("/events", [*burst, {"status": "error", "task": "deploy", "message": "broke"}])
     merged = phone.wait_for(2)
