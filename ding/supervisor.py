@@ -171,7 +171,7 @@ class _Session:
         self._info = first
         self._inbox = Inbox(Path(first.root), first.inbox)
         self.link = link
-        self.folders = (self._inbox.folder, self._inbox.unread_folder)
+        self.folders = (self._inbox.root, self._inbox.folder, self._inbox.unread_folder)
         self.show_life()
         watch()
         self._look()

@@ -5,12 +5,12 @@ Rows go by inbox and file name, never by time, so a message that is synced in la
 """
 
 import contextlib
+import fcntl
 import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterator
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +57,13 @@ class Ledger:
 
     def __init__(self, state_folder: Path) -> None:
         self.path = state_folder / "ledger.db"
+        self._db: sqlite3.Connection | None = None
+        self._opened: int | None = None
 
     def close(self) -> None:
-        if db := self.__dict__.pop("_db", None):
-            db.close()
+        if self._db:
+            self._db.close()
+        self._db = None
 
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -70,7 +73,8 @@ class Ledger:
             yield
             self._run("COMMIT")
         finally:
-            self._db.rollback()
+            if self._db:
+                self._db.rollback()
 
     def announced(self, inbox: Inbox) -> set[str]:
         # One row, since fetching 10,000 would take a tenth of the time that a notice may.
@@ -152,7 +156,7 @@ class Ledger:
     def _run(self, query: str, *values: object) -> list[Any]:
         values = tuple(_key(value) if isinstance(value, Inbox) else value for value in values)
         try:
-            return self._db.execute(query, values).fetchall()
+            return self._connection().execute(query, values).fetchall()
         except sqlite3.OperationalError as error:
             raise UserError(f"The ledger {self.path} cannot be used: {error}.") from error
         except sqlite3.DatabaseError as error:
@@ -161,15 +165,20 @@ class Ledger:
                 "and what is unread is announced once more."
             ) from error
 
-    @cached_property
-    def _db(self) -> sqlite3.Connection:
+    def _connection(self) -> sqlite3.Connection:
+        """Follows the name: a host that kept to a deleted file would share no claim with others."""
+        if self._db and (self._db.in_transaction or self._opened == _inode(self.path)):
+            return self._db
+        self.close()
         if not self.path.exists():
             _create(self.path)
+        self._opened = _inode(self.path)
         db = sqlite3.connect(self.path, timeout=2, isolation_level=None)
         if db.execute("PRAGMA user_version").fetchone()[0] > VERSION:
             db.close()
             raise UserError(f"A newer petbridge wrote the ledger {self.path}. Upgrade this one.")
         db.execute("PRAGMA synchronous = NORMAL")
+        self._db = db
         return db
 
 
@@ -178,13 +187,23 @@ def _key(inbox: Inbox) -> bytes:
     return os.fsencode(os.path.realpath(inbox.folder))
 
 
-def _create(path: Path) -> None:
-    """Built aside and linked in, since several processes may be the first at once."""
-    draft = private_folder(path.parent) / f".{path.name}.{os.urandom(4).hex()}.tmp"
+def _inode(path: Path) -> int | None:
     try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
+def _create(path: Path) -> None:
+    """Built aside and under a lock, since several processes may be the first at once."""
+    with (private_folder(path.parent) / "ledger.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if path.exists():
+            return
+        # What a deleted ledger left behind must not be replayed into the new one.
+        for leftover in path.parent.glob(f"{path.name}?*"):
+            leftover.unlink(missing_ok=True)
+        draft = path.with_name(f"{path.name}.new")
         with contextlib.closing(sqlite3.connect(draft)) as db:
             db.executescript("PRAGMA synchronous = NORMAL;" + _SCHEMA)
-        with contextlib.suppress(FileExistsError):
-            os.link(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+        draft.rename(path)

@@ -225,6 +225,20 @@ def test_old_rows_are_pruned_unless_their_message_is_still_unread(host, ledger, 
     assert ledger.announced(inbox) == {kept, new}
 
 
+def test_after_the_ledger_is_deleted_old_and_new_processes_share_the_next(host, ledger, inbox, now):
+    name = send(inbox)
+    host.claim(OFFER, now)
+    ledger.path.unlink()
+    with contextlib.closing(Ledger(ledger.path.parent)) as hooks:
+        assert name in at_stop(hooks, inbox, OFFER, now, continued=False)
+        later = send(inbox)
+        assert later in at_stop(hooks, inbox, OFFER, now, continued=False)
+        assert host.claim(OFFER, now) is None
+        send(inbox)
+        assert host.claim(OFFER, now)
+        assert at_stop(hooks, inbox, OFFER, now, continued=False) is None
+
+
 def test_a_damaged_or_newer_ledger_is_named_and_left_alone(host, ledger, inbox, now):
     ledger.path.parent.mkdir()
     ledger.path.write_text("not a database" * 100)
