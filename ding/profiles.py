@@ -71,7 +71,7 @@ CLAUDE_CODE = Profile(
     programs=("claude", "claude-code"),
     box=Box(re.compile("❯\N{NO-BREAK SPACE}")),  # history and menus have an ordinary space
     working=re.compile(r".*esc to interrupt"),
-    dialog=re.compile(r".*esc to (cancel|decline|exit)", re.I),
+    dialog=re.compile(r".*(esc to (cancel|close|decline|exit)|enter to (confirm|resume))", re.I),
 )
 GEMINI = Profile(
     name="gemini",

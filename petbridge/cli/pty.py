@@ -130,7 +130,7 @@ def peek(name: str, follow: bool, scrollback: bool) -> None:
     help="Seconds between parts.",
 )
 def send(name: str, text: str | None, sequence: tuple[str, ...], delay: float) -> None:
-    """Type into a session as a person would: nothing is checked, and no Enter is added."""
+    """Type into a session as a person would. Nothing is checked, and no Enter is added."""
     if (text is None) == (not sequence):
         raise click.UsageError("Give either TEXT or one or more --seq.")
     parts = [("key", part[4:]) if part.startswith("key:") else ("text", part) for part in sequence]

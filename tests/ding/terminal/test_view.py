@@ -41,6 +41,7 @@ def opencode(box, footer="ctrl+p commands"):
         ("claude-code", "draft", claude("first\n  ^")),
         ("claude-code", "working", claude("^", "esc to interrupt")),
         ("claude-code", "dialog", "Resume\n ❯ one\n   two\n Esc to cancel^"),
+        ("claude-code", "dialog", "  Resume session\n  ⌕ ^\n  ❯ one\n  to rename · esc to close"),
         ("claude-code", "unknown", f"❯ old\n{RULE}\n!\xa0^\n{RULE}"),
         ("gemini", "empty", " > ^  Type your message or @path/to/file\n\n folder\n ~"),
         ("gemini", "draft", " > ^Type your message\n\n folder\n ~"),
