@@ -81,7 +81,7 @@ class Door:
                 return await send({"type": "websocket.close"})
             return await _turn_away(refusal_reply(refusal), extra, receive, send)
         with self._until_revoked(knock.token):
-            await self._app(scope | {CALL: call}, receive, _finishing(send, extra))
+            await self._app(scope | {CALL: call}, receive, finishing(send, extra))
         return None
 
     def _knock(self, on_socket: bool, headers: Mapping[str, str], query: dict[str, str]) -> Knock:
@@ -157,8 +157,8 @@ async def _turn_away(reply: Reply, extra: Headers, receive: Receive, send: Send)
         nursery.cancel_scope.cancel()
 
 
-def _finishing(send: Send, extra: Headers) -> Send:
-    async def finishing(message: Message) -> None:
+def finishing(send: Send, extra: Headers) -> Send:
+    async def send_whole(message: Message) -> None:
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], *extra]
         # Quart cancels the last send as soon as Hypercorn reports the request over, which is
@@ -167,4 +167,4 @@ def _finishing(send: Send, extra: Headers) -> Send:
         with trio.CancelScope(shield=last):
             await send(message)
 
-    return finishing
+    return send_whole

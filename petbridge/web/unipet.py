@@ -101,6 +101,7 @@ def routes(context: Context, stage: Stage) -> Routes:
 
     @routes.websocket("/ws", Scope.READ)
     async def watch() -> None:
+        """UniPet's view, sent again at each change."""
         await websocket.accept()
         sending = trio.Lock()
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import random
+import re
 from collections import Counter
 
 import httpx
@@ -161,7 +162,7 @@ class Tasks(Load):
 
         def unfinished():
             letters = [inbox.locate(name).read_text() for name in inbox.unread()]
-            told = Counter(id for text in letters for id in set(text.split()) & set(recent))
+            told = Counter(id for text in letters for id in set(re.findall(r"\bt\d+\b", text)))
             found = [
                 f"{id} is {s['status']}"
                 for id in recent

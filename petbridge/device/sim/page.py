@@ -13,7 +13,7 @@ from quart_trio import QuartTrio
 
 from petbridge.device.sim.board import SimulatedBoard
 from petbridge.device.sim.panel import SIZE
-from petbridge.web.door import _finishing
+from petbridge.web.door import finishing
 
 LONGEST_POLL = 20.0
 MAX_INPUT_BYTES = 256
@@ -69,7 +69,7 @@ def build_page(board: SimulatedBoard, secret: str) -> Any:
         return {"ok": True}
 
     async def page(scope: Any, receive: Any, send: Any) -> None:
-        finishing: Any = _finishing(send, HEADERS)
-        await app(scope, receive, finishing)
+        send_whole: Any = finishing(send, HEADERS)
+        await app(scope, receive, send_whole)
 
     return page

@@ -1,0 +1,74 @@
+"""Writes the parts of the docs that come from the code. A test checks that they are current.
+
+.venv/bin/python -m scripts.references
+"""
+
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import click
+import trio
+
+from petbridge import hub
+from petbridge.cli.root import SECTIONS, root
+from petbridge.config import Settings
+from petbridge.flow.context import open_context
+
+DOCS = Path(__file__).parents[1] / "docs"
+MARK = "<!-- From here on, scripts/references.py writes this page. -->\n"
+
+
+def commands():
+    top = click.Context(root, info_name="petbridge")
+    lines = []
+    for title, section in SECTIONS.items():
+        lines += ["", f"## {title}"]
+        for name in section:
+            lines += _describe(click.Context(root.get_command(top, name), top, name))
+    return lines
+
+
+def _describe(context):
+    command = context.command
+    if isinstance(command, click.Group):
+        named = ((name, command.get_command(context, name)) for name in command.commands)
+        inner = (click.Context(sub, context, name) for name, sub in named if not sub.hidden)
+        return [line for each in inner for line in _describe(each)]
+    pieces = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
+    summary = " ".join(command.help.partition("\n\n")[0].split())
+    lines = ["", f"### `{' '.join([context.command_path, *pieces])}`", "", summary]
+    records = [p.get_help_record(context) for p in command.params if isinstance(p, click.Option)]
+    if options := [f"- `{flag}` {text}".rstrip() for flag, text in filter(None, records)]:
+        lines += ["", *options]
+    return lines
+
+
+def routes():
+    async def wire(home):
+        context = open_context(Settings(), Path(home))
+        try:
+            return hub.wire(context)[0]
+        finally:
+            context.db.close()
+
+    # A hub takes over codex-pet-bridge's files from the home folder, so give it an empty one.
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, HOME=home, clear=True):
+        found = trio.run(wire, home)
+    rows = (f"| `{r.method} {r.path}` | {r.needs} | {r.summary.splitlines()[0]} |" for r in found)
+    return ["", "| Route | Needs | Does |", "| --- | --- | --- |", *rows]
+
+
+PAGES = {"commands.md": commands, "http.md": routes}
+
+
+def current(name):
+    """The page as it should be."""
+    by_hand, mark, _ = (DOCS / name).read_text().partition(MARK)
+    return by_hand + mark + "\n".join(PAGES[name]()) + "\n"
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        (DOCS / page).write_text(current(page))
