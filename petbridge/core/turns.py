@@ -87,7 +87,7 @@ def follow(turn: Turn, hook: Hook) -> Turn | None:
         compacting = True
     if hook.step is Step.COMPACT_END and compacting:
         phase = IDLE
-    calls = () if is_new or hook.step is Step.PROMPT else turn.calls
+    calls = () if is_new or (hook.step is Step.PROMPT and not hook.turn) else turn.calls
     return Turn(
         phase=phase,
         id=hook.turn if is_new else turn.id,
@@ -107,16 +107,16 @@ def _is_stale(turn: Turn, hook: Hook) -> bool:
     if hook.step in _TURNLESS:
         return False
     if hook.turn in turn.past:
-        # A prompt that is typed mid-turn has its own id, while the earlier turn still asks.
-        return turn.ended or hook.step not in (*ASKING, Step.TOOL_END)
+        return True
     if not turn.ended:
-        return False
+        # A prompt that is typed mid-turn bears that turn's id, and answers no dialog.
+        return hook.step is Step.PROMPT and bool(hook.turn and turn.asks)
     # Only new work reopens a turn, as when someone else's Stop hook has continued it.
     if hook.step in _WORK:
         return hook.request in turn.calls
-    if hook.step in (Step.PROMPT, Step.REMINDER, Step.COMPACT):
+    if hook.step in (Step.PROMPT, Step.REMINDER):
         return bool(hook.turn)
-    return hook.step is not Step.TOOL_END
+    return hook.step not in (Step.TOOL_END, Step.COMPACT)
 
 
 def _asks_after(asks: tuple[Ask, ...], hook: Hook) -> tuple[Ask, ...]:

@@ -25,6 +25,8 @@ class Witness(StrEnum):
     TRANSCRIPT = "transcript"
     # What the program tells its terminal with OSC 7501.
     REPORT = "report"
+    # What it says of itself in a file, outside a session. It has no word for a result.
+    STATUS = "status"
     SCREEN = "screen"
     PROCESS = "process"
 
@@ -46,6 +48,9 @@ OVERRULES = {
     (Witness.REPORT, DONE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEVER),
     (Witness.REPORT, ERROR):   (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
     (Witness.REPORT, IDLE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
+    (Witness.STATUS, WAITING): (NEVER,  NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
+    (Witness.STATUS, WORKING): (ALWAYS, NEVER,  NEVER,   NEWER,   ALWAYS, NEVER),
+    (Witness.STATUS, IDLE):    (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
     (Witness.SCREEN, WAITING): (ALWAYS, NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
     (Witness.SCREEN, WORKING): (ALWAYS, NEWER,  NEVER,   NEWER,   NEVER,  NEVER),
     (Witness.SCREEN, IDLE):    (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
@@ -68,10 +73,11 @@ class Heard(Struct, frozen=True):
 
 
 class Reported(Struct, frozen=True):
-    """A new OSC 7501 report. None when the program has taken them all back."""
+    """The program's own new word. None when it has taken its word back."""
 
     state: State | None
     evidence: str = ""
+    witness: Witness = Witness.REPORT
 
 
 class Shown(Struct, frozen=True):
@@ -203,15 +209,11 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             answered = case.answered or (case.in_dialog and len(turn.asks) < len(case.turn.asks))
             leaving = hook.step is Step.END
             return replace(case, turn=turn, hooks=new, answered=answered, leaving=leaving)
-        case Reported(state, evidence):
-            new = claim(Witness.REPORT, state, evidence)
+        case Reported(state, evidence, witness):
+            new = claim(witness, state, evidence)
             return _after_terminal(case, replace(case, report=new))
         case Shown(state, evidence):
-            new = claim(Witness.SCREEN, state, evidence)
-            # A draft or an unknown screen takes nothing back, except that a dialog is up.
-            if not new and case.screen and case.screen.state is not WAITING:
-                return case
-            shown = replace(case, screen=new)
+            shown = replace(case, screen=claim(Witness.SCREEN, state, evidence))
             return shown if case.report and state is not IDLE else _after_terminal(case, shown)
         case Held(asks):
             # The dialog is about to come up, so an earlier "working" must not win meanwhile.

@@ -39,7 +39,9 @@ def statements(record: Record, session: SessionInfo | None) -> list[Statement]:
     screen = case.screen if case.winner is Witness.SCREEN or not view else None
     return [
         statement(Witness.HOOKS, case.hooks, "none has fired"),
-        statement(Witness.REPORT, case.report, outside or "the program makes none"),
+        statement(
+            Witness.REPORT, case.report, "the program makes none" if origin.session else outside
+        ),
         statement(Witness.SCREEN, screen, outside or view or "the session has ended"),
         statement(Witness.PROCESS, case.exit, _process(record)),
     ]

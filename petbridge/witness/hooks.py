@@ -1,17 +1,17 @@
-"""Hooks as a witness: finding each one's agent, and reading its transcript for what they miss."""
+"""Hooks as a witness: finding the agent that each one speaks of."""
 
 from collections import deque
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from petbridge.core.agents import State, Usage, project_of
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.turns import ENDINGS, Turn
-from petbridge.core.witnesses import BUSY, Heard, Witness
+from petbridge.core.witnesses import BUSY, Heard
 from petbridge.witness.arrival import Arrival
+from petbridge.witness.files import with_status, with_transcript
+from petbridge.witness.origin import Origin
 from petbridge.witness.roster import Record, Roster
-from petbridge.witness.transcripts import READERS, read_from
 
 MAX_MARKS = 32
 MAX_FAREWELLS = 256
@@ -49,39 +49,21 @@ class Hooks:
                 return None
             if hook.session_id != record.session_id:
                 return None  # Codex says goodbye for every thread that it has had open.
-        if record.key not in roster.records:
-            self._retire_predecessors(record)
-        record = _identified(record, arrival).after(Heard(hook), arrival.at)
+        for old in self._predecessors(record.key, record.origin):
+            roster.remove(old.key, "replaced")
+        record = _identified(record, arrival)
+        if not spooled:
+            record = with_status(record, arrival.at)
+        record = record.after(Heard(hook), arrival.at)
+        if not spooled:
+            record = with_transcript(record, arrival.at)
         record = replace(record, marks=(*record.marks, mark + spooled)[-MAX_MARKS:])
         roster.save(record, hook.name, _STATUSES.get((hook.step, record.case.state), ""))
-        if not spooled:
-            self.read_transcript(record.key)
         return roster.records.get(record.key)
 
-    def transcript_folders(self) -> set[Path]:
-        """Of the agents in mid-turn, since only a turn's end can go untold."""
-        busy = (r for r in self._roster.records.values() if r.case.state in BUSY)
-        return {Path(r.transcript).parent for r in busy if r.transcript and r.source in READERS}
-
-    def read_transcripts(self, folder: Path) -> None:
-        for record in list(self._roster.records.values()):
-            if record.case.state in BUSY and Path(record.transcript).parent == folder:
-                self.read_transcript(record.key)
-
-    def read_transcript(self, key: str) -> None:
-        record = before = self._roster.records.get(key)
-        if not (record and before and (reader := READERS.get(record.source))):
-            return
-        lines, offset = read_from(record.transcript, record.offset)
-        for said in filter(None, map(reader, lines)):
-            record = _with_usage(record, said.usage)
-            if _is_missed_ending(record, said):
-                record = record.after(Heard(said, Witness.TRANSCRIPT), self._roster.now())
-        if record == before:
-            # Not worth a commit: after a restart the same lines say nothing again.
-            self._roster.records[key] = replace(record, offset=offset)
-        else:
-            self._roster.save(replace(record, offset=offset), "transcript")
+    def bury(self, key: str) -> None:
+        """Its process is gone, though a hook that it started may yet arrive."""
+        self._ended.append(key)
 
     def _record_for(self, arrival: Arrival) -> Record | None:
         hook, origin, records = arrival.hook, arrival.origin, self._roster.records
@@ -104,24 +86,24 @@ class Hooks:
             if hook.step not in (Step.START, Step.PROMPT):
                 return None
             self._ended = deque((k for k in self._ended if k != _key_outside(hook)), MAX_FAREWELLS)
-        name = origin.session or (record.name if record else self._free_name(hook, origin.inbox))
+        name = origin.session or self._free_name(key, hook, origin)
         return Record(
             key=key, name=name, source=hook.source, first=arrival.at, seen=0, origin=origin
         )
 
-    def _free_name(self, hook: Hook, inbox: str) -> str:
-        name = inbox or project_of(hook.workspace)[:40] or hook.source
-        taken = {record.name for record in self._roster.records.values()}
+    def _free_name(self, key: str, hook: Hook, origin: Origin) -> str:
+        name = origin.inbox or project_of(hook.workspace)[:40] or hook.source
+        leaving = {key, *(old.key for old in self._predecessors(key, origin))}
+        taken = {r.name for r in self._roster.records.values() if r.key not in leaving}
         names = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
         return next(name for name in names if name not in taken)
 
-    def _retire_predecessors(self, record: Record) -> None:
+    def _predecessors(self, key: str, origin: Origin) -> list[Record]:
         """Codex opens a new conversation without a word of the old one."""
-        origin = record.origin
-        if origin.process and not (origin.shared or origin.session):
-            for old in list(self._roster.records.values()):
-                if old.origin == origin and old.case.state not in BUSY:
-                    self._roster.remove(old.key, "replaced")
+        records = self._roster.records
+        if key in records or not origin.process or origin.shared or origin.session:
+            return []
+        return [r for r in records.values() if r.origin == origin and r.case.state not in BUSY]
 
 
 def _key_outside(hook: Hook) -> str:
@@ -138,14 +120,14 @@ def _identified(record: Record, arrival: Arrival) -> Record:
     hook = arrival.hook
     if hook.subagent and record.session_id:
         return record
-    if record.session_id not in ("", hook.session_id):
+    if hook.session_id and record.session_id not in ("", hook.session_id):
         record = replace(record, case=replace(record.case, turn=Turn()), usage=None)
     if hook.transcript and (hook.step is Step.PROMPT or hook.transcript != record.transcript):
         record = replace(record, transcript=hook.transcript, offset=arrival.transcript_size)
     return replace(
         _with_usage(record, hook.usage),
         source=hook.source,
-        session_id=hook.session_id,
+        session_id=hook.session_id or record.session_id,
         # Later ones follow the agent's `cd`.
         workspace=hook.workspace if hook.step is Step.START else record.workspace or hook.workspace,
         tool=hook.tool if hook.step not in (Step.TOOL_END, *ENDINGS) else "",
@@ -154,10 +136,3 @@ def _identified(record: Record, arrival: Arrival) -> Record:
 
 def _with_usage(record: Record, usage: Usage | None) -> Record:
     return replace(record, usage=usage) if usage else record
-
-
-def _is_missed_ending(record: Record, said: Hook) -> bool:
-    case = record.case
-    # Claude Code's last reply comes before its Stop hooks, which may yet continue the turn.
-    final = said.step in ENDINGS and (said.step is not Step.STOP or said.turn)
-    return bool(final) and not case.report and case.turn.state in BUSY

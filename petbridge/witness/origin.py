@@ -1,9 +1,11 @@
 """Whose hook this is: which process, which session and which inbox."""
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 from msgspec import Struct
@@ -32,33 +34,51 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     root: str = ""
 
 
+class _Lineage(NamedTuple):
+    # Of the hook's ancestors, nearest first.
+    pids: tuple[int, ...] = ()
+    process: Process | None = None
+    shared: bool = False
+    # The agents that started this one: each one's place in `pids`, and its ST_AGENT.
+    elders: tuple[tuple[int, str | None], ...] = ()
+
+
 def trace(home: Path, source: str, sender: Sender) -> Origin:
     """Only while the hook is running: afterwards its ancestors may be gone."""
-    ancestors = list(_ancestors(sender.parent))
-    pids = [process.pid for process, _ in ancestors]
-    agents = [
-        (place, program)
-        for place, program in registry.programs_among(line for _, line in ancestors)
-        # With another home it is some other account's agent, which merely started this one.
-        if _variable(ancestors[place][0], "HOME") in (None, sender.home)
-    ]
-    process = None
-    if agents and agents[0][1].connector.name == source:
-        place, program = agents.pop(0)
-        process = Process.of(pids[place])
-        if program.shared:
-            return Origin(process, shared=True)
-    # The agents that are left started this one, and what it inherited from them is theirs.
+    parent = Process.of(sender.parent)
+    pids, process, shared, elders = _lineage(parent, source, sender.home) if parent else _Lineage()
+    if shared:
+        return Origin(process, shared=True)
+    # What a nested agent has inherited, a session or an inbox, is not its own.
     session = _live_session(home, sender.session)
-    if session and session.pid in pids and all(n > pids.index(session.pid) for n, _ in agents):
+    if session and session.pid in pids and all(n > pids.index(session.pid) for n, _ in elders):
         return Origin(process, False, session.name, session.pid, session.inbox, session.root)
-    taken = [_variable(ancestors[place][0], "ST_AGENT") for place, _ in agents]
-    if not is_name(sender.inbox) or sender.inbox in (*taken, session and session.inbox):
+    taken = {inbox for _, inbox in elders} | {session.inbox if session else None}
+    if not is_name(sender.inbox) or sender.inbox in taken:
         return Origin(process)
     return Origin(process, inbox=sender.inbox, root=sender.root)
 
 
-def _ancestors(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:
+@functools.lru_cache(maxsize=256)
+def _lineage(parent: Process, source: str, users_home: str) -> _Lineage:
+    """Cached, since an agent waits for its hook and is the parent of every one."""
+    ancestors = list(ancestors_of(parent.pid))
+    pids = tuple(process.pid for process, _ in ancestors)
+    agents = [
+        (place, program)
+        for place, program in registry.programs_among(line for _, line in ancestors)
+        # With another home it is some other account's agent, which merely started this one.
+        if variable_of(ancestors[place][0], "HOME") in (None, users_home)
+    ]
+    process, shared = None, False
+    if agents and agents[0][1].connector.name == source:
+        place, program = agents.pop(0)
+        process, shared = Process.of(pids[place]), program.shared
+    elders = tuple((place, variable_of(ancestors[place][0], "ST_AGENT")) for place, _ in agents)
+    return _Lineage(pids, process, shared, elders)
+
+
+def ancestors_of(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:
     with suppress(psutil.Error):
         for _ in range(MAX_ANCESTORS):
             if pid == 0:
@@ -71,7 +91,7 @@ def _ancestors(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:
                 yield process, []
 
 
-def _variable(process: psutil.Process, name: str) -> str | None:
+def variable_of(process: psutil.Process, name: str) -> str | None:
     try:
         return os.fsencode(process.environ()[name]).decode(errors="replace")
     except (psutil.Error, KeyError):

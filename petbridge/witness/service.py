@@ -18,7 +18,6 @@ from ding.watch import Watcher
 from petbridge.connectors import registry
 from petbridge.connectors.payload import parse
 from petbridge.core.hooks import Step
-from petbridge.core.untrusted import BadInput
 from petbridge.core.witnesses import Exited, Held
 from petbridge.flow.context import Context
 from petbridge.mail.hooks import STEPS as MAIL_STEPS
@@ -27,16 +26,14 @@ from petbridge.spool import Item, hub_spool
 from petbridge.witness import script
 from petbridge.witness.arrival import Arrival, arrive, reduce
 from petbridge.witness.envelope import HOLD, Envelope, seal
+from petbridge.witness.files import Files
 from petbridge.witness.firings import Firings
 from petbridge.witness.holding import Holding
 from petbridge.witness.hooks import Hooks
 from petbridge.witness.processes import Process
 from petbridge.witness.roster import Record, Roster
-from petbridge.witness.sessions import Sessions, veto_of
+from petbridge.witness.sessions import FOLLOW_SECONDS, Sessions, veto_of
 from petbridge.witness.waiting import Jobs, exit_of, keep_running
-
-# How long a session's own program gets to follow its agent out. Its host knows why they left.
-FOLLOW_SECONDS = 0.4
 
 log = logging.getLogger("petbridge")
 
@@ -48,6 +45,7 @@ class Witnesses:
         self.holding = Holding(self.roster, self._link_of)
         self.sessions = Sessions(self.roster)
         self._hooks = Hooks(self.roster)
+        self._files = Files(self.roster)
         self._context = context
         self._spool = hub_spool(context.home)
         self._supervisor: Supervisor | None = None
@@ -84,7 +82,7 @@ class Witnesses:
         for item in self._spool:
             try:
                 self._take_spooled(item)
-            except (BadInput, msgspec.ValidationError) as error:
+            except (ValueError, OverflowError, msgspec.ValidationError) as error:
                 log.warning("Dropped %s from the spool: %s", item.path.name, error)
             item.remove()
 
@@ -151,20 +149,21 @@ class Witnesses:
 
     def _folder_changed(self, folder: Path) -> None:
         self.drain()
-        self._hooks.read_transcripts(folder)
+        self._files.changed(folder)
+        self.holding.review()
 
     def _bury_the_dead(self) -> None:
         """Those that died unwatched get their alert, but are not listed again."""
         for record in list(self.roster.records.values()):
             session, process = record.origin.session, record.origin.process
-            if session and session not in self.sessions.live:
-                self.sessions.close(record)
-            elif record.case.exit or (process and not process.is_running()):
+            # How a whole session ended is for its host's record to say.
+            died = process and not process.is_running() and session in ("", *self.sessions.live)
+            if died or record.case.exit:
                 self._died(record.key)
                 self._retire(record)
 
     def _jobs(self) -> Jobs:
-        folders = {self._spool.folder, *self._hooks.transcript_folders()}
+        folders = {self._spool.folder, *self._files.folders()}
         if folders != self._watched:
             self._watched = folders
             self._watcher.watch(folders)
@@ -192,7 +191,8 @@ class Witnesses:
     def _died(self, key: str) -> None:
         # Its last words first: a short run can end before they are read.
         self.drain()
-        self._hooks.read_transcript(key)
+        self._files.read(key)
+        self._hooks.bury(key)
         self.roster.testify(key, Exited("its process is gone"), "exit")
 
     async def _list_until_read(self, record: Record) -> None:

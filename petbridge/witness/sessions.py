@@ -11,17 +11,21 @@ from ding.session.control import ended_session
 from ding.session.info import SessionInfo
 from ding.supervisor import MailState
 from petbridge.core.agents import Mail, State
-from petbridge.core.witnesses import BUSY, Exited, Reported, Shown, Testimony, Witness
+from petbridge.core.witnesses import BUSY, Case, Exited, Reported, Shown, Testimony, Witness
 from petbridge.witness.origin import Origin
+from petbridge.witness.processes import Process
 from petbridge.witness.roster import Record, Roster
-from petbridge.witness.waiting import Jobs
+from petbridge.witness.waiting import Jobs, exit_of
 
 # An input box is empty for a moment at both ends of a turn. For this long, it is at rest.
 REST_SECONDS = 1.5
+# How long after an agent's exit its session's host, which knows why it left, may take to say so.
+FOLLOW_SECONDS = 0.4
 
 _VIEWS = {
     "dialog": Shown(State.WAITING, "a dialog or menu"),
     "working": Shown(State.WORKING, "a running turn"),
+    "unknown": Shown(None),
 }
 _AT_REST = Shown(State.IDLE, "the input box, at rest")
 
@@ -60,20 +64,31 @@ class Sessions:
         if name in self.live:
             self.take(*self.live[name])
 
-    def close(self, record: Record) -> None:
-        """Its session ended while no hub was watching."""
-        info = ended_session(self._roster.context.home, record.origin.session)
-        if info:
-            self._end(record.key, info)
-        self._roster.remove(record.key, "exit")
-
     def jobs(self, patient: set[str]) -> Jobs:
-        """Timing the screens that seem at rest, except for the `patient` agents'."""
-        return {
-            ("rest", record.key, record.case.order): partial(self._confirm_rest, record.key)
-            for record in self._roster.records.values()
-            if record.key not in patient and _seems_at_rest(record)
-        }
+        """The screens of the `patient` agents, whose requests are held, are not timed."""
+        jobs: Jobs = {}
+        for record in self._roster.records.values():
+            if record.origin.session and record.origin.session not in self.live:
+                if not record.case.exit:
+                    jobs["unheard", record.key, record.first] = partial(self._outwait, record)
+            elif record.key not in patient and _seems_at_rest(record):
+                jobs["rest", record.key, record.case.order] = partial(
+                    self._confirm_rest, record.key
+                )
+        return jobs
+
+    async def _outwait(self, record: Record) -> None:
+        """Its host has not spoken to this hub: it is slow, or the session has ended meanwhile."""
+        home, name = self._roster.context.home, record.origin.session
+        info = ended_session(home, name)
+        if info and (program := Process.begun_at(info.pid, info.started)):
+            await exit_of(program)
+            await trio.sleep(FOLLOW_SECONDS)
+            info = ended_session(home, name)
+        if name not in self.live:
+            if info:
+                self._end(record.key, info)
+            self._roster.remove(record.key, "exit")
 
     async def _confirm_rest(self, key: str) -> None:
         await trio.sleep(REST_SECONDS)
@@ -92,11 +107,20 @@ def veto_of(record: Record) -> str | None:
 
 
 def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:
-    if info.view != record.view:
-        at_once = info.view == "empty" and not record.case.hooks
-        yield _AT_REST if at_once else _VIEWS.get(info.view, Shown(None))
+    if info.view != record.view and (shown := _shown(record.case, info.view)):
+        yield shown
     if _report_count(info) != record.reported:
         yield _reported(info)
+
+
+def _shown(case: Case, view: str) -> Shown | None:
+    if view in _VIEWS:
+        return _VIEWS[view]
+    # An input box is there during a turn too, and a draft hides the signs of one.
+    before = case.screen.state if case.screen else None
+    if not case.hooks and (view == "empty" or before is not State.WORKING):
+        return _AT_REST
+    return Shown(None) if before is State.WAITING else None
 
 
 def _report_count(info: SessionInfo) -> int:

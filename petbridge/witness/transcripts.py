@@ -49,6 +49,17 @@ def read_from(path: str, offset: int) -> tuple[Iterator[Payload], int]:
     return filter(None, map(parse, lines)), size - len(unfinished)
 
 
+def read_whole(path: str) -> Payload:
+    """A small JSON file. Empty if it is missing, or caught half written."""
+    if not 0 < size_of(path) <= MAX_READ:
+        return {}
+    try:
+        with open(path, "rb") as file:
+            return parse(file.read(MAX_READ))
+    except OSError:
+        return {}
+
+
 def codex_record(record: Payload) -> Hook | None:
     """Only the first record, a START, has the session's id and workspace."""
     payload = record.get("payload")

@@ -64,6 +64,14 @@ class Walk:
         assert unread(self.hub) == []
         assert not (self.machine.project / "refused").exists()
 
+    def yes(self):
+        self.dialog("touch a; until [ -e go ]; do sleep 0.1; done")
+        self.terminal.send("key:return")
+        self.reaches("working")
+        assert unread(self.hub) == []
+        (self.machine.project / "go").touch()
+        self.reaches("done", DONE)
+
     def failure(self):
         self.terminal.submit("FAIL")
         self.reaches("error", ERROR)
@@ -107,12 +115,7 @@ def test_in_a_session(machine, vendor):
     walk.escape()
     walk.no()
 
-    walk.dialog("touch a; until [ -e go ]; do sleep 0.1; done")
-    session.send("key:return")
-    walk.reaches("working")
-    assert unread(hub) == []
-    (machine.project / "go").touch()
-    walk.reaches("done", DONE)
+    walk.yes()
 
     ask_question(walk)
     session.wait_for("Warm" if vendor == "codex" else "A warm colour")
@@ -184,6 +187,8 @@ def test_outside_a_session(machine, vendor):
     walk.turn()
     if vendor == "codex":
         assert wait_until(lambda: hub.agents()[0]["usage"])["context"] >= 0
+    else:
+        walk.yes()
     walk.escape()
     walk.no()
     walk.failure()

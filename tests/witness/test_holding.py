@@ -165,7 +165,7 @@ def test_top_answers_acknowledges_toggles_busy_and_attaches(machine, hub):
 
     for key, verdict in [("n", "deny"), ("y", "allow")]:
         long = "\n".join(f"echo {verdict} {number}" for number in range(25))
-        hook, id = held(machine, hub, bash_call("PermissionRequest", long))
+        hook, _ = held(machine, hub, bash_call("PermissionRequest", long))
         terminal.wait_for("part 1 of 2")
         terminal.press("Space")
         terminal.wait_for(f"| echo {verdict} 24")

@@ -1,0 +1,84 @@
+"""An agent's own files as witnesses: its transcript, and the status that Claude Code keeps."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from petbridge.connectors.payload import text
+from petbridge.core.agents import State
+from petbridge.core.hooks import Hook, Step
+from petbridge.core.turns import ENDINGS
+from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
+from petbridge.witness.roster import Record, Roster
+from petbridge.witness.transcripts import READERS, read_from, read_whole
+
+_STATUSES = {"busy": State.WORKING, "waiting": State.WAITING, "idle": State.IDLE}
+
+
+class Files:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+
+    def folders(self) -> set[Path]:
+        """Of the agents in mid-turn: a hook tells when one at rest begins again."""
+        return {folder for record in self._roster.records.values() for folder in _folders(record)}
+
+    def changed(self, folder: Path) -> None:
+        for record in list(self._roster.records.values()):
+            if folder in _folders(record):
+                self.read(record.key)
+
+    def read(self, key: str) -> None:
+        roster = self._roster
+        if (before := roster.records.get(key)) is None:
+            return
+        record = with_status(with_transcript(before, roster.now()), roster.now())
+        if replace(record, offset=before.offset) == before:
+            # Not worth a commit: after a restart the same lines say nothing again.
+            roster.records[key] = record
+        else:
+            roster.save(record, "transcript")
+
+
+def with_transcript(record: Record, now: float) -> Record:
+    if (reader := READERS.get(record.source)) is None:
+        return record
+    lines, offset = read_from(record.transcript, record.offset)
+    for said in filter(None, map(reader, lines)):
+        record = replace(record, usage=said.usage or record.usage)
+        if _is_missed_ending(record, said):
+            record = record.after(Heard(said, Witness.TRANSCRIPT), now)
+    return replace(record, offset=offset)
+
+
+def with_status(record: Record, now: float) -> Record:
+    """The only word, outside a session, of Yes at a dialog or of Esc before the model is called."""
+    file = _status_file(record)
+    status = text(read_whole(str(file)).get("status"), 20) if file else ""
+    said = record.case.report
+    if not status or status == (said.evidence if said else None):
+        return record
+    state = _STATUSES.get(status)
+    return record.after(Reported(state, status, Witness.STATUS), now) if state or said else record
+
+
+def _status_file(record: Record) -> Path | None:
+    """`sessions/PID.json`, beside the `projects` folder that holds its transcript."""
+    process, above = record.origin.process, Path(record.transcript).parents
+    if record.source != "claude-code" or record.origin.session or not process or len(above) < 3:
+        return None
+    return above[2] / "sessions" / f"{process.pid}.json"
+
+
+def _folders(record: Record) -> list[Path]:
+    if record.case.state not in BUSY or record.source not in READERS or not record.transcript:
+        return []
+    return [file.parent for file in (Path(record.transcript), _status_file(record)) if file]
+
+
+def _is_missed_ending(record: Record, said: Hook) -> bool:
+    case = record.case
+    reports = case.report is not None and case.report.witness is Witness.REPORT
+    # Claude Code's last reply comes before its Stop hooks, which may yet continue the turn.
+    final = said.step in ENDINGS and (said.step is not Step.STOP or bool(said.turn))
+    return final and not reports and case.turn.state in BUSY

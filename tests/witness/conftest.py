@@ -1,0 +1,11 @@
+import pytest
+
+from petbridge.connectors.install.setup import Setup
+from petbridge.witness import script
+from tests.witness.fake_agent import FakeAgent
+
+
+@pytest.fixture
+def fake_agent(machine):
+    script.install(machine.state)
+    return lambda **options: FakeAgent(machine, Setup(machine.state), **options)
