@@ -12,6 +12,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 # httpx's engine. httpx itself would add 4 MB to the hub, and logs every URL.
 import httpcore
+import trio
 
 from petbridge import __version__
 from petbridge.core.access import is_loopback
@@ -21,6 +22,7 @@ from petbridge.sinks.kind import Failed, Refused
 PASSING_4XX = (408, 425, 429)
 LONGEST_RETRY_AFTER = 3600.0
 MAX_REPLY = 64 * 1024
+REPLY_TIMEOUT = 0.25
 _BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError, OSError)
 _HINTS = {
     **dict.fromkeys((301, 302, 303, 307, 308), ", a redirect: set url to the final address"),
@@ -41,14 +43,18 @@ class Server:
             self._headers["Authorization"] = f"Bearer {sink.token}"
         elif login := _login(url):
             self._headers["Authorization"] = f"Basic {base64.b64encode(b':'.join(login)).decode()}"
+        proxy = proxy_for(url)
+        self._socks = bool(proxy and not proxy.url.scheme.startswith(b"http"))
         self._pool = httpcore.AsyncConnectionPool(
             ssl_context=httpcore.default_ssl_context() if url.scheme == "https" else None,
-            proxy=proxy_for(url),
+            proxy=proxy,
             keepalive_expiry=4,
         )
 
     async def call(self, method: str, path: str, body: bytes = b"", key: str = "") -> None:
         """Raises Failed unless the reply is a 2xx."""
+        if self._socks:
+            raise Failed("only HTTP proxies are supported: set https_proxy or no_proxy")
         target = (path or "/") + (self.url.query and f"?{self.url.query}")
         url = httpcore.URL(
             scheme=self.url.scheme, host=self.url.hostname or "", port=self.url.port, target=target
@@ -104,7 +110,8 @@ def _login(url: SplitResult) -> tuple[bytes, bytes] | None:
 async def _drain(reply: httpcore.Response) -> None:
     """Read a short reply to its end, so that the connection can be used again."""
     left = MAX_REPLY
-    with suppress(*_BROKEN):  # The status has come, and is all that counts.
+    # The status has come, and is all that counts.
+    with suppress(*_BROKEN), trio.move_on_after(REPLY_TIMEOUT):
         async with aclosing(cast(Any, reply.aiter_stream())) as chunks:
             async for chunk in chunks:
                 if (left := left - len(chunk)) < 0:

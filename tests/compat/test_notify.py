@@ -1,6 +1,7 @@
 """`pet-notify` and the queue behind every client."""
 
 import json
+import subprocess
 import threading
 
 import pytest
@@ -142,3 +143,14 @@ def test_codexs_payload_notifies_unless_hooks_tell_of_that_agent(machine, hub):
     assert told == [("codex", "bare", "completed"), ("mac-codex", "named", "completed")]
     assert len(hub.unread()) == 3
     assert "private" not in json.dumps(events(hub))
+
+
+def test_the_mcp_client_sends_its_token(machine, receivers):
+    remote = receivers()
+    env = PATIENT | {"PET_BRIDGE_URL": remote.url, "PET_BRIDGE_TOKEN": "t"}
+    server = machine.spawn(PETBRIDGE, "mcp", env=env, stdin=subprocess.PIPE, text=True)
+    call = {"name": "pet_emit_event", "arguments": {"message": "hello"}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    print(json.dumps(request), file=server.stdin, flush=True)
+    assert messages(remote.wait_for(1)) == ["hello"]
+    assert remote.requests[0].headers["Authorization"] == "Bearer t"

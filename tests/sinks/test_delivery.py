@@ -83,6 +83,15 @@ def test_after_an_outage_and_a_kill_a_webhook_gets_all_and_a_robot_the_latest(ma
     assert {r.headers["Idempotency-Key"] for r in tries} == {"e0"}
 
 
+def test_a_reply_whose_body_never_ends_still_counts(machine, receivers):
+    endless = receivers()
+    endless.answer = lambda body: (200, {"Content-Length": "100"})
+    hub = machine.start_hub(sink("webhook", endless.url))
+    hub.post("/events", [event("one"), event("two")])
+    settled(hub)
+    assert messages(endless.taken()) == ["one", "two"]
+
+
 def test_refusals_are_set_aside_and_dead_sinks_slow_no_other(machine, receivers):
     picky, hung, moved, elsewhere = (receivers() for _ in range(4))
     release = threading.Event()

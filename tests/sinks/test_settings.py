@@ -8,6 +8,7 @@ from ding.errors import UserError
 from petbridge.config import apply_environment, parse_settings
 from petbridge.settings.reading import BadSetting
 from petbridge.sinks.http import proxy_for
+from petbridge.sinks.kind import Failed
 from petbridge.sinks.office import Sinks
 from petbridge.sinks.quiet import parse_quiet
 
@@ -78,7 +79,16 @@ def test_only_other_machines_are_reached_through_a_proxy(monkeypatch):
         assert proxy_for(urlsplit(f"https://{host}/x")) is None
 
 
-@given(st.integers(0, 1439), st.integers(1, 1439), st.integers(1_800_000_000, 1_900_000_000))
+async def test_a_socks_proxy_is_a_failure_that_names_the_fix(open_hub, monkeypatch):
+    monkeypatch.setenv("https_proxy", "socks5://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "near.example")
+    sinks = Sinks(open_hub(table("webhook", "https://far.example")))
+    with pytest.raises(Failed, match="only HTTP proxies"):
+        await sinks.trial(sinks.senders["webhook"])
+
+
+# A week in January, when no zone changes its clocks.
+@given(st.integers(0, 1439), st.integers(1, 1439), st.integers(1_800_000_000, 1_800_600_000))
 def test_quiet_hours_change_no_sooner_than_they_say(start, length, now):
     edges = (divmod(minute % 1440, 60) for minute in (start, start + length))
     quiet = parse_quiet("-".join(f"{hour}:{minute:02}" for hour, minute in edges))

@@ -34,7 +34,7 @@ class Receiver:
                 status, headers = answer if isinstance(answer, tuple) else (answer, {})
                 receiver.requests.append(Received(self.path, self.headers, body, status))
                 self.send_response(status)
-                for name, value in (headers | {"Content-Length": "0"}).items():
+                for name, value in ({"Content-Length": "0"} | headers).items():
                     self.send_header(name, value)
                 self.end_headers()
 
