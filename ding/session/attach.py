@@ -24,7 +24,7 @@ from ding.terminal.input import Input
 
 # How long the start of a sequence waits for the rest. A lone ESC is most often the Esc key.
 _ESCAPE_SECONDS, _SEQUENCE_SECONDS, _PASTE_SECONDS = 0.025, 0.5, 5.0
-_THEME_CHANGED = b"\x1b[?997;"
+_THEME_CHANGED = {(Input.REPORT, b"\x1b[?997;%dn" % theme) for theme in (1, 2)}
 _STOP_WATCHING = re.compile(rb"[q\x03]|\x1b\[(99;(5|69|133|197)(:1)?u|27;5;99~|113(;1(:1)?)?u)")
 
 
@@ -97,7 +97,7 @@ class Attachment:
         if console.learn_late(pieces):
             self._host.send(wire.Adjust(console.display()))
         # The program will ask for the new colours as soon as it hears.
-        if any(kind is Input.REPORT and piece.startswith(_THEME_CHANGED) for kind, piece in pieces):
+        if not _THEME_CHANGED.isdisjoint(pieces):
             console.ask_colours()
             self._host.send(wire.Adjust(console.display()))
         pieces, console.typed_ahead = pieces + console.typed_ahead, []

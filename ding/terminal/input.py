@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
 _MAX_HELD = 4096
+_ESC, _CTRL_BACKSLASH = 0x1B, 0x1C
 
 _SEQUENCE = re.compile(
     rb"\x1b\[M[ -\xff]{3}"  # a mouse report in the oldest encoding
@@ -45,6 +46,8 @@ class InputReader:
 
     def feed(self, data: bytes) -> list[tuple[Input, bytes]]:
         data, self.held = self.held + data, b""
+        if data and _ESC not in data and _CTRL_BACKSLASH not in data and not self.pasting:
+            return [(Input.KEY, data)]
         pieces = []
         position = 0
         while position < len(data):
@@ -65,7 +68,7 @@ class InputReader:
         return [(Input.KEY, held)] if held else []
 
     def _next(self, data: bytes, position: int) -> tuple[Input, bytes] | None:
-        if data[position] == 0x1C:
+        if data[position] == _CTRL_BACKSLASH:
             return Input.DETACH, b"\x1c"
         if found := _SEQUENCE.match(data, position):
             self.pasting = found[0] == PASTE_START

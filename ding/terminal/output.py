@@ -6,6 +6,7 @@ from enum import Enum, auto
 # An image or a clipboard write may be longer. It then passes in pieces, and is never a query.
 MAX_HELD = 64 << 10
 
+_ESC = 0x1B
 _END = rb"(?:\x07|\x1b\\)"
 _BODY = rb"[^\x07\x1b]*+"
 _QUERIES = (
@@ -47,6 +48,8 @@ class OutputReader:
 
     def feed(self, data: bytes) -> list[tuple[Kind, bytes]]:
         data = self._held + data
+        if data.isascii() and _ESC not in data and not self._in_long_string:  # most echoes
+            return [(Kind.PLAIN, data)]
         pieces = []
         position = 0
         if self._in_long_string:
@@ -55,7 +58,7 @@ class OutputReader:
             self._in_long_string = terminator is None
             pieces.append((Kind.LONG, data[:position]))
         end = max(position, _whole_length(data))
-        for found in _NOTABLE.finditer(data, position, end) if b"\x1b" in data else ():
+        for found in _NOTABLE.finditer(data, position, end) if _ESC in data else ():
             if found.start() > position:
                 pieces.append((Kind.PLAIN, data[position : found.start()]))
             pieces.append((Kind[found.lastgroup or ""], found[0]))
