@@ -34,7 +34,7 @@ class Admission:
                 "No worker is configured. Add a [[worker]] to the config; restart the hub."
             )
         for worker in workers:
-            if name in ("", worker.name):
+            if name.casefold() in ("", worker.name.casefold()):
                 return worker
         names = ", ".join(worker.name for worker in workers)
         raise invalid(f"There is no worker {shorten(name, 70)!r}. The config has: {names}.")

@@ -91,7 +91,7 @@ async def remove_unused_worktree(workspace: str, worktree: Worktree, commit: str
         if set(tips.split()) != {commit} or await _guarded(worktree.path, *status):
             return False
         await _guarded(workspace, "worktree", "remove", worktree.path)
-        await _guarded(workspace, "branch", "-D", worktree.branch)
+        await _guarded(workspace, "branch", "--delete", worktree.branch)
     except GitError:
         return False
     return True

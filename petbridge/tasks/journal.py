@@ -38,7 +38,7 @@ class Entry:
         self._store.add_event(self._attempt, iso(self._change.now), type, summary, details)
 
     def show(self, cause: str, request: OpenRequest | None = None) -> None:
-        if self._attempt.status is Status.CANCELLED:
+        if self._attempt.status in (Status.QUEUED, Status.CANCELLED):
             self._change.remove(wording.agent_key(self._task.id), cause)
         else:
             agent = wording.as_agent(self._task, self._attempt, request, self._change.now)
@@ -76,6 +76,7 @@ class Journal:
     def queue(self, task: Task, attempt: Attempt) -> None:
         with self.entry(task, attempt) as entry:
             entry.event("task_queued", f"Attempt {attempt.number}, for {task.worker}")
+            entry.show("TaskQueued")
         self.moved.fire()
 
     def start(self, task: Task, queued: Attempt, mark: str) -> Attempt:

@@ -1,8 +1,9 @@
 """A running attempt's side of its driver: it records what is told, and puts what is asked."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import trio
@@ -11,6 +12,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from petbridge.core.approvals import Decision, Verdict
+from petbridge.flow.approvals import Request
 from petbridge.settings.workers import Worker
 from petbridge.tasks import wording
 from petbridge.tasks.asks import Caller, TaskReply
@@ -24,14 +26,15 @@ from petbridge.tasks.workers.driver import Answer, Listener, Question, given
 MAX_OUTPUT_CHARS = 2_000_000
 MAX_EVENTS = 10_000
 MAX_MESSAGES = 100
-MAX_QUESTIONS = 20
+MAX_QUESTION_BYTES = 64 * 1024
 _EVENT_CHARS = 4000
 _SHOWN_INPUT_BYTES = 16 * 1024
 # Text comes a word at a time. It is stored this often, and before any other event.
 _GATHER_SECONDS = 0.5
-_METHODS = {
-    "permission": "interaction/requestPermission",
-    "question": "interaction/requestUserInput",
+# What events call a request, and its two answers.
+_WORDS = {
+    "permission": ("interaction/requestPermission", "deny", "allow"),
+    "question": ("interaction/requestUserInput", "decline", "accept"),
 }
 
 
@@ -101,24 +104,16 @@ class Progress(Listener):
         agent = self._journal.context.board.agents[wording.agent_key(self._task.id)]
         with self._approvals.ask(agent, tool, wording.request_detail(request)) as approval:
             request.request_id = approval.approval.id
-            self._open(request)
-            decision = await approval.wait()
-        if decision is None:
-            return self._close(request, None, "withdrawn")
-        answer = Answer(decision.verdict == "allow", reason=decision.reason)
-        return self._close(request, answer, decision.verdict)
+            return await self._put(request, partial(_decided, approval))
 
     async def ask(self, questions: list[Question]) -> Answer | None:
         if self._closed:
             return None
-        if len(questions) > MAX_QUESTIONS:
-            raise flood(f"{MAX_QUESTIONS} questions at once")
+        if len(encode(questions)) > MAX_QUESTION_BYTES:
+            raise flood(f"{MAX_QUESTION_BYTES} bytes of questions at once")
         request = OpenRequest(secrets.token_hex(4), "question", "delegator", questions=questions)
         self._answers[request.request_id], answers = trio.open_memory_channel[Answer](1)
-        self._open(request)
-        answer = await anext(answers, None)
-        decision = "withdrawn" if not answer else "accept" if answer.granted else "decline"
-        return self._close(request, answer, decision)
+        return await self._put(request, lambda: anext(answers, None))
 
     def reply(self, reply: TaskReply, caller: Caller) -> bool:
         """False if no such request is open."""
@@ -157,6 +152,24 @@ class Progress(Listener):
             waiting.send_nowait(Answer(accepted, reply.answers if accepted else {}, reply.reason))
         return waiting is not None
 
+    async def _put(
+        self, request: OpenRequest, wait: Callable[[], Awaitable[Answer | None]]
+    ) -> Answer | None:
+        """Show `request` until it is answered, or the worker gives it up."""
+        method, no, yes = _WORDS[request.kind]
+        self._open(request)
+        answer = None
+        try:
+            answer = await wait()
+        finally:
+            del self.requests[request.request_id]
+            word = "withdrawn" if answer is None else yes if answer.granted else no
+            details = {"request_id": request.request_id, "method": method}
+            with self.entry() as entry:
+                entry.event("interaction_replied", word, details)
+                entry.show("TaskReply", next(iter(self.requests.values()), None))
+        return answer
+
     def _open(self, request: OpenRequest) -> None:
         if request.answered_by == "delegator":
             self._messages += 1
@@ -168,7 +181,7 @@ class Progress(Listener):
         self.requests[request.request_id] = request
         details = {
             "request_id": request.request_id,
-            "method": _METHODS[request.kind],
+            "method": _WORDS[request.kind][0],
             "answered_by": request.answered_by,
             "session_id": self._attempt.session_id,
             "toolName": request.tool,
@@ -183,15 +196,12 @@ class Progress(Listener):
             if request.answered_by == "delegator":
                 entry.mail(*wording.request_mail(self._task, request))
 
-    def _close(self, request: OpenRequest, answer: Answer | None, decision: str) -> Answer | None:
-        del self.requests[request.request_id]
-        details = {"request_id": request.request_id, "method": _METHODS[request.kind]}
-        with self.entry() as entry:
-            entry.event("interaction_replied", decision, details)
-            entry.show("TaskReply", next(iter(self.requests.values()), None))
-        return answer
-
     def _count_event(self) -> None:
         self._events += 1
         if self._events > MAX_EVENTS:
             raise flood(f"{MAX_EVENTS} tool events")
+
+
+async def _decided(approval: Request) -> Answer | None:
+    decision = await approval.wait()
+    return Answer(decision.verdict == "allow", reason=decision.reason) if decision else None

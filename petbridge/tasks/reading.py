@@ -1,5 +1,6 @@
 """What a delegator can read: statuses, events, results, and how the workers are."""
 
+import os
 from collections.abc import Callable
 
 import trio
@@ -49,7 +50,7 @@ class Reading:
             report=attempt.report,
             report_candidate=attempt.report_candidate,
             git=compare(task, attempt),
-            worktree=None if attempt.worktree_removed else task.worktree,
+            worktree=task.worktree if task.worktree and os.path.isdir(task.worktree.path) else None,
             usage=attempt.usage,
             delegator_usage=attempt.delegator_usage,
             signal=attempt.exit.signal,

@@ -97,7 +97,6 @@ class Attempt(Struct, kw_only=True):
     report_candidate: dict[str, Any] | None = None
     # By git, relative to the folder. None where git cannot tell.
     changed: list[str] | None = None
-    worktree_removed: bool = False
 
 
 class TaskEvent(Struct, frozen=True):

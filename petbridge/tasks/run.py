@@ -63,7 +63,6 @@ class Run:
                 process.stop(failure)
             await process.run(self.task.folder, env, self._talk)
             nursery.cancel_scope.cancel()
-        progress.requests.clear()
         self.attempt.exit = process.exit
         with progress.entry() as entry:
             if self.attempt.pid and not self.attempt.cancelling:
@@ -74,7 +73,10 @@ class Run:
         """Nothing is started again: the worker may have done any part of the task."""
         if family := family_of(self.attempt):
             await family.kill(family.members() if family.leader_runs() else (), by_session=False)
-        why = "The hub stopped while this attempt ran. Continue the task to go on."
+        if leftovers(self.attempt):
+            # One that is just exiting has no environment left to know it by.
+            await trio.sleep(1)
+        why = "The hub stopped or failed while this attempt ran. Continue the task to go on."
         failure = Failed(_CANCELLED if self.attempt.cancelling else "worker_lost", why)
         await self._finish(failure, leftovers(self.attempt))
 
@@ -111,7 +113,7 @@ class Run:
                 old.commit, files | {p: m for p, m in old.files.items() if p in ours}
             )
         with transaction(self._journal.context.db):
-            self._store.set_baseline(task.id, baseline)
+            self._store.set_baseline(task.id, baseline or old)
 
     async def _talk(self, family: Family) -> None:
         assert self._process and self.progress  # noqa: PT018
@@ -176,7 +178,6 @@ class Run:
         if tidy and task.worktree:
             removed = await git.remove_unused_worktree(task.workspace, task.worktree, before.commit)
             if removed:
-                self.attempt.worktree_removed = True
                 with transaction(self._journal.context.db):
                     self._store.set_baseline(task.id, None)
 

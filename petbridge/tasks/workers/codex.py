@@ -123,6 +123,8 @@ class Codex(Driver):
             case "turn/started", {"turn": {"id": str(id)}}:
                 self._turn_id = id
                 self._started.set()
+            case "serverRequest/resolved", {"requestId": int() | str() as request}:
+                self.peer.abandon(request)
             case "turn/completed", {"turn": ending}:
                 self._ending = ending
                 self._ended.set()
