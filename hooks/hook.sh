@@ -30,9 +30,12 @@ relay() {
     esac
 }
 
+tried=
 if [ -z "$PET_BRIDGE_URL" ] && [ -x "$curl" ] && [ -S "$home/hub.sock" ]; then
     reply=$(printf '%s\000' 1 "$1" "$2" $$ "$PPID" "$HOME" "$PETBRIDGE_SESSION" "$ST_AGENT" \
         "$ST_ROOT" "$payload" | post -m 1 --data-binary @- http://localhost/hooks)
+    # 7 is "nobody listens". After anything else the hub may have the hook, and is not asked again.
+    [ $? = 7 ] || tried=--tried
     relay
     case $reply in 'petbridge hold '????????????????)
         # A person may answer. Until then the hub sends blank lines, so silence means it has hung.
@@ -43,9 +46,6 @@ if [ -z "$PET_BRIDGE_URL" ] && [ -x "$curl" ] && [ -S "$home/hub.sock" ]; then
         exit 0
         ;;
     esac
-    tried=--spool
-else
-    tried=
 fi
 
 # The status line comes many times a turn, and is not worth starting Python for.

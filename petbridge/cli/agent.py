@@ -104,7 +104,7 @@ def remove(
 @name_argument
 @dry_run_option
 def disable(connector: Connector, dry_run: bool) -> None:
-    """Silence its hooks at once, in every repository, and leave its files as they are."""
+    """Silence its hooks, and leave its files as they are."""
     installer.disable(connector, Setup(state_home()), dry_run)
     verb = "would be" if dry_run else "are"
     undo = f"`petbridge agent add {connector.name}` enables them"

@@ -38,7 +38,7 @@ def command(name: str, as_json: bool) -> None:
     if hearsay:
         return click.echo(hearsay)
     rows = [_row(statement, now) for statement in found["witnesses"]]
-    print_table(["witness", "says", "age", "evidence", ""], rows)
+    print_table(["witness", "says", "age", "evidence"], rows)
     if not any(statement["won"] for statement in found["witnesses"]):
         click.echo("\nNo witness names a state, and what is running is never taken for idle.")
     return click.echo(f"\n{visible(_mail(agent['mail'], found['gate']))}")
@@ -50,8 +50,9 @@ def _row(statement: Json, now: float) -> list[str | Styled]:
         statement["witness"],
         Styled(state, COLOURS[state]) if state else Styled("-", "dim"),
         format_span(now - epoch(statement["time"])) if statement["time"] else "",
-        Styled(statement["evidence"], "" if state else "dim"),
-        "<- won" if statement["won"] else "",
+        Styled(
+            statement["evidence"] + ("  <- won" if statement["won"] else ""), "" if state else "dim"
+        ),
     ]
 
 

@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> None:
 def _run(arguments: list[str]) -> None:
     from petbridge.witness.sending import check_source, send
 
-    # The script's own flags: `--script=PID,PARENT`, and `--spool` once it has tried the hub.
+    # The script's own flags: `--script=PID,PARENT`, and `--tried` if the hub gave it no reply.
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
     words = [word for word in arguments if not word.startswith("--")]
     payload = os.fsencode(words.pop()) if words and words[-1].lstrip().startswith("{") else None
@@ -48,7 +48,7 @@ def _run(arguments: list[str]) -> None:
         payload = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_PAYLOAD)
     pid, parent = map(int, flags.get("script", f"{os.getpid()},{os.getppid()}").split(","))
     envelope = Envelope(source, event, Sender.here(pid, parent), payload)
-    reply = send(envelope, try_hub="spool" not in flags, on_hold=lambda: signal.alarm(0))
+    reply = send(envelope, tried="tried" in flags, on_hold=lambda: signal.alarm(0))
     if "script" in flags:
         sys.stdout.buffer.write(seal(reply))
     elif reply:

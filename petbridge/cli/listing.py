@@ -1,5 +1,6 @@
 """An agent as a row, for `ls` and `top`, and finding one by its name."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,12 +8,14 @@ from typing import Any, NamedTuple
 import click
 
 from ding.errors import UserError
-from ding.text import shorten
+from ding.text import shorten, visible
 from petbridge import client
-from petbridge.cli.output import Styled
+from petbridge.cli.output import Styled, text_width
+from petbridge.core.agents import REMOTE, project_of
 from petbridge.core.times import epoch, format_span
 
 Json = dict[str, Any]
+Line = list[Styled]
 
 COLOURS = {
     "waiting": "yellow",
@@ -30,11 +33,6 @@ NO_AGENTS = (
 _LONG_SILENCE = 120
 _NEARLY_USED = 90
 _USAGE = {"context": "ctx", "fiveHour": "5h", "sevenDay": "7d"}
-
-
-class Table(NamedTuple):
-    headings: list[str]
-    rows: list[list[Styled]]
 
 
 class Listing(NamedTuple):
@@ -65,7 +63,7 @@ def find(name: str, among: Sequence[Json]) -> Json:
     """By name, `name@host`, key, or the start of the vendor's session id."""
     found = [a for a in among if name in (a["name"], f"{a['name']}@{a['host']}", a["key"])]
     found = found or [a for a in among if len(name) >= 4 and a["sessionId"].startswith(name)]
-    found = [a for a in found if not a["key"].startswith("fleet:")] or found
+    found = [a for a in found if not a["key"].startswith(REMOTE)] or found
     if len(found) > 1:
         keys = ", ".join(agent["key"] for agent in found)
         raise UserError(f"Several agents are called {name!r}. Use a key instead: {keys}.")
@@ -85,22 +83,44 @@ def complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[str
     return [agent["name"] for agent in listed if agent["name"].startswith(begun)]
 
 
-def table(agents: Sequence[Json], now: float) -> Table:
-    """Columns that would be empty are left out, as is the host while there is only one."""
+def layout(agents: Sequence[Json], now: float, width: float) -> list[list[Line]]:
+    """The lines of the headings, then of each agent. Notes that do not fit go under their rows.
+
+    Columns that would be empty are left out, as is the host while there is only this one.
+    """
     rows = [_cells(agent, now) for agent in agents]
-    headings = [name for name in rows[0] if any(row[name].text for row in rows)] if rows else []
-    if len({agent["host"] for agent in agents}) == 1 and not agents[0]["key"].startswith("fleet:"):
-        headings.remove("host")
-    return Table(headings, [[row[name] for name in headings] for row in rows])
+    names = [name for name in rows[0] if any(row[name].text for row in rows)]
+    if not any(agent["key"].startswith(REMOTE) for agent in agents):
+        names.remove("host")
+    rows.insert(0, {name: Styled(name.upper(), "dim") for name in names})
+    widths = {name: max(text_width(row[name].text) for row in rows) for name in names}
+    notes_below = "note" in names and sum(widths.values()) + 2 * (len(names) - 1) > width
+    if notes_below:
+        del widths["note"]
+    blocks = [[_line(row, widths)] for row in rows]
+    for block, row in zip(blocks[1:], rows[1:], strict=True) if notes_below else ():
+        wrapped = textwrap.wrap(row["note"].text, max(20, int(width) - 2))
+        block += [[Styled(f"  {piece}", "dim")] for piece in wrapped]
+    return blocks
+
+
+def _line(row: dict[str, Styled], widths: dict[str, int]) -> Line:
+    last = [name for name in widths if row[name].text][-1]
+    line = []
+    for name, width in widths.items():
+        line.append(row[name])
+        if name == last:
+            break
+        line.append(Styled(" " * (width + 2 - text_width(row[name].text)), ""))
+    return line
 
 
 def _cells(agent: Json, now: float) -> dict[str, Styled]:
-    project = agent["workspace"].replace("\\", "/").rstrip("/").rpartition("/")[2]
-    return {
+    cells = {
         "name": Styled(shorten(agent["name"], 32), ""),
         "host": Styled(agent["host"], ""),
         "agent": Styled(shorten(agent["source"], 16), "dim"),
-        "project": Styled(shorten(project, 24), ""),
+        "project": Styled(shorten(project_of(agent["workspace"]), 24), ""),
         "state": Styled(agent["state"], COLOURS.get(agent["state"], "")),
         "for": Styled(format_span(now - epoch(agent["since"])), ""),
         "unread": Styled(str(agent["unread"] or ""), "yellow"),
@@ -108,6 +128,7 @@ def _cells(agent: Json, now: float) -> dict[str, Styled]:
         "usage": usage(agent["usage"]),
         "note": Styled("; ".join(filter(None, _notes(agent, now))), ""),
     }
+    return {name: Styled(visible(text), style) for name, (text, style) in cells.items()}
 
 
 def usage(used: Json | None) -> Styled:

@@ -1,11 +1,15 @@
 """`petbridge ls`."""
 
+import math
+import shutil
+import sys
 import time
+from itertools import chain
 
 import click
 
 from petbridge.cli import listing
-from petbridge.cli.output import json_option, paint, print_json, print_table
+from petbridge.cli.output import json_option, paint, print_json
 
 
 @click.command()
@@ -20,7 +24,10 @@ def command(as_json: bool) -> None:
     if as_json:
         return print_json(agents)
     if agents:
-        print_table(*listing.table(agents, time.time()))
+        # Through a pipe, an agent is always one line.
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
+        for line in chain.from_iterable(listing.layout(agents, time.time(), width)):
+            click.echo("".join(paint(*cell) for cell in line))
     else:
         click.echo(listing.NO_AGENTS)
     if others := len(unread) - sum(agent["unread"] for agent in agents):

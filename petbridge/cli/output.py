@@ -38,16 +38,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]])
     for row in rows:
         cells = (cell if isinstance(cell, Styled) else Styled(cell, "") for cell in row)
         table.append([Styled(visible(text), style) for text, style in cells])
-    widths = [max(_width(cell.text) for cell in column) for column in zip(*table, strict=True)]
+    widths = [max(text_width(cell.text) for cell in column) for column in zip(*table, strict=True)]
     for line in table:
         padded = (
-            paint(text, style) + " " * (width - _width(text))
+            paint(text, style) + " " * (width - text_width(text))
             for (text, style), width in zip(line, widths, strict=True)
         )
         click.echo("  ".join(padded).rstrip())
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
     return sum(
         2 if unicodedata.east_asian_width(c) in "WF" else 0 if unicodedata.combining(c) else 1
         for c in text

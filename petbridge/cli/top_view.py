@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import chop_cells
 from rich.text import Text
 
 from ding.text import visible
@@ -55,10 +55,9 @@ class View:
     def draw(self, width: int, height: int, now: float) -> list[Text]:
         request = self._request(width, max(4, height - 5 - min(len(self.agents), height // 4)), now)
         room = max(1, height - len(request) - 4)
-        body = [self._summary(), Text(), *self._table(width, room, now)]
+        body = [self._summary(), Text(*self.remark or ()), *self._table(width, room, now)]
         gap = [Text()] * (height - len(body) - len(request) - 1)
-        keys = Text(*(self.remark or Styled(_KEYS, "dim")))
-        return [*body, *gap, *request, keys][-height:]
+        return [*body, *gap, *request, Text(_KEYS, "dim")][-height:]
 
     def _summary(self) -> Text:
         counts = Counter(agent["state"] for agent in self.agents)
@@ -70,20 +69,16 @@ class View:
     def _table(self, width: int, room: int, now: float) -> list[Text]:
         if self.agent is None:
             return [Text(line) for line in chop_cells(listing.NO_AGENTS, width)]
-        headings, rows = listing.table(self.agents, now)
-        cells = [[Styled(heading.upper(), "dim") for heading in headings]]
-        cells += [[Styled(visible(text), style) for text, style in row] for row in rows]
-        widths = [max(cell_len(c.text) for c in column) for column in zip(*cells, strict=True)]
-        place = self.agents.index(self.agent)
-        lines = []
-        for number, row in enumerate(cells, start=-1):
-            line = Text("> " if number == place else "  ", "bold" if number == place else "")
-            for (text, style), column in zip(row, widths, strict=True):
-                line.append(text + " " * (column + 2 - cell_len(text)), style)
-            line.rstrip()
-            lines.append(line)
-        top = max(0, place + 1 - room)
-        return [lines[0], *lines[1 + top : 1 + top + room]]
+        heading, *blocks = listing.layout(self.agents, now, width - 2)
+        lines: list[Text] = []
+        end = 0
+        for agent, block in zip(self.agents, blocks, strict=True):
+            first = len(lines)
+            lines += [Text.assemble("  ", *line) for line in block]
+            if agent is self.agent:
+                lines[first], end = Text.assemble("> ", *block[0], style="bold"), len(lines)
+        top = max(0, end - room)
+        return [Text.assemble("  ", *heading[0]), *lines[top : top + room]]
 
     def _request(self, width: int, room: int, now: float) -> list[Text]:
         approval = self.approval

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import ENDINGS, Ask, Turn, follow
+from petbridge.core.turns import ASKING, ENDINGS, Ask, Turn, follow
 
 IDLE, WORKING, WAITING = State.IDLE, State.WORKING, State.WAITING
 DONE, ERROR = State.DONE, State.ERROR
@@ -206,10 +206,15 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             # What only ends something is no sign that a turn which the terminal saw end goes on.
             if new and case.hooks and not _is_sign_of_state(case.turn, turn, hook):
                 new = replace(new, order=case.hooks.order)
+            if new and case.hooks and turn.asks and hook.step not in ASKING:
+                new = replace(case.hooks, order=new.order)
             answered = case.answered or (case.in_dialog and len(turn.asks) < len(case.turn.asks))
             leaving = hook.step is Step.END
             return replace(case, turn=turn, hooks=new, answered=answered, leaving=leaving)
         case Reported(state, evidence, witness):
+            # A program that leaves at rest takes its word back. That revives no older claim.
+            if not state and case.report and case.report.state not in BUSY:
+                state, evidence = IDLE, "cleared"
             new = claim(witness, state, evidence)
             return _after_terminal(case, replace(case, report=new))
         case Shown(state, evidence):

@@ -21,7 +21,7 @@ IDLE_TIMEOUT = 30.0
 class Connection(TCPServer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.socket: trio.socket.SocketType = self.stream.socket  # type: ignore[attr-defined]
+        self.socket: trio.socket.SocketType = self.stream.socket
         self.idle_task = self._idle = _IdleTimer()  # type: ignore[assignment]
         self._head = b""
 

@@ -45,7 +45,14 @@ def reduce(envelope: Envelope, payload: Payload) -> Hook | None:
 
 
 def arrive(
-    home: Path, hook: Hook, envelope: Envelope, now: float, *, root: Path, max_per_hour: int
+    home: Path,
+    hook: Hook,
+    envelope: Envelope,
+    now: float,
+    *,
+    root: Path,
+    max_per_hour: int,
+    again: bool = False,
 ) -> tuple[Arrival, dict[str, Any] | None]:
     """The arrival, and the reply that tells the agent of its mail. `root` is the default one."""
     origin = trace(home, hook.source, envelope.sender)
@@ -59,6 +66,7 @@ def arrive(
             root=Path(origin.root).expanduser() if origin.root else root,
             agent=origin.inbox,
             max_per_hour=max_per_hour,
+            again=again,
             in_session=bool(origin.session),
         )
     if reply and hook.step is Step.STOP:

@@ -1,5 +1,7 @@
 """An agent's own files as witnesses: its transcript, and the status that Claude Code keeps."""
 
+import functools
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -53,8 +55,7 @@ def with_transcript(record: Record, now: float) -> Record:
 
 def with_status(record: Record, now: float) -> Record:
     """The only word, outside a session, of Yes at a dialog or of Esc before the model is called."""
-    file = _status_file(record)
-    status = text(read_whole(str(file)).get("status"), 20) if file else ""
+    status = text(read_whole(_status_file(record)).get("status"), 20)
     said = record.case.report
     if not status or status == (said.evidence if said else None):
         return record
@@ -62,18 +63,28 @@ def with_status(record: Record, now: float) -> Record:
     return record.after(Reported(state, status, Witness.STATUS), now) if state or said else record
 
 
-def _status_file(record: Record) -> Path | None:
+def _status_file(record: Record) -> str:
     """`sessions/PID.json`, beside the `projects` folder that holds its transcript."""
-    process, above = record.origin.process, Path(record.transcript).parents
-    if record.source != "claude-code" or record.origin.session or not process or len(above) < 3:
-        return None
-    return above[2] / "sessions" / f"{process.pid}.json"
+    process = record.origin.process
+    if (
+        record.source != "claude-code"
+        or record.origin.session
+        or not (process and record.transcript)
+    ):
+        return ""
+    return os.path.normpath(f"{record.transcript}/../../../sessions/{process.pid}.json")
 
 
 def _folders(record: Record) -> list[Path]:
-    if record.case.state not in BUSY or record.source not in READERS or not record.transcript:
+    if record.case.state not in BUSY or record.source not in READERS:
         return []
-    return [file.parent for file in (Path(record.transcript), _status_file(record)) if file]
+    return [_folder_of(file) for file in (record.transcript, _status_file(record)) if file]
+
+
+@functools.lru_cache(maxsize=1024)
+def _folder_of(file: str) -> Path:
+    """Cached, since every busy agent's is looked up at every change."""
+    return Path(file).parent
 
 
 def _is_missed_ending(record: Record, said: Hook) -> bool:

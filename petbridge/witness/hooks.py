@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from petbridge.core.agents import State, Usage, project_of
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.turns import ENDINGS, Turn
-from petbridge.core.witnesses import BUSY, Heard
+from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
 from petbridge.witness.arrival import Arrival
 from petbridge.witness.files import with_status, with_transcript
 from petbridge.witness.origin import Origin
@@ -45,6 +45,9 @@ class Hooks:
         if hook.step in _FAREWELLS:
             self._ended.append(_key_outside(hook))
             if not record.origin.session:
+                # A headless run leaves with its status still busy, which has held back its result.
+                if record.case.winner is Witness.STATUS and record.case.turn.ended:
+                    roster.testify(record.key, Reported(None), hook.name)
                 roster.remove(record.key, hook.name)
                 return None
             if hook.session_id != record.session_id:

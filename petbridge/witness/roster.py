@@ -55,6 +55,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
         elif asked and (asked.question or asked.tool):
             wish = "has a question" if asked.question else f"asks to use {asked.tool}"
             message = f"{self.name} {wish}"
+        elif self.tool and case.state is State.WORKING:
+            message = f"{self.name} uses {self.tool}"
         return Agent(
             key=self.key,
             name=self.name,

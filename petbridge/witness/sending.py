@@ -45,19 +45,21 @@ def check_source(source: str) -> str:
     return name
 
 
-def send(envelope: Envelope, *, try_hub: bool, on_hold: Callable[[], object]) -> Reply:
+def send(envelope: Envelope, *, tried: bool, on_hold: Callable[[], object]) -> Reply:
     """The reply for the agent. `on_hold` is called before waiting for a person."""
     if os.environ.get("PETBRIDGE_TASK") or (state_home() / "disabled" / envelope.source).exists():
         return None
-    if try_hub and not remote_url():
-        with suppress(UserError, ValueError):
-            with client.request("POST", "/hooks", envelope.encode(), timeout=PATIENCE) as response:
-                reply = response.read(MAX_REPLY)
-            if not reply.startswith(HOLD):
-                return unseal(reply)
-            on_hold()
-            return _wait(quote(reply.removeprefix(HOLD), safe=""))
-    return _without_hub(envelope)
+    if tried or remote_url():
+        return _without_hub(envelope, again=tried)
+    try:
+        with client.request("POST", "/hooks", envelope.encode(), timeout=PATIENCE) as response:
+            reply = response.read(MAX_REPLY)
+        if not reply.startswith(HOLD):
+            return unseal(reply)
+    except (UserError, ValueError) as error:
+        return _without_hub(envelope, again=not isinstance(error, client.HubDown) or error.reached)
+    on_hold()
+    return _wait(quote(reply.removeprefix(HOLD), safe=""))
 
 
 def _wait(ticket: str) -> Reply:
@@ -71,7 +73,8 @@ def _wait(ticket: str) -> Reply:
     return None
 
 
-def _without_hub(envelope: Envelope) -> Reply:
+def _without_hub(envelope: Envelope, *, again: bool) -> Reply:
+    """`again` if a hub may have taken the hook, and claimed mail in a reply that never came."""
     import msgspec
 
     from petbridge.mail.settings import mail_root, max_per_hour
@@ -81,7 +84,13 @@ def _without_hub(envelope: Envelope) -> Reply:
     if hook is None or hook.step is Step.NOTHING:
         return None
     arrival, reply = arrive(
-        home, hook, envelope, time.time(), root=mail_root(), max_per_hour=max_per_hour()
+        home,
+        hook,
+        envelope,
+        time.time(),
+        root=mail_root(),
+        max_per_hour=max_per_hour(),
+        again=again,
     )
     if not remote_url():
         hub_spool(home).add("hook", msgspec.to_builtins(arrival))

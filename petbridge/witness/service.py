@@ -173,7 +173,9 @@ class Witnesses:
             if record.case.exit:
                 jobs["dead", record.key, record.first] = partial(self._list_until_read, record)
             elif process := record.origin.process:
-                jobs[record.key, process] = partial(self._watch_process, record, process)
+                jobs[record.key, record.first, process] = partial(
+                    self._watch_process, record, process
+                )
         self.holding.review()
         return jobs | self.holding.jobs() | self.sessions.jobs(self.holding.agents())
 

@@ -60,6 +60,7 @@ STORIES = {
     "no turn ids": ([hook(s, "") for s in ("prompt", "stop") * 2], DONE, [DONE, DONE]),
     "a stop after a failure": ([PROMPT, hook("failure"), STOP], ERROR, [ERROR]),
     "an API error with no hook": ([PROMPT, WORKS, Reported(ERROR)], ERROR, [ERROR]),
+    "then it leaves": ([PROMPT, WORKS, Reported(ERROR), Reported(None)], IDLE, [ERROR]),
     "R1 Esc, reported": ([PROMPT, WORKS, Reported(IDLE), TOOL_END], IDLE, []),
     "R1 Esc, on screen": ([PROMPT, Shown(WORKING), Shown(IDLE)], IDLE, []),
     "R1 the spinner stays": ([Shown(IDLE), PROMPT, Shown(WORKING)], WORKING, []),

@@ -1,5 +1,6 @@
 """What `agent add` installs, at work in each vendor's real program."""
 
+import contextlib
 import json
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tests.support.agents import MAIN, real_agent
 from tests.support.hooks import alerts, approvals
 from tests.support.machine import PETBRIDGE
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 
 def wait_for_only(hub, agent, state):
@@ -21,12 +22,15 @@ def wait_for_alerts(hub, *statuses):
     wait_until(lambda: alerts(hub) == list(statuses), lambda: f"{statuses}: {alerts(hub)}")
 
 
-def enter(session, prompt):
-    """Gemini CLI takes Enter only once the paste is drawn."""
-    drawn = session.screen().count(prompt[:28])
+def enter(agent, session, prompt):
+    """A busy Gemini CLI takes an Enter soon after a paste for a new line, so press it again."""
+    sent = len(agent.model.prompts())
     session.paste(prompt)
-    wait_until(lambda: session.screen().count(prompt[:28]) > drawn, session.screen)
-    session.send("key:return")
+    for _ in range(6):
+        session.send("key:return")
+        with contextlib.suppress(AssertionError):
+            return wait_until(lambda: len(agent.model.prompts()) > sent, timeout=8)
+    raise AssertionError(session.screen())
 
 
 def test_r32_only_the_user_trusts_codexs_hooks_and_status_agrees_with_codex(machine):
@@ -52,13 +56,25 @@ def test_in_one_repository_mail_tools_need_no_approval_and_task_tools_do(machine
     agent = real_agent(machine, vendor)
     hub = machine.start_hub()
     agent.connect("--project", "--tasks")
+    machine.env["ENABLE_TOOL_SEARCH"] = "false"  # Else Claude Code names no MCP tool up front.
     session = agent.start("solo")
-    enter(session, agent.calling("pet_emit_event", {"message": "Hello pet", "source": vendor}))
-    wait_until(lambda: "Hello pet" in json.dumps(hub.get("/events")), session.screen)
-    wait_until(lambda: "completed" in alerts(hub), session.screen)
+
+    def take_turn(prompt):
+        done = alerts(hub).count("completed")
+        enter(agent, session, prompt)
+        wait_until(lambda: alerts(hub).count("completed") > done, session.screen)
+
+    def servers_are_up():
+        take_turn(f"ready {len(agent.model.requests())}?")
+        tools = " ".join(agent.model.requests()[-1].tools)
+        return "pet_emit_event" in tools and "task_cancel" in tools
+
+    wait_until(servers_are_up, session.screen, timeout=2 * PATIENCE)
+    take_turn(agent.calling("pet_emit_event", {"message": "Hello pet", "source": vendor}))
+    assert "Hello pet" in json.dumps(hub.get("/events"))
     assert "needs-attention" not in alerts(hub)
 
-    enter(session, agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"))
+    enter(agent, session, agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"))
     wait_until(lambda: "needs-attention" in alerts(hub), session.screen)
     assert len(agent.model.tool_results()) == 1
 
@@ -71,7 +87,7 @@ def test_a_turn_shows_as_working_waiting_done_and_failed(machine, vendor):
     agent.model.on(r"finished \d", "HOLD")
     # The plain profile reads no screen, so that hooks are the only witness.
     session = agent.start("solo", "--profile", "plain")
-    enter(session, agent.asking("touch a && echo finished $((1))"))
+    enter(agent, session, agent.asking("touch a && echo finished $((1))"))
     session.wait_for(agent.dialog)
     wait_for_only(hub, agent, "waiting")
     wait_for_alerts(hub, "needs-attention")
@@ -85,7 +101,7 @@ def test_a_turn_shows_as_working_waiting_done_and_failed(machine, vendor):
     wait_for_alerts(hub, "needs-attention", "completed")
 
     if vendor != "copilot":
-        enter(session, "FAIL")
+        enter(agent, session, "FAIL")
         wait_for_only(hub, agent, "error")
 
 
@@ -98,6 +114,20 @@ def test_an_api_error_is_reported_though_the_program_then_exits(machine, vendor)
     agent.run("break down")
     agent.model.wait_for("break down")
     wait_for_alerts(hub, "error")
+
+
+def test_geminis_hooks_announce_mail_with_no_session(machine):
+    def send():
+        return machine.run("msg", "send", "solo", "-m", "hi").stdout.strip()
+
+    gemini = real_agent(machine, "gemini")
+    gemini.connect()
+    earlier = send()
+    machine.spawn(*gemini.headless("HOLD"), env={"ST_AGENT": "solo"})
+    assert gemini.model.wait_for(earlier) in gemini.model.context()
+    later = send()
+    gemini.model.release()
+    assert gemini.model.wait_for(later) in gemini.model.prompts()
 
 
 def test_claude_codes_status_line_gives_usage_and_still_shows_the_users_own(machine):

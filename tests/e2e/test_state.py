@@ -200,6 +200,9 @@ def test_outside_a_session(machine, vendor):
     assert states(hub) == {"project": "done"}
     walk.kill()
 
+    assert agent.run("hello").returncode == 0
+    walk.reaches(None, DONE)
+
 
 def test_two_codex_sessions_are_never_confused_even_across_a_hub_restart(machine):
     agent, hub = connected(machine, "codex")

@@ -1,6 +1,6 @@
 """Real agents from tests/agents, each on a test's `machine` with a mock model of its own.
 
-    agent = real_agent(machine, "codex")   # or "claude-code", "gemini", "opencode"
+    agent = real_agent(machine, "codex")   # or any other name in VENDORS
     agent.connect()                        # petbridge agent add, and Codex's trust
     session = agent.start("codex-foo")     # petbridge pty run -d; waits for the prompt
     session.submit(agent.asking("touch a"))
@@ -87,8 +87,10 @@ class Session:
     def screen(self):
         return self.machine.run("pty", "peek", self.name).stdout
 
-    def wait_for(self, text):
-        wait_until(lambda: text in self.screen(), lambda: f"{text!r} in\n{self.screen()}")
+    def wait_for(self, text, timeout=PATIENCE):
+        wait_until(
+            lambda: text in self.screen(), lambda: f"{text!r} in\n{self.screen()}", timeout=timeout
+        )
 
     def wait_until_gone(self, text):
         wait_until(lambda: text not in self.screen(), lambda: f"no {text!r} in\n{self.screen()}")
@@ -142,7 +144,7 @@ class RealAgent:
         )
         session = Session(self.machine, name)
         if wait:
-            session.wait_for(self.ready)
+            session.wait_for(self.ready, 2 * PATIENCE)
         return session
 
     def run(self, prompt, *arguments):

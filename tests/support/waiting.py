@@ -19,9 +19,9 @@ def wait_until(condition, what="the condition", *, timeout=PATIENCE):
     return value
 
 
-async def eventually(condition, *, timeout=PATIENCE):
+async def eventually(condition):
     """`wait_until`, for a test that runs Trio tasks meanwhile."""
-    with trio.fail_after(timeout):
+    with trio.fail_after(PATIENCE):
         while not (value := condition()):  # noqa: ASYNC110
             await trio.sleep(_INTERVAL)
     return value

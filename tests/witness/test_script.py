@@ -71,6 +71,16 @@ def test_R35_a_hook_that_a_hung_hub_gets_both_ways_counts_once(machine, hub):
     assert types(hub) == ["UserPromptSubmit", "Stop", "SessionStart"]
 
 
+def test_a_notice_is_told_again_only_if_a_hung_hub_may_have_swallowed_it(machine, hub):
+    bob = {"ST_AGENT": "bob"}
+    machine.run("msg", "send", "bob", "-m", "hello")
+    assert fire(machine, "claude-code", STOP, bob)["decision"] == "block"
+    hub.process.send_signal(signal.SIGSTOP)
+    assert fire(machine, "claude-code", STOP, bob)["decision"] == "block"
+    hub.kill()
+    assert fire(machine, "claude-code", STOP, bob) is None
+
+
 @pytest.mark.parametrize(
     "reply",
     [

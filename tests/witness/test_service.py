@@ -57,8 +57,13 @@ def test_R5_a_long_silence_changes_nothing_but_is_shown(hub):
     hub.fire(PROMPT)
     [agent] = msgspec.to_builtins(hub.agents)
     later = hub.context.intake.clock() + 7200
-    _, [row] = listing.table([agent | {"unread": 0, "approvals": []}], later)
-    assert [cell.text for cell in row][-3:] == ["working", "2h", "last heard 2h ago"]
+
+    def lines(width):
+        _, block = listing.layout([agent | {"unread": 0, "approvals": []}], later, width)
+        return ["".join(cell.text for cell in line) for line in block]
+
+    assert lines(80) == ["shop  claude-code  shop     working  2h   last heard 2h ago"]
+    assert lines(50) == ["shop  claude-code  shop     working  2h", "  last heard 2h ago"]
 
 
 def test_R9_idle_notices_do_not_repeat_the_alert(hub):
