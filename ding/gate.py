@@ -15,8 +15,8 @@ TYPING_SECONDS = 2.0
 QUIET_SECONDS = 1.0
 # A box that is being redrawn is empty for a moment, draft or no draft.
 SETTLE_SECONDS = 0.15
-# The box stays empty until the program has read a notice and begun its turn.
-TURN_START_SECONDS = 3.0
+# A program that has not reported itself ready by then is a version that never reports.
+LOADING_SECONDS = 20.0
 
 NO_PROFILE = "no profile for this program; run it with --profile plain to allow typing"
 WAITING = "a dialog is open"
@@ -38,9 +38,11 @@ class Facts:
     secret: bool = False  # whether the tty takes a line without echoing it
     unsent: bool = False  # whether a key has been typed since the last Enter
     unshown: bool = False  # whether text has been typed since the last output
+    has_worked: bool = False  # whether this run of the program has begun a turn
     typed_at: float = -math.inf
     output_at: float = -math.inf
     notice_at: float = -math.inf  # until its turn starts
+    entered_at: float = -math.inf  # the same, for a person's prompt
 
 
 class Hold(NamedTuple):
@@ -66,7 +68,11 @@ def hold(facts: Facts, now: float) -> Hold | None:
             return Hold("the program does not take input yet")
         if facts.unshown:
             return Hold(DRAFT)
-        waits.append(Hold("a notice has just been typed", facts.notice_at + TURN_START_SECONDS))
+        if facts.profile.reports_ready and not (facts.report or facts.has_worked):
+            waits.append(Hold("the program is still loading", facts.view_at + LOADING_SECONDS))
+        turn_start = facts.profile.turn_start_seconds
+        waits.append(Hold("a prompt has just been entered", facts.entered_at + turn_start))
+        waits.append(Hold("a notice has just been typed", facts.notice_at + turn_start))
         waits.append(Hold("the screen has just changed", facts.view_at + SETTLE_SECONDS))
     else:
         if facts.secret:

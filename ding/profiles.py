@@ -41,6 +41,9 @@ class Profile:
     dialog: re.Pattern[str] | None = None  # matches one of the last rows
     submit: bytes = b"\r"
     submits_apart: bool = False  # whether that key must wait for the paste to be drawn
+    reports_ready: bool = False  # whether its first OSC 7501 report says that it takes prompts
+    # For how long its box may be empty between a prompt and any sign of the turn.
+    turn_start_seconds: float = 3.0
     own_flag: Flag | None = None
 
 
@@ -59,6 +62,7 @@ CODEX = Profile(
         r".*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))", re.I
     ),
     submit=b"\t",  # Enter would approve a dialog that came up in the same instant
+    reports_ready=True,  # the box that it draws while it loads keeps a paste, and drops the Tab
     own_flag=Flag(
         "--no-daemon",
         "its hooks belong to this session",
@@ -72,6 +76,7 @@ CLAUDE_CODE = Profile(
     box=Box(re.compile("❯\N{NO-BREAK SPACE}")),  # history and menus have an ordinary space
     working=re.compile(r".*esc to interrupt"),
     dialog=re.compile(r".*(esc to (cancel|close|decline|exit)|enter to (confirm|resume))", re.I),
+    reports_ready=True,
 )
 GEMINI = Profile(
     name="gemini",
@@ -97,6 +102,7 @@ OPENCODE = Profile(
     ),
     working=re.compile(r".*esc (again to )?interrupt"),
     dialog=re.compile(r".*(enter confirm|esc dismiss)"),
+    turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
 )
 PLAIN = Profile(name="plain")
 PROFILES = {profile.name: profile for profile in (CODEX, CLAUDE_CODE, GEMINI, OPENCODE, PLAIN)}

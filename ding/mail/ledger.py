@@ -204,6 +204,7 @@ def _create(path: Path) -> None:
         for leftover in path.parent.glob(f"{path.name}?*"):
             leftover.unlink(missing_ok=True)
         draft = path.with_name(f"{path.name}.new")
+        draft.touch(mode=0o600)
         with contextlib.closing(sqlite3.connect(draft)) as db:
             db.executescript("PRAGMA synchronous = NORMAL;" + _SCHEMA)
         draft.rename(path)

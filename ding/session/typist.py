@@ -49,6 +49,8 @@ class Typist:
             self._pasting = keys.rfind(PASTE_START) > keys.rfind(PASTE_END)
         self.facts.typed_at = now
         self.facts.unsent = self._pasting or not _ENTERED.search(keys[-16:])
+        if not self.facts.unsent and self.facts.view not in ("dialog", "working"):
+            self.facts.entered_at = now
         self.facts.unshown |= keys[:1] >= b" " and keys[:1] != b"\x7f"
         self._receipt_due = self._receipt_due and not self.facts.unsent
 
@@ -68,6 +70,7 @@ class Typist:
         if reports.main and self._child.foreground() not in (self._reporter, 0):
             reports.clear()
         facts.report = reports.main
+        facts.has_worked &= not facts.report  # so that it says nothing of the next program
         records = (reports.main, *reports.others) if reports.main else reports.others
         facts.blocked = any(report.state == "blocked" for report in records)
         app = records[0].app if records else ""
@@ -109,7 +112,8 @@ class Typist:
         return math.inf
 
     def _turn_started(self) -> None:
-        self.facts.notice_at = -math.inf
+        self.facts.notice_at = self.facts.entered_at = -math.inf
+        self.facts.has_worked = True
         if self._receipt_due:
             self._receipt_due = False
             try:

@@ -7,8 +7,8 @@ import signal
 import sys
 from typing import TYPE_CHECKING, Any
 
+from petbridge.connectors.script import MAX_PAYLOAD
 from petbridge.witness.envelope import Envelope, Sender, seal
-from petbridge.witness.script import MAX_PAYLOAD
 
 if TYPE_CHECKING:
     import click

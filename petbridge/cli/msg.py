@@ -114,8 +114,8 @@ def read(target: tuple[str, ...], raw: bool, as_json: bool) -> None:
     inbox = _inbox(agent) if agent or own_name() else _holder(filename)
     if raw:
         with inbox.locate(filename).open(errors="replace", encoding="utf-8", newline="") as file:
-            for line in file:
-                _print_text(line)
+            while piece := file.read(1 << 16):
+                _print_text(piece)
         return
     found = reading.read_with_attachments(inbox, filename)
     if as_json:

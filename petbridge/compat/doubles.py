@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from petbridge.compat import secondhand
+from petbridge.core.agents import POSTED, REMOTE
 from petbridge.core.events import Event
 from petbridge.core.statuses import posted_key
 from petbridge.core.updates import Update
@@ -64,14 +65,14 @@ class Doubles:
             elif item.type in secondhand.TYPES and not self._known(item.session_id):
                 self._store(item.session_id, item.source)
         for key, agent in update.agents.items():
-            if agent and agent.session_id and not key.startswith(("event:", "fleet:")):
+            if agent and agent.session_id and not key.startswith((POSTED, REMOTE)):
                 self._mark_hooked(agent.session_id, key)
 
     def _mark_hooked(self, session_id: str, key: str) -> None:
         known = self._known(session_id)
         if known != (None,):
             self._store(session_id, None)
-        if known and known[0] and (twin := f"event:{known[0]}:{session_id}") != key:
+        if known and known[0] and (twin := f"{POSTED}{known[0]}:{session_id}") != key:
             self._twins.add(twin)
             self._found_twin.fire()
 

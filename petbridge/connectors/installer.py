@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ding.errors import UserError
 from ding.paths import private_folder, state_home
-from petbridge.connectors import registry
+from petbridge.connectors import registry, script
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install import changes
 from petbridge.connectors.install.changes import Change
@@ -60,8 +60,6 @@ def add(
     chosen = [part for part in parts if part.feature in wanted]
     done = changes.carry_out(lambda: changes.to_add(chosen, parts), setup.home, dry_run)
     if not dry_run:
-        from petbridge.witness import script
-
         script.install(private_folder(setup.home))
         _off_file(connector, setup).unlink(missing_ok=True)
     return done

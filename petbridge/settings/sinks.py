@@ -10,9 +10,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ding.errors import UserError
+from petbridge.core.quiet import parse_quiet
 from petbridge.settings.fields import Secret, Span, Table, check_url
 from petbridge.settings.reading import BadSetting
-from petbridge.sinks.quiet import parse_quiet
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

@@ -10,6 +10,7 @@ from contextlib import nullcontext
 import trio
 
 from petbridge.core.notifications import Cleared
+from petbridge.core.quiet import parse_quiet
 from petbridge.core.times import iso
 from petbridge.core.updates import Update
 from petbridge.flow.context import Context
@@ -18,7 +19,6 @@ from petbridge.settings.sinks import Sink
 from petbridge.sinks.kind import Failed, Kind, Refused
 from petbridge.sinks.letters import Letter, Worth, wanted
 from petbridge.sinks.outbox import Outbox
-from petbridge.sinks.quiet import parse_quiet
 from petbridge.store.database import transaction
 
 FIRST_BACKOFF = 0.5

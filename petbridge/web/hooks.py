@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator
 import trio
 from msgspec import Struct
 
+from petbridge.connectors.script import MAX_PAYLOAD
 from petbridge.core.access import Refusal, Scope
 from petbridge.core.untrusted import BadInput
 from petbridge.web.routes import Call, Ok, Reply, Routes
 from petbridge.witness.envelope import Envelope, seal
 from petbridge.witness.explain import Statement, statements
 from petbridge.witness.holding import Holding
-from petbridge.witness.script import MAX_PAYLOAD
 from petbridge.witness.service import Witnesses
 
 # A hook gives up on a hub that is silent for three of these. It asks for a byte a second.

@@ -47,7 +47,8 @@ def with_transcript(record: Record, now: float) -> Record:
         return record
     lines, offset = read_from(record.transcript, record.offset)
     for said in filter(None, map(reader, lines)):
-        record = replace(record, usage=said.usage or record.usage)
+        turn = said.turn or record.written_turn
+        record = replace(record, usage=said.usage or record.usage, written_turn=turn)
         if _is_missed_ending(record, said):
             record = record.after(Heard(said, Witness.TRANSCRIPT), now)
     return replace(record, offset=offset)
@@ -92,4 +93,6 @@ def _is_missed_ending(record: Record, said: Hook) -> bool:
     reports = case.report is not None and case.report.witness is Witness.REPORT
     # Claude Code's last reply comes before its Stop hooks, which may yet continue the turn.
     final = said.step in ENDINGS and (said.step is not Step.STOP or bool(said.turn))
-    return final and not reports and case.turn.state in BUSY
+    # Its replies name no turn, and may reach the file after the next has begun.
+    late = record.written_turn in case.turn.past
+    return final and not (reports or late) and case.turn.state in BUSY

@@ -33,9 +33,10 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tool: str = ""
     usage: Usage | None = None
     mail: Mail | None = None
-    # Its transcript, and how much of that has been read.
+    # Its transcript, how much of that has been read, and the last turn that it named.
     transcript: str = ""
     offset: int = 0
+    written_turn: str = ""
     # Of the latest hooks, so that one which also comes by the spool counts once.
     marks: tuple[int, ...] = ()
     # What its session last said: which report, and which view.

@@ -15,7 +15,7 @@ from ding.session.info import SessionInfo
 from ding.session.link import Link
 from ding.supervisor import MailState, Supervisor
 from ding.watch import Watcher
-from petbridge.connectors import registry
+from petbridge.connectors import registry, script
 from petbridge.connectors.payload import parse
 from petbridge.core.hooks import Step
 from petbridge.core.witnesses import Exited, Held
@@ -23,7 +23,6 @@ from petbridge.flow.context import Context
 from petbridge.mail.hooks import STEPS as MAIL_STEPS
 from petbridge.mail.tools import has_tools
 from petbridge.spool import Item, hub_spool
-from petbridge.witness import script
 from petbridge.witness.arrival import Arrival, arrive, reduce
 from petbridge.witness.envelope import HOLD, Envelope, seal
 from petbridge.witness.files import Files

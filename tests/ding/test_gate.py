@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ding.gate import Facts, hold, submit_at
-from ding.profiles import CODEX, GEMINI, PLAIN
+from ding.profiles import CODEX, GEMINI, OPENCODE, PLAIN
 from ding.session.info import Report
 
 AT_REST = Facts(CODEX, Report("idle"), view="empty", pastes=True)
@@ -39,6 +39,18 @@ def test_R16_R17_R20_time_lifts_none_of_these(change):
 
 def test_a_report_outranks_the_hooks():
     assert hold(replace(AT_REST, veto="working"), 0) is None
+
+
+def test_a_box_that_is_drawn_before_the_first_report_is_trusted_only_much_later():
+    loading = replace(AT_REST, report=None, view_at=0)
+    assert hold(loading, 5) == ("the program is still loading", 20)
+    assert hold(loading, 20) is None
+    assert hold(replace(loading, has_worked=True), 5) is None
+
+
+def test_a_prompt_whose_turn_is_slow_to_show_holds_mail():
+    entered = Facts(OPENCODE, view="empty", pastes=True, typed_at=0, entered_at=0)
+    assert hold(entered, 5) == ("a prompt has just been entered", 20)
 
 
 times = st.floats(0, 10)

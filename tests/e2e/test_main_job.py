@@ -92,6 +92,19 @@ def test_main_job(machine, vendor):
     assert "please review" not in str(agent.model.requests())
 
 
+@pytest.mark.parametrize("vendor", [*MAIN, "gemini", "opencode"])
+def test_mail_that_waits_at_launch_is_submitted_once_the_agent_has_loaded(machine, vendor):
+    agent = real_agent(machine, vendor)
+    machine.start_hub()
+    agent.connect()
+    desk = Desk(machine, agent)
+    filename, _ = desk.send()
+    agent.start(NAME, wait=False)
+    prompts = agent.model.prompts
+    wait_until(lambda: desk.notice(filename) in "".join(prompts()), desk.screen, timeout=90)
+    desk.wait_for("done", held="", unconfirmed=0)
+
+
 @pytest.mark.parametrize("vendor", MAIN)
 def test_R16_R17_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)

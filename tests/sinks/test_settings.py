@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from ding.errors import UserError
 from petbridge.config import apply_environment, parse_settings
+from petbridge.core.quiet import parse_quiet
 from petbridge.settings.reading import BadSetting
 from petbridge.sinks.http import proxy_for
 from petbridge.sinks.kind import Failed
 from petbridge.sinks.office import Sinks
-from petbridge.sinks.quiet import parse_quiet
 
 
 def table(kind, url="http://127.0.0.1:1/topic", more=""):

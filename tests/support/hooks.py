@@ -4,8 +4,8 @@ import itertools
 import json
 import subprocess
 
+from petbridge.connectors import script
 from petbridge.connectors.install.setup import Setup
-from petbridge.witness import script
 from tests.support.waiting import PATIENCE, wait_until
 
 

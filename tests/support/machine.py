@@ -41,11 +41,16 @@ class Machine:
         }
         self._started = []
         self._hubs = []
+        self._launcher = []
+
+    def cap_memory(self, megabytes):
+        """For each program that is started from now on, and its children."""
+        self._launcher = ["/bin/sh", "-c", f'ulimit -d {megabytes * 1024} && exec "$@"', "sh"]
 
     def run(self, *arguments, input="", check=True, env=None):
         """Run `petbridge ARGUMENTS` to its end."""
         result = subprocess.run(
-            [PETBRIDGE, *map(str, arguments)],
+            [*self._launcher, PETBRIDGE, *map(str, arguments)],
             input=input,
             capture_output=True,
             encoding="utf-8",
@@ -62,7 +67,8 @@ class Machine:
     def spawn(self, *command, env=None, **options):
         """Start any program here. It is killed when the test ends."""
         options = {"cwd": self.project, "stdin": subprocess.DEVNULL} | options
-        process = subprocess.Popen(list(map(str, command)), env=self.env | (env or {}), **options)
+        command = [*self._launcher, *map(str, command)]
+        process = subprocess.Popen(command, env=self.env | (env or {}), **options)
         self._started.append(process)
         return process
 

@@ -1,7 +1,7 @@
 import pytest
 
+from petbridge.connectors import script
 from petbridge.connectors.install.setup import Setup
-from petbridge.witness import script
 from tests.witness.fake_agent import FakeAgent
 
 

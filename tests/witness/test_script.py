@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
+from petbridge.connectors import script
 from petbridge.spool import hub_spool
-from petbridge.witness import script
 from petbridge.witness.arrival import PROBE
 from tests.support.hooks import alerts, bash_call, fire, history, payload, states, wait_for_state
 from tests.support.machine import Machine

@@ -131,6 +131,24 @@ def test_usage_comes_from_the_status_line_and_from_the_rollout(hub, tmp_path):
     assert listing.usage(msgspec.to_builtins(hub.agents[1].usage)).text == "ctx 25% 7d 7%"
 
 
+def test_an_error_that_reaches_the_transcript_late_does_not_end_the_next_turn(hub, tmp_path):
+    transcript = tmp_path / "transcript.jsonl"
+    failed = {"type": "assistant", "isApiErrorMessage": True}
+
+    def fire(event, turn, *rows):
+        with transcript.open("a") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+        hub.fire(payload(event, prompt_id=turn, transcript_path=str(transcript)))
+        return hub.agents[0].state
+
+    fire("UserPromptSubmit", "one")
+    assert fire("StopFailure", "one", {"type": "user", "promptId": "one"}) == "error"
+    assert fire("PreCompact", "two", failed) == "working"
+    assert fire("PostCompact", "two") == "idle"
+    fire("UserPromptSubmit", "three")
+    assert fire("PreToolUse", "three", {"type": "user", "promptId": "three"}, failed) == "error"
+
+
 def test_a_transcript_that_is_a_pipe_is_not_opened(hub, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for body in (PROMPT, bash_call("PermissionRequest")):

@@ -13,6 +13,9 @@ from petbridge.connectors.install import files
 
 Data = dict[str, Any]
 
+# Only plain JSON has a fast reader, and only that grows without anyone typing it.
+MAX_HAND_WRITTEN = 256 * 1024
+
 
 class Syntax(StrEnum):
     JSON = "JSON"
@@ -31,6 +34,8 @@ class Document(NamedTuple):
         return self.load(files.read(self.path))
 
     def load(self, content: bytes | None) -> Data:
+        if self._is_too_large(content or b""):
+            raise self.refusal(f"it is over the limit of {MAX_HAND_WRITTEN >> 10} KiB")
         try:
             data = _load(self.syntax, (content or b"").decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
@@ -47,13 +52,19 @@ class Document(NamedTuple):
         content = content or b""
         text = content.decode("utf-8-sig")
         newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+        patched = b""
         # Whatever trips an editor up, only a result that reads back right is used.
         with contextlib.suppress(Exception):
             text = _patch(self.syntax, text.replace(newline, "\n"), new).replace("\n", newline)
             patched = text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
             if self.load(patched) == new:
                 return patched
+        if self._is_too_large(patched):
+            raise self.refusal(f"it would grow past the limit of {MAX_HAND_WRITTEN >> 10} KiB")
         raise self.refusal("it is laid out in a way that petbridge cannot edit safely")
+
+    def _is_too_large(self, content: bytes) -> bool:
+        return self.syntax is not Syntax.JSON and len(content) > MAX_HAND_WRITTEN
 
     def refusal(self, reason: str) -> UserError:
         return UserError(f"{self.path} was left alone: {reason}. Fix it, then try again.")

@@ -12,6 +12,7 @@ from typing import Any
 _GAP = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _SCALAR = re.compile(r""""(?:[^"\\\n]+|\\.)*+"|'(?:[^'\\\n]+|\\.)*+'|[\w$+.-]+""", re.DOTALL)
 _JSON5_NUMBER = re.compile(r"[+-]?(0[xX][\da-fA-F]+|[\d.]+([eE][+-]?\d+)?|Infinity|NaN)")
+_STRICT = json.JSONDecoder(parse_constant=str)
 _INDENT = re.compile(r"^[ \t]+(?=[\"'\w])", re.MULTILINE)
 
 Edit = tuple[int, int, str]
@@ -22,6 +23,7 @@ class _Node:
     start: int
     end: int
     value: Any
+    # Of plain JSON, read only on the way to a change.
     children: list["_Node"] = field(default_factory=list)
     # As a child: its key, where the key starts, and where the comma after it is.
     key: str | None = None
@@ -36,7 +38,7 @@ def load(text: str) -> Any:
 def patch(text: str, new: Any) -> str:
     root = _parse(text)
     found = _INDENT.search(text)
-    on_one_line = root.children and "\n" not in text[root.start : root.end]
+    on_one_line = root.value and "\n" not in text[root.start : root.end]
     indent = None if on_one_line else found[0] if found else "  "
     # From the end, so that earlier places stay true. The sort keeps insertions in order.
     edits = sorted(_edits(text, root, new, indent), key=lambda edit: edit[:2])
@@ -59,7 +61,11 @@ def _skip(text: str, at: int) -> int:
 
 def _value(text: str, start: int, is_key: bool = False) -> _Node:
     if not is_key and text.startswith(("{", "["), start):
-        return _container(text, start)
+        try:
+            value, end = _STRICT.raw_decode(text, start)
+        except ValueError:
+            return _container(text, start)
+        return _Node(start, end, value)
     match = _SCALAR.match(text, start)
     word = match[0] if match else ""
     try:
@@ -100,6 +106,8 @@ def _edits(text: str, node: _Node, new: Any, indent: str | None) -> list[Edit]:
         return []
     if type(node.value) is not type(new) or not isinstance(new, dict | list):
         return [(node.start, node.end, _dump(new, indent, _margin(text, node.start)))]
+    node.value = None  # Its children take its place in memory.
+    node.children = node.children or _container(text, node.start).children
     kept, added = _match(node, new)
     edits = [edit for child, value in kept for edit in _edits(text, child, value, indent)]
     return edits + _members(text, node, [child for child, _ in kept], added, indent)

@@ -1,5 +1,7 @@
 """Changing YAML text only where its data changes: a line at a time, at the end of a block."""
 
+import copy
+import functools
 from typing import Any
 
 import yaml
@@ -8,6 +10,12 @@ Edit = tuple[int, int, str]
 
 
 def load(text: str) -> Any:
+    return copy.deepcopy(_parse(text))
+
+
+@functools.lru_cache(maxsize=2)
+def _parse(text: str) -> Any:
+    """Cached, since it is slow and one command reads the same text many times."""
     try:
         data = yaml.safe_load(text)
     except yaml.YAMLError as error:

@@ -46,7 +46,7 @@ def test_R8_R16_R20_nothing_is_typed_until_each_hold_has_gone_and_then_once(pupp
 
 def test_R17_R51_a_draft_holds_mail_and_a_dim_suggestion_does_not(puppet):
     program = puppet("--profile", "codex")
-    program.print(CODEX_EMPTY)
+    program.print(CODEX_EMPTY + report("idle"))
     program.send("half")
     notice = program.mail()
     program.wait_until_held("draft")  # before the program has even shown it
@@ -74,6 +74,12 @@ def test_R18_R21_each_notice_is_submitted_and_only_a_turn_confirms_it(machine, p
 
 def test_the_status_is_read_again_at_the_last_moment_and_hooks_may_veto(puppet):
     program = puppet("--profile", "codex")
+    program.print(CODEX_EMPTY)
+    program.wait_until_held("still loading")
+    program.print(report("idle") + report("working") + report("clear"))
+    program.wait_until_held("still loading")
+    program.print(CODEX_EMPTY + "\r\n  esc to interrupt\x1b[1;3H")
+    program.wait_until_held("working")
     program.print(CODEX_EMPTY)
     wait_until(lambda: program.info().held is None)
     set_status(program.inbox, "busy")

@@ -1,0 +1,112 @@
+"""The limits of a running hub and of a session's host."""
+
+import contextlib
+import json
+import sys
+
+import pytest
+
+from ding.errors import UserError
+from ding.session import control, wire
+from tests.support import hooks
+from tests.support.delegation import Delegation
+from tests.support.waiting import wait_until
+
+KIB, MIB = 2**10, 2**20
+
+
+def padded(body, size):
+    """As JSON of exactly `size` bytes."""
+    empty = len(json.dumps(body | {"padding": ""}))
+    return json.dumps(body | {"padding": "x" * (size - empty)}).encode()
+
+
+def test_a_posted_body(hub):
+    def status(content):
+        return hub.tcp.post("/events", content=content).status_code
+
+    assert [status(padded({}, 64 * KIB + more)) for more in (0, 1, 64 * MIB)] == [202, 413, 413]
+    assert [status(json.dumps([{}] * count)) for count in (1000, 1001)] == [202, 400]
+    nested = (f'{{"a": {"[" * depth}{"]" * depth}}}' for depth in (63, 64, 30_000))
+    assert list(map(status, nested)) == [202, 400, 400]
+    assert [status(json.dumps({"id": "i" * length})) for length in (200, 201)] == [202, 400]
+
+
+def test_unread_notifications_and_posted_agents(hub):
+    for batch in range(210):
+        event = {"status": "error", "message": "m" * 500, "workspace": "w" * 500}
+        hub.post("/events", [event | {"task": f"{batch}-{n}"} for n in range(50)])
+    unread = hub.get("/notifications", limit=10_000)["notifications"]
+    assert (len(unread), unread[-1]["task"]) == (10_000, "10-0")
+    assert (len(hub.agents()), hub.get("/health")["unreadOverflow"]) == (1000, 500)
+    hub.post("/notifications/ack-all")
+    assert hub.unread() == []
+
+
+def test_tokens(hub):
+    def create(number):
+        return hub.socket.post("/tokens", json={"name": f"t{number}", "scopes": ["read"]})
+
+    assert all(create(number).is_success for number in range(500))
+    assert "500" in create(500).json()["message"]
+
+
+@pytest.mark.parametrize("hub_is_up", [True, False])
+def test_a_hooks_payload(machine, hub_is_up):
+    hub = machine.start_hub() if hub_is_up else None
+    hooks.fire(machine, "codex", padded(hooks.payload("UserPromptSubmit"), 32 * MIB))
+    with contextlib.suppress(BrokenPipeError):
+        hooks.fire(machine, "codex", padded(hooks.payload("Stop"), 32 * MIB + 1))
+    hub = hub or machine.start_hub()
+    hooks.wait_for_state(hub, "shop", "working")
+
+
+def test_open_approvals(hub, machine):
+    with hub.stream("/stream?approver=api"):
+        requests = [
+            hooks.start_hook(machine, "codex", hooks.bash_call("PermissionRequest", session_id=id))
+            for id in map(str, range(200))
+            if wait_until(lambda id=id: len(hooks.approvals(hub)) == int(id))
+        ]
+        wait_until(lambda: len(hooks.approvals(hub)) == 200)
+        assert hooks.fire(machine, "codex", hooks.bash_call("PermissionRequest")) is None
+        assert len(hooks.approvals(hub)) == 200
+    assert {hooks.reply_of(request) for request in requests} == {None}
+
+
+def test_tasks(machine):
+    tasks = Delegation(machine).fake().start()
+    tasks.submit("first", "gate never", context="c" * 200_000, requirements=["r" * 4000] * 200)
+    wait_until(lambda: tasks.status("first")["status"] == "running")
+    assert not tasks.offer("text", "report", context="c" * 200_001)["ok"]
+    assert not tasks.offer("list", "report", requirements=["r"] * 201)["ok"]
+    assert tasks.offer("brief", "report", requirements=["r" * 10_000] * 200)["error"] == "too_large"
+    for number in range(200):
+        tasks.submit(f"t{number}", "report")
+    assert tasks.offer("one-more", "report")["error"] == "bridge_busy"
+
+
+def test_a_session(machine):
+    name = "s" * 32
+    counter = (
+        "import sys, tty; tty.setraw(0); print('raw'); print(len(sys.stdin.read(2**20))); input()"
+    )
+    machine.run("pty", "run", "-d", "--name", name, "--", sys.executable, "-uc", counter)
+    longer = machine.run("pty", "run", "-d", "--name", f"{name}s", "--", "true", check=False)
+    assert "up to 32" in longer.stderr
+
+    wait_until(lambda: "raw" in control.peek(machine.state, name))
+    with pytest.raises(UserError, match="1 MiB"):
+        control.send(machine.state, name, [("text", "x" * (MIB + 1))])
+    with contextlib.ExitStack() as stack:
+        largest = stack.enter_context(control.Connection(machine.state, name))
+        largest.ask(wire.Attach(wire.Display(1000, 1000)), wire.Repaint)
+        largest.ask(wire.Send((("text", "x" * MIB),)), wire.Done)
+        wait_until(lambda: str(MIB) in largest.ask(wire.Peek(), wire.Text).text)
+        with pytest.raises(UserError, match="does not understand"):
+            largest.ask(wire.Attach(wire.Display(1001, 1000)), wire.Repaint)
+
+        for _ in range(63):
+            stack.enter_context(control.Connection(machine.state, name))
+        with pytest.raises(UserError, match="64 clients"):
+            control.Connection(machine.state, name)
