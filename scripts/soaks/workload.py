@@ -36,6 +36,7 @@ class Load:
         """What is still wrong once the system has had time to catch up."""
         with contextlib.suppress(AssertionError):
             wait_until(lambda: not find_faults(), timeout=SETTLING)
+            return []
         return find_faults()
 
 
