@@ -97,6 +97,17 @@ def events_per_second(server, seconds):
     return replies / taken
 
 
+def deliveries_per_second(webhook):
+    def measure(server, seconds):
+        """Until the webhook has them all: accepting an event is not yet delivering it."""
+        before, started = webhook.received, time.perf_counter()
+        replies, _ = flood(server.port, events(), seconds)
+        wait_until(lambda: webhook.received - before >= replies, "the deliveries")
+        return replies / (time.perf_counter() - started)
+
+    return measure
+
+
 def array_events_per_second(server, seconds):
     replies, taken = flood(server.port, arrays(), seconds)
     return replies * 100 / taken
@@ -138,11 +149,13 @@ def compare(options):
     def webhook(port):
         return {"PET_WEBHOOK_URL": f"http://127.0.0.1:{port}/"}
 
+    counting = Webhook()
     works = [
         ("Installed hook, spawn to exit, ms", hook_ms, {}),
         ("Notifying events/s, no sink", events_per_second, {}),
         ("Notifying events/s, webhook up", events_per_second, webhook(Webhook().port)),
         ("Notifying events/s, webhook refusing", events_per_second, webhook(free_port())),
+        ("Events/s, delivered", deliveries_per_second(counting), webhook(counting.port)),
         ("Events/s in arrays of 100", array_events_per_second, {}),
         ("POST to SSE, p50, ms", post_to_stream_ms, {}),
         ("Memory after load, MB", megabytes_after_load, {}),
