@@ -14,6 +14,8 @@ from petbridge.store.database import transaction
 # Events pruned in one transaction: a few milliseconds' work.
 PRUNE_STEP = 500
 PRUNE_INTERVAL = 3600.0
+# Other hubs' notifications come with no event here, so they go by their age in the sequence.
+MIN_CLEARED_AGE = 1_000_000
 # Trio's clock stands still while a laptop sleeps, so a long wait is checked against the wall's.
 LONGEST_SLEEP = 300.0
 
@@ -64,6 +66,8 @@ async def prune_history(context: Context) -> None:
     """Hold the history to `[bridge] history` and `max_history`."""
     history, bridge = context.board.history, context.settings.bridge
     stored = history.event_count()
+    # Older than any event that is kept, so that a stream can resume from each without a gap.
+    cleared_age = max(MIN_CLEARED_AGE, 10 * bridge.max_history)
     full = trio.Event()
 
     def count(update: Update) -> None:
@@ -81,6 +85,7 @@ async def prune_history(context: Context) -> None:
             step = min(max(excess, PRUNE_STEP), 20 * PRUNE_STEP)
             with transaction(context.db):
                 gone = history.prune(excess, before, step)
+                history.prune_cleared(cleared_age)
             stored -= gone
             with trio.move_on_after(0 if gone == step else PRUNE_INTERVAL):
                 await full.wait()

@@ -17,8 +17,6 @@ _notification = msgspec.json.Decoder(Notification).decode
 _agent = msgspec.json.Decoder(Agent).decode
 
 MAX_TIMELINE_ROWS = 20_000
-# In places of the sequence.
-MAX_CLEARED_AGE = 1_000_000
 
 
 class History:
@@ -136,12 +134,12 @@ class History:
         if gone > 0:
             self._run("DELETE FROM events WHERE seq < ?", (oldest[gone][0],))
             self._run("DELETE FROM notifications WHERE cleared_seq < ?", (oldest[gone][0],))
-        # Other hubs' notifications come with no event here, so they need a bound of their own.
-        self._run(
-            "DELETE FROM notifications WHERE cleared_seq < ?", (self.last_seq() - MAX_CLEARED_AGE,)
-        )
         self._run(
             "DELETE FROM timeline WHERE rowid <= (SELECT max(rowid) FROM timeline) - ?",
             (MAX_TIMELINE_ROWS,),
         )
         return max(gone, 0)
+
+    def prune_cleared(self, age: int) -> None:
+        """Forget the notifications cleared more than `age` places of the sequence ago."""
+        self._run("DELETE FROM notifications WHERE cleared_seq < ?", (self.last_seq() - age,))

@@ -188,6 +188,17 @@ async def test_history_is_bounded_and_unread_outlives_it(open_hub, nursery, auto
     assert Board(history).seq == context.board.seq
 
 
+async def test_a_read_notification_lasts_as_long_as_its_event(open_hub, nursery, monkeypatch):
+    monkeypatch.setattr(upkeep, "MIN_CLEARED_AGE", 10)
+    context = open_hub("[bridge]\nmax_history = 100")
+    context.intake.post([DONE])
+    context.intake.acknowledge(list(context.board.unread))
+    context.intake.post([{}] * 50)
+    nursery.start_soon(upkeep.prune_history, context)
+    await trio.testing.wait_all_tasks_blocked()
+    assert [n.message for n in context.board.history.last_notifications(5)] == ["m"]
+
+
 STEPS = st.one_of(
     st.tuples(st.just("post"), st.sampled_from(["running", "completed", "error", "odd"])),
     st.tuples(st.just("observe"), st.sampled_from(["working", "waiting", "done", "idle"])),
