@@ -1,6 +1,6 @@
 """Time from a permission hook's start to the device's line, and from its answer to the hook's exit.
 
-    .venv/bin/python -m scripts.benchmarks.device [--rounds 40]
+    scripts/bench device [--rounds 40]
 
 The hook script, with Codex's payloads, and the hub are real. The device is this program on a pty,
 so neither USB nor the board's drawing is counted.

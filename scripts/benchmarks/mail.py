@@ -1,6 +1,6 @@
 """Time from a message's file landing in an inbox to its notice reaching an agent at rest.
 
-    .venv/bin/python -m scripts.benchmarks.mail [--rounds 40]
+    scripts/bench mail [--rounds 40]
 
 The hub and the session's host are real. The agent is a stand-in that notes when its read returns.
 """

@@ -1,7 +1,8 @@
 """How soon a real agent's state is right: from a person's key, or a kill, to the hub's stream.
 
-The agent's own time counts too, such as its request to the mock model. Run it offline:
-`scripts/offline .venv/bin/python -m scripts.benchmarks.state [ROUNDS]`.
+    scripts/bench state [ROUNDS]
+
+The agent's own time counts too, such as its request to the mock model.
 """
 
 import os

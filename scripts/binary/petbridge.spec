@@ -25,6 +25,7 @@ analysis = Analysis(
     excludes=[
         *("PySide6", "shiboken6", "setuptools", "pkg_resources", "tkinter", "readline"),
         *("cryptography", "OpenSSL", "pydantic", "hypothesis", "pytest", "mypy", "numpy"),
+        "mpy_cross",
         *("PIL._avif", "PIL._imagingft", "PIL._imagingcms", "PIL._imagingtk", "PIL.ImageQt"),
     ],
 )

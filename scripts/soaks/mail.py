@@ -1,6 +1,6 @@
 """Sends mail amid random typing, dialogs, status changes and hub kills, and counts what is typed.
 
-    .venv/bin/python -m scripts.soaks.mail [--messages 500] [--seed 0]
+    scripts/soak mail [--messages 500] [--seed 0]
 
 The hub and the session's host are real. The agent is a stand-in that logs each keystroke's target.
 The seed fixes the order of the disturbances, though not how they interleave with the processes.
