@@ -137,9 +137,6 @@ class Routes(list[Route]):
     def post(self, path: str, needs: Scope, **options: Any) -> Callable[[Handler], Handler]:
         return self._add("POST", path, needs, options)
 
-    def delete(self, path: str, needs: Scope, **options: Any) -> Callable[[Handler], Handler]:
-        return self._add("DELETE", path, needs, options)
-
     def websocket(self, path: str, needs: Scope) -> Callable[[Handler], Handler]:
         """Its handler takes nothing, and talks through `quart.websocket`."""
         return self._add("WEBSOCKET", path, needs, {})
