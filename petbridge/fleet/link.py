@@ -60,10 +60,12 @@ class Link:
         connection = await trio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
         # With this set, paho leaves all writing to `_write`.
         self._client.on_socket_register_write = lambda *_: self._writable.fire()
-        with connection:
+        # paho closes its socket when it fails, so the tasks wait on a copy that outlasts them.
+        copy = socket.fromfd(connection.fileno(), connection.family, connection.type)
+        with connection, copy:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._read, connection)
-                nursery.start_soon(self._write, connection)
+                nursery.start_soon(self._read, connection, copy)
+                nursery.start_soon(self._write, copy)
                 nursery.start_soon(self._keep_alive)
                 await self._accepted.wait()
                 yield
@@ -103,19 +105,19 @@ class Link:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
 
-    async def _read(self, connection: socket.socket) -> None:
+    async def _read(self, connection: socket.socket, copy: socket.socket) -> None:
         while True:
             # TLS may hold bytes that the kernel no longer reports.
             if isinstance(connection, ssl.SSLSocket) and connection.pending():
                 await trio.lowlevel.checkpoint()
             else:
-                await trio.lowlevel.wait_readable(connection)
+                await trio.lowlevel.wait_readable(copy)
             self._check(self._client.loop_read())
 
-    async def _write(self, connection: socket.socket) -> None:
+    async def _write(self, copy: socket.socket) -> None:
         async for _ in self._writable:
             while self._client.want_write():
-                await trio.lowlevel.wait_writable(connection)
+                await trio.lowlevel.wait_writable(copy)
                 self._check(self._client.loop_write())
 
     async def _keep_alive(self) -> None:
