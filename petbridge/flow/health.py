@@ -52,10 +52,7 @@ class Health:
             try:
                 return await service()
             except Exception as error:
-                cause = first_cause(error)
-                expected = isinstance(cause, UserError | StorageError)
-                state.last_error = str(cause) if expected else type(cause).__name__
-                log.error("%s failed: %s", name, state.last_error, exc_info=not expected)
+                state.last_error = log_failure(name, error)
             state.running = False
             if trio.current_time() - started > LONGEST_DELAY:
                 delay = FIRST_DELAY
@@ -63,6 +60,15 @@ class Health:
             delay = min(delay * 2, LONGEST_DELAY)
             state.running = True
             state.restarts += 1
+
+
+def log_failure(what: str, error: Exception) -> str:
+    """Returns the cause in a line. Only a bug gets a traceback."""
+    cause = first_cause(error)
+    expected = isinstance(cause, UserError | StorageError)
+    summary = str(cause) if expected else type(cause).__name__
+    log.error("%s failed: %s", what, summary, exc_info=None if expected else error)
+    return summary
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -1,6 +1,5 @@
 """Starting queued attempts, and winding up those that are running with nobody behind them."""
 
-import logging
 import math
 import secrets
 from collections.abc import Awaitable, Callable
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from petbridge.flow.health import log_failure
 from petbridge.store.database import StorageError
 from petbridge.tasks.journal import Journal
 from petbridge.tasks.records import Attempt, Task
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from petbridge.tasks.run import Run
 
 RETRY_SECONDS = 5.0
-
-log = logging.getLogger("petbridge")
 
 
 class Scheduler:
@@ -72,8 +70,8 @@ class Scheduler:
         """After a fault, such as a full disk, the attempt is recovered like a lost one."""
         try:
             await work()
-        except Exception:
-            log.exception("Task %s was interrupted", run.task.id)
+        except Exception as error:
+            log_failure(f"Task {run.task.id}", error)
             await trio.sleep(RETRY_SECONDS)
         finally:
             del self.runs[run.task.id]

@@ -135,7 +135,7 @@ async def test_old_tasks_are_pruned_but_never_one_that_is_open(machine, open_hub
 
 
 async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room(
-    tasks, open_hub, nursery, monkeypatch
+    tasks, open_hub, nursery, monkeypatch, caplog
 ):
     monkeypatch.setattr("petbridge.tasks.scheduler.RETRY_SECONDS", 0.05)
     context = open_hub(tasks.fake().config)
@@ -153,6 +153,8 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     await eventually(lambda: store.latest("t").finished_at)
     result = inside.reading.result("t")
     assert (result.error_code, result.output, result.held) == ("worker_lost", "begun", None)
+    assert "Task t failed: attempt to write a readonly database" in caplog.text
+    assert "Traceback" not in caplog.text
 
 
 def test_mail_that_cannot_be_written_waits_and_is_reported(tasks):
