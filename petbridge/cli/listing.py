@@ -11,7 +11,7 @@ from ding.errors import UserError
 from ding.text import shorten, visible
 from petbridge import client
 from petbridge.cli.output import Styled, text_width
-from petbridge.core.agents import REMOTE, project_of
+from petbridge.core.agents import REMOTE, key_of_posted, project_of
 from petbridge.core.times import epoch, format_span
 
 Json = dict[str, Any]
@@ -55,7 +55,9 @@ def read_hub() -> Listing:
 
 def owner_of(notification: Json) -> str:
     """Its agent's key. One from a posted event has none, but that agent's key follows from it."""
-    posted = f"event:{notification['source']}:{notification['sessionId'] or notification['task']}"
+    posted = key_of_posted(
+        notification["source"], notification["sessionId"] or notification["task"]
+    )
     return str(notification["agent"] or posted)
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from petbridge.compat import secondhand
-from petbridge.core.agents import POSTED, REMOTE
+from petbridge.core.agents import POSTED, REMOTE, key_of_posted
 from petbridge.core.events import Event
 from petbridge.core.statuses import posted_key
 from petbridge.core.updates import Update
@@ -72,7 +72,7 @@ class Doubles:
         known = self._known(session_id)
         if known != (None,):
             self._store(session_id, None)
-        if known and known[0] and (twin := f"{POSTED}{known[0]}:{session_id}") != key:
+        if known and known[0] and (twin := key_of_posted(known[0], session_id)) != key:
             self._twins.add(twin)
             self._found_twin.fire()
 

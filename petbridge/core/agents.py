@@ -10,6 +10,10 @@ POSTED = "event:"
 REMOTE = "fleet:"
 
 
+def key_of_posted(source: str, session_or_task: str) -> str:
+    return f"{POSTED}{source}:{session_or_task}"
+
+
 class State(StrEnum):
     """In the order that a person is needed."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from petbridge.core.agents import POSTED, REMOTE, Agent, State, project_of
+from petbridge.core.agents import REMOTE, Agent, State, key_of_posted, project_of
 from petbridge.core.events import Event, task_of
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
@@ -39,7 +39,7 @@ def latest_status(current: Event | None, agents: Iterable[Agent]) -> str:
 
 
 def posted_key(event: Event) -> str:
-    return f"{POSTED}{event.source}:{event.session_id or task_of(event)}"
+    return key_of_posted(event.source, event.session_id or task_of(event))
 
 
 def posted_agent(event: Event, now: float) -> Agent | None:

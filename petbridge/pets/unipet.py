@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from petbridge.core.agents import Agent, State
+from petbridge.core.agents import Agent, State, key_of_posted
 from petbridge.core.statuses import SILENCE
 from petbridge.core.times import epoch, iso, parse_span
 from petbridge.core.untrusted import checked
@@ -75,7 +75,7 @@ def understand(posted: Posted) -> Word:
 
 
 def key_of(source: str) -> str:
-    return f"event:{source}:unipet"
+    return key_of_posted(source, "unipet")
 
 
 def agent_of(word: Word, old: Agent | None, old_ttl: int | None, now: float) -> Agent:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from quart import websocket
 
 from petbridge.core.access import Scope
+from petbridge.core.agents import POSTED
 from petbridge.core.statuses import STATUS_OF_STATE
 from petbridge.core.untrusted import BadInput, decode_json
 from petbridge.flow.context import Context
@@ -55,7 +56,7 @@ class Bridge:
                 agent = unipet.agent_of(word, agents.get(key), self._ttls.get(key), change.now)
                 change.observe(agent, "unipet", STATUS_OF_STATE[agent.state])
             else:
-                for posted in [a for a in agents.values() if a.key.startswith("event:")]:
+                for posted in [a for a in agents.values() if a.key.startswith(POSTED)]:
                     if word.action == "clear" or posted.source == word.source:
                         change.remove(posted.key, "unipet")
         self._ttls = {k: ttl for k, ttl in (self._ttls | {key: word.ttl}).items() if k in agents}
