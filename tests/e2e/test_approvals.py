@@ -1,9 +1,11 @@
 """Real agents' permission requests, answered from a shell or left to their own dialog."""
 
 import subprocess
+import time
 
 import pytest
 
+from ding.session.session import SWALLOW_SECONDS
 from petbridge.witness.holding import BANNER
 from tests.support.agents import MAIN, real_agent
 from tests.support.hooks import alerts, approvals, unread, wait_for_state
@@ -78,8 +80,9 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
 
 
 def enter(session):
-    """Keys are dropped for a moment after a banner, and `pty send` then fails."""
-    session.machine.run("pty", "send", session.name, "--seq=key:return", check=False)
+    """After a banner keys are dropped until there is a pause, so quick retries never get in."""
+    time.sleep(SWALLOW_SECONDS)
+    session.send("key:return")
 
 
 def test_codex_outside_a_session_gets_its_dialog_when_the_hold_runs_out(machine):
