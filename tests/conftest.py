@@ -1,9 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.machine import Machine
+
+END_TO_END = Path(__file__).parent / "e2e"
 
 settings.register_profile(
     "seeded",
@@ -13,6 +16,18 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: starts a real agent or Chromium, or takes over 2 s")
+    config.addinivalue_line("markers", "quick: in the quick tier, although it is in tests/e2e")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(END_TO_END) and not item.get_closest_marker("quick"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)

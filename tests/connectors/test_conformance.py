@@ -100,7 +100,7 @@ def test_any_field_may_hold_anything(name, junk):
 
 @every_vendor
 @pytest.mark.parametrize("saved", SAVED_AS)
-def test_r27_add_keeps_what_is_there_and_remove_restores_it(machine, agent, name, saved):
+def test_add_keeps_what_is_there_and_remove_restores_it(machine, agent, name, saved):
     files = {path: SAVED_AS[saved](text) for path, text in FIXTURES[name]["files"].items()}
     put(machine.home, files)
     before = snapshot(machine.home)
@@ -150,7 +150,7 @@ def test_it_works_before_the_agent_has_ever_run(machine, agent, name):
 
 
 @every_vendor
-def test_r27_the_dry_run_shows_the_very_change(machine, agent, name):
+def test_the_dry_run_shows_the_very_change(machine, agent, name):
     put(machine.home, FIXTURES[name]["files"])
     for verb in ("add", "remove"):
         before = snapshot(machine.root)
@@ -192,7 +192,7 @@ def _apply(patch, content):
 
 @every_vendor
 @pytest.mark.parametrize("damage", [b'{"hooks": {]', b"[1]", '{"a": 1}'.encode("utf-16")], ids=len)
-def test_r28_a_file_that_does_not_parse_stops_everything(machine, agent, name, damage):
+def test_a_file_that_does_not_parse_stops_everything(machine, agent, name, damage):
     put(machine.home, FIXTURES[name]["files"])
     shared = {part.document for part in registry.find(name).parts(Setup(machine.state))}
     for document in shared:
@@ -209,7 +209,7 @@ def test_r28_a_file_that_does_not_parse_stops_everything(machine, agent, name, d
 
 
 @every_hooked_vendor
-def test_r30_hooks_reach_the_hub_from_an_awkward_folder_unless_disabled(machine, name):
+def test_hooks_reach_the_hub_from_an_awkward_folder_unless_disabled(machine, name):
     machine.state = machine.root / "it's a $HOME"
     machine.env["PETBRIDGE_HOME"] = str(machine.state)
     hub = machine.start_hub()

@@ -33,7 +33,7 @@ def edit(path, change):
     path.write_text(json.dumps(data, indent=2))
 
 
-def test_r32_the_entries_never_change():
+def test_installed_hook_entries_never_change():
     parts = registry.find("codex").parts(Setup(Path("/state")))
     entries = {part.keys[1]: part.value for part in parts if part.keys[0] == "hooks"}
     usual = {
@@ -46,7 +46,7 @@ def test_r32_the_entries_never_change():
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "zsh", "fish"])
-def test_r30_the_command_suits_any_shell(machine, shell):
+def test_the_hook_command_suits_any_shell(machine, shell):
     setup = Setup(machine.root / 'it\'s "a" $HOME')
     command = [need(shell), "-c", setup.command("codex", "Stop")]
     assert subprocess.check_output(command, env=machine.env) == b""
@@ -56,7 +56,7 @@ def test_r30_the_command_suits_any_shell(machine, shell):
     )
 
 
-def test_r27_others_hooks_stay_first_on_every_event_and_ours_keep_their_place(agent, settings):
+def test_others_hooks_stay_first_on_every_event_and_ours_keep_their_place(agent, settings):
     events = registry.find("claude-code").steps
     edit(settings, lambda data: data.update(hooks={e: [{"hooks": [THEIRS]}] for e in events}))
     agent("add", "claude-code")
@@ -83,7 +83,7 @@ def test_a_new_state_folder_replaces_the_entries(machine, agent, settings, monke
     assert str(machine.state) not in settings.read_text()
 
 
-def test_r28_a_file_that_changes_meanwhile_is_read_again(agent, settings, monkeypatch):
+def test_a_file_that_changes_meanwhile_is_read_again(agent, settings, monkeypatch):
     def another_program_writes(path):
         if path == settings:
             edit(settings, lambda data: data.update(theme="dark"))
@@ -95,7 +95,7 @@ def test_r28_a_file_that_changes_meanwhile_is_read_again(agent, settings, monkey
     assert read(settings) == {"model": "opus", "theme": "dark"}
 
 
-def test_r28_a_private_backup_precedes_each_write(machine, agent, settings):
+def test_a_private_backup_precedes_each_write(machine, agent, settings):
     contents = []
     for verb in ("add", "remove"):
         contents.append(settings.read_bytes())

@@ -26,7 +26,7 @@ def reduced(connector, event, **fields):
     return connector.reduce(recorded(connector, event, **fields))
 
 
-def test_r9_r10_only_a_notice_of_a_dialog_asks_for_anyone():
+def test_only_a_notice_of_a_dialog_asks_for_anyone():
     assert reduced(claude, "Notification", notification_type="idle_prompt").step is Step.NOTHING
     notice = reduced(claude, "Notification", notification_type="permission_prompt")
     assert notice.step is Step.REMINDER
@@ -35,12 +35,12 @@ def test_r9_r10_only_a_notice_of_a_dialog_asks_for_anyone():
 
 @pytest.mark.parametrize("connector", [codex, claude], ids=lambda connector: connector.name)
 @pytest.mark.parametrize("event", ["UserPromptSubmit", "Stop", "SubagentStop", "SessionEnd"])
-def test_r11_a_subagent_never_starts_or_ends_its_parents_turn(connector, event):
+def test_a_subagent_never_starts_or_ends_its_parents_turn(connector, event):
     hook = connector.reduce(recorded(connector, event) | {"agent_id": "a1"})
     assert hook.step in (Step.TOOL, Step.TOOL_END)
 
 
-def test_r11_a_subagents_request_counts_and_hides_its_dialog():
+def test_a_subagents_request_counts_and_hides_its_dialog():
     main = reduced(claude, "PermissionRequest", tool_name="Bash")
     sub = reduced(claude, "PermissionRequest", agent_type="general-purpose")
     assert claude.answerable(sub)
@@ -51,7 +51,7 @@ def test_r11_a_subagents_request_counts_and_hides_its_dialog():
     ("tasks", "step"),
     [([{"status": "running"}], Step.PAUSE), ([{"status": "done"}], Step.STOP), (None, Step.STOP)],
 )
-def test_r12_a_stop_with_background_work_is_a_pause(tasks, step):
+def test_a_stop_with_background_work_is_a_pause(tasks, step):
     assert claude.reduce(recorded(claude, "Stop") | {"background_tasks": tasks}).step is step
 
 
@@ -73,7 +73,7 @@ def test_two_commands_are_two_requests():
 
 
 @pytest.mark.parametrize("tool", ["AskUserQuestion", "ExitPlanMode"])
-def test_r39_a_question_gets_no_buttons(tool):
+def test_a_question_gets_no_buttons(tool):
     hook = claude.reduce(recorded(claude, "PermissionRequest") | {"tool_name": tool})
     assert (hook.step, claude.answerable(hook)) == (Step.QUESTION, False)
 
@@ -82,7 +82,7 @@ def test_r39_a_question_gets_no_buttons(tool):
     ("reviewers", "held"),
     [([], True), (["auto_review", "user"], True), (["user", "auto_review"], False)],
 )
-def test_r37_nothing_is_held_under_automatic_review(tmp_path, reviewers, held):
+def test_nothing_is_held_under_automatic_review(tmp_path, reviewers, held):
     rows = [{"type": "turn_context", "payload": {"approvals_reviewer": r}} for r in reviewers]
     rows.append({"type": "response_item", "text": '"approvals_reviewer":"quoted_in_a_prompt"'})
     rollout = tmp_path / "rollout.jsonl"
@@ -97,7 +97,7 @@ def test_the_detail_leaves_nothing_out():
     assert claude.detail(payload) == f"{command}\ndescription: Harmless\nunsafe: true"
 
 
-def test_r33_cursor_is_itself_through_claude_codes_hooks():
+def test_cursor_is_itself_through_claude_codes_hooks():
     payload = {
         "hook_event_name": "stop",
         "status": "aborted",

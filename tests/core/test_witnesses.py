@@ -119,7 +119,7 @@ def test_the_going_of_an_answered_dialog_does_not_answer_the_next():
         [Shown(WAITING), Exited("exited 1")],
     ],
 )
-def test_R3_an_exit_that_cuts_no_turn_short_is_no_error(testimonies):
+def test_an_exit_that_cuts_no_turn_short_is_no_error(testimonies):
     case, told = hear(testimonies)
     assert case.gone
     assert ERROR not in told

@@ -55,7 +55,7 @@ def test_one_update_is_in_flight_then_only_the_newest_then_heartbeats(pair):
     assert messages(pair.hub.speak(View("done"), 5))[0]["state"] == "done"
 
 
-def test_R41_with_no_reply_it_resends_then_is_disconnected_and_greets_ever_more_slowly(pair):
+def test_with_no_reply_it_resends_then_is_disconnected_and_greets_ever_more_slowly(pair):
     said = []
     for _ in range(10):
         now = pair.hub.due
@@ -68,7 +68,7 @@ def test_R41_with_no_reply_it_resends_then_is_disconnected_and_greets_ever_more_
     assert pair.deliver() == []
 
 
-def test_R42_a_restart_gets_a_new_number_and_everything_again(pair):
+def test_a_restart_gets_a_new_number_and_everything_again(pair):
     old = pair.device.conn
     pair.replies += b"ESP-ROM:esp32s3\r\nrst:0x1 (POWERON)\xff\x00" + b"x" * 9000
     pair.device.reset()

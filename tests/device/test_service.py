@@ -25,7 +25,7 @@ def device(context):
     return context.health.report()["devices"][0]
 
 
-async def test_R42_unplug_mid_request_reconnect_and_only_the_new_connection_answers(context, link):
+async def test_unplug_mid_request_reconnect_and_only_the_new_connection_answers(context, link):
     cable = Cable(link)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(service.run, context, Device(port=str(link)))
@@ -78,7 +78,7 @@ async def test_a_hardware_buddy_answers_a_request(context, link):
         ("locked", "another", 300),
     ],
 )
-def test_R40_a_port_that_will_not_open_gets_growing_delays_and_one_log_line(
+def test_a_port_that_will_not_open_gets_growing_delays_and_one_log_line(
     open_hub, link, caplog, monkeypatch, kind, advice, longest
 ):
     opened = []

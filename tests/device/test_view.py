@@ -54,7 +54,7 @@ hard_text = st.text(st.sampled_from('語🦊é"\\\n\0W\ud800') | st.characters()
 
 
 @given(hard_text, st.sampled_from([1, 50, 600]), st.booleans())
-def test_R41_every_frame_fits_the_device_and_is_valid_utf8(text, count, asking):
+def test_every_frame_fits_the_device_and_is_valid_utf8(text, count, asking):
     fields = {"source": text * 3, "session": text * 3, "usage": Usage(100, 100, 100)}
     agents = [agent(str(n), protocol.STATES[n % 5], **fields) for n in range(count)]
     longest_id = "x" * protocol.TEXT_BYTES["ask"]

@@ -32,7 +32,7 @@ TEN_MINUTES = 600
     ],
     ids=str,
 )
-def test_R16_R17_R20_time_lifts_none_of_these(change):
+def test_time_lifts_none_of_these(change):
     assert hold(AT_REST, TEN_MINUTES) is None
     assert hold(replace(AT_REST, **change), TEN_MINUTES).until == math.inf
 

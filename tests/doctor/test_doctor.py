@@ -49,7 +49,7 @@ def test_config_hub_database_and_modes(machine):
     assert "Fix: Run `chmod 600" in machine.run("doctor", check=False).stdout
 
 
-def test_r32_a_connector_from_found_to_fired(machine):
+def test_doctor_follows_a_connector_from_found_to_fired(machine):
     codex = real_agent(machine, "codex")
     hub = machine.start_hub()
     said = doctor(machine)

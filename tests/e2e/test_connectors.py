@@ -33,7 +33,7 @@ def enter(agent, session, prompt):
     raise AssertionError(session.screen())
 
 
-def test_r32_only_the_user_trusts_codexs_hooks_and_status_agrees_with_codex(machine):
+def test_only_the_user_trusts_codexs_hooks_and_status_agrees_with_codex(machine):
     def trusted():
         ours = machine.json("agent", "status", "codex")["trusted"]
         return ours, {hook["trustStatus"] for hook in codex.hooks()}
@@ -152,7 +152,7 @@ def test_codexs_notify_program_alone_reports_a_finished_turn(machine):
     wait_for_alerts(hub, "completed")
 
 
-def test_r37_a_request_that_codex_reviews_itself_is_not_held(machine):
+def test_a_request_that_codex_reviews_itself_is_not_held(machine):
     codex = real_agent(machine, "codex")
     hub = machine.start_hub('[approvals]\nhold = "10m"')
     codex.connect()

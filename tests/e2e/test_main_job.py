@@ -65,7 +65,7 @@ class Desk:
         assert self.notice(filename) in self.mentions(filename)[0]
 
 
-@pytest.mark.parametrize("vendor", MAIN)
+@pytest.mark.parametrize("vendor", [pytest.param(MAIN[0], marks=pytest.mark.quick), *MAIN[1:]])
 def test_main_job(machine, vendor):
     agent = real_agent(machine, vendor)
     hub = machine.start_hub()
@@ -106,7 +106,7 @@ def test_mail_that_waits_at_launch_is_submitted_once_the_agent_has_loaded(machin
 
 
 @pytest.mark.parametrize("vendor", MAIN)
-def test_R16_R17_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
+def test_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)
     machine.start_hub()
     agent.connect()
@@ -141,7 +141,7 @@ def test_R16_R17_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
     assert [len(desk.mentions(each)) for each in (during_turn, over_draft, at_dialog)] == [1, 1, 1]
 
 
-def test_R8_mail_waits_at_codexs_hook_review_and_trusts_nothing(machine):
+def test_mail_waits_at_codexs_hook_review_and_trusts_nothing(machine):
     agent = real_agent(machine, "codex")
     machine.start_hub()
     agent.connect(trust=False)

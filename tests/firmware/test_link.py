@@ -24,7 +24,7 @@ def test_handshake_then_each_update_is_acknowledged_and_drawn(boot):
     assert bench.find("codex / api")
 
 
-def test_R42_only_the_current_connection_changes_the_screen(bench):
+def test_only_the_current_connection_changes_the_screen(bench):
     bench.connect(state="working")
     bench.said()
     bench.write(frame(**show(bench.conn - 1)) + frame(t="bye", conn=bench.conn - 1))
@@ -67,7 +67,7 @@ def test_silence_loses_the_connection_but_time_alone_changes_no_state(bench):
     assert bench.said()[-1] == {"t": "reset"}
 
 
-def test_R41_the_longest_texts_are_drawn_and_a_tool_is_shown_whole(bench):
+def test_the_longest_texts_are_drawn_and_a_tool_is_shown_whole(bench):
     bench.show(state="waiting", source="語" * 5, name="🦊" * 8, ask="a", tool="W" * 31 + "X")
     assert bench.said("ack")
     assert bench.find("WWWX")

@@ -42,7 +42,7 @@ def alert(hub, *messages):
     hub.post("/events", [{"task": "app", "status": "error", "message": m} for m in messages])
 
 
-def test_r49_two_hubs_show_both_and_a_lost_one_is_unreachable(machine, join):
+def test_two_hubs_show_both_and_a_lost_one_is_unreachable(machine, join):
     broker = Broker(machine)
     laptop, server = join("laptop", broker.port), join("server", broker.port)
     laptop.post("/events", {"task": "app", "status": "idle"})

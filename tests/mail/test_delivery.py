@@ -29,7 +29,7 @@ def start_ding(machine, log_name="ding.out"):
     return process, log
 
 
-def test_R16_R17_the_sender_is_told_why_mail_is_held_and_it_then_arrives_once(machine):
+def test_the_sender_is_told_why_mail_is_held_and_it_then_arrives_once(machine):
     bob = StandIn(machine)
     wait_until(lambda: not bob.info().held)
     first, note = send(machine)
@@ -59,7 +59,7 @@ def test_R16_R17_the_sender_is_told_why_mail_is_held_and_it_then_arrives_once(ma
     assert "not running" in machine.run("ding", "bob", check=False).stderr
 
 
-def test_R18_with_a_hub_and_two_more_supervisors_each_message_is_typed_once(machine, hub):
+def test_with_a_hub_and_two_more_supervisors_each_message_is_typed_once(machine, hub):
     bob = StandIn(machine)
     start_ding(machine, "one.out")
     start_ding(machine, "two.out")

@@ -27,7 +27,7 @@ BUS = """<busconfig><type>session</type><listen>unix:dir={}</listen><policy cont
         ),
     ],
 )
-async def test_r44_text_is_only_ever_an_argument_after_the_dashes(
+async def test_text_is_only_ever_an_argument_after_the_dashes(
     open_hub, tmp_path, monkeypatch, platform, program, body
 ):
     # Like libnotify 0.7.9, it does not know --print-id.

@@ -74,7 +74,7 @@ def fail(context, message="broke"):
 
 
 @pytest.mark.parametrize(("answered_at", "expected"), [(29, []), (31, ["broke", "clear"])])
-async def test_r50_the_push_depends_on_time_unanswered(
+async def test_the_push_depends_on_time_unanswered(
     start, nursery, wire, autojump_clock, answered_at, expected
 ):
     context = start(nursery, PHONE + 'after = "30s"')
@@ -89,7 +89,7 @@ async def test_r50_the_push_depends_on_time_unanswered(
 @pytest.mark.parametrize(
     ("answered_at", "expected"), [(20, []), (40, ["Asks to use Bash", "clear"])]
 )
-async def test_r15_nobody_counts_as_present_until_they_answer(
+async def test_nobody_counts_as_present_until_they_answer(
     start, nursery, wire, autojump_clock, answered_at, expected
 ):
     context = start(nursery, REACHABLE + PHONE + 'after = "30s"\napprovals = true')

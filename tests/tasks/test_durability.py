@@ -19,7 +19,7 @@ from tests.support.delegation import alive, worker_table
 from tests.support.waiting import eventually, wait_until
 
 
-def test_r45_submitting_and_waiting_return_while_the_task_runs(tasks):
+def test_submitting_and_waiting_return_while_the_task_runs(tasks):
     tasks.fake().start()
     assert tasks.submit("t", "say begun; gate never")["task_id"] == "t"
     tasks.said("t", "begun")
@@ -28,7 +28,7 @@ def test_r45_submitting_and_waiting_return_while_the_task_runs(tasks):
     assert tasks.hub.socket.get("/tasks/t/result").json()["error"] == "task_not_finished"
 
 
-def test_r46_r48_a_killed_worker_leaves_its_output_session_signal_and_stderr(tasks):
+def test_a_killed_worker_leaves_its_output_session_signal_and_stderr(tasks):
     tasks.fake().start().submit("t", "sh echo last words; say so far; gate never")
     tasks.said("t", "so far")
     os.kill(tasks.status("t")["worker_pid"], signal.SIGKILL)
@@ -45,7 +45,7 @@ def test_r46_r48_a_killed_worker_leaves_its_output_session_signal_and_stderr(tas
     assert tasks.result("t")["session_id"] == result["session_id"]
 
 
-def test_r47_a_deaf_worker_is_ended_with_its_whole_tree_and_each_ending_is_one_message(tasks):
+def test_a_deaf_worker_is_ended_with_its_whole_tree_and_each_ending_is_one_message(tasks):
     tasks.fake(max_tasks=3).start()
     children = "child plain; child own; child bare; child own bare"
     tasks.submit("late", "hang", workspace=tasks.folder("late"), timeout_ms=1000)
@@ -64,7 +64,7 @@ def test_r47_a_deaf_worker_is_ended_with_its_whole_tree_and_each_ending_is_one_m
 
 
 @pytest.mark.parametrize("ending", ["kill", "stop"])
-def test_r46_after_the_hub_has_gone_a_lost_task_fails_and_a_queued_one_starts(tasks, ending):
+def test_after_the_hub_has_gone_a_lost_task_fails_and_a_queued_one_starts(tasks, ending):
     tasks.fake().start().submit("lost", "child own; say so far; hang")
     tasks.submit("next", "report")
     tasks.said("lost", "hanging")

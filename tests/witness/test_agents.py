@@ -18,7 +18,7 @@ def of(name, body):
     return body | {"session_id": name, "cwd": f"/src/{name}"}
 
 
-def test_R3_the_killed_alert_once_the_idle_just_go_and_no_ghost_returns(machine, hub, fake_agent):
+def test_the_killed_alert_once_the_idle_just_go_and_no_ghost_returns(machine, hub, fake_agent):
     agents = {name: fake_agent() for name in ("killed", "idle", "alive", "unwatched")}
     for name, agent in agents.items():
         agent.fire(of(name, payload("SessionStart") if name == "idle" else PROMPT))
@@ -44,7 +44,7 @@ def test_R3_the_killed_alert_once_the_idle_just_go_and_no_ghost_returns(machine,
     wait_for_state(hub, "alive", "error")
 
 
-def test_R1_R2_R6_R7_R8_the_screen_of_a_program_that_makes_no_reports(machine, hub, fake_agent):
+def test_the_screen_of_a_program_that_makes_no_reports(machine, hub, fake_agent):
     agent = fake_agent(session="foo")
     agent.draw(MENU)
     wait_for_state(hub, "foo", "waiting")

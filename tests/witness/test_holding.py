@@ -79,7 +79,7 @@ def test_an_agent_cannot_approve(machine, hub):
     assert decision(hook) is None
 
 
-def test_R36_R37_R39_what_is_never_held(machine):
+def test_what_is_never_held(machine):
     hub = machine.start_hub('[approvals]\nagents = ["codex", "named"]')
     assert fire(machine, "codex", REQUEST) is None
     rollout = machine.root / "rollout.jsonl"
@@ -97,7 +97,7 @@ def test_R36_R37_R39_what_is_never_held(machine):
     assert reply_of(hook) is None
 
 
-def test_R36_only_a_hidden_dialog_is_held_briefly(machine):
+def test_only_a_hidden_dialog_is_held_briefly(machine):
     hub = machine.start_hub('[approvals]\nhold = "200ms"')
     with approver(hub):
         beside_its_dialog, id = held(machine, hub)
@@ -108,7 +108,7 @@ def test_R36_only_a_hidden_dialog_is_held_briefly(machine):
     assert set(states(hub).values()) == {"waiting"}
 
 
-def test_R38_a_request_is_withdrawn_however_the_agent_gives_up(machine, hub):
+def test_a_request_is_withdrawn_however_the_agent_gives_up(machine, hub):
     with approver(hub):
         for number, ending in enumerate(
             ["PostToolUse", "Stop", "SessionEnd", "SIGTERM", "SIGKILL"]
@@ -128,7 +128,7 @@ def test_R38_a_request_is_withdrawn_however_the_agent_gives_up(machine, hub):
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-def test_R35_a_hub_that_dies_or_hangs_while_holding_decides_nothing(machine, hub, fate):
+def test_a_hub_that_dies_or_hangs_while_holding_decides_nothing(machine, hub, fate):
     with approver(hub):
         hook, _ = held(machine, hub)
         hub.process.send_signal(fate)

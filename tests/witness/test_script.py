@@ -33,7 +33,7 @@ def types(hub):
     return [event["type"] for event in history(hub, "message")]
 
 
-def test_R30_any_folder_any_environment_any_payload(machine):
+def test_any_folder_any_environment_any_payload(machine):
     machine.state = machine.root / "it's a $(state)"
     machine.env["PETBRIDGE_HOME"] = str(machine.state)
     (machine.home / ".curlrc").write_text("output = stolen\n")
@@ -48,7 +48,7 @@ def test_R30_any_folder_any_environment_any_payload(machine):
     assert list(machine.project.iterdir()) == []
 
 
-def test_R35_with_no_hub_hooks_wait_in_order_and_without_their_prompts(machine):
+def test_with_no_hub_hooks_wait_in_order_and_without_their_prompts(machine):
     for body in (PROMPT, bash_call("PermissionRequest", "a-private-command"), STOP):
         assert fire(machine, "claude-code", body) is None
     assert len(hub_spool(machine.state)) == 3
@@ -61,7 +61,7 @@ def test_R35_with_no_hub_hooks_wait_in_order_and_without_their_prompts(machine):
     wait_until(lambda: not len(hub_spool(machine.state)))
 
 
-def test_R35_a_hook_that_a_hung_hub_gets_both_ways_counts_once(machine, hub):
+def test_a_hook_that_a_hung_hub_gets_both_ways_counts_once(machine, hub):
     hub.process.send_signal(signal.SIGSTOP)
     assert fire(machine, "claude-code", PROMPT) is None
     assert fire(machine, "claude-code", STOP) is None
@@ -90,7 +90,7 @@ def test_a_notice_is_told_again_only_if_a_hung_hub_may_have_swallowed_it(machine
         b"HTTP/1.0 200 OK\r\n\r\npetbridge hold 0123456789abcdef",
     ],
 )
-def test_R35_garbage_from_the_hub_is_never_passed_on(machine, reply):
+def test_garbage_from_the_hub_is_never_passed_on(machine, reply):
     class Garbage(socketserver.BaseRequestHandler):
         def handle(self):
             self.request.recv(65536)

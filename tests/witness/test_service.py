@@ -53,7 +53,7 @@ def hub(context):
     return Hub(context)
 
 
-def test_R5_a_long_silence_changes_nothing_but_is_shown(hub):
+def test_a_long_silence_changes_nothing_but_is_shown(hub):
     hub.fire(PROMPT)
     [agent] = msgspec.to_builtins(hub.agents)
     later = hub.context.intake.clock() + 7200
@@ -66,13 +66,13 @@ def test_R5_a_long_silence_changes_nothing_but_is_shown(hub):
     assert lines(50) == ["shop  claude-code  shop     working  2h", "  last heard 2h ago"]
 
 
-def test_R9_idle_notices_do_not_repeat_the_alert(hub):
+def test_idle_notices_do_not_repeat_the_alert(hub):
     for body in (PROMPT, STOP, *[IDLE_PROMPT] * 5):
         hub.fire(body)
     assert (hub.agents[0].state, hub.alerts) == ("done", ["completed"])
 
 
-def test_R11_R12_subagents_and_background_work_are_no_result(hub):
+def test_subagents_and_background_work_are_no_result(hub):
     helper = {"agent_id": "h", "agent_type": "general-purpose"}
     paused = STOP | {"background_tasks": [{"status": "running"}]}
     failed, stopped = bash_call("PostToolUseFailure", **helper), payload("SubagentStop", **helper)
@@ -83,7 +83,7 @@ def test_R11_R12_subagents_and_background_work_are_no_result(hub):
     assert hub.alerts == ["completed"]
 
 
-async def test_R13_a_request_that_ends_within_the_grace_alerts_nobody(hub, nursery, autojump_clock):
+async def test_a_request_that_ends_within_the_grace_alerts_nobody(hub, nursery, autojump_clock):
     nursery.start_soon(upkeep.raise_deferred, hub.context)
     hub.fire(bash_call("PermissionRequest"), "codex")
     await trio.sleep(0.9)
@@ -95,7 +95,7 @@ async def test_R13_a_request_that_ends_within_the_grace_alerts_nobody(hub, nurse
     assert hub.alerts == ["needs-attention"]
 
 
-def test_R33_cursor_through_claude_codes_hooks_is_one_agent(hub):
+def test_cursor_through_claude_codes_hooks_is_one_agent(hub):
     for body in (PROMPT, STOP):
         hub.fire(body | {"cursor_version": "2"})
         hub.fire(body | {"cursor_version": "2"}, "cursor")

@@ -84,7 +84,7 @@ def test_of_many_who_claim_at_once_on_a_new_ledger_one_wins(tmp_path, inbox, now
         assert len(list(filter(None, pool.map(claim, range(6))))) == 1
 
 
-def test_R20_R21_no_receipt_means_unconfirmed_and_only_a_hook_tries_again(host, ledger, inbox, now):
+def test_no_receipt_means_unconfirmed_and_only_a_hook_tries_again(host, ledger, inbox, now):
     lost = send(inbox)
     assert lost in host.claim(OFFER, now)
     assert survey(ledger, inbox, 60, now).changes_at == now + RECEIPT_SECONDS

@@ -34,9 +34,7 @@ def size(program):
         os.close(descriptor)
 
 
-def test_R22_a_new_client_gets_the_screens_the_scrollback_and_the_modes_but_no_query(
-    puppet, terminal
-):
+def test_a_new_client_gets_the_screens_the_scrollback_and_the_modes_but_no_query(puppet, terminal):
     program = puppet()
     program.print("".join(f"line {number}\r\n" for number in range(200)) + TAKE_OVER)
     program.print("\x1b[6n\x1b[>q" + ("x" * 99 + "\r\n") * 50_000 + "\x1b[2J\x1b[5;7H\x1b[2mhere")
@@ -56,7 +54,7 @@ def test_R22_a_new_client_gets_the_screens_the_scrollback_and_the_modes_but_no_q
 
 
 @pytest.mark.parametrize("way", ["detach", "program killed", "host killed", "SIGTERM"])
-def test_R23_R24_however_a_client_leaves_its_terminal_is_as_it_was(puppet, terminal, way):
+def test_however_a_client_leaves_its_terminal_is_as_it_was(puppet, terminal, way):
     program = puppet()
     before = b"\x1b[?2004h\x1b[>9u"
     answers = {b"\x1b[?u": b"\x1b[?9u", b"\x1b[?2004$p": b"\x1b[?2004;1$y"}
@@ -82,7 +80,7 @@ def test_R23_R24_however_a_client_leaves_its_terminal_is_as_it_was(puppet, termi
     assert termios.tcgetattr(client.slave) == client.attributes
 
 
-def test_R25_the_detach_key_never_reaches_the_program_unless_pressed_twice(puppet, terminal):
+def test_the_detach_key_never_reaches_the_program_unless_pressed_twice(puppet, terminal):
     program = puppet()
     program.print("\x1b[>7u")
     for key in (b"\x1c", b"\x1b[92;5u", b"\x1b[27;5;92~"):
@@ -159,9 +157,7 @@ def test_following_is_read_only_and_leaves_the_size_alone(puppet, terminal):
     program.wait_to_hear(b"!")
 
 
-def test_R36_a_banner_leaves_no_trace_and_its_key_never_reaches_the_program(
-    machine, puppet, terminal
-):
+def test_a_banner_leaves_no_trace_and_its_key_never_reaches_the_program(machine, puppet, terminal):
     program = puppet()
     client = terminal("attach", "a")
     with control.Connection(machine.state, "a") as hub:

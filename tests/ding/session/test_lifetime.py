@@ -77,7 +77,7 @@ def test_kill_ends_the_whole_tree_and_frees_the_name(machine):
     assert start(machine, "cat").exit is None
 
 
-def test_R26_a_dead_hosts_name_is_free_and_attaching_to_it_says_why(machine):
+def test_a_dead_hosts_name_is_free_and_attaching_to_it_says_why(machine):
     host = psutil.Process(start(machine, "cat").host_pid)
     host.kill()
     wait_until(lambda: not runs(host))

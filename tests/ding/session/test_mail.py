@@ -20,7 +20,7 @@ def pasted(notice, key=b"\t"):
     return b"\x1b[200~" + notice + b"\x1b[201~" + key
 
 
-def test_R8_R16_R20_nothing_is_typed_until_each_hold_has_gone_and_then_once(puppet):
+def test_nothing_is_typed_until_each_hold_has_gone_and_then_once(puppet):
     program = puppet("--profile", "codex")
     program.print(MENU)
     notice = program.mail()
@@ -44,7 +44,7 @@ def test_R8_R16_R20_nothing_is_typed_until_each_hold_has_gone_and_then_once(pupp
     program.wait_to_hear(pasted(notice) + b"!")
 
 
-def test_R17_R51_a_draft_holds_mail_and_a_dim_suggestion_does_not(puppet):
+def test_a_draft_holds_mail_and_a_dim_suggestion_does_not(puppet):
     program = puppet("--profile", "codex")
     program.print(CODEX_EMPTY + report("idle"))
     program.send("half")
@@ -57,7 +57,7 @@ def test_R17_R51_a_draft_holds_mail_and_a_dim_suggestion_does_not(puppet):
     program.wait_to_hear(b"half" + pasted(notice))
 
 
-def test_R18_R21_each_notice_is_submitted_and_only_a_turn_confirms_it(machine, puppet):
+def test_each_notice_is_submitted_and_only_a_turn_confirms_it(machine, puppet):
     program, ledger = puppet(), Ledger(machine.state)
     program.print(CODEX_EMPTY + report("idle"))  # which also names the profile
     expected = b""
@@ -92,7 +92,7 @@ def test_the_status_is_read_again_at_the_last_moment_and_hooks_may_veto(puppet):
     program.wait_to_hear(pasted(notice))
 
 
-def test_R18_a_key_that_must_come_apart_waits_for_the_paste_to_be_drawn(puppet):
+def test_a_key_that_must_come_apart_waits_for_the_paste_to_be_drawn(puppet):
     program = puppet("--profile", "gemini")
     program.print(CLEAR + " >   Type your message or @path/to/file\x1b[4G")
     paste = pasted(program.mail(), key=b"")

@@ -73,7 +73,7 @@ def test_a_replay_brings_another_terminal_to_the_same_state(output):
 
 
 @given(programs)
-def test_R23_undo_takes_back_whatever_a_program_did(output):
+def test_undo_takes_back_whatever_a_program_did(output):
     terminal, client = emulator(), Screen(COLS, ROWS)
     client.feed(terminal.feed(output).shown + terminal.modes.undo({}))
     assert settings(client) == settings(Screen(COLS, ROWS))

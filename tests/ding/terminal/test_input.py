@@ -44,7 +44,7 @@ def by_byte(pieces):
 
 
 @pytest.mark.parametrize(("kind", "sample"), labelled)
-def test_R25_each_sequence_is_known_a_byte_at_a_time(kind, sample):
+def test_each_sequence_is_known_a_byte_at_a_time(kind, sample):
     assert read(sample, 1)[0] == [(kind, sample)]
 
 

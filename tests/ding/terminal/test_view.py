@@ -57,7 +57,7 @@ def opencode(box, footer="ctrl+p commands"):
         (None, "unknown", "1. a list\n2. in a file\n› ^"),
     ],
 )
-def test_R7_R8_R51_what_a_screen_shows(profile, view, drawing):
+def test_what_a_screen_shows(profile, view, drawing):
     for mark, sequence in {"\n": "\r\n", "^": "\x1b7", "{": "\x1b[2m", "}": "\x1b[m"}.items():
         drawing = drawing.replace(mark, sequence)
     screen = Screen(60, 12)
