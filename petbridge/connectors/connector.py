@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from petbridge.connectors.install.parts import Part
 from petbridge.connectors.install.setup import Setup
@@ -10,6 +10,9 @@ from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_ou
 from petbridge.core.agents import Usage
 from petbridge.core.approvals import Verdict
 from petbridge.core.hooks import Hook, Step
+
+if TYPE_CHECKING:
+    from petbridge.connectors.channel import ChannelKind
 
 Reply = dict[str, Any]
 
@@ -108,6 +111,10 @@ class Connector:
     def detail(self, payload: Payload) -> str:
         """All that a permission request asks for. Not yet safe for a terminal."""
         return spell_out(payload.get("tool_input", {}))
+
+    def channels(self) -> "Sequence[ChannelKind]":
+        """Its own ways into a running agent, best first. Import them here: hooks need none."""
+        return ()
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
         """Whether its program, so started, serves many agents with one environment."""
