@@ -13,11 +13,9 @@ import trio
 from msgspec.structs import replace
 
 from ding.errors import UserError
-from petbridge import sessions
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
 from petbridge.compat.doubles import Doubles
-from petbridge.config import Settings, save_effective
 from petbridge.device import service as device
 from petbridge.fleet import mirror
 from petbridge.flow import upkeep
@@ -25,6 +23,8 @@ from petbridge.flow.context import Context, open_context
 from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
 from petbridge.pets.stage import Stage
+from petbridge.sessions import declared
+from petbridge.settings.config import Settings, save_effective
 from petbridge.sinks.office import Sinks
 from petbridge.store.database import DATABASE_NAME, StorageError, open_database
 from petbridge.store.lock import hub_lock
@@ -84,7 +84,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         # With the ding supervisor inside: it is how the hub hears of sessions.
         "witnesses": witnesses.run,
         "doubles": doubles.remove_twins,
-        "sessions": partial(sessions.run, context),
+        "sessions": partial(declared.run, context),
         "fleet": _fleet(context),
         **sinks.services(),
         **tasks.services,

@@ -13,8 +13,8 @@ import trio
 
 from petbridge import hub
 from petbridge.cli.root import SECTIONS, root
-from petbridge.config import Settings
 from petbridge.flow.context import open_context
+from petbridge.settings.config import Settings
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- From here on, scripts/references.py writes this page. -->\n"

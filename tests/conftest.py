@@ -55,8 +55,8 @@ def hub(machine):
 @pytest.fixture
 def open_hub(machine):
     """Makes a hub's insides, with no server or services, from TOML text."""
-    from petbridge.config import parse_settings
     from petbridge.flow.context import open_context
+    from petbridge.settings.config import parse_settings
 
     opened = []
 

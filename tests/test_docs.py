@@ -9,7 +9,7 @@ import pytest
 from msgspec import NODEFAULT
 from msgspec.structs import fields
 
-from petbridge.config import Settings
+from petbridge.settings.config import Settings
 from petbridge.settings.environment import VARIABLES
 from petbridge.settings.reading import read_value
 from scripts import references

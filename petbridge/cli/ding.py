@@ -12,8 +12,8 @@ from ding.session.info import SessionInfo
 from ding.supervisor import MailState, Supervisor
 from ding.text import visible
 from petbridge.cli.pty import name_argument
-from petbridge.mail.settings import max_per_hour
 from petbridge.mail.tools import has_tools
+from petbridge.settings.mail import max_per_hour
 
 
 @click.command()

@@ -10,9 +10,9 @@ from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.bundled import bundled
 from petbridge.cli.agent import connect
-from petbridge.config import default_config_file, find_config_file, load_settings
 from petbridge.connectors import installer
 from petbridge.connectors.install.setup import Setup
+from petbridge.settings.config import default_config_file, find_config_file, load_settings
 
 
 @click.command()

@@ -24,7 +24,7 @@ from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.core.times import format_span
 from petbridge.mail.completion import complete_inbox
 from petbridge.mail.sending import post
-from petbridge.mail.settings import mail_root, own_name
+from petbridge.settings.mail import mail_root, own_name
 
 _target = click.argument(
     "target", nargs=-1, required=True, metavar="[AGENT] FILE", shell_complete=complete_inbox

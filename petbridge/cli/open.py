@@ -9,7 +9,7 @@ import click
 from ding.errors import UserError
 from ding.paths import state_home
 from petbridge import client
-from petbridge.effective import effective_table
+from petbridge.settings.effective import effective_table
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 # Interfaces that lead to containers and virtual machines, where no phone is.

@@ -10,9 +10,9 @@ from ding.paths import state_home
 from ding.text import shorten, visible
 from petbridge import client
 from petbridge.cli.output import Styled, json_option, print_json, print_table
-from petbridge.effective import effective_table
 from petbridge.pets.library import Library
 from petbridge.pets.package import Package, check_image, read_folder, read_zip
+from petbridge.settings.effective import effective_table
 
 market_option = click.option(
     "--market",

@@ -22,7 +22,7 @@ from ding.session.info import SessionInfo, SessionSpec
 from ding.text import shorten
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.core.times import format_span, iso
-from petbridge.mail.settings import mail_root
+from petbridge.settings.mail import mail_root
 
 
 def _complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[str]:

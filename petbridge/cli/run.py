@@ -12,7 +12,7 @@ from ding.paths import state_home
 @click.option("--config", type=click.Path(path_type=Path), help="The TOML file to read.")
 def command(config: Path | None) -> None:
     """Run the hub, until Ctrl-C."""
-    from petbridge.config import find_config_file, load_settings
+    from petbridge.settings.config import find_config_file, load_settings
 
     file = find_config_file(config)
     settings = load_settings(file)

@@ -15,8 +15,8 @@ from ding.files import write_atomically
 from ding.launch import module_command
 from ding.paths import private_folder, state_home
 from petbridge import client
-from petbridge.autostart import MANAGERS, Command, Plan
 from petbridge.cli.output import json_option, print_json
+from petbridge.client.autostart import MANAGERS, Command, Plan
 
 # What the hub, and the sessions that it starts, need from the shell. None is a secret.
 _CARRIED = ("PATH", "LANG", "XDG_CONFIG_HOME", "ST_ROOT", "CODEX_HOME", "CLAUDE_CONFIG_DIR")
@@ -42,7 +42,7 @@ def command() -> None:
 @dry_run_option
 def install(config: Path | None, manager: str, dry_run: bool) -> None:
     """Install and start the service. Run it again after an upgrade: sessions go on."""
-    from petbridge.config import find_config_file, load_settings
+    from petbridge.settings.config import find_config_file, load_settings
 
     file = find_config_file(config)
     load_settings(file)

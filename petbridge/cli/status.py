@@ -8,7 +8,7 @@ from ding.mail.inbox import STATUSES, Inbox, inboxes
 from ding.mail.status import read_status, roster_entry, set_status
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.mail.completion import complete_inbox
-from petbridge.mail.settings import mail_root, own_name
+from petbridge.settings.mail import mail_root, own_name
 
 _COLOURS = {"available": "green", "busy": "yellow", "dnd": "red", "away": ""}
 

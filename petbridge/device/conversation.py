@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from petbridge.device.definition import protocol
 from petbridge.device.dialect import Answer, Dialect, Signal
 from petbridge.device.view import View
+from petbridge.flow.backoff import Backoff
 
 HEARTBEAT: float = protocol.HEARTBEAT_MS / 1000
 # An update is sent this often, this many times, before the device counts as gone.
@@ -42,7 +43,7 @@ class Conversation:
         self._conn, self._seq = _after(self._conn), 0
         self._sent: View | None = None
         self._unacknowledged = 0
-        self._greeting_delay = FIRST_GREETING_DELAY
+        self._greetings = Backoff(FIRST_GREETING_DELAY, MAX_GREETING_DELAY)
         self._next_send = float("-inf")
         self._pause_ends: float | None = None
 
@@ -96,8 +97,7 @@ class Conversation:
         self._unacknowledged += 1
         if self._unacknowledged > SENDS:
             self.problem = self.problem or NO_REPLY
-        self._next_send = now + self._greeting_delay
-        self._greeting_delay = min(self._greeting_delay * 2, MAX_GREETING_DELAY)
+        self._next_send = now + self._greetings.next()
         return self._dialect.greeting(self._conn)
 
     def _paused(self, view: View, now: float) -> View:

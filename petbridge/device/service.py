@@ -12,6 +12,7 @@ from petbridge.device.dialect import Answer, Dialect
 from petbridge.device.native import Native
 from petbridge.device.port import MISSING, Port, PortError, open_port
 from petbridge.device.view import view_of
+from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.settings.device import Device
 from petbridge.store.database import StorageError
@@ -41,7 +42,7 @@ class _Link:
         self._settings = settings
         self._connected = False
         self._problem = ""
-        self._delay = FIRST_DELAY
+        self._backoff = Backoff(FIRST_DELAY, LONGEST_DELAY)
         self._approver = ExitStack()
 
     def report(self) -> dict[str, object]:
@@ -63,9 +64,7 @@ class _Link:
                 except PortError as error:
                     self._become(connected=False, problem=str(error))
                 longest = LONGEST_DELAY_IF_MISSING if self._problem == MISSING else LONGEST_DELAY
-                self._delay = min(self._delay, longest)
-                await trio.sleep(self._delay)
-                self._delay *= 2
+                await trio.sleep(self._backoff.next(at_most=longest))
 
     async def _converse(self, port: Port) -> None:
         board = self._context.board
@@ -96,7 +95,8 @@ class _Link:
         """A problem is logged once, however often it recurs before the next connection."""
         if connected and not self._connected:
             self._approver.enter_context(self._context.approvals.approver(SURFACE))
-            self._problem, self._delay = "", FIRST_DELAY
+            self._problem = ""
+            self._backoff.reset()
             log.info("Device %s: connected.", self._settings.port)
         if not connected:
             self._approver.close()

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ding.errors import UserError
-from petbridge import effective
-from petbridge.config import Settings, find_config_file, load_settings
 from petbridge.doctor.finding import Finding, error, ok, warning
+from petbridge.settings import effective
+from petbridge.settings.config import Settings, find_config_file, load_settings
 from petbridge.store.database import DATABASE_NAME, check_database
 
 

@@ -1,7 +1,6 @@
 """Staying connected to the broker."""
 
 import logging
-import random
 import secrets
 from collections.abc import Mapping
 from functools import partial
@@ -11,6 +10,7 @@ import trio
 from petbridge.fleet.exchange import Exchange, Standing
 from petbridge.fleet.link import LinkDown
 from petbridge.fleet.mirror import Mirror
+from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.health import Service, first_cause
 from petbridge.store.database import get_fact, set_fact, transaction
@@ -26,7 +26,7 @@ async def run(context: Context, standing: Standing) -> None:
     mirror.lose()
     standing.peers = mirror.peers
     hub_id = _hub_id(context)
-    delay = FIRST_RETRY
+    backoff = Backoff(FIRST_RETRY, LONGEST_RETRY, jitter=True)
     while True:
         started = trio.current_time()
         try:
@@ -37,9 +37,7 @@ async def run(context: Context, standing: Standing) -> None:
                 log.warning("No link to the broker: %s. Trying again.", error)
             standing.error = error
         mirror.lose()
-        lasted = trio.current_time() - started > LONGEST_RETRY
-        delay = FIRST_RETRY if lasted else min(delay * 2, LONGEST_RETRY)
-        await trio.sleep(delay * random.uniform(0.5, 1))
+        await trio.sleep(backoff.next(ran_for=trio.current_time() - started))
 
 
 def join(context: Context) -> Service:

@@ -4,7 +4,6 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from petbridge.config import Settings
 from petbridge.core.agents import POSTED, Agent, State
 from petbridge.core.events import Event
 from petbridge.core.ids import new_id
@@ -22,6 +21,7 @@ from petbridge.core.statuses import STATUS_OF_STATE, event_about, posted_agent, 
 from petbridge.core.times import iso
 from petbridge.core.updates import Item, Update
 from petbridge.flow.board import Board
+from petbridge.settings.config import Settings
 
 # Beyond this, the longest silent of the agents that events made leaves the listings.
 MAX_POSTED_AGENTS = 1000

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ding.paths import private_folder
-from petbridge.config import Settings
 from petbridge.flow.approvals import Approvals
 from petbridge.flow.board import Board
 from petbridge.flow.health import Health
 from petbridge.flow.intake import Intake
+from petbridge.settings.config import Settings
 from petbridge.store.database import DATABASE_NAME, open_database
 from petbridge.store.history import History
 from petbridge.store.tokens import Tokens

@@ -7,6 +7,7 @@ import trio
 from msgspec import Struct
 
 from ding.errors import UserError
+from petbridge.flow.backoff import Backoff
 from petbridge.store.database import StorageError
 
 Service = Callable[[], Awaitable[None]]
@@ -46,7 +47,7 @@ class Health:
     async def supervise(self, name: str, service: Service) -> None:
         """Run `service` until it returns. If it fails, log that and start it again."""
         state = self.services[name] = ServiceHealth()
-        delay = FIRST_DELAY
+        backoff = Backoff(FIRST_DELAY, LONGEST_DELAY)
         while True:
             started = trio.current_time()
             try:
@@ -54,10 +55,7 @@ class Health:
             except Exception as error:
                 state.last_error = log_failure(name, error)
             state.running = False
-            if trio.current_time() - started > LONGEST_DELAY:
-                delay = FIRST_DELAY
-            await trio.sleep(delay)
-            delay = min(delay * 2, LONGEST_DELAY)
+            await trio.sleep(backoff.next(ran_for=trio.current_time() - started))
             state.running = True
             state.restarts += 1
 

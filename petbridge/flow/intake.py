@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from petbridge.config import Settings
 from petbridge.core.events import Event, Posted, normalise, redact
 from petbridge.core.notifications import Notification
 from petbridge.core.untrusted import checked
@@ -17,6 +16,7 @@ from petbridge.core.updates import Update
 from petbridge.flow.board import Board
 from petbridge.flow.change import Change
 from petbridge.flow.signals import Signal
+from petbridge.settings.config import Settings
 from petbridge.store.database import StorageError, get_fact, set_fact, transaction
 
 MAX_THROTTLED = 10_000

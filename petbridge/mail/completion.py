@@ -3,7 +3,7 @@
 import click
 
 from ding.mail.inbox import inboxes
-from petbridge.mail.settings import mail_root
+from petbridge.settings.mail import mail_root
 
 
 def complete_inbox(_: click.Context, __: click.Parameter, begun: str) -> list[str]:

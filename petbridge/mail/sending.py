@@ -15,7 +15,7 @@ from ding.paths import state_home
 from ding.session.control import find_session
 from ding.session.folder import read_record, session_names
 from ding.session.info import SessionInfo
-from petbridge.mail.settings import max_per_hour
+from petbridge.settings.mail import max_per_hour
 
 
 def post(inbox: Inbox, message: Message) -> tuple[str, str]:

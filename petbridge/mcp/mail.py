@@ -18,9 +18,9 @@ from ding.mail.message import Message
 from ding.mail.status import roster_entry
 from ding.paths import state_home
 from petbridge.mail.sending import post
-from petbridge.mail.settings import mail_root, own_name
 from petbridge.mcp.identity import why_not_own
 from petbridge.mcp.server import Meta, tool
+from petbridge.settings.mail import mail_root, own_name
 
 # A model's context is small, and an inbox may not be.
 MAX_LISTED = 200

@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from petbridge.settings.fields import Count, Port, Secret, Span, Table, check_url
+from petbridge.settings.mail import MAX_PER_HOUR
 
 HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -51,7 +52,7 @@ class Notifications(Table, frozen=True, kw_only=True):
 class Ding(Table, frozen=True, kw_only=True):
     # None is smalltalk's own folder.
     root: Path | None = None
-    max_per_hour: Count = 60
+    max_per_hour: Count = MAX_PER_HOUR
 
 
 class Session(Table, frozen=True, kw_only=True):

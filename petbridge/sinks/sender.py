@@ -2,7 +2,6 @@
 
 import logging
 import math
-import random
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -13,6 +12,7 @@ from petbridge.core.notifications import Cleared
 from petbridge.core.quiet import parse_quiet
 from petbridge.core.times import iso
 from petbridge.core.updates import Update
+from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.settings.sinks import Sink
@@ -38,11 +38,6 @@ LONGEST_GIVE_WAY = 0.05
 log = logging.getLogger("petbridge")
 
 
-def backoff(failures: int) -> float:
-    longest = min(FIRST_BACKOFF * 2.0 ** min(failures - 1, 16), LONGEST_BACKOFF)
-    return random.uniform(longest / 2, longest)
-
-
 class Sender:
     def __init__(self, context: Context, sink: Sink, kind: Kind) -> None:
         self.sink = sink
@@ -57,6 +52,7 @@ class Sender:
         self._timeout = sink.timeout or kind.timeout or context.settings.bridge.sink_timeout
         self._delays = bool(sink.after or sink.quiet)
         self._failures = 0
+        self._backoff = Backoff(FIRST_BACKOFF, LONGEST_BACKOFF, jitter=True)
         self._arrived = Signal()
         self._hurried = Signal()
 
@@ -145,16 +141,18 @@ class Sender:
         except Refused as refusal:
             self._note(refusal)
             self._failures = 0
+            self._backoff.reset()
             with transaction(self._context.db):
                 self.outbox.set_aside(letters)
             return True
         except Failed as failure:
             self._note(failure)
             self._failures += 1
-            with trio.move_on_after(max(backoff(self._failures), failure.wait)):
+            with trio.move_on_after(max(self._backoff.next(), failure.wait)):
                 await self._hurried.next().wait()
             return False
         self.error, self._failures = None, 0
+        self._backoff.reset()
         with transaction(self._context.db):
             self.outbox.delivered(letters, iso(self._context.intake.clock()))
             if handle:

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from petbridge.config import parse_settings
 from petbridge.core.notifications import Notification
 from petbridge.core.untrusted import BadInput
 from petbridge.fleet import topics
 from petbridge.fleet.mirror import Mirror, leave_fleet
 from petbridge.fleet.outgoing import Outgoing
 from petbridge.flow.context import open_context
+from petbridge.settings.config import parse_settings
 
 NOW = 1_790_000_000
 

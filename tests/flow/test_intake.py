@@ -4,7 +4,6 @@ import trio.testing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from petbridge.config import Settings
 from petbridge.core.agents import Agent, State
 from petbridge.core.times import iso
 from petbridge.core.untrusted import BadInput
@@ -12,6 +11,7 @@ from petbridge.flow import change as change_module
 from petbridge.flow import upkeep
 from petbridge.flow.board import Board
 from petbridge.flow.context import open_context
+from petbridge.settings.config import Settings
 from petbridge.store.database import StorageError
 
 DONE = {"source": "codex", "task": "t", "status": "completed", "message": "m"}

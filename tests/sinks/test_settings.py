@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ding.errors import UserError
-from petbridge.config import apply_environment, parse_settings
 from petbridge.core.quiet import parse_quiet
+from petbridge.settings.config import apply_environment, parse_settings
 from petbridge.settings.reading import BadSetting
 from petbridge.sinks.http import proxy_for
 from petbridge.sinks.kind import Failed

@@ -6,12 +6,12 @@ from functools import partial
 
 import trio
 
-from petbridge.config import parse_settings
 from petbridge.core.agents import Agent, State
 from petbridge.core.times import iso
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
 from petbridge.hub import wire
+from petbridge.settings.config import parse_settings
 from petbridge.web import server
 from petbridge.web.door import Door
 from tests.support.waiting import PATIENCE

@@ -15,11 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from petbridge.cli import listing
-from petbridge.config import parse_settings
 from petbridge.core.agents import Usage
 from petbridge.core.approvals import Decision
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
+from petbridge.settings.config import parse_settings
 from petbridge.witness import roster
 from petbridge.witness.envelope import HOLD, Envelope, Sender
 from petbridge.witness.service import Witnesses

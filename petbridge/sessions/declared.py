@@ -16,12 +16,12 @@ from ding.session.info import Exit, SessionSpec
 from ding.session.link import open_link
 from ding.session.start import start, with_own_flag
 from ding.watch import Watcher
+from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.settings.hub import Session
 
 FIRST_DELAY = 1.0
-# A run that lasts this long was healthy, and the delay starts over.
 LONGEST_DELAY = 60.0
 
 log = logging.getLogger("petbridge")
@@ -65,15 +65,12 @@ class Keeper:
         if not self._declared.restart:
             await self._start()
             return
-        delay = FIRST_DELAY
+        backoff = Backoff(FIRST_DELAY, LONGEST_DELAY)
         while True:
             began = trio.current_time()
             if await self._start():
                 await self._until_it_crashes(changed)
-            if trio.current_time() - began > LONGEST_DELAY:
-                delay = FIRST_DELAY
-            await trio.sleep(delay)
-            delay = min(delay * 2, LONGEST_DELAY)
+            await trio.sleep(backoff.next(ran_for=trio.current_time() - began))
 
     async def _start(self) -> bool:
         try:

@@ -2,7 +2,7 @@ import pytest
 
 from ding.errors import UserError
 from petbridge.bundled import bundled
-from petbridge.config import (
+from petbridge.settings.config import (
     Settings,
     apply_environment,
     find_config_file,
@@ -10,7 +10,7 @@ from petbridge.config import (
     parse_settings,
     save_effective,
 )
-from petbridge.effective import effective_table
+from petbridge.settings.effective import effective_table
 from petbridge.settings.environment import VARIABLES
 
 

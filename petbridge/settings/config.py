@@ -14,7 +14,7 @@ from tomlkit.exceptions import TOMLKitError
 from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import xdg_folder
-from petbridge import effective
+from petbridge.settings import effective
 from petbridge.settings.device import Device
 from petbridge.settings.environment import VARIABLES
 from petbridge.settings.fields import Secret, Span, Table

@@ -5,7 +5,7 @@ import signal
 
 import trio
 
-from petbridge import sessions
+from petbridge.sessions import declared as sessions
 from tests.support.waiting import wait_until
 
 CONFIG = """
