@@ -13,6 +13,7 @@ import trio
 from msgspec.structs import replace
 
 from ding.errors import UserError
+from ding.file_limit import raise_file_limit
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
 from petbridge.compat.doubles import Doubles
@@ -104,6 +105,7 @@ def _fleet(context: Context) -> Service:
 
 def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
     """Run until SIGINT or SIGTERM. What can refuse to start does so before anything changes."""
+    raise_file_limit()
     with ExitStack() as stack:
         socket_file = hub_socket(home)
         stack.enter_context(hub_lock(home))
