@@ -18,11 +18,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: starts a real agent or Chromium, or takes over 2 s")
-    config.addinivalue_line("markers", "quick: in the quick tier, although it is in tests/e2e")
-
-
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -1,11 +1,12 @@
 """Text is changed only where its data is."""
 
 import json
+import re
 import tomllib
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from petbridge.connectors.install import json_text, toml_text, yaml_text
@@ -47,15 +48,19 @@ def test_an_addition_is_laid_out_like_the_rest_and_leaves_no_trace(old, value, i
     assert json_text.patch(added, old) == text
 
 
-@given(st.text("{}[],:\"'/*\\\n 1a", max_size=12))
-def test_other_text_is_refused_with_its_place(text):
+@given(tables, st.integers(0, 999), st.sampled_from(["", *"{}[]:\"'\\a1"]))
+def test_other_text_is_refused_with_its_place(table, place, typo):
+    """One character of good JSON is lost or mistyped."""
+    good = json.dumps(table).replace("//", "")
+    place %= len(good)
+    text = good[:place] + typo + good[place + 1 :]
+    assume(not re.search(r",\s*[]}]", text))  # a trailing comma is allowed
     try:
         expected = json.loads(text)
-    except ValueError:
-        try:
+    except json.JSONDecodeError as error:
+        with pytest.raises(json.JSONDecodeError) as ours:
             json_text.load(text)
-        except json.JSONDecodeError as error:
-            assert error.pos <= len(text)  # noqa: PT017
+        assert ours.value.pos == error.pos  # noqa: PT017
     else:
         assert json_text.load(text) == expected
 

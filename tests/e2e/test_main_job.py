@@ -3,16 +3,12 @@
 Everything goes through the commands, so that this also runs against a wheel or the binary.
 """
 
-import time
-
 import pytest
 
 from tests.support.agents import MAIN, real_agent
 from tests.support.waiting import wait_until
 
 NAME = "agent-foo"
-# Past every delay that the gate has of its own, so that only the reason shown holds the mail.
-LONGER_THAN_THE_GATE = 2.5
 # In a mock model's rule, the file name that its pattern has matched.
 FILE = "<file>"
 
@@ -45,11 +41,16 @@ class Desk:
         filename, note = self.send()
         assert "held" in note
         wait_until(lambda: reason in self.row()["mail"]["held"], self.row)
-        time.sleep(LONGER_THAN_THE_GATE)
+        wait_until(lambda: self.nothing_else_holds(reason), self.screen)
         assert reason in self.row()["mail"]["held"]
         assert filename not in self.screen()
         assert self.mentions(filename) == []
         return filename
+
+    def nothing_else_holds(self, reason):
+        """The gate's own pauses are over, so that `reason` alone is what holds the mail."""
+        [session] = (each for each in self.machine.json("pty", "ls") if each["name"] == self.name)
+        return session["held"] is None or reason in session["held"]
 
     def mentions(self, filename):
         """Each time that the model was told. Claude Code words a Stop hook's reason twice."""

@@ -58,7 +58,10 @@ def test_a_hooks_payload(machine, hub_is_up):
     with contextlib.suppress(BrokenPipeError):
         hooks.fire(machine, "codex", padded(hooks.payload("Stop"), 32 * MIB + 1))
     hub = hub or machine.start_hub()
-    hooks.wait_for_state(hub, "shop", "working")
+    # Hooks are taken in order, so once this one shows, the Stop has had its chance.
+    hooks.fire(machine, "codex", hooks.payload("SessionStart", session_id="s2", cwd="/src/later"))
+    hooks.wait_for_state(hub, "later", "idle")
+    assert hooks.states(hub)["shop"] == "working"
 
 
 def test_open_approvals(hub, machine):

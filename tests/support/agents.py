@@ -14,6 +14,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from ding.session import control
 from tests.support.model import TOP, Model
 from tests.support.programs import missing, need
 from tests.support.waiting import PATIENCE, wait_until
@@ -35,7 +36,7 @@ class Session:
         self.machine, self.name = machine, name
 
     def screen(self):
-        return self.machine.run("pty", "peek", self.name).stdout
+        return control.peek(self.machine.state, self.name)
 
     def wait_for(self, text, timeout=PATIENCE):
         wait_until(

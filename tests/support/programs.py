@@ -1,9 +1,18 @@
 """System programs that some tests need."""
 
+import contextlib
+import itertools
+import os
 import shutil
 import socket
 
 import pytest
+
+# Each parallel worker has its own ports, below those that the system hands out for port 0.
+_PORTS_EACH = 200
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_FIRST_PORT = 20_000 + _WORKER * _PORTS_EACH
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + _PORTS_EACH))
 
 
 def missing(reason):
@@ -18,5 +27,9 @@ def need(program, hint=""):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that nothing listens on, and that no test running beside this one will be given."""
+    for _ in range(_PORTS_EACH):
+        port = next(_ports)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("all of this worker's ports are in use")

@@ -7,16 +7,21 @@ import trio
 # Generous: it is reached only when a test fails, and CI machines are small and busy.
 PATIENCE = 45
 _INTERVAL = 0.03
+_LONGEST_INTERVAL = 0.5
 
 
 def wait_until(condition, what="the condition", *, timeout=PATIENCE):
     """Return `condition()` once it is true. `what` may be a function, called only on failure."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        if asked > deadline:
             raise AssertionError(f"timed out waiting for {what() if callable(what) else what}")
-        time.sleep(_INTERVAL)
-    return value
+        # A condition that runs a command must leave the processor to what it is waiting for.
+        cost = time.monotonic() - asked
+        time.sleep(max(_INTERVAL, min(cost, _LONGEST_INTERVAL)))
 
 
 async def eventually(condition):

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -172,16 +172,26 @@ def test_no_word_of_a_real_payload_is_stored(hub, vendor):
     stored = "\n".join(hub.context.db.iterdump())
     assert b"UserPromptSubmit".hex().upper() in stored
     for words in (b"SLOW 8", b"echo one", b"touch ", b"Which colour"):
-        assert words.hex().upper() not in stored
+        assert words.decode() not in stored
+        assert words.hex().upper() not in stored  # as the dump shows a blob
 
 
-@given(st.binary(max_size=60) | st.lists(st.sampled_from([b"1", b"", b"\xff"])).map(b"\0".join))
-def test_any_body_is_an_envelope_or_a_value_error(body):
-    try:
-        envelope = Envelope.decode(body)
-    except ValueError:
-        return
+words = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8)
+pids = st.integers(0, 2**31 - 1)
+senders = st.builds(Sender, pids, pids, words, words, words, words)
+envelopes = st.builds(Envelope, words, words, senders, st.binary(max_size=20) | st.just(b"\0\0"))
+damage = st.sampled_from([b"", b"\0", b"\xff", b"-1", b"9" * 11])
+
+
+@given(envelopes, st.integers(0, 9), damage)
+def test_any_body_is_an_envelope_or_a_value_error(envelope, place, wrong):
     assert Envelope.decode(envelope.encode()) == envelope
+    fields = envelope.encode().split(b"\0")
+    fields[place] = wrong
+    with suppress(ValueError):
+        damaged = Envelope.decode(b"\0".join(fields))
+        assert 0 <= damaged.sender.pid < 2**31
+        assert Envelope.decode(damaged.encode()) == damaged
 
 
 sessions, commands, picks = st.sampled_from("12"), st.sampled_from("ab"), st.integers(0, 5)

@@ -19,7 +19,10 @@ def test_any_text_comes_back_as_it_was_sent(body, subject, tags):
 
 @given(st.text(alphabet="-\n :\"'\\[],#>fromtags"))
 def test_no_text_fails_to_parse_or_loses_its_end(text):
-    assert ("---\n" + text).endswith(parse("---\n" + text).body)
+    whole = f"---\n{text}\nthe end"
+    body = parse(whole).body
+    assert body.endswith("the end")
+    assert whole.endswith(body)
 
 
 def test_a_subject_cannot_forge_another_field():

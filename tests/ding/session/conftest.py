@@ -22,9 +22,11 @@ class Puppet:
         self._mouth = os.fdopen(os.open(mouth, os.O_RDWR), "wb")
         self._marks = 0
         script = shlex.join(["cat", str(mouth)]) + f" & exec cat >{shlex.quote(str(self._ear))}"
-        command = ["sh", "-c", f"stty raw -echo; {script}"]
+        tty = machine.root / f"{name}.tty"
+        command = ["sh", "-c", f"stty raw -echo; tty >{shlex.quote(str(tty))}; {script}"]
         machine.run("pty", "run", "-d", "--name", name, *flags, "--", *command)
         wait_until(self._ear.exists)
+        self.tty = tty.read_text().strip()
         self.host = control.Connection(machine.state, name)
 
     def close(self):

@@ -4,7 +4,6 @@ import os
 import signal
 import termios
 
-import psutil
 import pytest
 
 from ding.session import control, wire
@@ -27,7 +26,7 @@ def state(screen):
 
 
 def size(program):
-    descriptor = os.open(psutil.Process(program.info().pid).terminal(), os.O_RDONLY | os.O_NOCTTY)
+    descriptor = os.open(program.tty, os.O_RDONLY | os.O_NOCTTY)
     try:
         return tuple(os.get_terminal_size(descriptor))
     finally:

@@ -1,5 +1,7 @@
 """The gate in a real host, on a program that does exactly as the test says."""
 
+import os
+import subprocess
 import time
 
 from ding.mail.ledger import Ledger
@@ -120,10 +122,23 @@ def test_plain_waits_for_enter_and_reports_are_not_typing(puppet, terminal):
     program.wait_to_hear(b"ls\r" + reports + notice + b"\r")
 
 
-def test_plain_never_types_at_a_password_prompt(machine):
-    script = "stty -echo; echo Password:; read secret"
-    machine.run("pty", "run", "-d", "--name", "a", "--profile", "plain", "--", "sh", "-c", script)
-    wait_until(lambda: "password" in (control.find_session(machine.state, "a").held or ""))
+def test_plain_never_types_at_a_password_prompt(puppet):
+    def stty(*modes):
+        terminal = os.open(program.tty, os.O_RDONLY | os.O_NOCTTY)
+        subprocess.run(["stty", *modes], stdin=terminal, check=True)
+        os.close(terminal)
+
+    program = puppet("--profile", "plain")
+    wait_until(lambda: program.info().held is None)  # so that no pause holds the mail instead
+    stty("icanon", "icrnl", "-echo")
+    notice = program.mail()
+    assert program.info().notices == 0
+    program.wait_until_held("password")
+    program.send("hunter2\r")
+    program.wait_to_hear(b"hunter2\n")
+    stty("echo")
+    program.print("Welcome")
+    program.wait_to_hear(b"hunter2\n" + notice + b"\n")
 
 
 def test_a_report_keeps_no_text_and_ends_with_the_job_that_made_it(machine):
