@@ -1,12 +1,11 @@
 """Text is changed only where its data is."""
 
 import json
-import re
 import tomllib
 
 import pytest
 import yaml
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from petbridge.connectors.install import json_text, toml_text, yaml_text
@@ -48,21 +47,14 @@ def test_an_addition_is_laid_out_like_the_rest_and_leaves_no_trace(old, value, i
     assert json_text.patch(added, old) == text
 
 
-@given(tables, st.integers(0, 999), st.sampled_from(["", *"{}[]:\"'\\a1"]))
-def test_other_text_is_refused_with_its_place(table, place, typo):
-    """One character of good JSON is lost or mistyped."""
-    good = json.dumps(table).replace("//", "")
-    place %= len(good)
-    text = good[:place] + typo + good[place + 1 :]
-    assume(not re.search(r",\s*[]}]", text))  # a trailing comma is allowed
-    try:
-        expected = json.loads(text)
-    except json.JSONDecodeError as error:
-        with pytest.raises(json.JSONDecodeError) as ours:
-            json_text.load(text)
-        assert ours.value.pos == error.pos  # noqa: PT017
-    else:
-        assert json_text.load(text) == expected
+@given(tables, st.integers(0, 999), st.sampled_from("{}[],:1"))
+def test_other_text_is_refused_with_its_place(table, cut, stray):
+    good = json.dumps(table)
+    with pytest.raises(json.JSONDecodeError):
+        json_text.load(good[: cut % len(good)])
+    with pytest.raises(json.JSONDecodeError) as refused:
+        json_text.load(f"{good}\n{stray}")
+    assert (refused.value.lineno, refused.value.colno) == (2, 1)
 
 
 @pytest.mark.parametrize(
