@@ -17,16 +17,16 @@ from ding.file_limit import raise_file_limit
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
 from petbridge.compat.doubles import Doubles
-from petbridge.device import service as device
+from petbridge.device.service import DeviceService
 from petbridge.fleet import mirror
 from petbridge.flow import upkeep
 from petbridge.flow.context import Context, open_context
 from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
 from petbridge.pets.stage import Stage
-from petbridge.sessions import declared
+from petbridge.sessions.declared import DeclaredSessions
 from petbridge.settings.config import Settings, save_effective
-from petbridge.sinks.office import Sinks
+from petbridge.sinks.service import Sinks
 from petbridge.store.database import DATABASE_NAME, StorageError, open_database
 from petbridge.store.lock import hub_lock
 from petbridge.store.tokens import Tokens
@@ -47,7 +47,7 @@ from petbridge.web import (
 )
 from petbridge.web import sinks as sink_routes
 from petbridge.web import tasks as task_routes
-from petbridge.web.door import Door, policy_of
+from petbridge.web.dispatch import Dispatcher, policy_of
 from petbridge.web.routes import Route
 from petbridge.witness.service import Witnesses
 
@@ -58,11 +58,23 @@ EXIT_DEADLINE = 0.8
 def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     """Every route, and every service by the name that `/health` gives it."""
     # In this order: the old hub's notifications must not reach sinks again; its queued events must.
-    takeover.take_over_state(context)
+    not_taken_over: list[str] = []
+    takeover.take_over_state(context, not_taken_over)
     sinks, doubles = Sinks(context), Doubles(context)
-    takeover.take_over_queues(context)
+    context.intake.sift = doubles.sift
+    context.intake.before_commit += [sinks.enqueue, doubles.remember]
+    takeover.take_over_queues(context, not_taken_over)
+
     witnesses, tasks, stage = Witnesses(context), Tasks(context), Stage(context)
-    context.health.reporters.append(stage.report)
+    sessions = DeclaredSessions(context)
+    devices = {device.port: DeviceService(context, device) for device in context.settings.device}
+    context.health.reporters += [
+        lambda: {"problems": not_taken_over},
+        sinks.report,
+        stage.report,
+        sessions.report,
+        *(device.report for device in devices.values()),
+    ]
 
     routes = [
         *events.routes(context),
@@ -85,11 +97,11 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         # With the ding supervisor inside: it is how the hub hears of sessions.
         "witnesses": witnesses.run,
         "doubles": doubles.remove_twins,
-        "sessions": partial(declared.run, context),
+        "sessions": sessions.run,
         "fleet": _fleet(context),
         **sinks.services(),
         **tasks.services,
-        **{f"device {d.port}": partial(device.run, context, d) for d in context.settings.device},
+        **{f"device {port}": device.run for port, device in devices.items()},
     }
     return [*routes, *openapi.routes(routes)], services
 
@@ -98,9 +110,11 @@ def _fleet(context: Context) -> Service:
     if not context.settings.fleet.broker:
         return partial(mirror.leave_fleet, context)
     # Only now: a hub with no fleet does not pay for paho.
-    from petbridge.fleet.service import join
+    from petbridge.fleet.service import FleetService
 
-    return join(context)
+    fleet = FleetService(context)
+    context.health.reporters.append(fleet.report)
+    return fleet.run
 
 
 def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
@@ -131,9 +145,9 @@ async def _serve(
     context: Context, listeners: dict[str, socket.socket], config_file: Path | None
 ) -> None:
     routes, services = wire(context)
-    door = Door(context, routes)
+    dispatcher = Dispatcher(context, routes)
     for name, listener in listeners.items():
-        services[name] = partial(server.serve, door, listener)
+        services[name] = partial(server.serve, dispatcher, listener)
     # What start-up made lasts, so the collector need not walk it again.
     gc.collect()
     gc.freeze()

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from ding.errors import UserError
-from petbridge.compat import emit, variables
+from petbridge.compat import emit
+from petbridge.settings import variables
 
 # The hub's own limit, checked here since a queued event has nobody to be refused to.
 MAX_ID = 200

@@ -18,8 +18,9 @@ def command(watch: bool, tick: bool) -> None:
     It is for agents with no hooks, such as Codex's desktop app. The hub ignores what it says of
     an agent that has them.
     """
-    from petbridge.compat import emit, variables
+    from petbridge.compat import emit
     from petbridge.compat.sync import Follower
+    from petbridge.settings import variables
 
     def tell(line: str) -> None:
         """Only to a person: cron would mail it."""

@@ -24,8 +24,6 @@ class Doubles:
         # Listed from a transcript just before their first hook came.
         self._twins: set[str] = set()
         self._found_twin = Signal()
-        context.intake.sift = self.sift
-        context.intake.before_commit.append(self._remember)
 
     def sift(self, event: Event) -> Event | None:
         """The event to store, if any."""
@@ -56,7 +54,7 @@ class Doubles:
             for key, agent in self._context.board.agents.items()
         )
 
-    def _remember(self, update: Update) -> None:
+    def remember(self, update: Update) -> None:
         for _, item in update.feed:
             if not (isinstance(item, Event) and item.session_id):
                 continue

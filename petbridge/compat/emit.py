@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from ding.paths import state_home
 from petbridge import client
-from petbridge.compat import variables
 from petbridge.compat.old_files import old_queue_file, take_old_queue
 from petbridge.compat.queue import Queue
 from petbridge.compat.remote import HOPELESS, NotNow, Rejected, Remote
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
+from petbridge.settings import variables
 from petbridge.spool import hub_spool
 
 

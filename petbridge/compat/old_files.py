@@ -11,7 +11,7 @@ from typing import Any
 from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import private_folder, state_home
-from petbridge.compat import variables
+from petbridge.settings import variables
 
 MAX_OLD_FILE = 64 * 2**20
 # Its hub made this message out of the start of a prompt.

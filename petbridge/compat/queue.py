@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ding.paths import private_folder, state_home
-from petbridge.compat import variables
+from petbridge.settings import variables
 from petbridge.spool import MAX_ITEMS, Item, Spool
 
 _LOCK_RETRY = 0.01

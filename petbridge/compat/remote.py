@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from ding.errors import UserError
 from ding.text import shorten, visible
-from petbridge.compat import variables
+from petbridge.settings import variables
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # The event is at fault. Any other refusal, such as a wrong token, can be put right.

@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from ding.files import write_atomically
 from ding.paths import private_folder, state_home
-from petbridge.compat import secondhand, variables
+from petbridge.compat import secondhand
 from petbridge.connectors import registry
 from petbridge.connectors.payload import at, parse
 from petbridge.core.hooks import Hook, Step
+from petbridge.settings import variables
 from petbridge.witness import transcripts
 
 _STATUSES = {

@@ -16,11 +16,11 @@ from petbridge.compat.queue import Queue
 from petbridge.core.notifications import Notification
 from petbridge.core.untrusted import BadInput, checked, decode_json
 from petbridge.flow.context import Context
-from petbridge.sinks.letters import Letter, Worth
+from petbridge.sinks.entries import Entry, Worth
 from petbridge.sinks.outbox import Outbox
 from petbridge.store.database import get_fact, set_fact
 
-# The old outbox's kinds: the sink that the same variables now make, and the letter's worth.
+# The old outbox's kinds: the sink that the same variables now make, and the entry's worth.
 _SINKS = {
     "webhook:event": ("webhook", Worth.EVENT),
     "webhook:notification": ("notification-webhook", Worth.NOTIFICATION),
@@ -43,10 +43,10 @@ class Undelivered(Struct):
     payload: dict[str, Any]
 
 
-def take_over_state(context: Context) -> None:
-    """Before the sinks are made: the old hub has sent these notifications, or has them queued."""
+def take_over_state(context: Context, problems: list[str]) -> None:
+    """Before the sinks are wired: the old hub has sent these notifications, or has them queued."""
     file = old_files.old_state_file()
-    with _carrying_on(context):
+    with _reporting(problems):
         if not (data := old_files.read_old(file).strip()):
             return
         try:
@@ -56,31 +56,31 @@ def take_over_state(context: Context) -> None:
         fact = f"taken_over {old_files.digest(bytes(file))}"
         taken = set(get_fact(context.db, fact, list[str]()))
         unread = {n.id: n for n in _unread(old, context.settings.bridge.name)}
-        letters = {id: (sink, letter) for id, sink, letter in _letters(old)}
-        if not (new := (unread.keys() | letters.keys()) - taken):
+        entries = {id: (sink, entry) for id, sink, entry in _entries(old)}
+        if not (new := (unread.keys() | entries.keys()) - taken):
             return
         with context.intake.change() as change:
             for id, notification in unread.items():
                 if id in new and not context.board.history.notification(id):
                     change.notify(notification)
-            _queue(context, [entry for id, entry in letters.items() if id in new])
-            set_fact(context.db, fact, [*unread, *letters])
-        counts = len(new & unread.keys()), len(new & letters.keys())
+            _queue(context, [pair for id, pair in entries.items() if id in new])
+            set_fact(context.db, fact, [*unread, *entries])
+        counts = len(new & unread.keys()), len(new & entries.keys())
         log.info("Took over %d unread and %d undelivered from %s.", *counts, file)
 
 
-def take_over_queues(context: Context) -> None:
-    """After the sinks are made, since these events are new to them."""
+def take_over_queues(context: Context, problems: list[str]) -> None:
+    """After the sinks are wired, since these events are new to them."""
 
     def post(event: dict[str, Any]) -> None:
         with suppress(BadInput):
             context.intake.post([event])
 
-    with _carrying_on(context):
+    with _reporting(problems):
         file = old_files.old_queue_file()
         if count := old_files.take_old_queue(file, post):
             log.info("Took over %d queued from %s.", count, file)
-    with _carrying_on(context):
+    with _reporting(problems):
         # Else they would wait for the next client that has PET_BRIDGE_URL set.
         for item, to, event in Queue():
             if to == f"localhost:{context.settings.bridge.port}":
@@ -89,14 +89,14 @@ def take_over_queues(context: Context) -> None:
 
 
 @contextmanager
-def _carrying_on(context: Context) -> Iterator[None]:
+def _reporting(problems: list[str]) -> Iterator[None]:
     """A file that cannot be taken over is reported, and does not keep the hub from starting."""
     try:
         yield
     except (UserError, OSError) as error:
         problem = f"{error} It was not taken over: mend it or move it away, and restart the hub."
         log.warning("%s", problem)
-        context.health.reporters.append(lambda: {"problems": [problem]})
+        problems.append(problem)
 
 
 def _unread(old: OldState, host: str) -> Iterator[Notification]:
@@ -108,21 +108,21 @@ def _unread(old: OldState, host: str) -> Iterator[Notification]:
                 yield replace(notification, host=host, agent="", remote=False)
 
 
-def _letters(old: OldState) -> Iterator[tuple[str, str, Letter]]:
+def _entries(old: OldState) -> Iterator[tuple[str, str, Entry]]:
     for record in old.outbox:
         with suppress(BadInput, KeyError):
-            entry = checked(record, Undelivered)
-            sink, worth = _SINKS[entry.kind]
-            body = old_files.without_prompt(entry.payload)
+            old_entry = checked(record, Undelivered)
+            sink, worth = _SINKS[old_entry.kind]
+            body = old_files.without_prompt(old_entry.payload)
             subject = f"{body.get('source')}\n{body.get('task')}"
-            key = str(body.get("id") or entry.id)
-            yield entry.id, sink, Letter(key, subject, worth, None, msgspec.json.encode(body))
+            key = str(body.get("id") or old_entry.id)
+            yield old_entry.id, sink, Entry(key, subject, worth, None, msgspec.json.encode(body))
 
 
-def _queue(context: Context, letters: list[tuple[str, Letter]]) -> None:
-    by_sink = defaultdict[str, list[Letter]](list)
-    for sink, letter in letters:
-        by_sink[sink].append(letter)
+def _queue(context: Context, entries: list[tuple[str, Entry]]) -> None:
+    by_sink = defaultdict[str, list[Entry]](list)
+    for sink, entry in entries:
+        by_sink[sink].append(entry)
     for sink, own in by_sink.items():
         outbox = Outbox(context.db, sink)
         outbox.create()

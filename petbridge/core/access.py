@@ -52,7 +52,7 @@ class Policy(Struct, frozen=True):
     allowed_origins: frozenset[str]
 
 
-class Knock(Struct, frozen=True):
+class Credentials(Struct, frozen=True):
     """What a request shows of itself. `token` is the valid one that came with it, if any."""
 
     on_socket: bool = False
@@ -83,32 +83,32 @@ class Caller(Struct, frozen=True):
         raise Refusal(403, "forbidden", fix)
 
 
-def admit(policy: Policy, knock: Knock) -> Caller:
+def admit(policy: Policy, credentials: Credentials) -> Caller:
     """The caller's rights. Raises Refusal for a request that may have none at all."""
-    check_origin(policy, knock)
-    at_home = knock.origin is None or _is_own(policy, knock)
-    from_afar = not _names_loopback(f"//{knock.host or 'localhost'}")
-    if from_afar and knock.token is None:
+    check_origin(policy, credentials)
+    at_home = credentials.origin is None or _is_own(policy, credentials)
+    from_afar = not _names_loopback(f"//{credentials.host or 'localhost'}")
+    if from_afar and credentials.token is None:
         # A page that has rebound its own name to 127.0.0.1 gets nothing. A phone may load the
         # pages, since it has no token until it has.
         if not policy.exposed:
             raise _foreign_host()
         return Caller(frozenset({Scope.ANYONE}), from_afar=True)
-    if knock.on_socket and knock.origin is None:
+    if credentials.on_socket and credentials.origin is None:
         return Caller(_ALL_SCOPES)
     scopes = set(OPEN_SCOPES if policy.open else {Scope.ANYONE})
-    if knock.token:
-        scopes.update(knock.token.scopes)
+    if credentials.token:
+        scopes.update(credentials.token.scopes)
     if Scope.OPERATOR in scopes:
         scopes |= OPEN_SCOPES
-        if not (knock.token_in_header and at_home):
+        if not (credentials.token_in_header and at_home):
             scopes.remove(Scope.OPERATOR)
-    return Caller(frozenset(scopes), knock.token, from_afar)
+    return Caller(frozenset(scopes), credentials.token, from_afar)
 
 
-def check_origin(policy: Policy, knock: Knock) -> None:
-    origin = knock.origin
-    if origin is None or _is_own(policy, knock) or _names_loopback(origin):
+def check_origin(policy: Policy, credentials: Credentials) -> None:
+    origin = credentials.origin
+    if origin is None or _is_own(policy, credentials) or _names_loopback(origin):
         return
     if not policy.allowed_origins & {origin.lower(), "*"}:
         message = "Pages of this origin may not call the hub. See [bridge] allowed_origins."
@@ -139,9 +139,9 @@ def _names_loopback(url: str) -> bool:
         return False
 
 
-def _is_own(policy: Policy, knock: Knock) -> bool:
-    own = (f"http://{knock.host.lower()}", policy.public_origin)
-    return bool(knock.origin) and str(knock.origin).lower() in own
+def _is_own(policy: Policy, credentials: Credentials) -> bool:
+    own = (f"http://{credentials.host.lower()}", policy.public_origin)
+    return bool(credentials.origin) and str(credentials.origin).lower() in own
 
 
 def _foreign_host() -> Refusal:

@@ -6,7 +6,7 @@ import msgspec
 
 from petbridge.core.agents import State
 from petbridge.device.definition import protocol
-from petbridge.device.dialect import Answer, Signal
+from petbridge.device.dialect import Control, Press
 from petbridge.device.native import frame
 from petbridge.device.view import View, fit
 
@@ -53,14 +53,14 @@ class Buddy:
         """Silence alone would leave a request on its screen."""
         return frame(total=0, running=0, waiting=0, completed=False, msg="")
 
-    def read(self, line: bytes, conn: int, seq: int) -> Signal | Answer | None:
+    def read(self, line: bytes, conn: int, seq: int) -> Control | Press | None:
         try:
             message = msgspec.json.decode(line, type=_Line)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
         if message.ack == "status":
-            return Signal.ACK
+            return Control.ACK
         number, _, approval = message.id.partition("-")
         if message.cmd == "permission" and message.decision and number == str(conn):
-            return Answer(approval, "allow" if message.decision == "once" else "deny")
+            return Press(approval, "allow" if message.decision == "once" else "deny")
         return None

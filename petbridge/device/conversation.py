@@ -11,7 +11,7 @@ import random
 from msgspec.structs import replace
 
 from petbridge.device.definition import protocol
-from petbridge.device.dialect import Answer, Dialect, Signal
+from petbridge.device.dialect import Control, Dialect, Press
 from petbridge.device.view import View
 from petbridge.flow.backoff import Backoff
 
@@ -57,19 +57,19 @@ class Conversation:
         """When `speak` must be called even if nothing has happened."""
         return min(self._next_send, self._pause_ends or self._next_send)
 
-    def hear(self, data: bytes, now: float) -> list[Answer]:
+    def hear(self, data: bytes, now: float) -> list[Press]:
         """The answers in `data` that are for the request that this connection was last shown."""
         answers = []
         for line in self._lines.feed(data):
             match self._dialect.read(line, self._conn, self._seq):
-                case Signal.ACK if self._unacknowledged:
+                case Control.ACK if self._unacknowledged:
                     self.connected, self.problem, self._unacknowledged = True, "", 0
                     self._next_send = now + HEARTBEAT
-                case Signal.RESET:
+                case Control.RESET:
                     self._start_over(self.problem)
-                case Signal.OTHER_VERSION:
+                case Control.OTHER_VERSION:
                     self.problem = OTHER_VERSION
-                case Answer(approval) as answer if self._sent and self._sent.ask == approval != "":
+                case Press(approval) as answer if self._sent and self._sent.ask == approval != "":
                     answers.append(answer)
         return answers
 

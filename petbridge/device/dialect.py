@@ -9,13 +9,13 @@ from petbridge.core.approvals import Verdict
 from petbridge.device.view import View
 
 
-class Signal(Enum):
+class Control(Enum):
     ACK = auto()
     RESET = auto()
     OTHER_VERSION = auto()
 
 
-class Answer(Struct, frozen=True):
+class Press(Struct, frozen=True):
     approval: str
     verdict: Verdict
 
@@ -35,5 +35,5 @@ class Dialect(Protocol):
 
     def farewell(self, conn: int) -> bytes: ...
 
-    def read(self, line: bytes, conn: int, seq: int) -> Signal | Answer | None:
+    def read(self, line: bytes, conn: int, seq: int) -> Control | Press | None:
         """None for noise, and for what belongs to another connection or update."""

@@ -3,7 +3,7 @@
 import msgspec
 
 from petbridge.device.definition import protocol
-from petbridge.device.dialect import Answer, Signal
+from petbridge.device.dialect import Control, Press
 from petbridge.device.view import View
 
 
@@ -20,19 +20,19 @@ class Native:
     def farewell(self, conn: int) -> bytes:
         return frame(t="bye", conn=conn)
 
-    def read(self, line: bytes, conn: int, seq: int) -> Signal | Answer | None:
+    def read(self, line: bytes, conn: int, seq: int) -> Control | Press | None:
         message = protocol.decode(protocol.TO_HUB, line)
         if message is None or message.get("conn", conn) != conn:
             return None
         match message["t"]:
             case "reset":
-                return Signal.RESET
+                return Control.RESET
             case "welcome" if seq == 0:
-                return Signal.ACK if message["v"] == protocol.VERSION else Signal.OTHER_VERSION
+                return Control.ACK if message["v"] == protocol.VERSION else Control.OTHER_VERSION
             case "ack" if message["seq"] == seq:
-                return Signal.ACK
+                return Control.ACK
             case "answer":
-                return Answer(message["ask"], message["verdict"])
+                return Press(message["ask"], message["verdict"])
         return None
 
 

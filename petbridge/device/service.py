@@ -8,7 +8,7 @@ import trio
 from petbridge.core.approvals import Decision
 from petbridge.device.buddy import Buddy
 from petbridge.device.conversation import Conversation
-from petbridge.device.dialect import Answer, Dialect
+from petbridge.device.dialect import Dialect, Press
 from petbridge.device.native import Native
 from petbridge.device.port import MISSING, Port, PortError, open_port
 from petbridge.device.view import view_of
@@ -27,16 +27,9 @@ FAREWELL_DEADLINE = 0.1
 log = logging.getLogger("petbridge")
 
 
-async def run(context: Context, settings: Device) -> None:
-    link = _Link(context, settings)
-    context.health.reporters.append(link.report)
-    try:
-        await link.keep_open()
-    finally:
-        context.health.reporters.remove(link.report)
+class DeviceService:
+    """Keeps one device's port open, and shows it the board."""
 
-
-class _Link:
     def __init__(self, context: Context, settings: Device) -> None:
         self._context = context
         self._settings = settings
@@ -55,7 +48,7 @@ class _Link:
         }
         return {"devices": [device], "problems": [f"Device {port}: {problem}."] if problem else []}
 
-    async def keep_open(self) -> None:
+    async def run(self) -> None:
         with self._approver:
             while True:
                 try:
@@ -73,10 +66,10 @@ class _Link:
             while True:
                 changed = board.changed.next() if conversation.ready else trio.Event()
                 view = view_of(board.agents.values(), list(board.approvals.values()))
-                speech = conversation.speak(view, trio.current_time())
+                outgoing = conversation.speak(view, trio.current_time())
                 self._become(conversation.connected, conversation.problem)
-                if speech:
-                    await port.write(speech)
+                if outgoing:
+                    await port.write(outgoing)
                 heard = await _read_unless(port, changed, conversation.due)
                 for answer in conversation.hear(heard, trio.current_time()):
                     self._decide(answer)
@@ -85,7 +78,7 @@ class _Link:
                 await port.write(conversation.farewell())
             raise
 
-    def _decide(self, answer: Answer) -> None:
+    def _decide(self, answer: Press) -> None:
         try:
             self._context.approvals.answer(answer.approval, Decision(answer.verdict, SURFACE))
         except StorageError as error:

@@ -10,8 +10,8 @@ import trio
 from petbridge.core.untrusted import BadInput
 from petbridge.core.updates import Update
 from petbridge.fleet import home_assistant, topics
-from petbridge.fleet.link import Link
-from petbridge.fleet.mirror import Mirror, Peer
+from petbridge.fleet.broker import BrokerClient
+from petbridge.fleet.mirror import Mirror, OtherHub
 from petbridge.fleet.outgoing import Outgoing
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
@@ -26,24 +26,26 @@ log = logging.getLogger("petbridge")
 
 
 @dataclass
-class Standing:
+class FleetHealth:
     """What `/health` says of the fleet. It outlasts each connection."""
 
     error: str | None = "it has not answered yet"
     dropped: int = 0
     name_taken: bool = False
-    peers: dict[str, Peer] = field(default_factory=dict)
+    hubs: dict[str, OtherHub] = field(default_factory=dict)
 
 
 class Exchange:
-    def __init__(self, context: Context, mirror: Mirror, standing: Standing, hub_id: str) -> None:
+    def __init__(self, context: Context, mirror: Mirror, health: FleetHealth, hub_id: str) -> None:
         self._context = context
         self._mirror = mirror
-        self._standing = standing
+        self._health = health
         self._id = hub_id
         self._host = context.settings.bridge.name
         self._with_home_assistant = context.settings.fleet.home_assistant
-        self._link = Link(context.settings.fleet, f"petbridge-{self._host}-{hub_id}", self._receive)
+        self._broker = BrokerClient(
+            context.settings.fleet, f"petbridge-{self._host}-{hub_id}", self._receive
+        )
         self._outgoing = Outgoing(context, mirror)
         self._due = Signal()
         self._status_taken = Signal()
@@ -56,22 +58,22 @@ class Exchange:
             self._outgoing.note(update)
             self._due.fire()
 
-        will = msgspec.json.encode(topics.Status(online=False, id=self._id))
+        will = msgspec.json.encode(topics.Presence(online=False, id=self._id))
         with self._context.intake.listening(note):
             async with (
-                self._link.connected(self._own(topics.STATUS), will),
+                self._broker.connected(self._own(topics.STATUS), will),
                 trio.open_nursery() as nursery,
             ):
-                self._standing.error = None
+                self._health.error = None
                 log.info("Linked to the broker as %s.", self._host)
-                self._link.subscribe(topics.SUBSCRIPTIONS)
+                self._broker.subscribe(topics.SUBSCRIPTIONS)
                 if self._with_home_assistant:
                     commands = self._own(home_assistant.ACK_ALL)
-                    self._link.subscribe([commands, home_assistant.BIRTH_TOPIC])
+                    self._broker.subscribe([commands, home_assistant.BIRTH_TOPIC])
                 # The agents go first, so that nobody takes their old states for live ones.
                 await self._send()
                 nursery.start_soon(self._beat)
-                nursery.start_soon(self._watch_peers)
+                nursery.start_soon(self._watch_hubs)
                 async for _ in self._due:
                     await self._send()
 
@@ -84,19 +86,19 @@ class Exchange:
                 messages |= home_assistant.discovery(self._host)
             if summary != self._sent_summary:
                 messages[self._own(home_assistant.SUMMARY)] = self._sent_summary = summary
-        await self._link.publish(messages)
+        await self._broker.publish(messages)
         await trio.sleep(sum(map(len, messages.values())) / BYTES_PER_SECOND)
 
     async def _beat(self) -> None:
         while True:
-            status = topics.Status(online=True, id=self._id, time=self._context.intake.clock())
-            await self._link.publish({self._own(topics.STATUS): msgspec.json.encode(status)})
+            status = topics.Presence(online=True, id=self._id, time=self._context.intake.clock())
+            await self._broker.publish({self._own(topics.STATUS): msgspec.json.encode(status)})
             await trio.sleep(topics.HEARTBEAT)
 
-    async def _watch_peers(self) -> None:
+    async def _watch_hubs(self) -> None:
         while True:
             taken = self._status_taken.next()
-            ends = (peer.online_until for peer in self._mirror.peers.values() if peer.online)
+            ends = (hub.online_until for hub in self._mirror.hubs.values() if hub.online)
             with trio.move_on_at(min(ends, default=math.inf)) as waited:
                 await taken.wait()
             if waited.cancelled_caught:
@@ -113,12 +115,12 @@ class Exchange:
             try:
                 self._take(*topics.split(topic), payload, stored)
             except BadInput:
-                self._standing.dropped += 1
+                self._health.dropped += 1
         self._due.fire()
         self._since_fetch += not stored
-        if self._since_fetch >= max(REFETCH_AFTER, len(self._mirror.peers) * topics.PAGES):
+        if self._since_fetch >= max(REFETCH_AFTER, len(self._mirror.hubs) * topics.PAGES):
             self._since_fetch = 0
-            self._link.subscribe(topics.SUBSCRIPTIONS)
+            self._broker.subscribe(topics.SUBSCRIPTIONS)
 
     def _take(self, host: str, part: str, payload: bytes, stored: bool) -> None:
         if host != self._host:
@@ -129,7 +131,7 @@ class Exchange:
         elif part == topics.STATUS and not stored:
             status = topics.read_status(payload)
             if status.id != self._id:
-                self._standing.name_taken = status.online
+                self._health.name_taken = status.online
 
     def _own(self, part: str) -> str:
         return topics.topic(self._host, part)

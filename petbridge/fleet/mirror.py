@@ -14,7 +14,7 @@ from petbridge.core.statuses import SILENCE
 from petbridge.core.times import iso
 from petbridge.core.untrusted import BadInput
 from petbridge.fleet import topics
-from petbridge.fleet.topics import LOST_AFTER, Snapshot, Status
+from petbridge.fleet.topics import LOST_AFTER, Presence, Snapshot
 from petbridge.flow.change import Change
 from petbridge.flow.context import Context
 
@@ -22,7 +22,7 @@ MAX_HOSTS = 2000
 
 
 @dataclass
-class Peer:
+class OtherHub:
     # On the monotonic clock.
     online_until: float = -math.inf
     # On the wall clock: the last sign of it.
@@ -52,17 +52,17 @@ async def leave_fleet(context: Context) -> None:
 
 class Mirror:
     def __init__(self, context: Context) -> None:
-        self.peers: dict[str, Peer] = {}
+        self.hubs: dict[str, OtherHub] = {}
         self._context = context
         for agent in context.board.agents.values():
             if agent.key.startswith(REMOTE):
-                peer = self._peer(agent.host)
-                peer.listed.add(agent.key)
-                peer.agents.append(replace(agent, key=agent.key.partition("/")[2]))
-                peer.heard = context.intake.clock()
+                hub = self._hub(agent.host)
+                hub.listed.add(agent.key)
+                hub.agents.append(replace(agent, key=agent.key.partition("/")[2]))
+                hub.heard = context.intake.clock()
         for unread in context.board.unread.values():
             if unread.remote:
-                page = self._peer(unread.host).pages.setdefault(topics.page_of(unread.id), set())
+                page = self._hub(unread.host).pages.setdefault(topics.page_of(unread.id), set())
                 page.add(unread.id)
 
     def take(self, host: str, part: str, payload: bytes, stored: bool, now: float) -> None:
@@ -71,12 +71,12 @@ class Mirror:
             self._take_status(host, topics.read_status(payload), stored, now)
         elif part == topics.AGENTS:
             agents = topics.read_agents(payload)
-            peer = self._peer(host)
-            peer.agents, peer.heard = agents.items, max(peer.heard, agents.time)
+            hub = self._hub(host)
+            hub.agents, hub.heard = agents.items, max(hub.heard, agents.time)
             with self._context.intake.change() as change:
                 self._list_agents(change, host)
         elif part == topics.ACKS:
-            self._peer(host).acks = acks = set(topics.read_acks(payload).items)
+            self._hub(host).acks = acks = set(topics.read_acks(payload).items)
             self._context.intake.acknowledge(acks)
         else:
             self._take_page(host, part, topics.read_unread(payload, part), stored)
@@ -84,62 +84,62 @@ class Mirror:
     def lose(self, before: float = math.inf) -> None:
         """Show as unreachable every host whose time ran out by `before`."""
         with self._context.intake.change() as change:
-            for host, peer in self.peers.items():
-                if peer.online_until <= before and (peer.online or before == math.inf):
-                    peer.online_until = -math.inf
+            for host, hub in self.hubs.items():
+                if hub.online_until <= before and (hub.online or before == math.inf):
+                    hub.online_until = -math.inf
                     self._list_agents(change, host)
 
     def pending_acks(self) -> list[str]:
         """What was acknowledged here and is still unread on its own hub."""
         board = self._context.board
-        pages = (page for peer in self.peers.values() for page in peer.pages.values())
+        pages = (page for hub in self.hubs.values() for page in hub.pages.values())
         read = (id for page in pages for id in page if id not in board.unread)
         return sorted(id for id in read if board.history.cleared_reason(id) == "acknowledged")
 
-    def _peer(self, host: str) -> Peer:
-        if host not in self.peers and len(self.peers) >= MAX_HOSTS:
+    def _hub(self, host: str) -> OtherHub:
+        if host not in self.hubs and len(self.hubs) >= MAX_HOSTS:
             raise BadInput(f"There are over {MAX_HOSTS} hosts.")
-        return self.peers.setdefault(host, Peer())
+        return self.hubs.setdefault(host, OtherHub())
 
-    def _take_status(self, host: str, status: Status, stored: bool, now: float) -> None:
-        peer, wall = self._peer(host), self._context.intake.clock()
-        was_online = peer.online
+    def _take_status(self, host: str, status: Presence, stored: bool, now: float) -> None:
+        hub, wall = self._hub(host), self._context.intake.clock()
+        was_online = hub.online
         # A broker that crashed sent no wills, so its stored "online" counts only while fresh.
         age = abs(wall - status.time) if stored else 0
         if not status.online:
-            peer.online_until = -math.inf
+            hub.online_until = -math.inf
         elif age < LOST_AFTER:
-            peer.online_until = max(peer.online_until, now + LOST_AFTER - age)
-            peer.heard = wall
-        if peer.online != was_online:
+            hub.online_until = max(hub.online_until, now + LOST_AFTER - age)
+            hub.heard = wall
+        if hub.online != was_online:
             with self._context.intake.change() as change:
                 self._list_agents(change, host)
 
     def _list_agents(self, change: Change, host: str) -> None:
-        peer = self.peers[host]
+        hub = self.hubs[host]
         listed = set()
-        if peer.online or peer.heard + SILENCE > change.now:
-            for published in peer.agents:
+        if hub.online or hub.heard + SILENCE > change.now:
+            for published in hub.agents:
                 key = f"{REMOTE}{host}/{published.key}"
                 agent = replace(published, key=key, host=host, expires=None)
-                if not peer.online:
-                    expires = iso(peer.heard + SILENCE)
+                if not hub.online:
+                    expires = iso(hub.heard + SILENCE)
                     lost = {"state": State.UNREACHABLE, "message": "", "tool": "", "since": ""}
                     agent = replace(agent, expires=expires, **lost)
                 change.put(agent)
                 listed.add(key)
-        for key in peer.listed - listed:
+        for key in hub.listed - listed:
             change.remove(key)
-        peer.listed = listed
+        hub.listed = listed
 
     def _take_page(self, host: str, part: str, page: Snapshot[Notification], stored: bool) -> None:
-        peer, board = self._peer(host), self._context.board
-        if stored and page.seq < peer.seqs.get(part, 0):
+        hub, board = self._hub(host), self._context.board
+        if stored and page.seq < hub.seqs.get(part, 0):
             return
         by_id = {notification.id: notification for notification in page.items}
         room = self._context.settings.notifications.max_unread - board.remote_unread
         with self._context.intake.change() as change:
-            for id in peer.pages.get(part, set()) - by_id.keys():
+            for id in hub.pages.get(part, set()) - by_id.keys():
                 if id in board.unread and board.unread[id].remote:
                     change.clear(id, "withdrawn")
                     room += 1
@@ -149,11 +149,11 @@ class Mirror:
                 change.notify(
                     replace(notification, host=host, agent=agent, remote=True, read=False)
                 )
-        peer.pages[part], peer.seqs[part] = set(by_id), page.seq
+        hub.pages[part], hub.seqs[part] = set(by_id), page.seq
 
     def _is_news(self, id: str) -> bool:
         known = self._context.board.history.notification(id)
         if known is None:
-            return not any(id in peer.acks for peer in self.peers.values())
+            return not any(id in hub.acks for hub in self.hubs.values())
         # It left a page and is back, so the page that lacked it was an old copy.
         return known.remote and self._context.board.history.cleared_reason(id) == "withdrawn"

@@ -33,7 +33,7 @@ SUBSCRIPTIONS = [f"{ROOT}/+/{part}" for part in (STATUS, AGENTS, ACKS, "unread/+
 Time = Annotated[float, Meta(ge=0, le=2**34)]
 
 
-class Status(Struct, frozen=True):
+class Presence(Struct, frozen=True):
     online: bool
     # Tells two hubs apart that were given the same name.
     id: str = ""
@@ -70,8 +70,8 @@ def encode_snapshot(items: list[T], seq: int, now: float) -> bytes:
     return payload
 
 
-def read_status(payload: bytes) -> Status:
-    return _read(payload, Status) if payload else Status(online=False)
+def read_status(payload: bytes) -> Presence:
+    return _read(payload, Presence) if payload else Presence(online=False)
 
 
 def read_agents(payload: bytes) -> Snapshot[Agent]:

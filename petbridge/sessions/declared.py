@@ -27,26 +27,25 @@ LONGEST_DELAY = 60.0
 log = logging.getLogger("petbridge")
 
 
-async def run(context: Context) -> None:
-    """The sessions outlive this, and the hub."""
-    if not context.settings.session:
-        return
-    changed = Signal()
-    watcher = Watcher(lambda _: changed.fire())
-    watcher.watch([private_folder(sessions_folder(context.home))])
-    keepers = [Keeper(context, declared) for declared in context.settings.session]
+class DeclaredSessions:
+    def __init__(self, context: Context) -> None:
+        self._home = context.home
+        self._keepers = [Keeper(context, declared) for declared in context.settings.session]
 
-    def report() -> dict[str, object]:
-        return {"problems": [keeper.problem for keeper in keepers if keeper.problem]}
+    def report(self) -> dict[str, object]:
+        return {"problems": [keeper.problem for keeper in self._keepers if keeper.problem]}
 
-    context.health.reporters.append(report)
-    try:
+    async def run(self) -> None:
+        """The sessions outlive this, and the hub."""
+        if not self._keepers:
+            return
+        changed = Signal()
+        watcher = Watcher(lambda _: changed.fire())
+        watcher.watch([private_folder(sessions_folder(self._home))])
         async with trio.open_nursery() as nursery:
             nursery.start_soon(watcher.run)
-            for keeper in keepers:
+            for keeper in self._keepers:
                 nursery.start_soon(keeper.run, changed)
-    finally:
-        context.health.reporters.remove(report)
 
 
 def crashed(exit: Exit) -> bool:
@@ -55,6 +54,8 @@ def crashed(exit: Exit) -> bool:
 
 
 class Keeper:
+    """Starts one declared session, and restarts it if its table says so."""
+
     def __init__(self, context: Context, declared: Session) -> None:
         self.problem = ""
         self._home = context.home

@@ -10,8 +10,8 @@ from ding.text import shorten, visible
 from petbridge.core.agents import project_of
 from petbridge.core.notifications import Notification
 from petbridge.core.updates import Item
+from petbridge.sinks.entries import Entry, Worth, subject_of
 from petbridge.sinks.kind import Kind
-from petbridge.sinks.letters import Letter, Worth, subject_of
 
 # This many alerts may follow one another at once. More than that are merged.
 BURST = 8
@@ -62,18 +62,18 @@ class Alerts(Kind):
     # When the whole of a burst is allowed again.
     _rested = float("-inf")
 
-    def letter(self, item: Item) -> Letter | None:
+    def entry(self, item: Item) -> Entry | None:
         if not isinstance(item, Notification):
             return None
         body = msgspec.json.encode(item)
-        return Letter(item.id, subject_of(item), Worth.NOTIFICATION, item.id, body)
+        return Entry(item.id, subject_of(item), Worth.NOTIFICATION, item.id, body)
 
-    def choose(self, due: list[Letter]) -> list[Letter]:
+    def choose(self, due: list[Entry]) -> list[Entry]:
         allowed = BURST - max(0, self._rested - trio.current_time()) / self.spacing
         return [] if allowed < 1 else due if len(due) > allowed else due[:1]
 
-    async def send(self, letters: Sequence[Letter]) -> str | None:
-        handle = await self.show([read_notification(letter.body) for letter in letters])
+    async def send(self, entries: Sequence[Entry]) -> str | None:
+        handle = await self.show([read_notification(entry.body) for entry in entries])
         now = trio.current_time()
         self._rested = min(max(self._rested, now) + self.spacing, now + BURST * self.spacing)
         return handle

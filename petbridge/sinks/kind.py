@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from petbridge.core.updates import Item
-from petbridge.sinks.letters import Letter
+from petbridge.sinks.entries import Entry
 
 
 class Failed(Exception):
@@ -16,15 +16,15 @@ class Failed(Exception):
 
 
 class Refused(Failed):
-    """The same letter would fail again, so it is set aside."""
+    """The same entry would fail again, so it is set aside."""
 
 
 class Kind:
     # A person reads it, so a notification that is cleared first is never sent.
     for_people: ClassVar[bool] = False
-    # It shows each task's state, so of a backlog it wants only each task's latest letter.
+    # It shows each task's state, so of a backlog it wants only each task's latest entry.
     latest_only: ClassVar[bool] = False
-    # How many due letters `choose` is shown.
+    # How many due entries `choose` is shown.
     look_ahead: ClassVar[int] = 1
     # Seconds for one delivery. None is `[bridge] sink_timeout`.
     timeout: ClassVar[float | None] = None
@@ -32,15 +32,15 @@ class Kind:
     # A person can answer approvals from it.
     approver = False
 
-    def letter(self, item: Item) -> Letter | None:
+    def entry(self, item: Item) -> Entry | None:
         """What to send for an item that passed the filters. Runs inside its transaction: no I/O."""
         raise NotImplementedError
 
-    def choose(self, due: list[Letter]) -> list[Letter]:
-        """Which letters make the next delivery. None, to keep within a rate limit."""
+    def choose(self, due: list[Entry]) -> list[Entry]:
+        """Which entries make the next delivery. None, to keep within a rate limit."""
         return due[:1]
 
-    async def send(self, letters: Sequence[Letter]) -> str | None:
+    async def send(self, entries: Sequence[Entry]) -> str | None:
         """Deliver, or raise Failed. Returns what `withdraw` needs, if it can be taken back."""
         raise NotImplementedError
 

@@ -13,9 +13,9 @@ from petbridge.flow.context import Context
 from petbridge.settings.sinks import Ntfy
 from petbridge.sinks import buttons
 from petbridge.sinks.alerts import Alerts, alert_for, cut, read_notification
+from petbridge.sinks.entries import Entry, lets_requests_through
 from petbridge.sinks.http import Server
 from petbridge.sinks.kind import Refused
-from petbridge.sinks.letters import Letter, lets_requests_through
 
 # ntfy takes 4096 bytes of message in 8192 of JSON, and escaping can double the text.
 MAX_MESSAGE_BYTES = 3000
@@ -37,12 +37,12 @@ class NtfyKind(Alerts):
         self._hears_requests = notified and lets_requests_through(sink)
         self.approver = sink.approvals and bool(self._hub_url) and self._hears_requests
 
-    def choose(self, due: list[Letter]) -> list[Letter]:
+    def choose(self, due: list[Entry]) -> list[Entry]:
         """A request has its own push and waits for no other, since its time is running out."""
         if self.approver and self._context.board.approvals:
-            for letter in due:
-                if self._request_of(read_notification(letter.body)):
-                    return [letter]
+            for entry in due:
+                if self._request_of(read_notification(entry.body)):
+                    return [entry]
         return super().choose(due)
 
     async def show(self, notifications: Sequence[Notification]) -> str:

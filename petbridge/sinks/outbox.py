@@ -1,11 +1,11 @@
-"""One sink's letters in the database. The caller opens the transaction."""
+"""One sink's entries in the database. The caller opens the transaction."""
 
 import math
 import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from petbridge.sinks.letters import Letter, Worth
+from petbridge.sinks.entries import Entry, Worth
 
 MAX_SET_ASIDE = 1000
 # Making room reads the whole outbox, so it frees this share of it at a time.
@@ -36,50 +36,50 @@ class Outbox:
         query = f"SELECT {', '.join(Tally._fields)} FROM sinks WHERE name = ?"
         return Tally(*self._run(query, (self._name,)).fetchone())
 
-    def add(self, letter: Letter, due: float, seq: int, *, cancellable: bool = False) -> None:
-        about = letter.notification if cancellable else None
-        row = (letter.key, letter.subject, int(letter.worth), about, letter.body)
+    def add(self, entry: Entry, due: float, seq: int, *, cancellable: bool = False) -> None:
+        about = entry.notification if cancellable else None
+        row = (entry.key, entry.subject, int(entry.worth), about, entry.body)
         self._run("INSERT INTO outbox VALUES (?,?,?,?,?,?,?,?)", (self._name, due, seq, *row))
 
-    def add_first(self, letters: Sequence[Letter]) -> None:
-        """Put `letters` ahead of all others. Their numbers are below any of the feed's."""
+    def add_first(self, entries: Sequence[Entry]) -> None:
+        """Put `entries` ahead of all others. Their numbers are below any of the feed's."""
         query = "SELECT min(seq) FROM outbox WHERE sink = ? AND due IN (0, 9e999)"
         first = min(0, self._run(query, (self._name,)).fetchone()[0] or 0)
-        for seq, letter in enumerate(letters, start=first - len(letters)):
-            self.add(letter, 0, seq)
+        for seq, entry in enumerate(entries, start=first - len(entries)):
+            self.add(entry, 0, seq)
 
-    def due(self, by: float, most: int) -> list[Letter]:
+    def due(self, by: float, most: int) -> list[Entry]:
         rows = self._run(
             "SELECT key, subject, worth, notification, body, due, seq FROM outbox"
             " WHERE sink = ? AND due <= ? ORDER BY due, seq LIMIT ?",
             (self._name, by, most),
         )
-        return [Letter(*row) for row in rows]
+        return [Entry(*row) for row in rows]
 
     def next_due(self) -> float:
         (due,) = self._run("SELECT min(due) FROM outbox WHERE sink = ?", (self._name,)).fetchone()
         return math.inf if due is None else float(due)
 
-    def delivered(self, letters: Sequence[Letter], time: str) -> None:
-        for letter in letters:
-            self._run(f"DELETE FROM outbox WHERE {_PLACE}", (self._name, letter.due, letter.seq))
+    def delivered(self, entries: Sequence[Entry], time: str) -> None:
+        for entry in entries:
+            self._run(f"DELETE FROM outbox WHERE {_PLACE}", (self._name, entry.due, entry.seq))
         self._run(
             "UPDATE sinks SET delivered = delivered + ?, last_success = ? WHERE name = ?",
-            (len(letters), time, self._name),
+            (len(entries), time, self._name),
         )
 
     def cancel(self, notification: str) -> None:
-        # Left to itself, SQLite reads all of the sink's letters.
+        # Left to itself, SQLite reads all of the sink's entries.
         self._run(
             "DELETE FROM outbox INDEXED BY outbox_notification WHERE notification = ? AND sink = ?",
             (notification, self._name),
         )
 
-    def set_aside(self, letters: Sequence[Letter]) -> None:
-        for letter in letters:
-            place = (self._name, letter.due, letter.seq)
+    def set_aside(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            place = (self._name, entry.due, entry.seq)
             self._run(f"UPDATE outbox SET due = 9e999 WHERE {_PLACE}", place)
-        self._count("refused", len(letters))
+        self._count("refused", len(entries))
         aside = "sink = :sink AND due = 9e999"
         self._run(
             f"DELETE FROM outbox WHERE {aside} AND seq <="
@@ -100,7 +100,7 @@ class Outbox:
         self._run(f"DELETE FROM outbox WHERE {_WAITING} AND {_SUPERSEDED}", {"sink": self._name})
 
     def make_room(self, limit: int) -> int:
-        """Hold the outbox to `limit` letters. Returns how many had to go."""
+        """Hold the outbox to `limit` entries. Returns how many had to go."""
         (depth,) = self._run("SELECT depth FROM sinks WHERE name = ?", (self._name,)).fetchone()
         if depth <= limit:
             return 0

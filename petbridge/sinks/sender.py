@@ -16,8 +16,8 @@ from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.settings.sinks import Sink
+from petbridge.sinks.entries import Entry, Worth, wanted
 from petbridge.sinks.kind import Failed, Kind, Refused
-from petbridge.sinks.letters import Letter, Worth, wanted
 from petbridge.sinks.outbox import Outbox
 from petbridge.store.database import transaction
 
@@ -46,7 +46,7 @@ class Sender:
         self.quiet = parse_quiet(sink.quiet)
         # Why the last try failed. None once one has succeeded.
         self.error: str | None = None
-        # It has dropped letters, and has not been empty since.
+        # It has dropped entries, and has not been empty since.
         self.overflowed = False
         self._context = context
         self._timeout = sink.timeout or kind.timeout or context.settings.bridge.sink_timeout
@@ -56,8 +56,8 @@ class Sender:
         self._arrived = Signal()
         self._hurried = Signal()
 
-    def take(self, update: Update) -> None:
-        """Write the letters for `update`, inside its transaction."""
+    def enqueue(self, update: Update) -> None:
+        """Write the entries for `update`, inside its transaction."""
         added = False
         due = self._context.intake.clock() + self.sink.after if self._delays else 0
         # A webhook with no delay is a record, and gets a notification however soon it is read.
@@ -66,10 +66,10 @@ class Sender:
             about = item.notification if isinstance(item, Cleared) else item
             if getattr(about, "remote", False):
                 continue
-            letter = self._clear(item) if cancellable and isinstance(item, Cleared) else None
-            if letter := letter or (self.kind.letter(item) if wanted(self.sink, about) else None):
-                at_once = letter.worth == Worth.WITHDRAWAL
-                self.outbox.add(letter, 0 if at_once else due, seq, cancellable=cancellable)
+            entry = self._clear(item) if cancellable and isinstance(item, Cleared) else None
+            if entry := entry or (self.kind.entry(item) if wanted(self.sink, about) else None):
+                at_once = entry.worth == Worth.WITHDRAWAL
+                self.outbox.add(entry, 0 if at_once else due, seq, cancellable=cancellable)
                 added = True
         if added:
             self.overflowed |= bool(self.outbox.make_room(self._context.settings.bridge.max_outbox))
@@ -91,27 +91,27 @@ class Sender:
                 if self.kind.latest_only and (behind or self._delays):
                     with transaction(self._context.db):
                         self.outbox.keep_latest()
-                if letters := self._choose():
-                    behind = not await self._deliver(letters)
+                if entries := self._choose():
+                    behind = not await self._deliver(entries)
                     await _give_way()
                 else:
                     await trio.sleep(GATHER)
 
-    async def send(self, letters: Sequence[Letter]) -> str | None:
+    async def send(self, entries: Sequence[Entry]) -> str | None:
         """One try, with the outbox left as it is."""
         timeout = max(self._timeout, SHORTEST_TIMEOUT) * min(1 + self._failures, MOST_TIMEOUTS)
         with trio.move_on_after(timeout):
-            if self._withdraws(letters[0]):
-                await self.kind.withdraw(letters[0].body.decode())
+            if self._withdraws(entries[0]):
+                await self.kind.withdraw(entries[0].body.decode())
                 return None
-            return await self.kind.send(letters)
+            return await self.kind.send(entries)
         raise Failed(f"no answer within {timeout:g} s")
 
-    def _withdraws(self, letter: Letter) -> bool:
-        return self.kind.for_people and letter.worth == Worth.WITHDRAWAL
+    def _withdraws(self, entry: Entry) -> bool:
+        return self.kind.for_people and entry.worth == Worth.WITHDRAWAL
 
-    def _clear(self, cleared: Cleared) -> Letter | None:
-        """Cancel what is pending. Returns the letter that takes back what was sent."""
+    def _clear(self, cleared: Cleared) -> Entry | None:
+        """Cancel what is pending. Returns the entry that takes back what was sent."""
         handle = self.outbox.forget_shown(cleared.notification.id)
         if cleared.reason == "overflow":  # Nobody has seen it.
             return None
@@ -128,22 +128,22 @@ class Sender:
             with trio.move_on_after(_until(wake, now)):
                 await self._arrived.next().wait()
 
-    def _choose(self) -> list[Letter]:
+    def _choose(self) -> list[Entry]:
         due = self.outbox.due(self._due_by(self._context.intake.clock()), self.kind.look_ahead)
         # News goes before tidying up, which may be long after an `ack --all`.
-        news = [letter for letter in due if not self._withdraws(letter)]
+        news = [entry for entry in due if not self._withdraws(entry)]
         return self.kind.choose(news) if news else due[:1]
 
-    async def _deliver(self, letters: list[Letter]) -> bool:
+    async def _deliver(self, entries: list[Entry]) -> bool:
         """False if they are still to be sent, after the wait that the failure calls for."""
         try:
-            handle = await self.send(letters)
+            handle = await self.send(entries)
         except Refused as refusal:
             self._note(refusal)
             self._failures = 0
             self._backoff.reset()
             with transaction(self._context.db):
-                self.outbox.set_aside(letters)
+                self.outbox.set_aside(entries)
             return True
         except Failed as failure:
             self._note(failure)
@@ -154,17 +154,17 @@ class Sender:
         self.error, self._failures = None, 0
         self._backoff.reset()
         with transaction(self._context.db):
-            self.outbox.delivered(letters, iso(self._context.intake.clock()))
+            self.outbox.delivered(entries, iso(self._context.intake.clock()))
             if handle:
-                self._remember(letters, handle)
+                self._remember(entries, handle)
         return True
 
-    def _remember(self, letters: list[Letter], handle: str) -> None:
-        unread = [letter.key for letter in letters if letter.key in self._context.board.unread]
+    def _remember(self, entries: list[Entry], handle: str) -> None:
+        unread = [entry.key for entry in entries if entry.key in self._context.board.unread]
         for id in unread:
             self.outbox.remember_shown(id, handle)
         if not unread:  # Answered while it was on its way.
-            self.outbox.add(_withdrawal(handle), 0, letters[0].seq)
+            self.outbox.add(_withdrawal(handle), 0, entries[0].seq)
 
     def _note(self, failure: Failed) -> None:
         if self.error != str(failure):
@@ -181,8 +181,8 @@ class Sender:
                     await trio.sleep(_until(self.quiet.next_change(now), now))
 
 
-def _withdrawal(handle: str) -> Letter:
-    return Letter(handle, handle, Worth.WITHDRAWAL, None, handle.encode())
+def _withdrawal(handle: str) -> Entry:
+    return Entry(handle, handle, Worth.WITHDRAWAL, None, handle.encode())
 
 
 def _until(wake: float, now: float) -> float:

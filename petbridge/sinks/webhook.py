@@ -9,9 +9,9 @@ from petbridge.core.notifications import Notification
 from petbridge.core.updates import Item
 from petbridge.flow.context import Context
 from petbridge.settings.sinks import Webhook
+from petbridge.sinks.entries import Entry, Worth, subject_of, worth_of
 from petbridge.sinks.http import Server
 from petbridge.sinks.kind import Kind
-from petbridge.sinks.letters import Letter, Worth, subject_of, worth_of
 
 
 class WebhookKind(Kind):
@@ -19,18 +19,18 @@ class WebhookKind(Kind):
         self._send = sink.send
         self._server = Server(sink)
 
-    def letter(self, item: Item) -> Letter | None:
+    def entry(self, item: Item) -> Entry | None:
         if isinstance(item, Event) and self._send != "notifications":
             worth, about = worth_of(item), None
         elif isinstance(item, Notification) and self._send != "events":
             worth, about = Worth.NOTIFICATION, item.id
         else:
             return None
-        return Letter(item.id, subject_of(item), worth, about, msgspec.json.encode(item))
+        return Entry(item.id, subject_of(item), worth, about, msgspec.json.encode(item))
 
-    async def send(self, letters: Sequence[Letter]) -> None:
-        (letter,) = letters
-        await self._server.call("POST", self._server.url.path, letter.body, letter.key)
+    async def send(self, entries: Sequence[Entry]) -> None:
+        (entry,) = entries
+        await self._server.call("POST", self._server.url.path, entry.body, entry.key)
 
 
 KIND = WebhookKind

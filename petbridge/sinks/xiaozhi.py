@@ -11,9 +11,9 @@ from petbridge.core.statuses import STATE_OF_STATUS
 from petbridge.core.updates import Item
 from petbridge.flow.context import Context
 from petbridge.settings.sinks import Xiaozhi
+from petbridge.sinks.entries import Entry, Worth, as_notification, worth_of
 from petbridge.sinks.http import Server
 from petbridge.sinks.kind import Kind
-from petbridge.sinks.letters import Letter, Worth, as_notification, worth_of
 
 _STATUSES = {
     State.WORKING: "running",
@@ -35,26 +35,26 @@ class XiaozhiKind(Kind):
         self._server = Server(sink)
         self._path = f"{self._server.url.path.rstrip('/')}/assistant/notifications"
 
-    def letter(self, item: Item) -> Letter | None:
+    def entry(self, item: Item) -> Entry | None:
         # A withdrawal needs no word: the event that caused it has the task's new state.
         if isinstance(item, Cleared) and item.reason == "acknowledged":
             read = msgspec.structs.replace(item.notification, message="Notification acknowledged")
-            return self._letter(f"{read.id}:clear", Worth.WITHDRAWAL, read, "clear", False)
+            return self._entry(f"{read.id}:clear", Worth.WITHDRAWAL, read, "clear", False)
         if not isinstance(item, Event) or not (state := STATE_OF_STATUS.get(item.status.lower())):
             return None
         status = _STATUSES[state]
         needs_user = item.notify is True or status not in _NEED_NOBODY
         if needs_user and item.notify is False:
             return None
-        return self._letter(item.id, worth_of(item), as_notification(item), status, needs_user)
+        return self._entry(item.id, worth_of(item), as_notification(item), status, needs_user)
 
-    async def send(self, letters: Sequence[Letter]) -> None:
-        (letter,) = letters
-        await self._server.call("POST", self._path, letter.body, letter.key)
+    async def send(self, entries: Sequence[Entry]) -> None:
+        (entry,) = entries
+        await self._server.call("POST", self._path, entry.body, entry.key)
 
-    def _letter(
+    def _entry(
         self, key: str, worth: Worth, about: Notification, status: str, needs_user: bool
-    ) -> Letter:
+    ) -> Entry:
         family = next((name for name in _FAMILIES if name in about.source.lower()), None)
         source = f"{self._prefix}-{family}" if self._prefix and family else about.source
         body = {
@@ -65,7 +65,7 @@ class XiaozhiKind(Kind):
             "priority": _PRIORITIES.get(about.priority, "normal"),
             "needs_user": needs_user,
         }
-        return Letter(key, f"{source}\n{about.task}", worth, None, msgspec.json.encode(body))
+        return Entry(key, f"{source}\n{about.task}", worth, None, msgspec.json.encode(body))
 
 
 KIND = XiaozhiKind

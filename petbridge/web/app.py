@@ -1,4 +1,4 @@
-"""The declared routes as a Quart app. It is reached only through the door."""
+"""The declared routes as a Quart app. It is reached only through the dispatcher."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from petbridge.core.access import Refusal
 from petbridge.web.routes import Call, Reply, Route, refusal_reply, too_large
 
-# Where the door leaves the admitted call in the ASGI scope.
+# Where the dispatcher leaves the admitted call in the ASGI scope.
 CALL = "petbridge.call"
 BODY_TIMEOUT = 30.0
 

@@ -39,7 +39,7 @@ _HEADERS = {
 }
 
 
-class Link(Ok):
+class SignInLink(Ok):
     code: str
     seconds: int
 
@@ -80,13 +80,13 @@ def routes(context: Context) -> Routes:
         return serve(name)
 
     @routes.post("/sign-in/links", Scope.SOCKET)
-    async def make_link() -> Link:
+    async def make_link() -> SignInLink:
         """A code that signs one browser in."""
         if len(links) >= MAX_LINKS:
             del links[next(iter(links))]
         code = secrets.token_urlsafe(18)
         links[digest(code)] = context.intake.clock() + LINK_SECONDS
-        return Link(code, LINK_SECONDS)
+        return SignInLink(code, LINK_SECONDS)
 
     # These two are `fast` because revoking a token ends the other requests that came with it.
     @routes.post("/sign-in", Scope.ANYONE, fast=True)

@@ -27,7 +27,7 @@ class Declared(Struct):
     status: Literal["available", "busy", "away", "dnd", "offline"]
 
 
-class Letter(Struct):
+class NewMessage(Struct):
     body: str
     subject: Annotated[str, Meta(max_length=MAX_FIELD_CHARS)] = ""
 
@@ -58,7 +58,7 @@ def routes(context: Context) -> Routes:
         return Ok()
 
     @routes.post("/sessions/<name>/messages", Scope.OPERATOR)
-    async def send(name: str, body: Letter) -> Sent:
+    async def send(name: str, body: NewMessage) -> Sent:
         """Put a message in a session's inbox, from the user that the hub runs as."""
         message = Message(body.body, login_name(), body.subject)
         return Sent(*await _in_thread(lambda: post(inbox_of(name), message)))

@@ -9,8 +9,8 @@ from petbridge.core.approvals import Decision, Verdict
 from petbridge.flow.context import Context
 from petbridge.sinks import buttons
 from petbridge.sinks.kind import Failed
-from petbridge.sinks.office import SinkHealth, Sinks
 from petbridge.sinks.sender import Sender
+from petbridge.sinks.service import SinkHealth, Sinks
 from petbridge.web.routes import Ok, Routes
 
 Short = Annotated[str, Meta(max_length=64)]

@@ -77,7 +77,7 @@ def _without_hub(envelope: Envelope, *, again: bool) -> Reply:
     """`again` if a hub may have taken the hook, and claimed mail in a reply that never came."""
     import msgspec
 
-    from petbridge.mail.settings import mail_root, max_per_hour
+    from petbridge.settings.mail import mail_root, max_per_hour
     from petbridge.witness.arrival import arrive, reduce
 
     hook, home = reduce(envelope, parse(envelope.payload)), state_home()

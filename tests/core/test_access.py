@@ -1,6 +1,6 @@
 import pytest
 
-from petbridge.core.access import SHARED_TOKEN, Knock, Policy, Refusal, Scope, Token, admit
+from petbridge.core.access import SHARED_TOKEN, Credentials, Policy, Refusal, Scope, Token, admit
 
 LOCAL = Policy(exposed=False, open=True, public_origin="", allowed_origins=frozenset())
 GUARDED = Policy(False, False, "", frozenset({"https://pet.example"}))
@@ -10,16 +10,16 @@ EMITTER = Token("e", "", (Scope.EMIT,), "")
 HOME = "127.0.0.1:17366"
 
 
-def rights(policy, **knock):
+def rights(policy, **credentials):
     try:
-        caller = admit(policy, Knock(**{"host": HOME, "token_in_header": True} | knock))
+        caller = admit(policy, Credentials(**{"host": HOME, "token_in_header": True} | credentials))
     except Refusal as refusal:
         return refusal.status
     return " ".join(scope for scope in Scope if scope in caller.scopes - {Scope.ANYONE})
 
 
 @pytest.mark.parametrize(
-    ("policy", "knock", "expected"),
+    ("policy", "credentials", "expected"),
     [
         (LOCAL, {}, "emit read"),
         (LOCAL, {"host": "[::1]:1"}, "emit read"),
@@ -47,5 +47,5 @@ def rights(policy, **knock):
         (EXPOSED, {"token": OPERATOR, "origin": "https://hub.example"}, "emit read operator"),
     ],
 )
-def test_who_may_do_what(policy, knock, expected):
-    assert rights(policy, **knock) == expected
+def test_who_may_do_what(policy, credentials, expected):
+    assert rights(policy, **credentials) == expected

@@ -8,7 +8,7 @@ from firmware.companion import protocol
 from firmware.companion.link import Link
 from petbridge.device.buddy import Buddy
 from petbridge.device.conversation import NO_REPLY, OTHER_VERSION, Conversation
-from petbridge.device.dialect import Answer
+from petbridge.device.dialect import Press
 from petbridge.device.native import Native, frame
 from petbridge.device.view import View
 
@@ -79,7 +79,7 @@ def test_a_restart_gets_a_new_number_and_everything_again(pair):
     pair.replies += frame(t="answer", conn=old, ask="one", verdict="allow")
     pair.replies += frame(t="answer", conn=pair.device.conn, ask="other", verdict="allow")
     pair.device.answer("deny")
-    assert pair.deliver() == [Answer("one", "deny")]
+    assert pair.deliver() == [Press("one", "deny")]
 
 
 @pytest.mark.parametrize("dialect", [Native(), Buddy()])
@@ -159,7 +159,7 @@ def test_a_buddy_gets_snapshots_and_its_answer_must_name_this_connection(buddy):
     replies = [("one", "once"), ("0-one", "once"), (asked["id"], "always"), (asked["id"], "")]
     replies += [(asked["id"], "deny"), (asked["id"], "once")]
     data = b"".join(frame(cmd="permission", id=id, decision=choice) for id, choice in replies)
-    assert buddy.hear(data, 5) == [Answer("one", "deny"), Answer("one", "allow")]
+    assert buddy.hear(data, 5) == [Press("one", "deny"), Press("one", "allow")]
     assert "prompt" not in messages(buddy.farewell())[0]
 
 

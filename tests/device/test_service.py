@@ -21,6 +21,12 @@ def link(machine):
     return machine.root / "ttyACM0"
 
 
+def start(nursery, context, settings):
+    device = service.DeviceService(context, settings)
+    context.health.reporters[:] = [device.report]
+    nursery.start_soon(device.run)
+
+
 def device(context):
     return context.health.report()["devices"][0]
 
@@ -28,7 +34,7 @@ def device(context):
 async def test_unplug_mid_request_reconnect_and_only_the_new_connection_answers(context, link):
     cable = Cable(link)
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(service.run, context, Device(port=str(link)))
+        start(nursery, context, Device(port=str(link)))
         await cable.hear(t="show", state="idle")
         assert context.approvals.approvers == {"device": 1}
         with context.intake.change() as change:
@@ -59,7 +65,7 @@ async def test_unplug_mid_request_reconnect_and_only_the_new_connection_answers(
 async def test_a_hardware_buddy_answers_a_request(context, link):
     cable = Cable(link)
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(service.run, context, Device(port=str(link), protocol="buddy"))
+        start(nursery, context, Device(port=str(link), protocol="buddy"))
         with context.approvals.ask(AGENT, "Bash", "rm -rf build") as request:
             snapshot = await cable.hear(waiting=1)
             assert device(context)["connected"]
@@ -95,7 +101,7 @@ def test_a_port_that_will_not_open_gets_growing_delays_and_one_log_line(
             cable = Cable(link)
             fcntl.flock(cable.hub_end, fcntl.LOCK_EX)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(service.run, context, Device(port=str(link)))
+            start(nursery, context, Device(port=str(link)))
             await trio.sleep(longest * 5)
             assert advice in context.health.report()["problems"][0]
             nursery.cancel_scope.cancel()

@@ -40,7 +40,7 @@ class Member:
             self.mirror.take(other.name, part, payload, stored, 0)
 
     def hear(self, other, *, age=0, stored=False):
-        status = msgspec.json.encode(topics.Status(True, time=NOW - age))
+        status = msgspec.json.encode(topics.Presence(True, time=NOW - age))
         self.mirror.take(other.name, topics.STATUS, status, stored, 0)
 
     def unread(self):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from petbridge.sinks.office import Sinks
+from tests.sinks.wired import wired_sinks
 from tests.support.programs import need
 from tests.support.waiting import wait_until
 
@@ -40,7 +40,7 @@ async def test_text_is_only_ever_an_argument_after_the_dashes(
     context = open_hub(DESKTOP)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
-        sender = Sinks(context).senders["desktop"]
+        sender = wired_sinks(context).senders["desktop"]
     context.intake.post([{"status": "error", "source": "s", "task": '-"x\0', "message": AWKWARD}])
     await sender.send(sender.outbox.due(0, 1))
     *options, dashes, title, text, _ = (tmp_path / f"{program}.arguments").read_text().split("\0")

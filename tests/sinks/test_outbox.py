@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from petbridge.core.notifications import notification_for
-from petbridge.sinks.letters import Letter, Worth
-from petbridge.sinks.office import Sinks
+from petbridge.sinks.entries import Entry, Worth
 from petbridge.sinks.outbox import Outbox
 from petbridge.store.database import MIGRATIONS, StorageError
+from tests.sinks.wired import wired_sinks
 
 WEBHOOK = '[[sink]]\nkind = "webhook"\nurl = "http://127.0.0.1:1"\n'
 ROBOT = WEBHOOK.replace("webhook", "xiaozhi")
@@ -21,12 +21,12 @@ ROBOT = WEBHOOK.replace("webhook", "xiaozhi")
 
 def waiting(sinks, key="message"):
     (sender,) = sinks.senders.values()
-    return [json.loads(letter.body).get(key) for letter in sender.outbox.due(1e18, 1000)]
+    return [json.loads(entry.body).get(key) for entry in sender.outbox.due(1e18, 1000)]
 
 
-def test_a_letter_stands_or_falls_with_its_event(open_hub):
+def test_an_entry_stands_or_falls_with_its_event(open_hub):
     context = open_hub(WEBHOOK)
-    sinks = Sinks(context)
+    sinks = wired_sinks(context)
 
     def fail(update):
         raise sqlite3.OperationalError("database or disk is full")
@@ -52,7 +52,7 @@ def test_a_letter_stands_or_falls_with_its_event(open_hub):
 )
 def test_filters(open_hub, filters, expected):
     context = open_hub(WEBHOOK + filters)
-    sinks = Sinks(context)
+    sinks = wired_sinks(context)
     rows = [("a", "mac-codex", "working"), ("b", "claude", "completed"), ("c", "x-codex", "error")]
     context.intake.post([{"message": m, "source": s, "status": status} for m, s, status in rows])
     context.intake.acknowledge(list(context.board.unread))
@@ -75,7 +75,7 @@ def test_filters(open_hub, filters, expected):
 )
 def test_what_a_robot_is_told(open_hub, status, notify, expected):
     context = open_hub(ROBOT)
-    sinks = Sinks(context)
+    sinks = wired_sinks(context)
     context.intake.post([{"status": status, "notify": notify}])
     told = (waiting(sinks, key) for key in ("status", "needs_user", "priority"))
     assert list(zip(*told, strict=True)) == expected
@@ -83,7 +83,7 @@ def test_what_a_robot_is_told(open_hub, status, notify, expected):
 
 def test_another_hubs_notification_is_never_sent(open_hub):
     context = open_hub(WEBHOOK + 'send = "both"\n' + ROBOT + '[[sink]]\nkind = "desktop"')
-    sinks = Sinks(context)
+    sinks = wired_sinks(context)
     event = context.intake.read_event({"status": "error"})
     with context.intake.change() as change:
         change.notify(replace(notification_for(event, "n", "other"), remote=True))
@@ -94,7 +94,7 @@ def test_another_hubs_notification_is_never_sent(open_hub):
 
 def test_a_full_outbox_drops_superseded_progress_first_and_says_so(open_hub):
     context = open_hub("[bridge]\nmax_outbox = 5\n" + WEBHOOK + 'send = "both"')
-    sinks = Sinks(context)
+    sinks = wired_sinks(context)
     context.intake.post([{"task": "a", "status": "error", "message": "broke"}])
     context.intake.post([{"task": "b", "status": "working", "message": "b's only word"}])
     for step in range(20):
@@ -112,10 +112,10 @@ def test_an_outbox_keeps_its_limit_its_count_and_what_is_worth_most(arrivals):
     outbox = Outbox(db, "sink")
     outbox.create()
     for seq, (worth, subject, refused) in enumerate(arrivals):
-        letter = Letter(str(seq), subject, worth, None, b"", 0, seq)
-        outbox.add(letter, 0, seq)
+        entry = Entry(str(seq), subject, worth, None, b"", 0, seq)
+        outbox.add(entry, 0, seq)
         if refused:
-            outbox.set_aside([letter])
+            outbox.set_aside([entry])
         before = outbox.due(0, 100)
         outbox.make_room(4)
         after = outbox.due(0, 100)
@@ -128,13 +128,13 @@ def test_an_outbox_keeps_its_limit_its_count_and_what_is_worth_most(arrivals):
 
 def test_the_backlog_of_a_sink_that_left_the_config_is_kept_for_a_while(open_hub):
     context = open_hub(WEBHOOK)
-    Sinks(context)
+    wired_sinks(context)
     context.intake.post([{"message": "waiting"}])
-    assert '1 undelivered for "webhook"' in Sinks(open_hub()).report()["problems"][0]
-    assert waiting(Sinks(open_hub(WEBHOOK))) == ["waiting"]
+    assert '1 undelivered for "webhook"' in wired_sinks(open_hub()).report()["problems"][0]
+    assert waiting(wired_sinks(open_hub(WEBHOOK))) == ["waiting"]
 
-    Sinks(later := open_hub())
+    wired_sinks(later := open_hub())
     now = later.intake.clock()
     later.intake.clock = lambda: now + 8 * 86400
-    assert Sinks(later).report()["problems"] == []
-    assert waiting(Sinks(open_hub(WEBHOOK))) == []
+    assert wired_sinks(later).report()["problems"] == []
+    assert waiting(wired_sinks(open_hub(WEBHOOK))) == []

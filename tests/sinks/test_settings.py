@@ -10,7 +10,7 @@ from petbridge.settings.config import apply_environment, parse_settings
 from petbridge.settings.reading import BadSetting
 from petbridge.sinks.http import proxy_for
 from petbridge.sinks.kind import Failed
-from petbridge.sinks.office import Sinks
+from petbridge.sinks.service import Sinks
 
 
 def table(kind, url="http://127.0.0.1:1/topic", more=""):

@@ -13,7 +13,7 @@ from petbridge.core.agents import Agent, State
 from petbridge.flow.upkeep import raise_deferred
 from petbridge.sinks import http
 from petbridge.sinks.kind import Failed
-from petbridge.sinks.office import Sinks
+from tests.sinks.wired import wired_sinks
 
 PHONE = '[[sink]]\nkind = "ntfy"\nurl = "http://127.0.0.1:1/topic"\n'
 WEBHOOK = '[[sink]]\nkind = "webhook"\nurl = "http://127.0.0.1:1"\n'
@@ -55,7 +55,10 @@ def start(open_hub, wire):
     def start(nursery, config):
         context = open_hub(config)
         context.intake.clock = lambda: EVENING + trio.current_time()
-        for service in [*Sinks(context).services().values(), partial(raise_deferred, context)]:
+        for service in [
+            *wired_sinks(context).services().values(),
+            partial(raise_deferred, context),
+        ]:
             nursery.start_soon(service)
         return context
 

@@ -13,7 +13,7 @@ from petbridge.flow.context import open_context
 from petbridge.hub import wire
 from petbridge.settings.config import parse_settings
 from petbridge.web import server
-from petbridge.web.door import Door
+from petbridge.web.dispatch import Dispatcher
 from tests.support.waiting import PATIENCE
 
 
@@ -34,7 +34,7 @@ class StagedHub:
         with contextlib.closing(self.context.db), self._listener, self._asking:
             async with trio.open_nursery() as self._nursery:
                 self._nursery.start_soon(
-                    server.serve, Door(self.context, self._routes), self._listener
+                    server.serve, Dispatcher(self.context, self._routes), self._listener
                 )
                 self._nursery.start_soon(upkeep.raise_deferred, self.context)
                 self._ready.set()

@@ -6,7 +6,7 @@ import trio
 
 from petbridge.flow.board import MAX_BACKLOG
 from petbridge.web import connection, server, stream
-from petbridge.web.door import Door
+from petbridge.web.dispatch import Dispatcher
 
 
 def until_ready(frames):
@@ -59,8 +59,10 @@ async def test_it_lives_past_a_minute_on_keep_alives(context, nursery, autojump_
     scope |= {"path": "/stream", "query_string": b"", "headers": [(b"host", b"localhost")]}
     to_app, from_client = trio.open_memory_channel(1)
     to_app.send_nowait({"type": "http.request", "body": b""})
-    door = Door(context, stream.routes(context))
-    nursery.start_soon(door, scope | {"state": {"on_socket": False}}, from_client.receive, send)
+    dispatcher = Dispatcher(context, stream.routes(context))
+    nursery.start_soon(
+        dispatcher, scope | {"state": {"on_socket": False}}, from_client.receive, send
+    )
     await trio.sleep(605)
     context.intake.post([{"message": "still here"}])
     await trio.sleep(1)
@@ -72,7 +74,7 @@ async def test_a_subscriber_that_stops_reading_is_cut_off(context, nursery, monk
     monkeypatch.setattr(connection, "WRITE_TIMEOUT", 0.2)
     path = context.home / "hub.sock"
     with server.listen_unix(path) as listener, trio.socket.socket(socket.AF_UNIX) as stalled:
-        nursery.start_soon(server.serve, Door(context, stream.routes(context)), listener)
+        nursery.start_soon(server.serve, Dispatcher(context, stream.routes(context)), listener)
         arrived = context.approvals.approvers_changed.next()
         await stalled.connect(str(path))
         await stalled.send(b"GET /stream?approver=top HTTP/1.1\r\nHost: localhost\r\n\r\n")
@@ -88,7 +90,7 @@ async def test_an_idle_connection_is_closed(context, nursery, monkeypatch, said)
     monkeypatch.setattr(connection, "IDLE_TIMEOUT", 1)
     path = context.home / "hub.sock"
     with server.listen_unix(path) as listener:
-        nursery.start_soon(server.serve, Door(context, []), listener)
+        nursery.start_soon(server.serve, Dispatcher(context, []), listener)
         async with await trio.open_unix_socket(path) as client:
             await client.send_all(said)
             heard = b"".join([part async for part in client])

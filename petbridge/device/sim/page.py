@@ -13,7 +13,7 @@ from quart_trio import QuartTrio
 
 from petbridge.device.sim.board import SimulatedBoard
 from petbridge.device.sim.panel import SIZE
-from petbridge.web.door import finishing
+from petbridge.web.dispatch import finishing
 
 LONGEST_POLL = 20.0
 MAX_INPUT_BYTES = 256

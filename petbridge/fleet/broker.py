@@ -22,11 +22,11 @@ KEEP_ALIVE = 10
 OnMessage = Callable[[str, bytes, bool], None]
 
 
-class LinkDown(Exception):
+class BrokerLost(Exception):
     """Its text says why, and holds no password."""
 
 
-class Link:
+class BrokerClient:
     def __init__(self, settings: Fleet, client_id: str, on_message: OnMessage) -> None:
         self._client = Client(CallbackAPIVersion.VERSION2, client_id, reconnect_on_failure=False)
         self._settings = settings
@@ -39,7 +39,7 @@ class Link:
             _client: Any, _data: Any, _flags: Any, reason: ReasonCode, _more: Any
         ) -> None:
             if reason.is_failure:
-                raise LinkDown(f"it refused the login ({reason}). Check username and password")
+                raise BrokerLost(f"it refused the login ({reason}). Check username and password")
             self._accepted.set()
 
         def received(_client: Any, _data: Any, message: MQTTMessage) -> None:
@@ -55,7 +55,7 @@ class Link:
 
     @asynccontextmanager
     async def connected(self, will_topic: str, will: bytes) -> AsyncIterator[None]:
-        """Ends with LinkDown, perhaps in a group. It never says goodbye, so the will is sent."""
+        """Ends with BrokerLost, perhaps in a group. It never says goodbye, so the will is sent."""
         self._client.will_set(will_topic, will, qos=1, retain=True)
         connection = await trio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
         # With this set, paho leaves all writing to `_write`.
@@ -94,14 +94,14 @@ class Link:
             self._client.connect(address.hostname or "", port, KEEP_ALIVE)
         except ssl.SSLCertVerificationError as error:
             problem = f"its certificate is not trusted ({error.verify_message}). Check ca"
-            raise LinkDown(problem) from None
+            raise BrokerLost(problem) from None
         except FileNotFoundError:
-            raise LinkDown(f"the ca file {settings.ca} does not exist") from None
+            raise BrokerLost(f"the ca file {settings.ca} does not exist") from None
         except (OSError, UnicodeError) as error:
-            raise LinkDown(getattr(error, "strerror", None) or str(error)) from None
+            raise BrokerLost(getattr(error, "strerror", None) or str(error)) from None
         connection = self._client.socket()
         if not isinstance(connection, socket.socket):
-            raise LinkDown("it closed the connection")
+            raise BrokerLost("it closed the connection")
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
 
@@ -127,4 +127,4 @@ class Link:
 
     def _check(self, code: MQTTErrorCode) -> None:
         if code or self._client.socket() is None:
-            raise LinkDown("the connection was lost")
+            raise BrokerLost("the connection was lost")

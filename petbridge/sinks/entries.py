@@ -23,12 +23,12 @@ class Worth(IntEnum):
     WITHDRAWAL = 4
 
 
-class Letter(Struct, frozen=True, gc=False):
+class Entry(Struct, frozen=True, gc=False):
     """One thing to deliver to one sink."""
 
     # The same on every try, so that the receiver can tell a repeat.
     key: str
-    # The task that it is about. A later letter with the same subject supersedes it.
+    # The task that it is about. A later entry with the same subject supersedes it.
     subject: str
     worth: int
     # The id of the notification whose clearing cancels it.

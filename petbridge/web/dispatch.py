@@ -10,7 +10,7 @@ import trio
 
 from petbridge.core.access import (
     SHARED_TOKEN,
-    Knock,
+    Credentials,
     Policy,
     Refusal,
     Token,
@@ -48,7 +48,7 @@ def policy_of(bridge: Bridge) -> Policy:
     )
 
 
-class Door:
+class Dispatcher:
     def __init__(self, context: Context, routes: Sequence[Route]) -> None:
         bridge = context.settings.bridge
         self._policy = policy_of(bridge)
@@ -61,17 +61,19 @@ class Door:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
-        knock = self._knock(scope["state"]["on_socket"], headers, query)
+        credentials = self._credentials(scope["state"]["on_socket"], headers, query)
         method = scope.get("method")
         extra = _ALWAYS
         try:
-            check_origin(self._policy, knock)
-            if knock.origin:
-                echoed = (b"access-control-allow-origin", knock.origin.encode("latin-1"))
+            check_origin(self._policy, credentials)
+            if credentials.origin:
+                echoed = (b"access-control-allow-origin", credentials.origin.encode("latin-1"))
                 extra = [*_ALWAYS, echoed, (b"vary", b"origin")]
             if method == "OPTIONS":
-                return await _turn_away(Reply(b"", 204, headers=_PREFLIGHT), extra, receive, send)
-            call = Call(admit(self._policy, knock), headers, query)
+                return await _reply_unread(
+                    Reply(b"", 204, headers=_PREFLIGHT), extra, receive, send
+                )
+            call = Call(admit(self._policy, credentials), headers, query)
             if route := self._fast.get((method or "", scope["path"])):
                 call.caller.require(route.needs)
                 call.body = await _read_body(receive, route.max_body or self._max_body)
@@ -79,16 +81,18 @@ class Door:
         except Refusal as refusal:
             if scope["type"] == "websocket":
                 return await send({"type": "websocket.close"})
-            return await _turn_away(refusal_reply(refusal), extra, receive, send)
-        with self._until_revoked(knock.token):
+            return await _reply_unread(refusal_reply(refusal), extra, receive, send)
+        with self._until_revoked(credentials.token):
             await self._app(scope | {CALL: call}, receive, finishing(send, extra))
         return None
 
-    def _knock(self, on_socket: bool, headers: Mapping[str, str], query: dict[str, str]) -> Knock:
+    def _credentials(
+        self, on_socket: bool, headers: Mapping[str, str], query: dict[str, str]
+    ) -> Credentials:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = self._find(bearer.strip() if scheme.lower() == "bearer" else "")
         token = token or self._find(headers.get("x-pet-bridge-token", ""))
-        return Knock(
+        return Credentials(
             on_socket=on_socket,
             host=headers.get("host", ""),
             origin=headers.get("origin"),
@@ -136,7 +140,7 @@ async def _send_reply(reply: Reply, extra: Headers, send: Send) -> None:
     await send({"type": "http.response.body", "body": reply.body})
 
 
-async def _turn_away(reply: Reply, extra: Headers, receive: Receive, send: Send) -> None:
+async def _reply_unread(reply: Reply, extra: Headers, receive: Receive, send: Send) -> None:
     """Reply to a request whose body is not wanted.
 
     It is thrown away as it comes: Hypercorn blocks on a body that nobody reads. A moment's wait

@@ -9,6 +9,7 @@ from petbridge.core.events import Event
 from petbridge.core.ids import new_id
 from petbridge.core.notifications import notification_for
 from petbridge.core.times import iso
+from petbridge.core.updates import Update
 from petbridge.flow.context import Context
 from petbridge.flow.health import Service
 from petbridge.settings.sinks import by_name
@@ -22,7 +23,7 @@ log = logging.getLogger("petbridge")
 class SinkHealth(Struct, rename="camel"):
     name: str
     kind: str
-    # Letters that wait, whether for their delay or for the receiver.
+    # Entries that wait, whether for their delay or for the receiver.
     depth: int
     delivered: int
     # Ever refused for good, and how many of those are still kept.
@@ -35,8 +36,6 @@ class SinkHealth(Struct, rename="camel"):
 
 
 class Sinks:
-    """From the moment it is made, every commit writes the outboxes."""
-
     def __init__(self, context: Context) -> None:
         self._context = context
         self.senders: dict[str, Sender] = {}
@@ -55,10 +54,13 @@ class Sinks:
         ]
         for name, sender in self.senders.items():
             self._warnings += [f"Sink {name} {warning}" for warning in sender.kind.warnings()]
-            context.intake.before_commit.append(sender.take)
         for warning in self._warnings:
             log.warning("%s", warning)
-        context.health.reporters.append(self.report)
+
+    def enqueue(self, update: Update) -> None:
+        """Add to each outbox what its sink wants of `update`, inside the update's transaction."""
+        for sender in self.senders.values():
+            sender.enqueue(update)
 
     def services(self) -> dict[str, Service]:
         """A task for each, so that a dead sink slows no other."""
@@ -95,9 +97,9 @@ class Sinks:
             task="sink test",
         )
         notification = notification_for(event, new_id(now), self._context.settings.bridge.name)
-        letter = sender.kind.letter(event) or sender.kind.letter(notification)
-        assert letter
-        await sender.send([letter])
+        entry = sender.kind.entry(event) or sender.kind.entry(notification)
+        assert entry
+        await sender.send([entry])
         sender.error = None
         sender.hurry()
 
