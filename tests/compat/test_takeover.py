@@ -90,6 +90,7 @@ def test_a_client_machine_sends_the_old_queue_first_and_once(machine, receivers)
 def test_a_damaged_state_file_is_reported_and_stops_nothing(context, machine, monkeypatch, content):
     (machine.root / "old.json").write_text(content)
     monkeypatch.setenv("PET_BRIDGE_STATE", str(machine.root / "old.json"))
-    take_over_state(context, [])
-    (problem,) = context.health.report()["problems"]
+    problems = []
+    take_over_state(context, problems)
+    (problem,) = problems
     assert "old.json is not codex-pet-bridge's state" in problem
