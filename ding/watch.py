@@ -8,7 +8,7 @@ import contextlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 import trio
@@ -127,3 +127,36 @@ class Watcher:
         """Covers what happened while nothing watched. Those woken run once the watches are set."""
         for folder in self._folders:
             self._changed(folder)
+
+
+class SharedWatcher:
+    """One watcher for many listeners, each of which hears of its own folders only."""
+
+    def __init__(self) -> None:
+        self._listeners: dict[Path, list[Callable[[], None]]] = {}
+        self._watcher = Watcher(self._changed)
+
+    async def run(self) -> None:
+        await self._watcher.run()
+
+    @contextlib.contextmanager
+    def listening(self, folders: Collection[Path], changed: Callable[[], None]) -> Iterator[None]:
+        for folder in folders:
+            self._listeners.setdefault(folder, []).append(changed)
+        self._update()
+        try:
+            yield
+        finally:
+            for folder in folders:
+                self._listeners[folder].remove(changed)
+                if not self._listeners[folder]:
+                    del self._listeners[folder]
+            self._update()
+
+    def _update(self) -> None:
+        # A folder's parent tells when the folder is made again.
+        self._watcher.watch({*self._listeners, *(folder.parent for folder in self._listeners)})
+
+    def _changed(self, folder: Path) -> None:
+        for listener in self._listeners.get(folder, ()):
+            listener()

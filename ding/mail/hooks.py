@@ -1,11 +1,14 @@
-"""What an agent's own hooks tell it of its mail. They need no session, and no hub."""
+"""What an agent's own hooks tell it of its mail. They need no session, and no hub.
+
+`claimed` is told of any claim that is made, so that a reply which is never read can give it back.
+"""
 
 import json
+from collections.abc import Callable
 
 from ding.mail.inbox import Inbox, read_head
-from ding.mail.ledger import RECEIPT_SECONDS, Ledger, Receipt, Way
-from ding.mail.notice import PREFIX, Announcer, Offer, origin, readers
-from ding.mail.survey import survey
+from ding.mail.ledger import RECEIPT_SECONDS, Claim, Ledger, Way
+from ding.mail.notice import PREFIX, Terms, claim_notice, origin, readers
 from ding.text import shorten, visible
 
 MAX_LISTED = 20
@@ -13,24 +16,27 @@ MAX_SUBJECT = 80
 
 
 def at_start(
-    ledger: Ledger, inbox: Inbox, offer: Offer, now: float, *, host_wakes: bool = False
+    ledger: Ledger,
+    inbox: Inbox,
+    terms: Terms,
+    now: float,
+    *,
+    host_wakes: bool = False,
+    claimed: Callable[[Claim], None] = lambda claim: None,
 ) -> str | None:
     """Context for SessionStart: the unread mail, if there is any.
 
     Context starts no turn. So where the agent now sits idle in a session (`host_wakes`), and while
     its status holds notices, the list claims nothing and the notice still comes.
     """
-    with ledger.exclusively():
-        found = survey(ledger, inbox, offer.max_per_hour, now)
-        # Codex sends SessionStart with its first prompt, which may be the notice itself.
-        names = sorted(set(found.unread) - ledger.on_its_way(inbox, now))
-        claimed = found.waiting + found.unconfirmed
-        if claimed and not (host_wakes or found.held):
-            ledger.record(inbox, claimed, Way.START, now)
-            ledger.prune(inbox, found.unread, now)
+    # Codex sends SessionStart with its first prompt, which may be the notice itself.
+    on_its_way = ledger.on_its_way(inbox, now)
+    if not host_wakes and (notice := claim_notice(ledger, inbox, terms, now, Way.START)):
+        claimed(notice.claim)
+    names = [name for name in inbox.unread() if name not in on_its_way]
     if not names:
         return None
-    ls, read = readers(offer.tools)
+    ls, read = readers(terms.tools)
     count = "1 unread message" if len(names) == 1 else f"{len(names)} unread messages"
     lines = [
         f"{PREFIX} Your inbox, {inbox.agent}, has {count}. Read one with {read}. A quoted subject "
@@ -44,25 +50,34 @@ def at_start(
 
 def at_prompt(ledger: Ledger, inbox: Inbox, now: float) -> None:
     """The receipt for a notice just typed, and for the list that this prompt takes along."""
-    Announcer(ledger, inbox).confirm(now, Receipt.HOOK)
-    ledger.confirm(inbox, Way.START, Receipt.HOOK)
+    ledger.confirm_prompt(inbox, now)
+    ledger.confirm_replies(inbox, Way.START)
 
 
 def at_stop(
-    ledger: Ledger, inbox: Inbox, offer: Offer, now: float, *, continued: bool, again: bool = False
+    ledger: Ledger,
+    inbox: Inbox,
+    terms: Terms,
+    now: float,
+    *,
+    continued: bool,
+    again: bool = False,
+    claimed: Callable[[Claim], None] = lambda claim: None,
 ) -> str | None:
     """The notice with which to continue the turn. A turn is continued only once.
 
     `again` says that this Stop was put to someone else first, whose answer never came back.
     """
     # Whatever the order of the earlier hooks, a turn that has ended has had its context.
-    ledger.confirm(inbox, Way.START, Receipt.HOOK)
+    ledger.confirm_replies(inbox, Way.START)
     if continued:
-        ledger.confirm(inbox, Way.STOP, Receipt.HOOK)
+        ledger.confirm_replies(inbox, Way.STOP)
         return None
     if again:
         ledger.release(inbox, Way.STOP, since=now - RECEIPT_SECONDS)
-    return Announcer(ledger, inbox).claim(offer, now, Way.STOP)
+    if notice := claim_notice(ledger, inbox, terms, now, Way.STOP):
+        claimed(notice.claim)
+    return notice.text if notice else None
 
 
 def _line(inbox: Inbox, filename: str) -> str:

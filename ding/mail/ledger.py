@@ -1,7 +1,8 @@
-"""Which messages have been announced. Hosts, hooks and supervisors all share this one file.
+"""Which messages have been announced. Session hosts, hooks and the hub all share this one file.
 
-A message with no row is held. Claiming it makes it typed, and a receipt makes it confirmed.
+A message with no row is waiting. A claim marks it as announced, and a receipt confirms that.
 Rows go by inbox and file name, never by time, so a message that is synced in late still counts.
+Every call may wait for another process's lock, so on a Trio loop make it in a thread.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ding.errors import UserError
 from ding.mail.inbox import Inbox
@@ -40,20 +41,30 @@ CREATE INDEX messages_by_notice ON messages (notice);
 
 
 class Way(StrEnum):
-    """Who announced."""
+    """How a notice went. A channel that is not listed here gives its own name instead."""
 
-    HOST = "host"
+    KEYS = "host"  # the spelling that running session hosts of earlier releases use
     STOP = "stop"
     START = "start"
 
 
-class Receipt(StrEnum):
-    HOOK = "hook"
-    TURN = "turn"
+# A hook's reply joins a turn. Every other way starts a turn of its own, as a prompt does.
+HOOK_REPLIES = (Way.STOP, Way.START)
+_STARTS_A_TURN = "way NOT IN ('stop', 'start')"
+
+
+class Claim(NamedTuple):
+    """The sole right to announce some messages."""
+
+    id: int
+    # SQLite reuses the id of a deleted row, so only the two together name one claim.
+    at: float
+    # Messages that are being announced again, each with the id of its earlier claim.
+    repeated: dict[str, int]
 
 
 class Ledger:
-    """Opened on first use. Any failure of the file is a UserError that names it."""
+    """Opened on first use, by one thread at a time. Any failure is a UserError that names it."""
 
     def __init__(self, state_folder: Path) -> None:
         self.path = state_folder / "ledger.db"
@@ -81,13 +92,18 @@ class Ledger:
         query = "SELECT group_concat(filename, ' ') FROM messages WHERE inbox = ?"
         return set((self._run(query, inbox)[0][0] or "").split())
 
+    def revision(self, inbox: Inbox) -> object:
+        """A value that changes when a claim on `inbox` is made, confirmed or given back."""
+        query = "SELECT count(*), max(id), max(at), count(receipt) FROM notices WHERE inbox = ?"
+        return self._run(query, inbox)[0]
+
     def without_receipt(self, inbox: Inbox) -> dict[str, float]:
         """When each message that has no receipt was announced."""
         return dict(self._of_notices("receipt IS NULL", inbox))
 
     def on_its_way(self, inbox: Inbox, now: float) -> set[str]:
-        """What has just been typed, and has not reached the prompt hook yet."""
-        condition = "way = 'host' AND receipt IS NOT 'hook' AND at > ?"
+        """What has just been sent as a turn, and has not reached the prompt hook yet."""
+        condition = f"{_STARTS_A_TURN} AND receipt IS NOT 'hook' AND at > ?"
         return {row[0] for row in self._of_notices(condition, inbox, now - RECEIPT_SECONDS)}
 
     def limited_until(self, inbox: Inbox, max_per_hour: int, now: float) -> float | None:
@@ -101,32 +117,63 @@ class Ledger:
         )
         return rows[0][0] + HOUR if rows else None
 
-    def record(self, inbox: Inbox, filenames: list[str], way: Way, now: float) -> None:
+    def record(self, inbox: Inbox, filenames: list[str], way: str, now: float) -> Claim:
         """Claim `filenames` for one notice. Call it inside `exclusively`."""
-        self._run("INSERT INTO notices (inbox, way, at) VALUES (?, ?, ?)", inbox, way, now)
-        self._run(
-            "REPLACE INTO messages SELECT ?, value, last_insert_rowid() FROM json_each(?)",
+        listed = json.dumps(filenames)
+        repeated = self._run(
+            "SELECT filename, notice FROM messages "
+            "WHERE inbox = ? AND filename IN (SELECT value FROM json_each(?))",
             inbox,
-            json.dumps(filenames),
+            listed,
         )
+        self._run("INSERT INTO notices (inbox, way, at) VALUES (?, ?, ?)", inbox, way, now)
+        [(number,)] = self._run("SELECT last_insert_rowid()")
+        query = "REPLACE INTO messages SELECT ?, value, ? FROM json_each(?)"
+        self._run(query, inbox, number, listed)
+        return Claim(number, now, dict(repeated))
+
+    def give_back(self, claim: Claim) -> None:
+        """Undo a claim whose notice was certainly not sent. Doing so twice is harmless."""
+        with self.exclusively():
+            if not self._run("SELECT 1 FROM notices WHERE id = ? AND at = ?", claim.id, claim.at):
+                return
+            for filename, earlier in claim.repeated.items():
+                self._run(
+                    "UPDATE messages SET notice = ?1 WHERE notice = ?2 AND filename = ?3 "
+                    "AND inbox = (SELECT inbox FROM notices WHERE id = ?1)",
+                    earlier,
+                    claim.id,
+                    filename,
+                )
+            self._run("DELETE FROM messages WHERE notice = ?", claim.id)
+            self._run("DELETE FROM notices WHERE id = ?", claim.id)
 
     def release(self, inbox: Inbox, way: Way, since: float) -> None:
-        """Take back claims whose notice is known not to have been delivered."""
+        """Undo recent claims of another process, whose notices are known not to have arrived."""
         undelivered = "FROM notices WHERE inbox = ? AND way = ? AND at > ? AND receipt IS NULL"
         with self.exclusively():
             query = f"DELETE FROM messages WHERE notice IN (SELECT id {undelivered})"
             self._run(query, inbox, way, since)
             self._run(f"DELETE {undelivered}", inbox, way, since)
 
-    def confirm(self, inbox: Inbox, way: Way, receipt: Receipt, since: float = 0) -> None:
+    def confirm_replies(self, inbox: Inbox, way: Way) -> None:
+        """A later hook shows that the agent took what the hook `way` replied."""
         self._run(
-            "UPDATE notices SET receipt = ? "
-            "WHERE inbox = ? AND way = ? AND at > ? AND receipt IS NOT 'hook'",
-            receipt,
+            "UPDATE notices SET receipt = 'hook' "
+            "WHERE inbox = ? AND way = ? AND receipt IS NOT 'hook'",
             inbox,
             way,
-            since,
         )
+
+    def confirm_claim(self, claim: Claim) -> None:
+        """The notice of this very claim has started a turn."""
+        query = "UPDATE notices SET receipt = 'turn' WHERE id = ? AND at = ? AND receipt IS NULL"
+        self._run(query, claim.id, claim.at)
+
+    def confirm_prompt(self, inbox: Inbox, now: float) -> None:
+        """The prompt hook fired. Long after a notice, that is someone else's prompt."""
+        query = f"UPDATE notices SET receipt = 'hook' WHERE inbox = ? AND {_STARTS_A_TURN}"
+        self._run(f"{query} AND at > ?", inbox, now - RECEIPT_SECONDS)
 
     def confirm_read(self, inbox: Inbox, filename: str) -> None:
         """The agent has opened a message, so the notice that named it got through."""
@@ -166,14 +213,14 @@ class Ledger:
             ) from error
 
     def _connection(self) -> sqlite3.Connection:
-        """Follows the name: a host that kept to a deleted file would share no claim with others."""
+        """Reopens a file that was deleted or replaced, since claims in the old one bind nobody."""
         if self._db and (self._db.in_transaction or self._opened == _inode(self.path)):
             return self._db
         self.close()
         if not self.path.exists():
             _create(self.path)
         self._opened = _inode(self.path)
-        db = sqlite3.connect(self.path, timeout=2, isolation_level=None)
+        db = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
         if db.execute("PRAGMA user_version").fetchone()[0] > VERSION:
             db.close()
             raise UserError(f"A newer petbridge wrote the ledger {self.path}. Upgrade this one.")

@@ -5,11 +5,11 @@ names: nothing that a sender is free to word.
 """
 
 from collections.abc import Sequence
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from ding.mail.inbox import Inbox, is_name, read_head
-from ding.mail.ledger import RECEIPT_SECONDS, Ledger, Receipt, Way
+from ding.mail.ledger import HOOK_REPLIES, Claim, Ledger, Way
+from ding.mail.status import read_status
 from ding.mail.survey import survey
 
 PREFIX = "[petbridge]"
@@ -18,12 +18,20 @@ MAX_SENDER = 32
 MAX_NAMED = 5
 
 
-class Offer(Struct, frozen=True):
-    """A supervisor's word to a host that mail is waiting, and the terms for announcing it."""
+class Terms(NamedTuple):
+    """How a notice is worded, and how often one may go."""
 
     # Whether the agent has the MCP tools.
     tools: bool = False
     max_per_hour: int = 60
+
+
+Offer = Terms  # until its last importer uses the new name
+
+
+class Notice(NamedTuple):
+    text: str
+    claim: Claim
 
 
 def origin(claimed: str) -> str:
@@ -54,29 +62,26 @@ def word_notice(named: Sequence[tuple[str, str]], total: int, tools: bool) -> st
     )
 
 
-class Announcer:
-    """One inbox's side of the ledger, for a host or a hook."""
+def claim_notice(
+    ledger: Ledger, inbox: Inbox, terms: Terms, now: float, way: str = Way.KEYS
+) -> Notice | None:
+    """The notice for all that waits, which nobody else will now announce. None if nothing may.
 
-    def __init__(self, ledger: Ledger, inbox: Inbox) -> None:
-        self.ledger = ledger
-        self.inbox = inbox
-
-    def claim(self, offer: Offer, now: float, way: Way = Way.HOST) -> str | None:
-        """The notice for all that waits, which nobody else will now announce. None if nothing may.
-
-        A host never repeats a notice, since its text may still be in the input box. A hook does.
-        """
-        with self.ledger.exclusively():
-            found = survey(self.ledger, self.inbox, offer.max_per_hour, now)
-            names = found.waiting if way is Way.HOST else sorted(found.waiting + found.unconfirmed)
-            if found.held or not names:
-                return None
-            self.ledger.record(self.inbox, names, way, now)
-            self.ledger.prune(self.inbox, found.unread, now)
-        folder = self.inbox.unread_folder
+    Only a hook's reply repeats an unconfirmed notice: any other may still be in the input box,
+    or in the agent's queue. A notice that is then not sent needs `ledger.give_back`.
+    """
+    while True:
+        # The scan comes before the lock, so that one large inbox holds up no other.
+        revision = ledger.revision(inbox)
+        found = survey(ledger, inbox, terms.max_per_hour, now)
+        repeats = found.unconfirmed if way in HOOK_REPLIES else ()
+        names = sorted([*found.waiting, *repeats])
+        if found.held or not names:
+            return None
+        folder = inbox.unread_folder
         named = [(name, read_head(folder / name).sender) for name in names[:MAX_NAMED]]
-        return word_notice(named, len(names), offer.tools)
-
-    def confirm(self, now: float, receipt: Receipt = Receipt.TURN) -> None:
-        """A turn began. One that begins much later is someone else's, and proves nothing."""
-        self.ledger.confirm(self.inbox, Way.HOST, receipt, since=now - RECEIPT_SECONDS)
+        with ledger.exclusively():
+            if ledger.revision(inbox) == revision and not read_status(inbox).holds_mail:
+                claim = ledger.record(inbox, names, way, now)
+                ledger.prune(inbox, found.unread, now)
+                return Notice(word_notice(named, len(names), terms.tools), claim)

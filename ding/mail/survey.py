@@ -1,5 +1,6 @@
 """One look at an inbox: what waits to be announced, and what holds it back."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,16 +16,18 @@ _NEWEST_CHECKED = 200
 
 
 class Survey(NamedTuple):
-    status: str
-    unread: list[str]
+    status: str = "unknown"
+    unread: Sequence[str] = ()
     # Unread, complete and never announced.
-    waiting: list[str]
+    waiting: Sequence[str] = ()
     # Unread, and announced too long ago for a receipt to be on its way.
-    unconfirmed: list[str]
+    unconfirmed: Sequence[str] = ()
     # Why nothing may be announced now, or "".
-    held: str
+    held: str = ""
     # When time alone will change any of the above.
-    changes_at: float | None
+    changes_at: float | None = None
+    # Why the inbox or the ledger could not be read, or "".
+    fault: str = ""
 
 
 def survey(ledger: Ledger, inbox: Inbox, max_per_hour: int, now: float) -> Survey:

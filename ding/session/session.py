@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import trio
-from msgspec.structs import replace
 
 from ding import gate
 from ding.session import wire
+from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.info import Exit, SessionInfo, SessionSpec
 from ding.session.peers import Peer, Peers
@@ -40,7 +40,10 @@ class Session:
         self.spec, self._peers = spec, peers
         self.emulator = Emulator(display)
         self.child = Child(home, spec, env, display)
-        self.typist = Typist(home, spec, self.child, self.emulator, trio.current_time())
+        self.announcer = Announcer(home, spec, peers, self._may_type, self._type_notice, self.wake)
+        self.typist = Typist(
+            spec, self.child, self.emulator, trio.current_time(), self.announcer.notice_taken
+        )
         self.exit: Exit | None = None
         self._banner: str | None = None
         self._swallow_until = self._counted_at = -math.inf
@@ -52,6 +55,7 @@ class Session:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.child.input.run)
             nursery.start_soon(self._tend)
+            nursery.start_soon(self.announcer.run)
             while True:
                 await trio.lowlevel.wait_readable(self.child.descriptor)
                 if not self._relay() and self.child.hung_up:
@@ -69,7 +73,6 @@ class Session:
         self.exit = ending
         info = self.publish()
         self.child.close()
-        self.typist.close()
         return info
 
     def publish(self) -> SessionInfo:
@@ -91,9 +94,9 @@ class Session:
             subreports=reports.others,
             view=facts.view,
             view_at=self.typist.view_since,
-            held=hold.reason if hold else None,
+            held=hold.reason if hold else self.announcer.fault,
             supervised=any(peer.offer for peer in self._peers),
-            notices=self.typist.notices,
+            notices=self.announcer.ledger_changes,
             typing=self._typing,
             banner=facts.banner,
             clients=len(self._peers.attached),
@@ -161,7 +164,10 @@ class Session:
             peer.send(picture[start : start + _REPLAY_FRAME])
 
     def offered(self) -> None:
-        self._announce()
+        self.announcer.consider()
+        self.wake()
+
+    def wake(self) -> None:
         self._changed.set()
 
     def _relay(self) -> bool:
@@ -191,24 +197,21 @@ class Session:
         facts.veto = next((p.offer.veto for p in self._peers if p.offer and p.offer.veto), None)
         return gate.hold(facts, now)
 
-    def _announce(self) -> None:
-        peer = next((peer for peer in self._peers if peer.offer and peer.offer.mail), None)
-        if peer is None or peer.offer is None or self.exit:
-            return
-        if self._look() is None and self._is_drained() and not self.child.input.backlog:
-            offer, peer.offer = peer.offer, replace(peer.offer, mail=False)
-            self.typist.announce(offer, trio.current_time())
+    def _may_type(self) -> bool:
+        """Output that is still unread may be a dialog. Relaying it brings another attempt."""
+        if self.child.killed or self.child.poll():
+            return False
+        return self._look() is None and not self._relay() and not self.child.input.backlog
 
-    def _is_drained(self) -> bool:
-        """Unread output may be a dialog. Relaying it brings another attempt."""
-        return not self._relay()
+    def _type_notice(self, text: str) -> None:
+        self.typist.type_notice(text, trio.current_time())
 
     async def _tend(self) -> None:
         """Wakes for a change, or when a hold runs out. At rest it has no timer."""
         while True:
             self._changed = trio.Event()
             began = trio.current_time()
-            self._announce()
+            self.announcer.consider()
             submit_at = self.typist.submit(began)
             self.publish()
             # As of before the attempt: a hold that ran out during it calls for another.

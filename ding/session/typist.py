@@ -1,18 +1,12 @@
-"""Keeping the gate's facts, and typing a notice in the same step as the check."""
+"""Keeping the facts that the gate decides on, and typing a notice."""
 
-import logging
 import math
 import re
 import time
-from pathlib import Path
+from collections.abc import Callable
 
 from ding import gate
-from ding.errors import UserError
-from ding.mail.inbox import Inbox
-from ding.mail.ledger import Ledger
-from ding.mail.notice import Announcer, Offer
 from ding.profiles import choose_profile
-from ding.session import wire
 from ding.session.child import Child
 from ding.session.info import SessionSpec
 from ding.terminal.emulator import Emulator
@@ -21,25 +15,27 @@ from ding.terminal.view import read_view
 
 _BRACKETED_PASTE = 2004
 _ENTERED = re.compile(rb"([\r\n]|\x1b\[13(;1(:1)?)?u)\Z")
-log = logging.getLogger(__name__)
 
 
 class Typist:
     """One for each run of the program."""
 
-    def __init__(self, home: Path, spec: SessionSpec, child: Child, emulator: Emulator, now: float):
+    def __init__(
+        self,
+        spec: SessionSpec,
+        child: Child,
+        emulator: Emulator,
+        now: float,
+        notice_taken: Callable[[], None],
+    ) -> None:
         self.facts = gate.Facts(output_at=now)
         self.view_since = time.time()
-        self.notices = 0
         self._spec, self._child, self._emulator = spec, child, emulator
-        self._announcer = Announcer(Ledger(home), Inbox(Path(spec.root), spec.inbox))
+        self._notice_taken = notice_taken
         self._reporter = 0
         self._receipt_due = False
         self._key_owed: bytes | None = None
         self._pasting = False
-
-    def close(self) -> None:
-        self._announcer.ledger.close()
 
     def saw_output(self, now: float) -> None:
         self.facts.output_at, self.facts.unshown = now, False
@@ -81,22 +77,14 @@ class Typist:
             if view == "working":
                 self._turn_started()
 
-    def announce(self, offer: wire.Offer, now: float) -> None:
-        """Only with the gate open. It never yields, so nothing can come between."""
+    def type_notice(self, notice: str, now: float) -> None:
+        """Call it straight after finding the gate open, with no `await` between."""
         assert self.facts.profile
-        try:
-            notice = self._announcer.claim(Offer(offer.tools, offer.max_per_hour), time.time())
-        except (OSError, UserError) as error:
-            log.error("Could not claim mail: %s", error)
-            return
-        if not notice:
-            return
         profile = self.facts.profile
         key = b"" if profile.submits_apart else profile.submit
         self._child.input.write(gate.as_paste(notice, self.facts.pastes) + key)
         self._key_owed = profile.submit if profile.submits_apart else None
         self.facts.notice_at, self._receipt_due = now, True
-        self.notices += 1
 
     def submit(self, now: float) -> float:
         """Send a notice's key, if one is owed and due. Returns when to try again."""
@@ -116,8 +104,4 @@ class Typist:
         self.facts.has_worked = True
         if self._receipt_due:
             self._receipt_due = False
-            try:
-                self._announcer.confirm(time.time())
-            except (OSError, UserError) as error:
-                log.error("Could not record a receipt: %s", error)
-            self.notices += 1
+            self._notice_taken()

@@ -69,7 +69,7 @@ def test_each_notice_is_submitted_and_only_a_turn_confirms_it(machine, puppet):
         program.print(CLEAR + "› [petbridge] New message")
         assert len(ledger.without_receipt(program.inbox)) == 1
         program.print(CODEX_EMPTY + report("working") + report("done"))
-        assert ledger.without_receipt(program.inbox) == {}
+        wait_until(lambda: not ledger.without_receipt(program.inbox))
     assert len(program.inbox.unread()) == 3
     ledger.close()
 

@@ -1,0 +1,91 @@
+"""Watching inboxes, and surveying each in a thread when it changes. It needs no session."""
+
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from ding.errors import UserError
+from ding.mail.inbox import Inbox
+from ding.mail.ledger import Ledger
+from ding.mail.status import REFRESH_SECONDS, keep_fresh
+from ding.mail.survey import Survey, survey
+from ding.watch import SharedWatcher
+
+log = logging.getLogger(__name__)
+
+# While a sync pours in files, looking at the inbox takes at most a fifth of the time.
+_REST_PER_WORK = 4
+_THREADS = 8
+
+
+class InboxWatcher:
+    """What all watched inboxes share. `run` must be running for any of them to hear a change."""
+
+    def __init__(self, home: Path, max_per_hour: int) -> None:
+        self.home, self.max_per_hour = home, max_per_hour
+        self.folders = SharedWatcher()
+        self.threads = trio.CapacityLimiter(_THREADS)
+
+    async def run(self) -> None:
+        await self.folders.run()
+
+
+class WatchedInbox:
+    """While `run` runs, the inbox exists, its status is kept fresh, and `surveyed` gets each look.
+
+    An inbox or ledger that cannot be read gives a survey whose `fault` says why.
+    """
+
+    def __init__(
+        self, watcher: InboxWatcher, inbox: Inbox, surveyed: Callable[[Survey], None]
+    ) -> None:
+        self.inbox = inbox
+        self._watcher, self._surveyed = watcher, surveyed
+        self._woken = trio.Event()
+        self._refresh_at = -math.inf
+
+    def refresh(self) -> None:
+        """Look again. Changes of the ledger are not watched, so whoever makes one calls this."""
+        self._woken.set()
+
+    async def run(self) -> None:
+        folders = (self.inbox.folder, self.inbox.unread_folder)
+        with self._watcher.folders.listening(folders, self.refresh):
+            while True:
+                self._woken = trio.Event()
+                found, worked = await trio.to_thread.run_sync(
+                    self._look, limiter=self._watcher.threads, abandon_on_cancel=True
+                )
+                self._surveyed(found)
+                await trio.sleep(worked * _REST_PER_WORK)
+                # The regular look also serves a network folder, which reports no changes.
+                changes_in = (found.changes_at or math.inf) - time.time()
+                with trio.move_on_after(max(0, min(changes_in, REFRESH_SECONDS))):
+                    await self._woken.wait()
+
+    def _look(self) -> tuple[Survey, float]:
+        """Also gives the processor time that it took."""
+        began, watcher = time.thread_time(), self._watcher
+        self._show_life()
+        try:
+            with contextlib.closing(Ledger(watcher.home)) as ledger:
+                found = survey(ledger, self.inbox, watcher.max_per_hour, time.time())
+        except (UserError, OSError) as error:
+            found = Survey(held=str(error), fault=str(error))
+        return found, time.thread_time() - began
+
+    def _show_life(self) -> None:
+        # Looks come at least every REFRESH_SECONDS, and may come much more often.
+        if time.monotonic() < self._refresh_at:
+            return
+        self._refresh_at = time.monotonic() + REFRESH_SECONDS / 2
+        try:
+            self.inbox.create()
+            keep_fresh(self.inbox)
+        except OSError as error:
+            log.warning("Cannot keep the status of %s fresh: %s", self.inbox.agent, error)
