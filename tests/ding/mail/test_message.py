@@ -17,7 +17,10 @@ def test_any_text_comes_back_as_it_was_sent(body, subject, tags):
     assert parse(render(message)) == message
 
 
-@given(st.text(alphabet="-\n :\"'\\[],#>fromtags"))
+scraps = st.sampled_from(["\n---\n", "\nfrom:", "\ntags:", "\nsubject:", *"-\n :\"'\\[],#>a"])
+
+
+@given(st.lists(scraps).map("".join))
 def test_no_text_fails_to_parse_or_loses_its_end(text):
     whole = f"---\n{text}\nthe end"
     body = parse(whole).body
