@@ -5,6 +5,7 @@ import pytest
 from tests.support.agents import MAIN, real_agent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MAIN)
 def test_the_agent_runs_a_tool_and_prints_what_the_model_says(machine, name):
     agent = real_agent(machine, name)

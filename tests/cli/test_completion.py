@@ -12,6 +12,7 @@ SET_UP = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shell", SET_UP)
 def test_commands_sessions_and_agents_complete(machine, shell):
     flags, load = SET_UP[shell]

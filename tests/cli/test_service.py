@@ -28,6 +28,7 @@ def managers(machine):
     machine.env["PATH"] = f"{folder}:{machine.env['PATH']}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["systemd", "launchd"])
 def test_install_status_and_uninstall(machine, manager):
     def service(*arguments, **options):

@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.delegation import Delegation, repository
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.slow
 def test_a_task_from_the_shell(machine):
     repository(machine.project)
     tasks = Delegation(machine).fake().start()

@@ -96,6 +96,7 @@ def test_an_agent_in_a_session_is_not_doubled_even_with_no_hooks(context):
     assert [unread.workspace for unread in context.board.unread.values()] == ["/other"]
 
 
+@pytest.mark.slow
 def test_watch_follows_new_folders_and_gives_way_to_hooks_and_to_notify(machine, hub):
     def agents():
         return sorted((a["sessionId"], a["source"], a["state"]) for a in hub.agents())

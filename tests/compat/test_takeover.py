@@ -33,6 +33,7 @@ def messages(bodies):
     return [body["message"] for body in bodies]
 
 
+@pytest.mark.slow
 def test_unread_queued_and_undelivered_are_taken_over_once(machine, receivers):
     leaked = {"id": "e0", "message": "Prompt submitted: my-secret", "raw": {"prompt": "my-secret"}}
     state = {

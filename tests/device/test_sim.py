@@ -1,6 +1,7 @@
 import os
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
@@ -13,6 +14,7 @@ def connected(hub):
     return hub.get("/health")["devices"][0]["connected"]
 
 
+@pytest.mark.slow
 def test_with_no_micropython_the_page_shows_the_hub_and_its_controls_work(machine):
     sim = Simulator(machine, on_micropython=False)
     assert "under CPython" in sim.greeting

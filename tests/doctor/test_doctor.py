@@ -4,6 +4,8 @@ import json
 import os
 import signal
 
+import pytest
+
 from tests.support.agents import real_agent
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
@@ -22,6 +24,7 @@ def doctor(machine, **options):
     return said
 
 
+@pytest.mark.slow
 def test_config_hub_database_and_modes(machine):
     config = machine.home / ".config/petbridge/bridge.toml"
     machine.run("init")
@@ -49,6 +52,7 @@ def test_config_hub_database_and_modes(machine):
     assert "Fix: Run `chmod 600" in machine.run("doctor", check=False).stdout
 
 
+@pytest.mark.slow
 def test_doctor_follows_a_connector_from_found_to_fired(machine):
     codex = real_agent(machine, "codex")
     hub = machine.start_hub()
@@ -82,6 +86,7 @@ def test_doctor_follows_a_connector_from_found_to_fired(machine):
     assert "9.9.9; the connector was tested with" in said["codex version"]
 
 
+@pytest.mark.slow
 def test_sessions_and_held_mail(machine, hub):
     for name, command in {"quiet": "cat", "stuck": "cat", "crashed": "false"}.items():
         machine.run(

@@ -17,6 +17,7 @@ FIRMWARE = build.ROOT / "firmware"
 SHEET = build.PET / "spritesheet.png"
 
 
+@pytest.mark.slow
 def test_the_committed_art_is_what_the_script_builds():
     animations = poses.animations()
     assert build.PACK.read_bytes() == build.build_pack(animations)

@@ -68,6 +68,7 @@ def test_two_hubs_show_both_and_a_lost_one_is_unreachable(machine, join):
     assert unread(laptop) == ["first"]
 
 
+@pytest.mark.slow
 def test_the_views_agree_after_a_cut_and_a_broker_crash(machine, join):
     broker = Broker(machine)
     relay = Relay(broker.port)
@@ -130,6 +131,7 @@ def test_bad_messages_are_counted_and_home_assistant_can_acknowledge(machine, jo
         assert config("button", "acknowledge") == button
 
 
+@pytest.mark.slow
 def test_tls_passwords_and_the_documented_acl(machine, join, request):
     root = machine.root
     key, cert, passwords, acl = (root / name for name in ("key", "cert", "passwords", "acl"))

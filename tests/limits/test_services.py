@@ -32,6 +32,7 @@ def test_a_posted_body(hub):
     assert [status(json.dumps({"id": "i" * length})) for length in (200, 201)] == [202, 400]
 
 
+@pytest.mark.slow
 def test_unread_notifications_and_posted_agents(hub):
     for batch in range(210):
         event = {"status": "error", "message": "m" * 500, "workspace": "w" * 500}
@@ -43,6 +44,7 @@ def test_unread_notifications_and_posted_agents(hub):
     assert hub.unread() == []
 
 
+@pytest.mark.slow
 def test_tokens(hub):
     def create(number):
         return hub.socket.post("/tokens", json={"name": f"t{number}", "scopes": ["read"]})
@@ -51,6 +53,7 @@ def test_tokens(hub):
     assert "500" in create(500).json()["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hub_is_up", [True, False])
 def test_a_hooks_payload(machine, hub_is_up):
     hub = machine.start_hub() if hub_is_up else None
@@ -64,6 +67,7 @@ def test_a_hooks_payload(machine, hub_is_up):
     assert hooks.states(hub)["shop"] == "working"
 
 
+@pytest.mark.slow
 def test_open_approvals(hub, machine):
     with hub.stream("/stream?approver=api"):
         requests = [
@@ -77,6 +81,7 @@ def test_open_approvals(hub, machine):
     assert {hooks.reply_of(request) for request in requests} == {None}
 
 
+@pytest.mark.slow
 def test_tasks(machine):
     tasks = Delegation(machine).fake().start()
     tasks.submit("first", "gate never", context="c" * 200_000, requirements=["r" * 4000] * 200)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import time
 
+import pytest
+
 from ding.mail.inbox import Inbox
 from ding.mail.message import Message
 from scripts.soaks.mail import soak
@@ -59,6 +61,7 @@ def test_the_sender_is_told_why_mail_is_held_and_it_then_arrives_once(machine):
     assert "not running" in machine.run("ding", "bob", check=False).stderr
 
 
+@pytest.mark.slow
 def test_with_a_hub_and_two_more_supervisors_each_message_is_typed_once(machine, hub):
     bob = StandIn(machine)
     start_ding(machine, "one.out")
@@ -93,6 +96,7 @@ def test_the_hub_shows_the_inbox_keeps_its_status_fresh_and_honours_its_settings
     assert len(bob.notices()) == 1
 
 
+@pytest.mark.slow
 def test_a_short_soak(machine):
     result = soak(machine, messages=30, seed=1)
     assert result.faults == []

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 
+import pytest
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
@@ -99,6 +100,7 @@ async def test_the_task_tools(machine):
         tasks.mail(2)
 
 
+@pytest.mark.slow
 async def test_the_zcode_tools_keep_their_arguments_results_and_codes(machine):
     repository(machine.project)
     tasks = Delegation(machine).fake().fake("zcode", permissions="delegator").start()

@@ -42,6 +42,7 @@ def market():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_search_install_use_and_remove_from_the_command_line(machine, market):
     machine.env["PETBRIDGE_MARKET"] = market.url
     found = machine.run("pet", "search", "owl & co").stdout

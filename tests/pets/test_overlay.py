@@ -36,6 +36,7 @@ def test_show_says_what_is_missing(machine, display):
     assert "no desktop" in machine.run("pet", "show", check=False, env={"DISPLAY": ""}).stderr
 
 
+@pytest.mark.slow
 def test_the_window_follows_the_hub_and_the_mouse(machine, hub, display):
     def run(program, *arguments):
         command = [need(program), *map(str, arguments)]

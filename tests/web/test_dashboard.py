@@ -15,6 +15,8 @@ from tests.support.pets import pet_folder
 from tests.support.staged_hub import StagedHub
 from tests.support.waiting import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="alert(1)">\u2028<b>bold</b>'
 
 

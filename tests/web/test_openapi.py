@@ -9,6 +9,7 @@ import pytest
 CHECKS = "not_a_server_error,content_type_conformance,response_schema_conformance"
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_no_request_is_a_500_or_poisons_later_reads(machine, hub):
     secret = machine.json("token", "create", "--scope", "operator")["secret"]

@@ -1,6 +1,7 @@
 import contextlib
 
 import httpx
+import pytest
 
 
 def bearer(secret):
@@ -21,6 +22,7 @@ def test_the_shared_token_works_three_ways_and_is_no_operator(machine):
     assert "HUSH" not in hub.output()
 
 
+@pytest.mark.slow
 def test_scopes_hashing_and_revoking(machine):
     reader = machine.run("token", "create", "pet", "--scope", "read").stdout.strip()
     hub = machine.start_hub('[bridge]\npublic_url = "https://hub.example"')

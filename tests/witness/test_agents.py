@@ -18,6 +18,7 @@ def of(name, body):
     return body | {"session_id": name, "cwd": f"/src/{name}"}
 
 
+@pytest.mark.slow
 def test_the_killed_alert_once_the_idle_just_go_and_no_ghost_returns(machine, hub, fake_agent):
     agents = {name: fake_agent() for name in ("killed", "idle", "alive", "unwatched")}
     for name, agent in agents.items():
@@ -44,6 +45,7 @@ def test_the_killed_alert_once_the_idle_just_go_and_no_ghost_returns(machine, hu
     wait_for_state(hub, "alive", "error")
 
 
+@pytest.mark.slow
 def test_the_screen_of_a_program_that_makes_no_reports(machine, hub, fake_agent):
     agent = fake_agent(session="foo")
     agent.draw(MENU)
@@ -90,6 +92,7 @@ def test_a_session_outlives_an_agent_that_its_shell_started(machine, hub, fake_a
     assert alerts(hub) == ["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_hub", [True, False])
 def test_only_an_inboxs_own_agent_is_told_of_its_mail(machine, fake_agent, with_hub):
     hub = machine.start_hub() if with_hub else None

@@ -127,6 +127,7 @@ def test_a_request_is_withdrawn_however_the_agent_gives_up(machine, hub):
     assert hub.get("/decisions")["decisions"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_hub_that_dies_or_hangs_while_holding_decides_nothing(machine, hub, fate):
     with approver(hub):
@@ -147,6 +148,7 @@ def test_petbridge_hook_holds_as_the_script_does(machine, hub):
     assert json.loads(watch.stdout.readline()) == {"id": asked["id"], "gone": True}
 
 
+@pytest.mark.slow
 def test_top_answers_acknowledges_toggles_busy_and_attaches(machine, hub):
     machine.run("pty", "run", "-d", "--name", "pager", "--", "sh", "-c", "echo inside; cat")
     terminal = Tmux(machine)

@@ -107,6 +107,7 @@ def test_garbage_from_the_hub_is_never_passed_on(machine, reply):
             server.shutdown()
 
 
+@pytest.mark.slow
 def test_with_no_curl_it_goes_through_petbridge_hook(machine, hub, monkeypatch):
     machine.run("msg", "send", "bob", "-m", "hello")
     which = shutil.which
