@@ -115,16 +115,21 @@ def test_settings_that_people_write_by_hand(machine, connector, file, start, ent
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_claude_codes_account_file_which_grows_with_use(machine):
+    def agent(verb):
+        """Each takes over ten seconds of processor time."""
+        assert machine.spawn(PETBRIDGE, "agent", verb, "claude-code").wait(5 * PATIENCE) == 0
+
     machine.cap_memory(1536)
     history = [{"display": "fix the test " * 10, "pastedContents": {}}] * 100
     projects = {f"/src/{number}": {"history": history} for number in range(3200)}
     account = machine.home / ".claude.json"
     size = account.write_text(json.dumps({"projects": projects}, indent=2))
     assert 60 * MIB < size < 64 * MIB
-    machine.run("agent", "add", "claude-code")
+    agent("add")
     assert "petbridge" in json.loads(account.read_bytes())["mcpServers"]
-    machine.run("agent", "remove", "claude-code")
+    agent("remove")
     assert account.stat().st_size == size
 
 

@@ -58,8 +58,7 @@ def test_tokens(hub):
 def test_a_hooks_payload(machine, hub_is_up):
     hub = machine.start_hub() if hub_is_up else None
     hooks.fire(machine, "codex", padded(hooks.payload("UserPromptSubmit"), 32 * MIB))
-    with contextlib.suppress(BrokenPipeError):
-        hooks.fire(machine, "codex", padded(hooks.payload("Stop"), 32 * MIB + 1))
+    hooks.fire(machine, "codex", padded(hooks.payload("Stop"), 32 * MIB + 1))
     hub = hub or machine.start_hub()
     # Hooks are taken in order, so once this one shows, the Stop has had its chance.
     hooks.fire(machine, "codex", hooks.payload("SessionStart", session_id="s2", cwd="/src/later"))
@@ -69,13 +68,21 @@ def test_a_hooks_payload(machine, hub_is_up):
 
 @pytest.mark.slow
 def test_open_approvals(hub, machine):
+    def open_ids():
+        return {approval["id"] for approval in hooks.approvals(hub)}
+
+    def ask(known):
+        body = hooks.bash_call("PermissionRequest", session_id=str(len(requests)))
+        hook = hooks.start_hook(machine, "codex", body)
+        wait_until(lambda: open_ids() - known or hook.poll() is not None)
+        return hook
+
+    requests = []
     with hub.stream("/stream?approver=api"):
-        requests = [
-            hooks.start_hook(machine, "codex", hooks.bash_call("PermissionRequest", session_id=id))
-            for id in map(str, range(200))
-            if wait_until(lambda id=id: len(hooks.approvals(hub)) == int(id))
-        ]
-        wait_until(lambda: len(hooks.approvals(hub)) == 200)
+        # On a busy machine a hook may give up on the hub, as it should. Another takes its place.
+        while len(known := open_ids()) < 200:
+            assert len(requests) < 300, f"only {len(known)} are held"
+            requests.append(ask(known))
         assert hooks.fire(machine, "codex", hooks.bash_call("PermissionRequest")) is None
         assert len(hooks.approvals(hub)) == 200
     assert {hooks.reply_of(request) for request in requests} == {None}

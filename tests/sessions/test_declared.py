@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 import trio
 
 from petbridge.sessions import declared as sessions
@@ -25,6 +26,7 @@ command = ["no-such-program"]
 """
 
 
+@pytest.mark.slow
 def test_declared_sessions_start_outlive_the_hub_and_return_only_after_a_crash(machine):
     def keeper(other_than=None):
         def find():

@@ -1,5 +1,6 @@
 """Firing the installed hook as an agent would, and watching what a hub makes of it."""
 
+import contextlib
 import itertools
 import json
 import subprocess
@@ -23,7 +24,8 @@ def start_hook(machine, source, body, env=None):
         script.install(machine.state)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     hook = machine.spawn("/bin/sh", "-c", Setup(machine.state).command(source), env=env, **pipes)
-    with hook.stdin:
+    # A hook with nothing to do may end without reading.
+    with contextlib.suppress(BrokenPipeError), hook.stdin:
         hook.stdin.write(body if isinstance(body, bytes) else json.dumps(body).encode())
     hook.stdin = None
     return hook
