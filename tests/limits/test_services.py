@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from ding.errors import UserError
 from ding.session import control, wire
 from tests.support import hooks
 from tests.support.delegation import Delegation
+from tests.support.machine import PETBRIDGE
 from tests.support.waiting import wait_until
 
 KIB, MIB = 2**10, 2**20
@@ -67,7 +69,7 @@ def test_a_hooks_payload(machine, hub_is_up):
 
 
 @pytest.mark.slow
-def test_open_approvals(hub, machine):
+def test_open_approvals(machine):
     def open_ids():
         return {approval["id"] for approval in hooks.approvals(hub)}
 
@@ -77,14 +79,19 @@ def test_open_approvals(hub, machine):
         wait_until(lambda: open_ids() - known or hook.poll() is not None)
         return hook
 
+    hub = machine.start_hub('[approvals]\nhold = "10m"')
+    # An approver that did not read its stream would be cut off, and every hold would end.
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    approver = machine.spawn(PETBRIDGE, "approvals", "--watch", **pipes)
+    assert b"Watching" in approver.stderr.readline()
     requests = []
-    with hub.stream("/stream?approver=api"):
-        # On a busy machine a hook may give up on the hub, as it should. Another takes its place.
-        while len(known := open_ids()) < 200:
-            assert len(requests) < 300, f"only {len(known)} are held"
-            requests.append(ask(known))
-        assert hooks.fire(machine, "codex", hooks.bash_call("PermissionRequest")) is None
-        assert len(hooks.approvals(hub)) == 200
+    # On a busy machine a hook may give up on the hub, as it should. Another takes its place.
+    while len(known := open_ids()) < 200:
+        assert len(requests) < 300, f"only {len(known)} are held"
+        requests.append(ask(known))
+    assert hooks.fire(machine, "codex", hooks.bash_call("PermissionRequest")) is None
+    assert open_ids() == known
+    approver.terminate()
     assert {hooks.reply_of(request) for request in requests} == {None}
 
 
