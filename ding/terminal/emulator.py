@@ -11,6 +11,8 @@ from ding.terminal.screen import Screen
 from ding.text import visible
 
 _BANNER_STYLE = b"\x1b[0;1;30;103m"
+# Neither draws text. Long links make pyghostty crawl, or crash, when a small screen rewraps them.
+_CLIENTS_ONLY = (Kind.LONG, Kind.LINK)
 
 
 class Digest(NamedTuple):
@@ -40,7 +42,7 @@ class Emulator:
                 replies.append(queries.answer(piece, self.screen, self.display))
             elif kind is Kind.REPORT:
                 reports.append(piece)
-            elif kind is Kind.LONG:
+            elif kind in _CLIENTS_ONLY:
                 shown.append(piece)
             else:
                 shown.append(self.modes.follow(piece) if kind is Kind.MODE else piece)

@@ -1,4 +1,4 @@
-"""Cutting a program's output only between sequences, and picking out those that a host acts on."""
+"""Cutting a program's output only between sequences, and picking out those that need handling."""
 
 import re
 from enum import Enum, auto
@@ -21,6 +21,7 @@ _NOTABLE = re.compile(
     # The lookahead lets colours, most of all sequences, fail at once.
     rb"\x1b(?!\[[\d;:]*+[mHK])(?:(?P<QUERY>" + b"|".join(_QUERIES) + rb")"
     rb"|(?P<REPORT>\]7501;" + _BODY + _END + rb")"
+    rb"|(?P<LINK>\]8;" + _BODY + rb"(?:" + _END + rb"|(?=\x1b)))"
     rb"|(?P<MODE>\[\??[\d;]+[hl]|\[[<>=][\d;]*u|\[>[\d;]*m|\[\d* q|\[!p|[=>c]"
     rb"|\](?:4|1[012]|9;4);" + _BODY + _END + rb"))"
 )
@@ -34,6 +35,7 @@ _UNFINISHED_CHARACTER = re.compile(
 class Kind(Enum):
     PLAIN = auto()
     LONG = auto()  # part of a string that is too long to hold, and draws no text
+    LINK = auto()  # OSC 8
     QUERY = auto()
     REPORT = auto()  # OSC 7501
     MODE = auto()  # changes something that outlasts the picture

@@ -12,12 +12,14 @@ from pyghostty.core import init_sized
 # A cell takes 8 bytes, written or not, so a wide screen keeps fewer lines.
 SCROLLBACK_BYTES = 2 << 20
 SCROLLBACK_LINES = 10_000
+# A smaller screen shows nothing useful, and pyghostty has crashed on one.
+MIN_COLS, MIN_ROWS = 8, 2
 
 
 class Screen:
     def __init__(self, cols: int, rows: int) -> None:
-        self.cols, self.rows = cols, rows
-        self._terminal = Terminal(cols, rows, SCROLLBACK_LINES)
+        self.cols, self.rows = max(cols, MIN_COLS), max(rows, MIN_ROWS)
+        self._terminal = Terminal(self.cols, self.rows, SCROLLBACK_LINES)
         self._limit(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, SCROLLBACK_BYTES)
         self._limit(lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, 0)
         self._replies: list[bytes] = []
@@ -35,12 +37,26 @@ class Screen:
         self._terminal.feed(data)
         reply = b"".join(self._replies)
         self._replies.clear()
+        # A program may ask for 80 or 132 columns, which does not change the pty's size.
+        if b"\x1b[?" in data and self._terminal.get("cols", "uint16_t") != self.cols:
+            self._terminal.resize(self.cols, self.rows)
+            self._erase_cut_characters()
         return reply
 
     def resize(self, cols: int, rows: int) -> None:
-        self.cols, self.rows = cols, rows
-        self._terminal.resize(cols, rows)
+        before = self.cols
+        self.cols, self.rows = max(cols, MIN_COLS), max(rows, MIN_ROWS)
+        self._terminal.resize(self.cols, self.rows)
         self._replies.clear()
+        if self.cols < before:
+            self._erase_cut_characters()
+
+    def _erase_cut_characters(self) -> None:
+        """A screen that does not rewrap keeps half of a wide character in its last column."""
+        last, (x, y) = self.cols - 1, self.cursor
+        if cut := [row for row in range(self.rows) if _is_wide(self._terminal.ref(last, row))]:
+            erasures = b"".join(b"\x1b[%d;%dH\x1b[X" % (row + 1, last + 1) for row in cut)
+            self.feed(erasures + b"\x1b[%d;%dH" % (y + 1, x + 1))
 
     @property
     def cursor(self) -> tuple[int, int]:
@@ -79,20 +95,25 @@ class Screen:
 
     def paint_cursor(self, *, margins: bool = False) -> bytes:
         """Its place and pen; with `margins`, the scrolling region too."""
-        extras = ("cursor", "style", "hyperlink", "charsets")
+        extras = ("cursor", "style", "charsets")
         corner = self._format((0, 0), (0, 0))
         whole = self._format((0, 0), (0, 0), extras=extras, margins=margins)
         return whole.removeprefix(corner)
 
     @contextlib.contextmanager
     def main_screen(self, alternate_mode: int) -> Iterator["Screen"]:
-        """A copy that has left the alternate screen: only the screen in use can be painted."""
+        """A copy that has left the alternate screen: only the screen in use can be painted.
+
+        It is blank if the library cannot copy, as when a resize cut a character on the other one.
+        """
         copy = Screen(self.cols, self.rows)
         data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
         decoder, decoded = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(copy._terminal.close)
-            check(lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, size), "copy")
+            if lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, size):
+                yield copy
+                return
             cleanup.callback(lib.ghostty_free, ffi.NULL, data[0], size[0])
             check(lib.ghostty_snapshot_decoder_new_buf(ffi.NULL, decoder, data[0], size[0]), "copy")
             cleanup.callback(lib.ghostty_snapshot_decoder_free, decoder[0])
@@ -150,6 +171,13 @@ class Screen:
                 parts.append(b"\x1b[%d;%dH" % (y + 1, columns[0] + 1))
                 parts.append(b"\x1b[0;48;%sm%s\x1b[0m" % (colour, b" " * len(columns)))
         return b"".join(parts)
+
+
+def _is_wide(ref: Any) -> bool:
+    cell, width = ffi.new("GhosttyCell*"), ffi.new("int*")
+    lib.ghostty_grid_ref_cell(ref, cell)
+    lib.ghostty_cell_get(cell[0], lib.GHOSTTY_CELL_DATA_WIDE, width)
+    return bool(width[0] == lib.GHOSTTY_CELL_WIDE_WIDE)
 
 
 def _background(ref: Any, x: int) -> bytes:
