@@ -1,34 +1,39 @@
 """Hearing that something in a folder has changed.
 
 watchfiles looks at its queue on a timer, which costs either idle CPU or latency. So Linux reads
-inotify directly, and other systems use watchfiles.
+inotify directly, and other systems use watchfiles. A folder that cannot be watched is polled.
 """
 
 import contextlib
 import logging
+import math
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import trio
 
-from ding.errors import UserError
-
 log = logging.getLogger(__name__)
 
+POLL_SECONDS = 1.0
 # A change is reported after one to two of these.
 _WATCHFILES_STEP_MS = 30
 
 
 class Watcher:
-    """Calls `changed(folder)` after each change, and once when it starts to watch the folder.
+    """Calls `changed(folder)` after each change, and once when it has begun to watch the folder.
 
     A folder that is missing is picked up when it appears in a watched one, or at the next `watch`.
+    Without `writes`, only files that come and go need be reported.
     """
 
-    def __init__(self, changed: Callable[[Path], None]) -> None:
-        self._changed = changed
+    def __init__(self, changed: Callable[[Path], None], *, writes: bool = True) -> None:
+        # Why some folders are polled, with the fix. For the hub's health.
+        self.problem: str | None = None
+        self._changed, self._writes = changed, writes
         self._folders: set[Path] = set()
         self._current = trio.CancelScope()
 
@@ -44,44 +49,40 @@ class Watcher:
             await self.run_on_watchfiles()
 
     async def run_on_inotify(self) -> None:
-        from inotify_simple import INotify, flags
+        from inotify_simple import INotify
 
-        entries = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
-        mask = entries | flags.MODIFY | flags.CLOSE_WRITE | flags.MOVE_SELF
-        reshaped = flags.ISDIR | flags.IGNORED | flags.MOVE_SELF | flags.Q_OVERFLOW
-        # Two spellings of one folder share a descriptor.
-        watched: dict[int, list[Path]] = {}
-        try:
-            inotify = INotify()
-        except OSError as error:
-            raise UserError(
-                f"Cannot watch folders: {error.strerror}. Raise fs.inotify.max_user_instances."
-            ) from None
+        while True:
+            try:
+                inotify = INotify()
+                break
+            except OSError as error:
+                self._polling_because(error, "max_user_instances")
+                self._report(self._folders)
+                await trio.sleep(POLL_SECONDS)
         with inotify:
-            while True:
-                before, watched = watched, {}
-                for folder in self._start_over():
-                    try:
-                        watched.setdefault(inotify.add_watch(folder, mask), []).append(folder)
-                    except OSError as error:
-                        log.warning("Cannot watch %s: %s", folder, error.strerror)
-                for descriptor in before.keys() - watched.keys():
-                    with contextlib.suppress(OSError):  # It went with its folder.
-                        inotify.rm_watch(descriptor)
-                self._report_all()
-                with self._current:
-                    while True:
-                        await trio.lowlevel.wait_readable(inotify)
-                        events = inotify.read(timeout=0)
-                        if any(event.mask & reshaped for event in events):
-                            break
-                        for descriptor in {event.wd for event in events}:
-                            for folder in watched.get(descriptor, ()):
-                                self._changed(folder)
+            await self._follow(_InotifyWatches(inotify, self._writes))
+
+    async def _follow(self, watches: "_InotifyWatches") -> None:
+        known: set[Path] = set()
+        while True:
+            self._current = trio.CancelScope()
+            wanted = self._folders
+            added, refusals = watches.update(wanted)
+            self._polling_because(next(iter(refusals.values()), None), "max_user_watches")
+            self._report(added | refusals.keys() | (wanted - known))
+            known = wanted
+            self._current.deadline = trio.current_time() + (POLL_SECONDS if refusals else math.inf)
+            with self._current:
+                reshaped = False
+                while not reshaped:
+                    await trio.lowlevel.wait_readable(watches.inotify)
+                    changed, reshaped = watches.read()
+                    self._report(changed)
 
     async def run_on_watchfiles(self) -> None:
         while True:
-            folders = self._start_over()
+            self._current = trio.CancelScope()
+            folders = [folder for folder in self._folders if os.path.isdir(folder)]  # noqa: ASYNC240
             stop = trio.Event()
             with self._current:
                 async with trio.open_nursery() as nursery:
@@ -104,46 +105,117 @@ class Watcher:
             stop_event=stop,
             recursive=False,
         )
-        self._report_all()
-        with contextlib.suppress(FileNotFoundError):
-            async with contextlib.aclosing(batches):
-                async for batch in batches:
-                    paths = {path for _, path in batch}
-                    if paths.intersection(real.values()):
-                        break
-                    parents = set(map(os.path.dirname, paths))
-                    for folder in folders:
-                        if real[folder] in parents:
-                            self._changed(folder)
+
+        async def report_once_watching() -> None:
+            self._report(self._folders)
+
+        async with trio.open_nursery() as nursery:
+            # `awatch` sets its watches when it is first iterated, before this task next yields.
+            nursery.start_soon(report_once_watching)
+            with contextlib.suppress(FileNotFoundError):
+                async with contextlib.aclosing(batches):
+                    async for batch in batches:
+                        paths = {path for _, path in batch}
+                        if paths.intersection(real.values()):
+                            break
+                        parents = set(map(os.path.dirname, paths))
+                        self._report(folder for folder in folders if real[folder] in parents)
         if not stop.is_set():
             self._current.cancel()
 
-    def _start_over(self) -> list[Path]:
-        """The folders that exist now."""
-        self._current = trio.CancelScope()
-        return [folder for folder in self._folders if os.path.isdir(folder)]
-
-    def _report_all(self) -> None:
-        """Covers what happened while nothing watched. Those woken run once the watches are set."""
-        for folder in self._folders:
+    def _report(self, folders: Iterable[Path]) -> None:
+        for folder in folders:
             self._changed(folder)
+
+    def _polling_because(self, error: OSError | None, limit: str) -> None:
+        problem = error and (
+            f"Folders cannot be watched ({error.strerror}), so they are polled every "
+            f"{POLL_SECONDS:g} s. Raise fs.inotify.{limit}."
+        )
+        if problem and problem != self.problem:
+            log.warning("%s", problem)
+        self.problem = problem or None
+
+
+class _InotifyWatches:
+    """The folders that one inotify instance watches. A change touches only those it concerns."""
+
+    def __init__(self, inotify: Any, writes: bool) -> None:
+        from inotify_simple import flags
+
+        self.inotify, self._flags = inotify, flags
+        entries = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.MOVE_SELF
+        self._mask = entries | flags.ONLYDIR | (flags.MODIFY | flags.CLOSE_WRITE if writes else 0)
+        self._descriptors: dict[Path, int] = {}
+        # Two spellings of one folder share a descriptor.
+        self._folders: dict[int, set[Path]] = {}
+
+    def update(self, wanted: set[Path]) -> tuple[set[Path], dict[Path, OSError]]:
+        """Gives the folders that are newly watched, and those that the system refused."""
+        for folder in self._descriptors.keys() - wanted:
+            self._drop(folder)
+        added, refusals = set(), {}
+        # Parents first, so that one of them reports a folder that appears meanwhile.
+        for folder in sorted(wanted - self._descriptors.keys()):
+            try:
+                descriptor = self.inotify.add_watch(folder, self._mask)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                refusals[folder] = error
+            else:
+                self._descriptors[folder] = descriptor
+                self._folders.setdefault(descriptor, set()).add(folder)
+                added.add(folder)
+        return added, refusals
+
+    def read(self) -> tuple[set[Path], bool]:
+        """The folders that changed, and whether any came or went, which calls for an `update`."""
+        flags = self._flags
+        changed: set[Path] = set()
+        moved: set[Path] = set()
+        for event in self.inotify.read(timeout=0):
+            folders = self._folders.get(event.wd, set())
+            changed |= folders
+            if event.mask & flags.Q_OVERFLOW:
+                moved.update(self._descriptors)
+            elif event.mask & (flags.IGNORED | flags.MOVE_SELF):
+                moved |= folders
+            elif event.mask & flags.ISDIR:
+                moved.update(folder / event.name for folder in folders)
+        if not moved:
+            return changed, False
+        # A watch follows its folder, so those below one that moved now watch the wrong place.
+        below = tuple(f"{folder}/" for folder in moved)
+        stale = {folder for folder in self._descriptors if f"{folder}/".startswith(below)}
+        for folder in stale:
+            self._drop(folder)
+        return changed | stale, True
+
+    def _drop(self, folder: Path) -> None:
+        descriptor = self._descriptors.pop(folder)
+        self._folders[descriptor].remove(folder)
+        if not self._folders[descriptor]:
+            del self._folders[descriptor]
+            with contextlib.suppress(OSError):  # It went with its folder.
+                self.inotify.rm_watch(descriptor)
 
 
 class SharedWatcher:
     """One watcher for many listeners, each of which hears of its own folders only."""
 
     def __init__(self) -> None:
+        self.watcher = Watcher(self._changed)
         self._listeners: dict[Path, list[Callable[[], None]]] = {}
-        self._watcher = Watcher(self._changed)
-
-    async def run(self) -> None:
-        await self._watcher.run()
+        self._uses: Counter[Path] = Counter()
 
     @contextlib.contextmanager
     def listening(self, folders: Collection[Path], changed: Callable[[], None]) -> Iterator[None]:
         for folder in folders:
             self._listeners.setdefault(folder, []).append(changed)
-        self._update()
+        used = Counter(folders)
+        self._uses += used
+        self.watcher.watch(self._uses)
         try:
             yield
         finally:
@@ -151,11 +223,8 @@ class SharedWatcher:
                 self._listeners[folder].remove(changed)
                 if not self._listeners[folder]:
                     del self._listeners[folder]
-            self._update()
-
-    def _update(self) -> None:
-        # A folder's parent tells when the folder is made again.
-        self._watcher.watch({*self._listeners, *(folder.parent for folder in self._listeners)})
+            self._uses -= used
+            self.watcher.watch(self._uses)
 
     def _changed(self, folder: Path) -> None:
         for listener in self._listeners.get(folder, ()):

@@ -32,7 +32,7 @@ class InboxWatcher:
         self.threads = trio.CapacityLimiter(_THREADS)
 
     async def run(self) -> None:
-        await self.folders.run()
+        await self.folders.watcher.run()
 
 
 class WatchedInbox:
@@ -55,7 +55,9 @@ class WatchedInbox:
 
     async def run(self) -> None:
         folders = (self.inbox.folder, self.inbox.unread_folder)
-        with self._watcher.folders.listening(folders, self.refresh):
+        listening = self._watcher.folders.listening
+        # The root tells when the inbox's folder is made again. Its other changes wake nobody.
+        with listening([self.inbox.root], lambda: None), listening(folders, self.refresh):
             while True:
                 self._woken = trio.Event()
                 found, worked = await trio.to_thread.run_sync(
