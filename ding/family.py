@@ -10,14 +10,16 @@ from typing import NamedTuple
 import psutil
 import trio
 
+from ding.processes import UNREADABLE, created_at
+
 KILL_SECONDS = 2.0
-# Start times are worked out from the boot time, which moves when the clock is set.
+# On Linux, start times are worked out from the boot time, which moves when the clock is set.
 _SLACK_SECONDS = 1.0
 
 
 def start_time(pid: int) -> float:
     try:
-        return psutil.Process(pid).create_time()
+        return created_at(psutil.Process(pid))
     except psutil.Error:  # macOS says nothing of one that has exited
         return time.time()
 
@@ -46,8 +48,8 @@ class Family(NamedTuple):
         """
         members: set[psutil.Process] = set()
         for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if process in members or process.create_time() < self.started - _SLACK_SECONDS:
+            with contextlib.suppress(*UNREADABLE, OSError):
+                if process in members or created_at(process) < self.started - _SLACK_SECONDS:
                     continue
                 in_session = by_session and os.getsid(process.pid) == self.pid
                 if in_session or process.environ().get(self.variable) == self.mark:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import trio
 
 from ding.mail.inbox import Inbox
+from ding.mail.status import show_gone
 from ding.mail.survey import Survey
 from ding.mail.watching import InboxWatcher, WatchedInbox
 from ding.session import wire
@@ -65,6 +66,7 @@ class Follower:
             async for info in link:
                 self._take(info)
             nursery.cancel_scope.cancel()
+        await trio.to_thread.run_sync(show_gone, inbox)
 
     def refresh(self) -> None:
         if self._inbox:

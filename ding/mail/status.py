@@ -53,6 +53,13 @@ def keep_fresh(inbox: Inbox) -> None:
             file.write("available\n")
 
 
+def show_gone(inbox: Inbox) -> None:
+    """With no file the status is `offline`. Any word but `available` was chosen, and stays."""
+    with contextlib.suppress(OSError):
+        if read_status(inbox).word == "available":
+            (inbox.folder / "status").unlink()
+
+
 def roster_entry(inbox: Inbox, now: float) -> dict[str, Any]:
     """As smalltalk lists an agent: `name` is for display, and `inbox` counts the unread."""
     name = inbox.folder / "name"
