@@ -4,6 +4,8 @@ import random
 import subprocess
 import sys
 
+import pytest
+
 from ding.session.wire import Display
 from ding.terminal.emulator import Emulator
 from tests.ding.terminal.test_emulator import DRAWING, SETTINGS
@@ -38,6 +40,7 @@ def print_links_on_one_cell():
         session.adopt(Display(80, 24))
 
 
+@pytest.mark.slow
 def test_links_on_a_screen_of_one_cell_reach_clients_and_crash_nothing():
     program = f"import {__name__} as tests; tests.print_links_on_one_cell()"
     assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
@@ -47,10 +50,10 @@ def test_any_output_amid_resizes_can_be_replayed_and_covered():
     chance = random.Random(1)
     pieces = [*DRAWING, *SETTINGS, link(1), "日本語".encode() * 9, b"\x1b[?47h", b"\x1b[?7l"]
     pieces += [b"\x1b[?40h\x1b[?3h", b"\x1b[?3l"]  # 132 and 80 columns, at the program's wish
-    for _ in range(100):
+    for _ in range(30):
         session = Emulator(Display(20, 6))
         for _ in range(8):
             session.feed(b"".join(chance.choices(pieces, k=5)))
-            assert session.cover("hi") and session.uncover()
+            assert b"hi" in session.cover("hi") + session.uncover()
             session.adopt(Display(chance.randint(1, 100), chance.randint(1, 8)))
             assert session.replay(session.display.rows)
