@@ -93,11 +93,10 @@ def use(pet: str, market: str) -> None:
     """Switch to PET: an id from `ls`, or anything that `install` takes."""
     library = _library()
     if any(entry.id == pet.lower() for entry in library.entries()):
-        package = read_folder(library.find(pet).folder)
-        check_image(package)
+        check_image(read_folder(library.find(pet).folder))
     else:
-        package = _install(library, pet, market)
-    _switch(library, package)
+        pet = _install(library, pet, market)
+    _switch(library, pet)
 
 
 @command.command()
@@ -107,9 +106,9 @@ def use(pet: str, market: str) -> None:
 def install(source: str, then_use: bool, market: str) -> None:
     """Install a pet from a folder, a zip, or the market (an id, or its page's address)."""
     library = _library()
-    package = _install(library, source, market)
+    id = _install(library, source, market)
     if then_use:
-        _switch(library, package)
+        _switch(library, id)
     else:
         _tell_hub()
 
@@ -153,11 +152,13 @@ def _library() -> Library:
     return Library(home, effective_table(home, "pet").get("name") or "")
 
 
-def _install(library: Library, source: str, market: str) -> Package:
+def _install(library: Library, source: str, market: str) -> str:
     package = _fetch(source, market)
-    library.install(package)
-    click.echo(f"Installed {visible(package.manifest.name)} as {package.manifest.id}.")
-    return package
+    installed = {entry.id for entry in library.entries() if entry.origin == "installed"}
+    id = library.install(package)
+    replaced = ", in place of the pet that had this id" if id in installed else ""
+    click.echo(f"Installed {visible(package.manifest.name)} as {id}{replaced}.")
+    return id
 
 
 def _fetch(source: str, market: str) -> Package:
@@ -173,10 +174,11 @@ def _fetch(source: str, market: str) -> Package:
     raise UserError(f"{visible(source)} is not a folder, a zip or a market id.")
 
 
-def _switch(library: Library, package: Package) -> None:
-    library.choose(package.manifest.id)
+def _switch(library: Library, id: str) -> None:
+    manifest = library.find(id).manifest
+    library.choose(manifest.id)
     _tell_hub()
-    click.echo(f"The pet is now {visible(package.manifest.name)}.")
+    click.echo(f"The pet is now {visible(manifest.name)}.")
 
 
 def _tell_hub() -> None:

@@ -13,7 +13,7 @@ from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import private_folder, xdg_folder
 from ding.text import shorten
-from petbridge.pets.manifest import Manifest, clean_id
+from petbridge.pets.manifest import Manifest, clean_id, distinct_id
 from petbridge.pets.package import MANIFEST, Package, check_image, image_kind, read_manifest
 
 SHIPPED = Path(__file__).with_name("shipped")
@@ -74,10 +74,11 @@ class Library:
         private_folder(self._choice.parent)
         write_atomically(self._choice, json.dumps({"version": 1, "id": id}).encode())
 
-    def install(self, package: Package) -> None:
-        """Add a pet, or replace the installed one with its id: whole, or not at all."""
+    def install(self, package: Package) -> str:
+        """Add a pet, or replace an earlier copy of it: whole, or not at all. Returns its id."""
         check_image(package)
-        id, sheet_name = package.manifest.id, f"spritesheet.{image_kind(package.sheet)}"
+        id = distinct_id(package.manifest.given_id, reserved=[DEFAULT_PET])
+        sheet_name = f"spritesheet.{image_kind(package.sheet)}"
         document = package.document | {"id": id, "spritesheetPath": sheet_name}
         target = private_folder(self._own) / id
         with tempfile.TemporaryDirectory(prefix=".", dir=self._own) as scratch:
@@ -91,6 +92,7 @@ class Library:
             finally:
                 if os.path.lexists(old) and not target.exists():
                     old.rename(target)
+        return id
 
     def remove(self, id: str) -> str:
         entry = self._entry_of(id)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -101,6 +102,8 @@ class _File(Struct, rename="camel"):
 
 class Manifest(Struct, frozen=True):
     id: str
+    # The id as its author wrote it, before `clean_id`.
+    given_id: str
     name: str
     description: str
     sheet: PurePosixPath
@@ -130,14 +133,25 @@ def clean_id(text: str) -> str:
     return re.sub(r"[^a-z0-9._-]", "-", plain)[:MAX_ID].strip("._-")
 
 
+def distinct_id(given: str, reserved: Collection[str]) -> str:
+    """`clean_id`, plus a checksum if cleaning drops letters or arrives at a `reserved` id."""
+    id, whole = clean_id(given), unicodedata.normalize("NFKC", given).strip().lower()
+    if id not in reserved and re.sub(r"[\W_]", "", id) == re.sub(r"[\W_]", "", whole):
+        return id
+    checksum = f"{zlib.crc32(whole.encode(errors='replace')):08x}"
+    return f"{(id or 'pet')[: MAX_ID - len(checksum) - 1]}-{checksum}"
+
+
 def parse_manifest(document: Any, default_id: str) -> Manifest:
     try:
         file = checked(document, _File, strict=False)
     except BadInput as error:
         raise UserError(f"pet.json is not a pet's manifest: {error}") from None
-    id = clean_id(file.id or "") or clean_id(default_id)
-    if not id:
-        raise UserError('pet.json needs an "id" with a letter or digit of a-z or 0-9 in it.')
+    given_id = next((text for text in (file.id, default_id) if clean_id(text or "")), None)
+    given_id = given_id or file.id or default_id
+    if not any(map(str.isalnum, given_id)):
+        raise UserError('pet.json needs an "id" with a letter or a digit in it.')
+    id = clean_id(given_id) or distinct_id(given_id, ())
     # The second version of Codex's sheet has two more rows, of the pet looking around.
     grid = file.frame or Grid(rows=11 if file.sprite_version_number == 2 else 9)
     if max(grid.size) > MAX_SIDE:
@@ -148,6 +162,7 @@ def parse_manifest(document: Any, default_id: str) -> Manifest:
         _check_animation(name, animation, grid, animations)
     return Manifest(
         id=id,
+        given_id=given_id,
         name=shorten(file.display_name or "", 80) or id,
         description=shorten(file.description or "", 500),
         sheet=_inside(file.spritesheet_path or "spritesheet.webp"),
@@ -165,8 +180,10 @@ def _standard_animations(grid: Grid) -> dict[str, _Animation]:
     animations = {}
     for row, (name, count) in enumerate(ROWS.items()):
         times = _IDLE_MS if name == "idle" else (*[_FRAME_MS] * (count - 1), 2 * _FRAME_MS)
-        first = row * grid.columns
-        animations[name] = _Animation([_Frame(first + n, ms) for n, ms in enumerate(times)])
+        # A sheet that is too short for this row plays its first, `idle`, instead.
+        first = row * grid.columns if row < grid.rows else 0
+        frames = enumerate(times[: grid.columns], first)
+        animations[name] = _Animation([_Frame(index, ms) for index, ms in frames])
     return animations
 
 

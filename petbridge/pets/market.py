@@ -4,7 +4,7 @@ import contextlib
 import re
 import time
 from typing import Any, TypeVar
-from urllib.parse import quote, urljoin
+from urllib.parse import quote, urljoin, urlsplit
 
 import httpx
 from msgspec import Struct
@@ -28,7 +28,8 @@ MAX_REDIRECTS = 3
 SILENCE_TIMEOUT = 20.0
 DOWNLOAD_TIMEOUT = 120.0
 
-_ID = re.compile(r"(?:https?://.*/(?:pets|share)/)?([a-z0-9][\w-]{0,95})/?", re.I | re.ASCII)
+_ID = re.compile(r"([a-z0-9][\w-]{0,95})/?", re.I | re.ASCII)
+_PAGE = re.compile(rf"(?:.*/)?(?:pets|share)/{_ID.pattern}", _ID.flags)
 
 
 class Listed(Struct, rename="camel"):
@@ -53,7 +54,15 @@ class Absent(UserError):
 
 def market_id(text: str) -> str | None:
     """The id in `text`, which is one or the address of a pet's page."""
-    match = _ID.fullmatch(text.strip())
+    try:
+        address = urlsplit(text.strip())
+    except ValueError:
+        return None
+    if address.scheme in ("http", "https"):
+        # The market's own pages keep their route, and its query, in the fragment.
+        match = _PAGE.fullmatch(address.fragment.partition("?")[0]) or _PAGE.fullmatch(address.path)
+    else:
+        match = _ID.fullmatch(text.strip())
     return match[1].lower() if match else None
 
 

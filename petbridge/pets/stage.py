@@ -1,7 +1,7 @@
 """The hub's pet: the chosen package, and the scene that renderers play."""
 
 import hashlib
-from functools import cached_property
+import os
 
 from msgspec import Struct
 
@@ -43,16 +43,23 @@ class Stage:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._library = Library(context.home, context.settings.pet.name)
+        self._shown: Shown | None = None
 
-    @cached_property
+    @property
     def shown(self) -> Shown:
+        """Loaded once, and again if the pet's sheet has since been deleted."""
+        if self._shown is None or not _has_sheet(self._shown.pet):
+            self._shown = self._load_wanted()
+        return self._shown
+
+    def _load_wanted(self) -> Shown:
         try:
             return _load(self._library.find(self._library.wanted()))
         except UserError as error:
             return _load(default_pet(), f"The chosen pet cannot be shown. {error}")
 
     def reload(self) -> None:
-        self.__dict__.pop("shown", None)
+        self._shown = None
         # Whatever shows the pet waits on the board, since that is what it acts out.
         self._context.board.changed.fire()
 
@@ -81,6 +88,10 @@ class Stage:
     def report(self) -> dict[str, object]:
         problem = self.shown.problem
         return {"pet": self.shown.look.id, "problems": [problem] if problem else []}
+
+
+def _has_sheet(pet: Pet) -> bool:
+    return os.path.exists(pet.folder / pet.manifest.sheet)
 
 
 def _sheet_of(pet: Pet) -> bytes:

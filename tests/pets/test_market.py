@@ -83,5 +83,14 @@ def test_a_bad_reply_is_refused_in_words(market, path, reply, complaint):
 
 
 def test_a_pet_is_named_by_its_id_or_its_page():
-    assert market_id("Owl") == market_id("https://market.example/#/pets/owl") == "owl"
+    pages = (
+        "#/pets/owl",
+        "#/pets/owl?comment=3",
+        "#pets/owl",
+        "api/pets/owl",
+        "share/owl/?x=1#top",
+    )
+    assert {market_id(f"https://market.example/{page}") for page in pages} == {"owl"}
+    assert market_id("Owl") == "owl"
+    assert market_id("https://market.example/#/about") is market_id("https://[") is None
     assert market_id("./owl") is market_id("owl.zip") is None

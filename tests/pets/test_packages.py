@@ -1,6 +1,7 @@
 import codecs
 import json
 import os
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ding.errors import UserError
 from petbridge.pets.library import Library, default_pet
 from petbridge.pets.manifest import ROWS, Track, parse_manifest
 from petbridge.pets.package import MAX_SHEET_BYTES, check_image, read_folder, read_zip
+from petbridge.pets.stage import Stage
 from tests.support.pets import manifest, pet_folder, sheet
 
 
@@ -164,3 +166,34 @@ def test_other_programs_pets_are_seen_and_never_removed(library, tmp_path):
     for id, complaint in (("owl", "did not install"), ("wick", "part of"), ("..", "no pet")):
         with pytest.raises(UserError, match=complaint):
             library.remove(id)
+
+
+def test_ids_that_differ_only_in_letters_outside_ascii_stay_apart(library, tmp_path):
+    for name in ("小猫-v2", "小狗-v2", "小猫-v2", "小鸟"):
+        library.install(read_folder(pet_folder(tmp_path / name, id=name, displayName=name)))
+    installed = [entry for entry in library.entries() if entry.origin == "installed"]
+    assert sorted(entry.manifest.name for entry in installed) == ["小狗-v2", "小猫-v2", "小鸟"]
+
+
+def test_an_installed_pet_never_takes_the_shipped_ones_id(library, tmp_path):
+    id = library.install(read_folder(pet_folder(tmp_path / "impostor", id="Wick")))
+    assert library.find(id).manifest.name == "Moth"
+    assert library.find("wick").origin == "shipped"
+
+
+@pytest.mark.parametrize("rows", [9, 2])
+def test_in_a_small_grid_each_row_plays_the_frames_that_it_has(rows):
+    pet = parse_manifest({"frame": {"columns": 4, "rows": rows}}, "moth")
+    for row, name in enumerate(ROWS):
+        first = 4 * row if row < rows else 0
+        assert [index for index, _ in pet.track([name]).frames] == list(range(first, first + 4))
+
+
+def test_the_shipped_pet_stands_in_once_the_chosen_ones_folder_is_deleted(context, tmp_path):
+    library, stage = Library(context.home), Stage(context)
+    stage.use(library.install(read_folder(pet_folder(tmp_path / "moth"))))
+    assert stage.sheet() == sheet()
+    shutil.rmtree(library.find("moth").folder)
+    assert stage.scene()[0].pet.id == "wick"
+    assert stage.sheet() == read_folder(default_pet().folder).sheet
+    assert "cannot be shown" in stage.report()["problems"][0]
