@@ -30,6 +30,8 @@ def flash(port: str) -> None:
     # `+` ends a step. main.py comes after what it imports, and mpremote skips what is up to date.
     steps = [
         *("connect", f"port:{port}", "+"),
+        # Skips mpremote's soft reset, after which a fresh board would stay in its start menu.
+        *("resume", "+"),
         *("exec", PREPARE, "+"),
         *("cp", *files, ":companion/", "+"),
         *("cp", str(firmware / "main.py"), ":main.py", "+"),

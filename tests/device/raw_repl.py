@@ -1,5 +1,6 @@
 """Runs under MicroPython: the console of a UIFlow2 board, as far as mpremote uses it."""
 
+import os
 import sys
 
 BANNER = b"raw REPL; CTRL-B to exit\r\n>"
@@ -11,7 +12,8 @@ while byte := sys.stdin.buffer.read(1):
         say(PASTE_WINDOW if code == b"\x05A" else BANNER)
         code = bytearray()
     elif byte == b"\x04" and not code:
-        say(b"OK\r\nMPY: soft reboot\r\n" + BANNER)
+        # After a soft reset, a fresh board runs its start menu and never offers the raw REPL.
+        say(b"OK\r\nMPY: soft reboot\r\n" + (BANNER if "nvs" in os.listdir() else b""))
     elif byte == b"\x04":
         say(b"\x04")
         try:
