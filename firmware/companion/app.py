@@ -25,7 +25,7 @@ class App:
         self._character = Character()
         self._usb, self._battery, self._supply_due = True, 0, 0
         self._agents = _NOBODY
-        self._picture = self._finger = None
+        self._picture = self._finger = self._request = None
         self._link.reset()
 
     def step(self):
@@ -36,9 +36,12 @@ class App:
             self._read_supply(now)
             self._read_touch(now)
             self._read_button()
-        news = self._count_agents()
-        self._power.step(now, news or self._agents["working"] or self._agents["waiting"])
-        self._perform(news, now)
+        gained = self._count_agents()
+        request, self._request = self._request, self._link.request
+        if gained or self._request not in (None, request):
+            self._power.stay_awake()
+        self._power.step(now, self._agents["working"] or self._agents["waiting"])
+        self._perform([state for state in gained if state != "working"], now)
         self._draw(now)
 
     def _read_supply(self, now):
@@ -71,13 +74,13 @@ class App:
             self._power.toggle()
 
     def _count_agents(self):
-        """Returns the states that have gained an agent that needs a person."""
+        """Returns the states other than idle that have gained an agent."""
         view, before = self._link.view, self._agents
         if view:
             self._agents = {s: view["rest"][n] + (s == view["state"]) for n, s in enumerate(STATES)}
         else:
             self._agents = _NOBODY
-        return [s for s in ("waiting", "error", "done") if self._agents[s] > before[s]]
+        return [s for s in STATES if s != "idle" and self._agents[s] > before[s]]
 
     def _perform(self, news, now):
         power, character = self._power, self._character

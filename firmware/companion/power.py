@@ -40,8 +40,9 @@ class Power:
             self.phase, self._steps, self.fault = STOPPING, self._stop(), None
 
     def step(self, now, busy):
+        """`busy` puts off sleep, unless the side button has already asked for it."""
         self._now = now
-        if busy:
+        if busy and now < self._sleep_at:
             self.stay_awake()
         elif self.phase == AWAKE and now >= self._sleep_at:
             self.phase, self._steps = DOZING, self._doze()

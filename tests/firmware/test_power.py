@@ -63,7 +63,6 @@ def test_the_head_is_clamped():
 @pytest.mark.parametrize("view", [{"state": "waiting"}, {"state": "done", "rest": (0, 0, 0, 1, 0)}])
 def test_the_screen_stays_awake_while_any_work_runs_and_sleeps_after(bench, view):
     bench.show(**view)
-    bench.do(button="click")
     bench.wait(SLEEP_AFTER_MS + 30_000, 15_000, heartbeat=True)
     assert bench.reported("light") == [BRIGHT]
     bench.show(state="done")
@@ -84,6 +83,18 @@ def test_work_an_ending_a_touch_and_the_button_wake_it_but_the_body_does_not(ben
         wake()
         assert (light(bench), bench.panel.state["motors"]) == (BRIGHT, True)
         bench.wait(1000)
+
+
+def test_the_side_button_dims_it_amid_work_until_there_is_news(bench):
+    views = [{"state": "working"}, {"state": "working", "rest": (0, 0, 0, 1, 0)}]
+    views += [{"state": "waiting", "ask": ask, "tool": "Bash"} for ask in ("one", "two")]
+    for view in views:
+        bench.show(**view)
+        bench.wait(1000)
+        assert light(bench) == BRIGHT
+        fall_asleep(bench)
+        bench.show(**view)
+        assert light(bench) == DIM
 
 
 def test_sleep_waits_for_the_head_to_report_that_it_is_down(bench):
