@@ -1,14 +1,22 @@
-"""How each program shows its input box, and how it takes a notice."""
+"""A profile says how a program shows its input box, and how it takes a notice.
+
+Profiles are plain data that whoever starts a session hands to its host. A pattern is a regular
+expression that is matched from the start of a row; an empty one matches nothing.
+"""
 
 import itertools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ding.errors import UserError
+from ding.terminal.keys import key_bytes
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(Struct, frozen=True):
     text: str
     reason: str
     unless: frozenset[str]  # arguments with which the program does not take it
@@ -20,26 +28,24 @@ class Flag:
         return not words & self.unless
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(Struct, frozen=True, omit_defaults=True):
     """An input box. Dim text in it is a placeholder, not a draft."""
 
-    prompt: re.Pattern[str]  # matches its first row, up to where a draft begins
+    prompt: str  # matches its first row, up to where a draft begins
     barred: bool = False  # whether every row has that mark
     shows_cursor: bool = False
-    placeholder: re.Pattern[str] | None = None  # one that is not dim
-    other_mode: re.Pattern[str] | None = None  # matches a row below it while it takes no prompts
+    placeholder: str = ""  # one that is not dim
+    other_mode: str = ""  # matches a row below it while it takes no prompts
     status_rows_above: int = 0
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True, omit_defaults=True):
     name: str  # also the `app` of its OSC 7501 reports
     programs: tuple[str, ...] = ()
     box: Box | None = None  # with none, quiet is all there is to go by
-    working: re.Pattern[str] | None = None  # matches a row next to the box
-    dialog: re.Pattern[str] | None = None  # matches one of the last rows
-    submit: bytes = b"\r"
+    working: str = ""  # matches a row next to the box
+    dialog: str = ""  # matches one of the last rows
+    submit: str = "return"  # a key's name, as `pty send` takes it
     submits_apart: bool = False  # whether that key must wait for the paste to be drawn
     reports_ready: bool = False  # whether its first OSC 7501 report says that it takes prompts
     # For how long its box may be empty between a prompt and any sign of the turn.
@@ -47,66 +53,16 @@ class Profile:
     own_flag: Flag | None = None
 
 
-# Subcommands that open no interface, and ways of asking for the shared daemon.
-_NOT_A_CODEX_OF_ITS_OWN = """
-    agents exec e review login logout mcp plugin app-server remote-control completion update doctor
-    sandbox debug queue archive delete migrate-rollouts migrate-nfs-db unarchive exec-server
-    features help --remote --cloud
-"""
-CODEX = Profile(
-    name="codex",
-    programs=("codex",),
-    box=Box(re.compile(r"› "), shows_cursor=True),
-    working=re.compile(r".*esc to interrupt"),
-    dialog=re.compile(
-        r".*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))", re.I
-    ),
-    submit=b"\t",  # Enter would approve a dialog that came up in the same instant
-    reports_ready=True,  # the box that it draws while it loads keeps a paste, and drops the Tab
-    own_flag=Flag(
-        "--no-daemon",
-        "its hooks belong to this session",
-        unless=frozenset(_NOT_A_CODEX_OF_ITS_OWN.split()),
-        valued=frozenset(["-p", "--profile", "-C", "--cd", "--add-dir", "--enable", "--disable"]),
-    ),
-)
-CLAUDE_CODE = Profile(
-    name="claude-code",
-    programs=("claude", "claude-code"),
-    box=Box(re.compile("❯\N{NO-BREAK SPACE}")),  # history and menus have an ordinary space
-    working=re.compile(r".*esc to interrupt"),
-    dialog=re.compile(r".*(esc to (cancel|close|decline|exit)|enter to (confirm|resume))", re.I),
-    reports_ready=True,
-)
-GEMINI = Profile(
-    name="gemini",
-    programs=("gemini", "gemini-cli"),
-    box=Box(
-        re.compile(r"[ │] ?[>*] "),
-        placeholder=re.compile(r" +Type your message or @path/to/file[ │]*$"),
-        status_rows_above=4,
-    ),
-    working=re.compile(r".*\(esc to cancel, \d"),
-    dialog=re.compile(r".*\(Press Esc to close\)"),
-    submits_apart=True,  # else it submits the box as it was before the paste
-)
-OPENCODE = Profile(
-    name="opencode",
-    programs=("opencode", "opencode-ai"),
-    box=Box(
-        re.compile(r" *┃  "),
-        barred=True,
-        shows_cursor=True,
-        placeholder=re.compile(r"Ask anything(…|\.\.\.) "),
-        other_mode=re.compile(r".*esc exit shell mode"),
-    ),
-    working=re.compile(r".*esc (again to )?interrupt"),
-    dialog=re.compile(r".*(enter confirm|esc dismiss)"),
-    turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
-)
+# For any program that reads lines. Every session has it.
 PLAIN = Profile(name="plain")
-PROFILES = {profile.name: profile for profile in (CODEX, CLAUDE_CODE, GEMINI, OPENCODE, PLAIN)}
 _LAUNCHERS = ("env", "npx", "bunx", "node")
+# Nix and other packagers rename a program, and put a script with its name in front of it.
+_WRAPPED = re.compile(r"^\.+|([-_](unwrapped|wrapped|raw|real|bin)_*)+$|\.(exe|js)$")
+
+
+def program_name(path: str) -> str:
+    """`claude` for `/nix/store/…/.claude-unwrapped`, and `codex` for `@openai/codex@latest`."""
+    return _WRAPPED.sub("", os.path.basename(path).partition("@")[0])
 
 
 def program_part(command: Sequence[str]) -> Sequence[str]:
@@ -117,15 +73,33 @@ def program_part(command: Sequence[str]) -> Sequence[str]:
     return command
 
 
-def profile_of_command(command: Sequence[str]) -> Profile | None:
-    word = "".join(program_part(command)[-1:])
-    program = os.path.basename(word).partition("@")[0].removesuffix(".js")
-    return next((profile for profile in PROFILES.values() if program in profile.programs), None)
+def profile_named(profiles: Sequence[Profile], name: str) -> Profile | None:
+    return next((profile for profile in (*profiles, PLAIN) if profile.name == name), None)
 
 
-def choose_profile(named: str | None, app: str, command: Sequence[str]) -> Profile | None:
+def profile_of_command(profiles: Sequence[Profile], command: Sequence[str]) -> Profile | None:
+    program = program_name("".join(program_part(command)[-1:]))
+    return next((profile for profile in profiles if program in profile.programs), None)
+
+
+def choose_profile(
+    profiles: Sequence[Profile], named: str | None, app: str, command: Sequence[str]
+) -> Profile | None:
     """By `--profile`, else by the program's own report, else by its command."""
     if named:
-        return PROFILES[named]
-    reported = PROFILES.get(app)
-    return reported if reported and reported.box else profile_of_command(command)
+        return profile_named(profiles, named)
+    reported = profile_named(profiles, app)
+    return reported if reported and reported.box else profile_of_command(profiles, command)
+
+
+def check_profile(profile: Profile) -> None:
+    """Raises UserError for one that would fail inside a session host."""
+    box = profile.box or Box("")
+    try:
+        key_bytes(profile.submit)
+        for pattern in (profile.working, profile.dialog, *astuple(box)):
+            if isinstance(pattern, str):
+                re.compile(pattern)
+    except re.error as error:
+        problem = f"{error.pattern!r} is not a regular expression: {error}."
+        raise UserError(f"In profile {profile.name}, {problem}") from None

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ding.profiles import Profile
+
 ReportedState = Literal["idle", "working", "blocked", "done", "error"]
 # `empty` and `draft` describe the input box; `dialog` covers menus and pickers too.
 View = Literal["empty", "draft", "working", "dialog", "unknown"]
@@ -52,7 +54,8 @@ class SessionSpec(Struct, frozen=True):
     cwd: str
     inbox: str
     root: str  # the folder that holds the inboxes
-    profile: str | None = None
+    profile: str | None = None  # the name of the one to use, whatever the program seems to be
+    profiles: tuple[Profile, ...] = ()  # those to choose from
 
 
 class SessionInfo(Struct, frozen=True):

@@ -14,7 +14,7 @@ import msgspec
 from ding.errors import UserError
 from ding.launch import module_command
 from ding.mail.inbox import Inbox
-from ding.profiles import PROFILES, profile_of_command, program_part
+from ding.profiles import PLAIN, Profile, check_profile, profile_of_command, program_part
 from ding.session import folder, wire
 from ding.session.control import Connection, NotRunning, not_running
 from ding.session.info import SessionInfo, SessionSpec
@@ -83,19 +83,22 @@ def launch(
         raise UserError(f"Session {spec.name} did not start. {log_file} says why.") from None
 
 
-def restart(home: Path, name: str) -> SessionInfo:
-    """A live session keeps its clients and environment; an ended one gets this process's."""
+def restart(home: Path, name: str, profiles: tuple[Profile, ...]) -> SessionInfo:
+    """A live session keeps its clients and environment; an ended one gets this process's.
+
+    An ended one also gets `profiles`, since its record may be from a release that stored none.
+    """
     with contextlib.suppress(NotRunning), Connection(home, name) as host:
         if not (info := host.ask(wire.Restart(), wire.Info).info).exit:
             return info
     if record := folder.read_record(home, name):
-        return start(home, record.spec)
+        return start(home, msgspec.structs.replace(record.spec, profiles=profiles))
     raise not_running(home, name)
 
 
 def with_own_flag(spec: SessionSpec) -> tuple[SessionSpec, str | None]:
     """Add the flag that keeps an agent's hooks in its session, and say so: Codex's --no-daemon."""
-    profile, program = profile_of_command(spec.command), program_part(spec.command)
+    profile, program = profile_of_command(spec.profiles, spec.command), program_part(spec.command)
     flag = profile.own_flag if profile else None
     arguments = spec.command[len(program) :]
     if flag is None or flag.text in arguments or not flag.suits(arguments):
@@ -129,8 +132,11 @@ def find_program(spec: SessionSpec, env: Mapping[str, str]) -> str:
 def _check(spec: SessionSpec, env: Mapping[str, str]) -> None:
     if not spec.command:
         raise UserError(f"Session {spec.name} has no command.")
-    if spec.profile is not None and spec.profile not in PROFILES:
-        raise UserError(f"There is no profile {spec.profile}. There are: {', '.join(PROFILES)}.")
+    names = [profile.name for profile in (*spec.profiles, PLAIN)]
+    if spec.profile is not None and spec.profile not in names:
+        raise UserError(f"There is no profile {spec.profile}. There are: {', '.join(names)}.")
+    for profile in spec.profiles:
+        check_profile(profile)
     if not os.path.isdir(spec.cwd):
         raise UserError(f"Cannot start in {visible(spec.cwd)}: there is no such folder.")
     try:

@@ -11,6 +11,7 @@ from ding.session.child import Child
 from ding.session.info import SessionSpec
 from ding.terminal.emulator import Emulator
 from ding.terminal.input import PASTE_END, PASTE_START
+from ding.terminal.keys import key_bytes
 from ding.terminal.view import read_view
 
 _BRACKETED_PASTE = 2004
@@ -70,7 +71,8 @@ class Typist:
         records = (reports.main, *reports.others) if reports.main else reports.others
         facts.blocked = any(report.state == "blocked" for report in records)
         app = records[0].app if records else ""
-        facts.profile = choose_profile(self._spec.profile, app, self._spec.command)
+        spec = self._spec
+        facts.profile = choose_profile(spec.profiles, spec.profile, app, spec.command)
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
         if (view := read_view(screen, facts.profile)) != facts.view:
             facts.view, facts.view_at, self.view_since = view, now, time.time()
@@ -81,9 +83,9 @@ class Typist:
         """Call it straight after finding the gate open, with no `await` between."""
         assert self.facts.profile
         profile = self.facts.profile
-        key = b"" if profile.submits_apart else profile.submit
+        key = b"" if profile.submits_apart else key_bytes(profile.submit)
         self._child.input.write(gate.as_paste(notice, self.facts.pastes) + key)
-        self._key_owed = profile.submit if profile.submits_apart else None
+        self._key_owed = key_bytes(profile.submit) if profile.submits_apart else None
         self.facts.notice_at, self._receipt_due = now, True
 
     def submit(self, now: float) -> float:

@@ -10,8 +10,8 @@ from ding.terminal.screen import Screen
 
 _CURSOR_SHOWN = 25
 _RULE = re.compile(r"\s*[╭╰╹]?[─━▀▄]{8,}")
-_CHOSEN_OPTION = re.compile(r"[\s│┃]*[❯›>●▶→]\s+\d{1,2}[.)]\s+\S")
-_OPTION = re.compile(r"[\s│┃]*\d{1,2}[.)]\s+\S")
+_CHOSEN_OPTION = r"[\s│┃]*[❯›>●▶→]\s+\d{1,2}[.)]\s+\S"
+_OPTION = r"[\s│┃]*\d{1,2}[.)]\s+\S"
 # How many rows with text, from the bottom, may hold a dialog's hints or a menu's options.
 _HINT_ROWS = 2
 _MENU_ROWS = 14
@@ -50,8 +50,8 @@ def _written(lines: list[str]) -> list[str]:
     return [line for line in lines if line.strip()]
 
 
-def _any(pattern: re.Pattern[str] | None, lines: list[str]) -> bool:
-    return pattern is not None and any(map(pattern.match, lines))
+def _any(pattern: str, lines: list[str]) -> bool:
+    return bool(pattern) and any(map(re.compile(pattern).match, lines))
 
 
 def _find_area(screen: Screen, lines: list[str], box: Box) -> Area | None:
@@ -60,7 +60,7 @@ def _find_area(screen: Screen, lines: list[str], box: Box) -> Area | None:
         return None
     x, y = screen.cursor
     padded = [line + "  " for line in lines]
-    area = (_barred_area if box.barred else _marked_area)(padded, y, box.prompt)
+    area = (_barred_area if box.barred else _marked_area)(padded, y, re.compile(box.prompt))
     return area if area and x >= area.left else None
 
 
@@ -95,7 +95,7 @@ def _is_empty(screen: Screen, lines: list[str], box: Box, area: Area) -> bool:
     x, y = screen.cursor
     if x != area.left or (y != area.rows.start and not box.barred):
         return False
-    if box.placeholder and box.placeholder.match(lines[y], area.left):
+    if box.placeholder and re.match(box.placeholder, lines[y][area.left :]):
         return True
     right = area.right or screen.cols
     columns = ((x, y) for y in area.rows for x in _written_columns(lines[y]))

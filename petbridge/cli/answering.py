@@ -5,9 +5,9 @@ from urllib.parse import quote
 import click
 
 from ding.errors import UserError
-from ding.session.guard import inside_agent
 from ding.text import visible
 from petbridge import client
+from petbridge.connectors.environment import inside_agent
 
 
 def answer(id: str, verdict: str, surface: str, reason: str = "") -> str:

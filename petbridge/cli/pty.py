@@ -13,16 +13,19 @@ import click
 from ding.errors import UserError
 from ding.mail.inbox import Inbox, name_from
 from ding.paths import state_home
-from ding.profiles import PROFILES
+from ding.profiles import PLAIN
 from ding.session import control, folder, start, wire
 from ding.session.attach import Attachment, Parting
 from ding.session.console import borrow_console
-from ding.session.guard import inside_agent
 from ding.session.info import SessionInfo, SessionSpec
 from ding.text import shorten
 from petbridge.cli.output import Styled, json_option, print_json, print_table
+from petbridge.connectors import registry
+from petbridge.connectors.environment import inside_agent
 from petbridge.core.times import format_span, iso
 from petbridge.settings.mail import mail_root
+
+_PROFILES = [profile.name for profile in (*registry.profiles(), PLAIN)]
 
 
 def _complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
@@ -41,7 +44,7 @@ def command() -> None:
 @click.option("--name", help="The session's name. Default: the program's and this folder's.")
 @click.option("-d", "--detach", is_flag=True, help="Start it and do not attach.")
 @click.option("--agent", help="Its inbox. Default: its name.")
-@click.option("--profile", type=click.Choice(list(PROFILES)), help="How notices are typed.")
+@click.option("--profile", type=click.Choice(_PROFILES), help="How notices are typed.")
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False), help="Where it starts.")
 @click.option("--as-is", is_flag=True, help="Do not add --no-daemon to Codex.")
 @click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
@@ -61,7 +64,9 @@ def run(
         mail_root(),
         agent or name_from(name),
     )
-    spec = SessionSpec(name, program, cwd, inbox.agent, str(inbox.root), profile)
+    spec = SessionSpec(
+        name, program, cwd, inbox.agent, str(inbox.root), profile, registry.profiles()
+    )
     if not as_is:
         spec, note = start.with_own_flag(spec)
         if note:
@@ -143,7 +148,7 @@ def send(name: str, text: str | None, sequence: tuple[str, ...], delay: float) -
 @name_argument
 def restart(name: str) -> None:
     """End a session's program, if it runs, and run it again. Clients stay attached."""
-    start.restart(state_home(), name)
+    start.restart(state_home(), name, registry.profiles())
     click.echo(f"Restarted {name}.")
 
 

@@ -12,11 +12,12 @@ from msgspec import Struct
 from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.compat import secondhand
-from petbridge.connectors import registry
+from petbridge.connectors import records, registry
+from petbridge.connectors.connector import Connector
 from petbridge.connectors.payload import at, parse
+from petbridge.connectors.vendors import codex
 from petbridge.core.hooks import Hook, Step
 from petbridge.settings import variables
-from petbridge.witness import transcripts
 
 _STATUSES = {
     **dict.fromkeys((Step.PROMPT, Step.TOOL, Step.TOOL_END), "running"),
@@ -37,10 +38,9 @@ Report = Callable[[dict[str, Any]], object]
 class Shelf(NamedTuple):
     """Where one vendor keeps its transcripts."""
 
-    connector: str
+    connector: Connector
     # As in codex-pet-bridge's sources, such as `laptop-claude`.
     family: str
-    title: str
     folder: Path
     # Levels of folders below it. Claude Code keeps its subagents' deeper down.
     depth: int
@@ -65,7 +65,7 @@ def shelves() -> list[Shelf]:
         connector = registry.find(name)
         assert connector
         folder = Path(os.path.expanduser(named)) if named else Path(connector.folder() or "", below)
-        return Shelf(name, family, connector.title, folder.absolute(), depth)
+        return Shelf(connector, family, folder.absolute(), depth)
 
     found = [shelf("codex", "codex", "sessions", 3, variables.text("CODEX_SESSIONS_DIR"))]
     if variables.text("PET_AGENT_SYNC_CLAUDE_PROCESS_SCAN") != "0":
@@ -122,9 +122,9 @@ class Follower:
                 continue
 
     def _read(self, shelf: Shelf, path: str, cursor: Cursor, now: float) -> Cursor:
-        records, offset = transcripts.read_from(path, cursor.offset)
-        read = transcripts.READERS[shelf.connector]
-        moves = [hook for hook in map(read, records) if hook and hook.step in _STATUSES]
+        lines, offset = records.read_from(path, cursor.offset)
+        read = shelf.connector.reduce_record
+        moves = [hook for hook in map(read, lines) if hook and hook.step in _STATUSES]
         unchanged = Cursor(offset, cursor.status, cursor.reported)
         if not moves:
             return unchanged
@@ -144,7 +144,7 @@ class Follower:
             "source": f"{self._prefix}-{shelf.family}",
             "type": secondhand.FROM_TRANSCRIPT,
             "status": status,
-            "message": f"{shelf.title} {_PHRASES[status]}",
+            "message": f"{shelf.connector.title} {_PHRASES[status]}",
             "workspace": about.workspace,
             "sessionId": session_id,
         }
@@ -156,9 +156,9 @@ def _opening(rollout: str) -> Hook | None:
     """A rollout's first record, which names its conversation. None for a subagent's."""
     try:
         with open(rollout, "rb") as file:
-            record = parse(file.readline(transcripts.MAX_READ))
+            record = parse(file.readline(records.MAX_READ))
     except OSError:
         return None
     if at(record, "payload", "source", "subagent"):
         return None
-    return transcripts.codex_record(record) or Hook(source="codex", name="", step=Step.START)
+    return codex.CONNECTOR.reduce_record(record) or Hook(source="codex", name="", step=Step.START)

@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ding.profiles import Profile
 from petbridge.connectors.install.parts import Part
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_out, text
-from petbridge.core.agents import Usage
+from petbridge.core.agents import State, Usage
 from petbridge.core.approvals import Verdict
 from petbridge.core.hooks import Hook, Step
 
 if TYPE_CHECKING:
+    from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
+    from petbridge.connectors.history import History
 
 Reply = dict[str, Any]
 
@@ -35,9 +38,15 @@ _IN_A_SUBAGENT = {
 class Connector:
     name: ClassVar[str]
     title: ClassVar[str]
+    # Other names that people use for it.
+    aliases: ClassVar[tuple[str, ...]] = ()
     # What its program is called on PATH, and pieces of the paths that it also runs from.
     programs: ClassVar[tuple[str, ...]] = ()
     program_paths: ClassVar[tuple[str, ...]] = ()
+    # Variables that it sets for the commands it runs, and that a person's own shell never has.
+    marks: ClassVar[tuple[str, ...]] = ()
+    # Variables that move its files. A hub that runs as a service is given them too.
+    folder_variables: ClassVar[tuple[str, ...]] = ()
     # The version that was run for real, if any was.
     tested: ClassVar[str] = ""
     # Whether it can be installed for one repository.
@@ -47,6 +56,10 @@ class Connector:
 
     # The events to listen for, and what each means unless `step` knows better.
     steps: ClassVar[Mapping[str, Step]] = {}
+    # Whether `Step.START` waits for the first prompt, so that a turn always follows it.
+    starts_with_a_prompt: ClassVar[bool] = False
+    # Whether its transcript is JSON lines that `reduce_record` reads.
+    transcript_tells_state: ClassVar[bool] = False
     # The payload's name for a field of `Hook`, where that is not the usual one.
     fields: ClassVar[Mapping[str, str]] = {}
 
@@ -115,6 +128,30 @@ class Connector:
     def channels(self) -> "Sequence[ChannelKind]":
         """Its own ways into a running agent, best first. Import them here: hooks need none."""
         return ()
+
+    def reduce_record(self, record: Payload) -> Hook | None:
+        """What a line of its transcript says about its state, if `transcript_tells_state`."""
+        return None
+
+    def status_file(self, transcript: str, pid: int) -> str:
+        """A small JSON file in which the running program keeps its state. Empty if it has none."""
+        return ""
+
+    def status(self, content: Payload) -> tuple[str, State | None]:
+        """That file's word for the state, and what the word means if it is a known one."""
+        return "", None
+
+    def history(self, conversation: str, transcript: str = "") -> "History | None":
+        """A conversation's content. `transcript` is the path that its hooks gave, if any did."""
+        return None
+
+    def command_line(self) -> "CommandLine | None":
+        """How to take the prompt out of a launch's arguments, and how to resume."""
+        return None
+
+    def profile(self) -> Profile | None:
+        """How a session reads its screen and types into it. May read the user's key map."""
+        return None
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
         """Whether its program, so started, serves many agents with one environment."""

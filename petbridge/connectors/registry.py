@@ -8,26 +8,28 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ding.profiles import Profile, program_name
 from petbridge.connectors import vendors
 from petbridge.connectors.connector import Connector
 
 NAMES = tuple(sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(vendors.__path__)))
-ALIASES = {
-    "claude": "claude-code",
-    "codewhale": "deepseek-tui",
-    "deepseek": "deepseek-tui",
-    "gemini-cli": "gemini",
-}
 _INTERPRETER = re.compile(r"(node(js)?|bun|python|Python)[\d.]*")
 
 
 def find(name: str) -> Connector | None:
-    name = ALIASES.get(name, name)
-    return _load(name) if name in NAMES else None
+    """By its name or an alias. Only an alias loads the other vendors."""
+    if name in NAMES:
+        return _load(name)
+    return next((connector for connector in every() if name in connector.aliases), None)
 
 
 def every() -> list[Connector]:
     return [_load(name) for name in NAMES]
+
+
+def profiles() -> tuple[Profile, ...]:
+    """For a `SessionSpec`: any of them may come to run in a session that began as a shell."""
+    return tuple(filter(None, (connector.profile() for connector in every())))
 
 
 @functools.cache
@@ -57,7 +59,7 @@ def program_of(command_line: Sequence[str]) -> Program | None:
             del words[0]
     if not words:
         return None
-    name = os.path.basename(words[0]).removesuffix(".exe")
+    name = program_name(words[0])
     for connector in every():
         if name in connector.programs or any(p in words[0] for p in connector.program_paths):
             return Program(connector, tuple(words[1:]))

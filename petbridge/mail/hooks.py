@@ -17,8 +17,6 @@ from petbridge.core.hooks import Hook, Step
 log = logging.getLogger("petbridge")
 
 STEPS = (Step.START, Step.PROMPT, Step.STOP, Step.PAUSE)
-# These send SessionStart only with the first prompt, so a turn follows it.
-_START_WITH_A_PROMPT = ("codex",)
 
 
 def mail_reply(
@@ -65,7 +63,7 @@ def _reply(
 
     offer = Offer(has_mcp(hook.source, hook.workspace), max_per_hour)
     if hook.step is Step.START:
-        host_wakes = in_session and hook.source not in _START_WITH_A_PROMPT
+        host_wakes = in_session and not connector.starts_with_a_prompt
         words = at_start(ledger, inbox, offer, now, host_wakes=host_wakes)
     else:
         words = at_stop(ledger, inbox, offer, now, continued=hook.continued, again=again)

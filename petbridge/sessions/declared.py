@@ -16,6 +16,7 @@ from ding.session.info import Exit, SessionSpec
 from ding.session.link import open_link
 from ding.session.start import start, with_own_flag
 from ding.watch import Watcher
+from petbridge.connectors import registry
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
@@ -93,6 +94,7 @@ class Keeper:
             inbox=check_name(declared.agent or name_from(declared.name)),
             root=str(self._root),
             profile=declared.profile,
+            profiles=registry.profiles(),
         )
         start(self._home, with_own_flag(spec)[0])
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ding.session.guard import inside_agent
 from petbridge.client import HubRefused, call
+from petbridge.connectors.environment import inside_agent
 from petbridge.mail.settings import mail_root, own_name
 
 # Longer than any wait that the hub makes.

@@ -7,10 +7,10 @@ import trio
 from msgspec.structs import fields
 
 from petbridge.connectors.payload import at
+from petbridge.connectors.records import read_from
 from petbridge.tasks.asks import Caller
 from petbridge.tasks.records import Tokens
 from petbridge.tasks.workers.driver import number
-from petbridge.witness.transcripts import read_from
 
 _KEYS = {
     field.name: field.name.replace("reasoning", "reasoning_output") for field in fields(Tokens)[1:]

@@ -1,20 +1,16 @@
-"""An agent's own files as witnesses: its transcript, and the status that Claude Code keeps."""
+"""An agent's own files as witnesses: its transcript, and its status file if it keeps one."""
 
 import functools
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from petbridge.connectors.payload import text
-from petbridge.core.agents import State
+from petbridge.connectors import registry
+from petbridge.connectors.records import read_from, read_whole
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.turns import ENDINGS
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
 from petbridge.witness.roster import Record, Roster
-from petbridge.witness.transcripts import READERS, read_from, read_whole
-
-_STATUSES = {"busy": State.WORKING, "waiting": State.WAITING, "idle": State.IDLE}
 
 
 class Files:
@@ -43,10 +39,11 @@ class Files:
 
 
 def with_transcript(record: Record, now: float) -> Record:
-    if (reader := READERS.get(record.source)) is None:
+    connector = registry.find(record.source)
+    if not (connector and connector.transcript_tells_state):
         return record
     lines, offset = read_from(record.transcript, record.offset)
-    for said in filter(None, map(reader, lines)):
+    for said in filter(None, map(connector.reduce_record, lines)):
         turn = said.turn or record.written_turn
         record = replace(record, usage=said.usage or record.usage, written_turn=turn)
         if _is_missed_ending(record, said):
@@ -56,28 +53,26 @@ def with_transcript(record: Record, now: float) -> Record:
 
 def with_status(record: Record, now: float) -> Record:
     """The only word, outside a session, of Yes at a dialog or of Esc before the model is called."""
-    status = text(read_whole(_status_file(record)).get("status"), 20)
+    if (connector := registry.find(record.source)) is None:
+        return record
+    status, state = connector.status(read_whole(_status_file(record)))
     said = record.case.report
     if not status or status == (said.evidence if said else None):
         return record
-    state = _STATUSES.get(status)
     return record.after(Reported(state, status, Witness.STATUS), now) if state or said else record
 
 
 def _status_file(record: Record) -> str:
-    """`sessions/PID.json`, beside the `projects` folder that holds its transcript."""
-    process = record.origin.process
-    if (
-        record.source != "claude-code"
-        or record.origin.session
-        or not (process and record.transcript)
-    ):
+    """None in a session, where the terminal says the same sooner."""
+    connector, process = registry.find(record.source), record.origin.process
+    if record.origin.session or not (connector and process and record.transcript):
         return ""
-    return os.path.normpath(f"{record.transcript}/../../../sessions/{process.pid}.json")
+    return connector.status_file(record.transcript, process.pid)
 
 
 def _folders(record: Record) -> list[Path]:
-    if record.case.state not in BUSY or record.source not in READERS:
+    connector = registry.find(record.source) if record.case.state in BUSY else None
+    if not (connector and connector.transcript_tells_state):
         return []
     return [_folder_of(file) for file in (record.transcript, _status_file(record)) if file]
 

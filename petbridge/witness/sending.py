@@ -38,11 +38,10 @@ _STATUSES = {
 
 
 def check_source(source: str) -> str:
-    name = registry.ALIASES.get(source.lower(), source.lower())
-    if name not in registry.NAMES:
+    if (connector := registry.find(source.lower())) is None:
         known = ", ".join(registry.NAMES)
         raise UserError(f"{shorten(source, 40)!r} is not a source. Use one of: {known}.")
-    return name
+    return connector.name
 
 
 def send(envelope: Envelope, *, tried: bool, on_hold: Callable[[], object]) -> Reply:

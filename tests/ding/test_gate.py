@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ding.gate import Facts, hold, submit_at
-from ding.profiles import CODEX, GEMINI, OPENCODE, PLAIN
+from ding.profiles import PLAIN
 from ding.session.info import Report
+from petbridge.connectors.registry import find
 
+CODEX, GEMINI, OPENCODE = (find(name).profile() for name in ("codex", "gemini", "opencode"))
 AT_REST = Facts(CODEX, Report("idle"), view="empty", pastes=True)
 TEN_MINUTES = 600
 

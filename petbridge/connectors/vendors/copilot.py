@@ -16,6 +16,8 @@ _NOTICES = {"permission_prompt": Step.PERMISSION, "elicitation_dialog": Step.QUE
 class Copilot(Connector):
     name = "copilot"
     title = "Copilot CLI"
+    marks = ("COPILOT_CLI",)
+    folder_variables = ("COPILOT_HOME",)
     programs = ("copilot",)
     program_paths = ("@github/copilot/",)
     tested = "1.0.102"

@@ -12,6 +12,7 @@ _ENDINGS = {"aborted": Step.INTERRUPT, "error": Step.FAILURE}
 class Cursor(Connector):
     name = "cursor"
     title = "Cursor"
+    marks = ("CURSOR_AGENT",)
     next_step = "It runs Claude Code's hooks: add claude-code."
     steps: ClassVar = {
         "sessionStart": Step.START,

@@ -19,6 +19,8 @@ _ENDINGS = {"completed": Step.STOP, "failed": Step.FAILURE}
 class Codewhale(Connector):
     name = "deepseek-tui"
     title = "Codewhale"
+    aliases = ("codewhale", "deepseek")
+    folder_variables = ("CODEWHALE_HOME", "CODEWHALE_CONFIG_PATH", "DEEPSEEK_CONFIG_PATH")
     programs = ("codewhale", "codewhale-tui", "codew", "deepseek", "deepseek-tui")
     per_project = False
     next_step = (

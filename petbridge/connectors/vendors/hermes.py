@@ -15,6 +15,8 @@ from petbridge.core.hooks import Step
 class Hermes(Connector):
     name = "hermes"
     title = "Hermes"
+    marks = ("HERMES_SESSION_ID",)
+    folder_variables = ("HERMES_HOME",)
     programs = ("hermes",)
     program_paths = ("hermes_cli.main",)
     tested = "0.19.0"

@@ -15,6 +15,8 @@ from petbridge.core.hooks import Step
 class OpenClaw(Connector):
     name = "openclaw"
     title = "OpenClaw"
+    marks = ("OPENCLAW_SHELL",)
+    folder_variables = ("OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH")
     programs = ("openclaw", "openclaw-gateway", "openclaw-agent", "openclaw.mjs")
     program_paths = ("/openclaw/dist/",)
     tested = "2026.9.6"

@@ -2,10 +2,12 @@
 
 import pytest
 
-from ding.profiles import PROFILES, choose_profile
+from ding.profiles import choose_profile, profile_named
 from ding.terminal.screen import Screen
 from ding.terminal.view import read_view
+from petbridge.connectors.registry import profiles
 
+PROFILES = profiles()
 RULE = "─" * 30
 CODEX_FOOTER = "\n\n  model · ~/project\n  ? for shortcuts"
 HIDE = "\x1b[?25l"
@@ -62,7 +64,7 @@ def test_what_a_screen_shows(profile, view, drawing):
         drawing = drawing.replace(mark, sequence)
     screen = Screen(60, 12)
     screen.feed(drawing.encode() + b"\x1b8")
-    assert read_view(screen, PROFILES.get(profile)) == view
+    assert read_view(screen, profile_named(PROFILES, profile)) == view
 
 
 @pytest.mark.parametrize(
@@ -76,4 +78,6 @@ def test_what_a_screen_shows(profile, view, drawing):
     ],
 )
 def test_a_profile_is_chosen_by_flag_then_report_then_command(named, app, command, expected):
-    assert choose_profile(named, app, command.split()) is PROFILES.get(expected)
+    assert choose_profile(PROFILES, named, app, command.split()) is profile_named(
+        PROFILES, expected
+    )

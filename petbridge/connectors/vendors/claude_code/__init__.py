@@ -1,8 +1,9 @@
 """Anthropic's Claude Code."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
+from ding.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import Feature, Item, OffSwitch, Part, servers, skills
@@ -10,8 +11,13 @@ from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.install.status_line import StatusLine
 from petbridge.connectors.payload import MAX_PATH, Payload, at, items, percent, text
 from petbridge.connectors.vendors import cursor
-from petbridge.core.agents import Usage
+from petbridge.connectors.vendors.claude_code import progress
+from petbridge.core.agents import State, Usage
 from petbridge.core.hooks import Hook, Step
+
+if TYPE_CHECKING:
+    from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.history import History
 
 # Not a hook: the status line's input is passed on under this name.
 STATUS_LINE = "StatusLine"
@@ -22,9 +28,14 @@ _DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
 class ClaudeCode(ClaudeStyle):
     name = "claude-code"
     title = "Claude Code"
+    aliases = ("claude",)
+    # Not CLAUDECODE, which its editor extensions also set in a person's own terminal.
+    marks = ("CLAUDE_CODE_SESSION_ID",)
+    folder_variables = ("CLAUDE_CONFIG_DIR",)
     programs = ("claude",)
     program_paths = ("@anthropic-ai/claude-code/cli.js", "/claude/versions/")
     tested = "2.1.358"
+    transcript_tells_state = True
     steps: ClassVar = SHARED_STEPS | {
         "PostToolUseFailure": Step.TOOL_END,
         "StopFailure": Step.FAILURE,
@@ -57,6 +68,31 @@ class ClaudeCode(ClaudeStyle):
 
     def hides_dialog(self, hook: Hook) -> bool:
         return bool(hook.subagent)
+
+    def reduce_record(self, record: Payload) -> Hook | None:
+        return progress.reduce_record(record)
+
+    def status_file(self, transcript: str, pid: int) -> str:
+        return progress.status_file(transcript, pid)
+
+    def status(self, content: Payload) -> tuple[str, State | None]:
+        word = text(content.get("status"), 20)
+        return word, progress.STATUSES.get(word)
+
+    def history(self, conversation: str, transcript: str = "") -> "History":
+        from petbridge.connectors.vendors.claude_code.history import Transcript
+
+        return Transcript(self.folder(), conversation, transcript)
+
+    def command_line(self) -> "CommandLine":
+        from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
+
+        return COMMAND_LINE
+
+    def profile(self) -> Profile:
+        from petbridge.connectors.vendors.claude_code.screen import PROFILE
+
+        return PROFILE
 
     def folder(self) -> Path:
         return path_from("CLAUDE_CONFIG_DIR", ".claude")

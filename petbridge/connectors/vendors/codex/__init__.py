@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
+from ding.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install import files
 from petbridge.connectors.install.codex_trust import all_trusted
@@ -14,7 +15,12 @@ from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload, items, parse, text
+from petbridge.connectors.vendors.codex import progress
 from petbridge.core.hooks import Hook, Step
+
+if TYPE_CHECKING:
+    from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.history import History
 
 # The one event of the older `notify` program, whose payload has other names.
 NOTIFY = "agent-turn-complete"
@@ -29,6 +35,8 @@ _PASSED_ON = [
 class Codex(ClaudeStyle):
     name = "codex"
     title = "Codex"
+    marks = ("CODEX_THREAD_ID",)
+    folder_variables = ("CODEX_HOME",)
     programs = ("codex",)
     program_paths = ("@openai/codex/bin/", "/codex-x86_64-", "/codex-aarch64-")
     tested = "0.177.3"
@@ -36,6 +44,8 @@ class Codex(ClaudeStyle):
         'When it next starts, Codex shows "Hooks need review". None runs until you trust them, '
         "there or in /hooks."
     )
+    starts_with_a_prompt = True
+    transcript_tells_state = True
     steps: ClassVar = SHARED_STEPS | {"Interrupt": Step.INTERRUPT}
 
     def reduce(self, payload: Payload, event: str = "") -> Hook | None:
@@ -56,6 +66,24 @@ class Codex(ClaudeStyle):
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
         return "app-server" in arguments
+
+    def reduce_record(self, record: Payload) -> Hook | None:
+        return progress.reduce_record(record)
+
+    def history(self, conversation: str, transcript: str = "") -> "History":
+        from petbridge.connectors.vendors.codex.history import Rollout
+
+        return Rollout(self.folder(), conversation, transcript)
+
+    def command_line(self) -> "CommandLine":
+        from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
+
+        return COMMAND_LINE
+
+    def profile(self) -> Profile:
+        from petbridge.connectors.vendors.codex.screen import PROFILE
+
+        return PROFILE
 
     def folder(self) -> Path:
         return path_from("CODEX_HOME", ".codex")

@@ -1,10 +1,12 @@
 """OpenCode, through the plugin in hooks/plugins/opencode."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ding.paths import xdg_folder
+from ding.profiles import Profile
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import Entry, Feature, Part, plugin, servers, skills
@@ -12,11 +14,17 @@ from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, text
 from petbridge.core.hooks import Step
 
+if TYPE_CHECKING:
+    from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.history import History
+
 
 class OpenCode(Connector):
     name = "opencode"
     title = "OpenCode"
-    programs = ("opencode", ".opencode")
+    marks = ("OPENCODE_PID",)
+    folder_variables = ("XDG_DATA_HOME", "OPENCODE_DB")
+    programs = ("opencode",)
     tested = "1.19.5"
     steps: ClassVar = {
         "session.created": Step.START,
@@ -44,6 +52,22 @@ class OpenCode(Connector):
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
         return bool({"serve", "web", "acp"}.intersection(arguments[:1]))
+
+    def history(self, conversation: str, transcript: str = "") -> "History":
+        from petbridge.connectors.vendors.opencode.history import Database
+
+        data = xdg_folder("XDG_DATA_HOME", ".local/share") / "opencode"
+        return Database(data / (os.environ.get("OPENCODE_DB") or "opencode.db"), conversation)
+
+    def command_line(self) -> "CommandLine":
+        from petbridge.connectors.vendors.opencode.arguments import COMMAND_LINE
+
+        return COMMAND_LINE
+
+    def profile(self) -> Profile:
+        from petbridge.connectors.vendors.opencode.screen import PROFILE
+
+        return PROFILE
 
     def folder(self) -> Path:
         return xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode"

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
+from ding.profiles import Profile
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector, Reply
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import HookGroup, OffSwitch, Part, servers, skills
@@ -14,6 +15,9 @@ from petbridge.core.hooks import Step
 class Gemini(Connector):
     name = "gemini"
     title = "Gemini CLI"
+    aliases = ("gemini-cli",)
+    marks = ("GEMINI_CLI",)
+    folder_variables = ("GEMINI_CLI_HOME",)
     programs = ("gemini",)
     program_paths = ("@google/gemini-cli/",)
     tested = "0.72.0"
@@ -41,6 +45,11 @@ class Gemini(Connector):
 
     def carry_on(self, words: str) -> Reply:
         return {"decision": "deny", "reason": words}
+
+    def profile(self) -> Profile:
+        from petbridge.connectors.vendors.gemini.screen import PROFILE
+
+        return PROFILE
 
     def folder(self) -> Path:
         return path_from("GEMINI_CLI_HOME", "") / ".gemini"

@@ -1,0 +1,133 @@
+"""Reading a conversation from OpenCode's SQLite database. A turn's id is its user message's."""
+
+import itertools
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from petbridge.connectors import history
+from petbridge.connectors.history import MAX_SCAN, Entry, summary, text_of
+from petbridge.connectors.payload import Payload, at, parse, text
+from petbridge.connectors.records import MAX_LINE, size_of
+
+# Both follow an index, so their cost does not grow with the database.
+_MESSAGES = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC"
+_PARTS = f"SELECT data FROM part WHERE message_id = ? AND length(data) <= {MAX_LINE} ORDER BY id"
+_FIRST = "SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id LIMIT 1"
+_UNTITLED = "New session - "
+_REFUSALS = ("The user rejected permission to use this specific tool call.", "The user dismissed")
+_BUSY_SECONDS = 2
+
+
+class Message(NamedTuple):
+    id: str
+    info: Payload
+    parts: list[Payload]
+
+
+class Database(history.History):
+    def __init__(self, file: Path, conversation: str) -> None:
+        self._file, self._conversation = file, text(conversation)
+
+    def exists(self) -> bool:
+        return bool(self._ask("SELECT 1 FROM session WHERE id = ?", self._conversation))
+
+    def title(self) -> str:
+        rows = self._ask("SELECT title FROM session WHERE id = ?", self._conversation)
+        if rows and not (title := summary(rows[0][0])).startswith(_UNTITLED):
+            return title
+        first = self._ask(_FIRST, self._conversation)
+        parts = self._ask(_PARTS, first[0][0]) if first else []
+        return summary(_words([_parse(data) for (data,) in parts]))
+
+    def entries(self) -> Iterator[Entry]:
+        answered = False
+        messages = itertools.chain(self._messages(), [Message("", {}, [])])
+        for message, before in itertools.pairwise(messages):
+            if message.info.get("role") == "assistant":
+                answered = True
+                yield from reversed(list(_from_the_model(message)))
+            elif words := _words(message.parts):
+                time = _time(message.info, "created")
+                yield history.Prompted(time, "", words)
+                if not _is_under_way(before, answered):
+                    yield history.Began(time, message.id)
+
+    def _messages(self) -> Iterator[Message]:
+        """Newest first, without the summaries that compaction writes."""
+        budget = MAX_SCAN
+        with suppress(sqlite3.Error), closing(self._connect()) as database:
+            for id, data in database.execute(_MESSAGES, [self._conversation]):
+                parts = [part for (part,) in database.execute(_PARTS, [id])]
+                message = Message(text(id), _parse(data), list(map(_parse, parts)))
+                if message.info.get("summary") is not True:
+                    yield message
+                budget -= sum(len(each) for each in (data, *parts) if isinstance(each, str))
+                if budget <= 0:
+                    return
+
+    def _ask(self, query: str, key: str) -> list[Any]:
+        with suppress(sqlite3.Error), closing(self._connect()) as database:
+            return database.execute(query, [key]).fetchall()
+        return []
+
+    def _connect(self) -> sqlite3.Connection:
+        if not size_of(str(self._file)):
+            raise sqlite3.OperationalError("not a database file")
+        address = f"{self._file.absolute().as_uri()}?mode=ro"
+        database = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS)
+        database.text_factory = lambda raw: raw.decode(errors="replace")
+        return database
+
+
+def _from_the_model(message: Message) -> Iterator[Entry]:
+    """In the order in which they happened."""
+    time = _time(message.info, "created")
+    yield history.Said(time, "", _words(message.parts))
+    for part in message.parts:
+        if part.get("type") == "tool":
+            call, state = text(part.get("callID")), part.get("state")
+            detail = history.detail_of(at(state, "input"))
+            yield history.Called(time, "", call, text(part.get("tool")), detail)
+            if at(state, "status") in ("completed", "error"):
+                yield history.Returned(time, "", call)
+    if ending := _ending(message):
+        yield ending
+
+
+def _ending(message: Message) -> history.Ended | None:
+    time, error = _time(message.info, "completed"), message.info.get("error")
+    refused = any(text(at(part, "state", "error")).startswith(_REFUSALS) for part in message.parts)
+    if refused or at(error, "name") == "MessageAbortedError":
+        return history.Ended(time, "", "interrupted")
+    if error:
+        cause = text_of(at(error, "data", "message") or at(error, "name"))
+        return history.Ended(time, "", "error", cause)
+    goes_on = message.info.get("finish") in ("tool-calls", "unknown")
+    return history.Ended(time, "", "done") if time and not goes_on else None
+
+
+def _is_under_way(message: Message, answered_since: bool) -> bool:
+    """Whether a prompt that follows this message joins its turn.
+
+    A message that was never completed, although the model has spoken since, was cut off by a crash.
+    """
+    if message.info.get("role") != "assistant" or _ending(message):
+        return False
+    return bool(_time(message.info, "completed")) or not answered_since
+
+
+def _words(parts: list[Payload]) -> str:
+    """Without what OpenCode added itself, such as the content of a file that was mentioned."""
+    return text_of([p for p in parts if p.get("type") == "text" and not p.get("synthetic")])
+
+
+def _time(info: Payload, name: str) -> float:
+    milliseconds = at(info, "time", name)
+    return milliseconds / 1000 if isinstance(milliseconds, int) and 0 < milliseconds < 2**53 else 0
+
+
+def _parse(data: object) -> Payload:
+    return parse(data) if isinstance(data, str) else {}
