@@ -15,7 +15,7 @@ from ptyprocess import PtyProcess
 
 from ding import family
 from ding.errors import UserError
-from ding.session.info import Exit, SessionSpec
+from ding.session.info import Exit, Launch, SessionSpec
 from ding.session.outlet import Outlet
 from ding.session.start import FAMILY_VARIABLE, find_program
 from ding.session.wire import Display
@@ -28,20 +28,27 @@ _IUTF8 = 0x4000  # on Linux and macOS alike; termios names it from Python 3.13
 _LOCAL_FLAGS = 3
 
 
+def environment(home: Path, spec: SessionSpec, env: Mapping[str, str], mark: str) -> dict[str, str]:
+    """What a process of this session is given."""
+    env = {key: value for key, value in env.items() if key not in ("COLUMNS", "LINES")} | {
+        "PETBRIDGE_HOME": str(home),
+        "PETBRIDGE_SESSION": spec.name,
+        "PWD": spec.cwd,
+        "ST_AGENT": spec.inbox,
+        "ST_ROOT": spec.root,
+        FAMILY_VARIABLE: mark,
+    }
+    if env.get("TERM", "") in ("", "dumb"):
+        env["TERM"] = "xterm-256color"
+    return env
+
+
 class Child:
     def __init__(self, home: Path, spec: SessionSpec, env: Mapping[str, str], display: Display):
         mark = os.urandom(8).hex()
-        env = {key: value for key, value in env.items() if key not in ("COLUMNS", "LINES")} | {
-            "PETBRIDGE_HOME": str(home),
-            "PETBRIDGE_SESSION": spec.name,
-            "PWD": spec.cwd,
-            "ST_AGENT": spec.inbox,
-            "ST_ROOT": spec.root,
-            FAMILY_VARIABLE: mark,
-        }
-        if env.get("TERM", "") in ("", "dumb"):
-            env["TERM"] = "xterm-256color"
-        command = [find_program(spec, env), *spec.command[1:]]
+        launch = spec.launch or Launch(spec.command)
+        env = environment(home, spec, env, mark) | launch.env
+        command = [find_program(spec, env), *launch.command[1:]]
         try:
             self._process = PtyProcess.spawn(
                 command, spec.cwd, env, preexec_fn=_prepare, dimensions=(display.rows, display.cols)
@@ -120,11 +127,15 @@ class Child:
         self._process.close()
 
 
-def _prepare() -> None:
+def restore_signals() -> None:
     """In the child: Python and the detaching shell ignore signals, and exec would pass that on."""
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def _prepare() -> None:
+    restore_signals()
     attributes = termios.tcgetattr(0)
     attributes[0] |= _IUTF8
     termios.tcsetattr(0, termios.TCSANOW, attributes)

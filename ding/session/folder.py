@@ -20,6 +20,7 @@ from ding.session.info import SessionInfo, SessionSpec
 from ding.text import shorten, visible
 
 KEEP_ENDED_SECONDS = 7 * 86400
+COMPANION_SUFFIX = "aux"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")
 
 
@@ -49,6 +50,11 @@ def _file(home: Path, name: str, suffix: str) -> Path:
 
 def socket_file(home: Path, name: str) -> Path:
     return socket_path(_file(home, name, "sock"))
+
+
+def companion_socket(home: Path, name: str) -> Path:
+    """Its path is no longer than the session's own socket's, which has been checked."""
+    return _file(home, name, COMPANION_SUFFIX)
 
 
 def log_file(home: Path, name: str) -> Path:
@@ -95,7 +101,7 @@ def forget(home: Path, name: str) -> None:
     """Remove an ended session's files."""
     lock = lock_name(home, name)
     try:
-        for suffix in ("json", "sock", "log", "lock"):
+        for suffix in ("json", "sock", COMPANION_SUFFIX, "log", "lock"):
             _file(home, name, suffix).unlink(missing_ok=True)
     finally:
         os.close(lock)

@@ -14,6 +14,7 @@ import trio
 
 from ding.errors import UserError
 from ding.session import folder, wire
+from ding.session.companion import Companion
 from ding.session.info import Exit, SessionInfo
 from ding.session.peers import MAX_BACKLOG, Peer, Peers
 from ding.session.requests import handle
@@ -36,9 +37,11 @@ class Ending:
 
 
 class Host:
-    def __init__(self, order: Order, env: Mapping[str, str], starter: socket.socket) -> None:
+    def __init__(
+        self, order: Order, env: Mapping[str, str], starter: socket.socket, companion: Companion
+    ) -> None:
         self._home, self._spec, self._env = Path(order.home), order.spec, env
-        self._lock = order.lock
+        self._lock, self._companion = order.lock, companion
         self.peers = Peers()
         self._path = folder.socket_file(self._home, self._spec.name)
         self._path.unlink(missing_ok=True)
@@ -84,7 +87,8 @@ class Host:
         return ending.outcome
 
     def _begin(self, display: wire.Display) -> SessionInfo:
-        self.session = Session(self._home, self._spec, self._env, display, self.peers)
+        spec = msgspec.structs.replace(self._spec, launch=self._companion.launch)
+        self.session = Session(self._home, spec, self._env, display, self.peers)
         info = self.session.publish()
         folder.write_record(self._home, folder.Record(self._spec, info))
         for peer in self.peers.attached:
@@ -119,10 +123,15 @@ class Host:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(session.run)
                 nursery.start_soon(kill_when_asked)
+                nursery.start_soon(self._companion.keep)
                 while (ending := session.child.poll()) is None:
                     await anext(signals)
                 nursery.cancel_scope.cancel()
         assert ending
+        await self._companion.stop(with_family=ending.killed)
+        # Before the exit is told, so that nobody finds a restarting session ended.
+        if self._ending.restart:
+            await self._companion.start()
         return ending
 
     async def _end_on_signal(self) -> None:
@@ -208,9 +217,12 @@ async def serve() -> None:
         fields, env = json.loads(lines.readline())
     order = msgspec.convert(fields, Order)
     os.chdir("/")
+    companion = Companion(Path(order.home), order.spec, env)
     try:
-        host = Host(order, env, starter)
+        await companion.start()
+        host = Host(order, env, starter, companion)
     except (UserError, OSError) as error:
+        await companion.stop()
         os.close(order.lock)
         starter.send(wire.encode(wire.Refused(str(error))))
     else:

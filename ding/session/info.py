@@ -11,6 +11,9 @@ ReportedState = Literal["idle", "working", "blocked", "done", "error"]
 # `empty` and `draft` describe the input box; `dialog` covers menus and pickers too.
 View = Literal["empty", "draft", "working", "dialog", "unknown"]
 
+# `keys` means that nothing but typing is to reach the program.
+Channel = Literal["auto", "keys"]
+
 
 class Report(Struct, frozen=True):
     """What a program said of itself with OSC 7501, less the free text."""
@@ -46,8 +49,24 @@ class Exit(Struct, frozen=True):
         return "lost its host" if self.code is None else f"exited {self.code}"
 
 
+class Launch(Struct, frozen=True, omit_defaults=True):
+    """What really runs, where that is more than the user's command."""
+
+    # Its first word is the user's own.
+    command: tuple[str, ...]
+    # Added to the program's environment.
+    env: dict[str, str] = {}
+    # A server that starts first, listens at `folder.companion_socket`, and ends with the program.
+    companion: tuple[str, ...] = ()
+    companion_env: dict[str, str] = {}
+    # What runs instead if that server does not start. None is the user's command.
+    fallback: "Launch | None" = None
+    # Whether it gives the program petbridge's MCP tools.
+    brings_tools: bool = False
+
+
 class SessionSpec(Struct, frozen=True):
-    """What to run."""
+    """What to run. `command` is the user's own, which is what is shown and resumed."""
 
     name: str
     command: tuple[str, ...]
@@ -56,6 +75,8 @@ class SessionSpec(Struct, frozen=True):
     root: str  # the folder that holds the inboxes
     profile: str | None = None  # the name of the one to use, whatever the program seems to be
     profiles: tuple[Profile, ...] = ()  # those to choose from
+    channel: Channel = "auto"
+    launch: Launch | None = None
 
 
 class SessionInfo(Struct, frozen=True):
@@ -79,6 +100,9 @@ class SessionInfo(Struct, frozen=True):
     typing: int = 0  # rises when a person types: once a second, and at once under a banner
     banner: bool = False
     clients: int = 0
+    channel: Channel = "auto"
+    has_companion: bool = False
+    brings_tools: bool = False  # as in `Launch`
 
     @property
     def waiting(self) -> bool:

@@ -100,6 +100,9 @@ class Session:
             typing=self._typing,
             banner=facts.banner,
             clients=len(self._peers.attached),
+            channel=spec.channel,
+            has_companion=bool(spec.launch and spec.launch.companion),
+            brings_tools=bool(spec.launch and spec.launch.brings_tools),
         )
         if info != self._published:
             self._published = info
