@@ -70,6 +70,14 @@ class Family(NamedTuple):
             await trio.sleep(0.02)
         return left
 
+    async def end(
+        self, members: set[psutil.Process], grace: float, *, by_session: bool = True
+    ) -> set[psutil.Process]:
+        """Hang up on `members`, and after `grace` seconds `kill`. Gives the survivors."""
+        send(members, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
+        await wait_for_exit(members, grace)
+        return await self.kill(members, by_session=by_session)
+
     def _holder(self) -> psutil.Process | None:
         try:
             return psutil.Process(self.pid)
@@ -82,6 +90,13 @@ def runs(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+async def wait_for_exit(processes: set[psutil.Process], seconds: float) -> None:
+    with trio.move_on_after(seconds):
+        # Not our children, so nothing tells us when they go.
+        while any(map(runs, processes)):  # noqa: ASYNC110
+            await trio.sleep(0.02)
 
 
 def send(processes: set[psutil.Process], *numbers: int) -> None:

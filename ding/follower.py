@@ -39,6 +39,7 @@ class Follower:
     ) -> None:
         self.link: Link | None = None
         self.reported = trio.Event()
+        self.restored_at = 0.0
         self._inboxes = inboxes
         self._has_tools, self._use_keys, self._report = has_tools, use_keys, report
         self._inbox: WatchedInbox | None = None
@@ -127,6 +128,7 @@ class Follower:
 
     def _publish(self) -> None:
         info, found = self._info, self._found
+        self.restored_at = info.restored_at or 0
         gate = info.held if self._use_keys(info) else ""
         if found.waiting:
             held = found.held or gate

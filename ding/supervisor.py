@@ -4,6 +4,7 @@ It never types. Session hosts do, after a claim in the ledger, so any number of 
 """
 
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,12 +13,12 @@ import trio
 from ding.errors import UserError
 from ding.follower import Follower, MailState
 from ding.mail.watching import InboxWatcher
-from ding.paths import private_folder
 from ding.session import wire
-from ding.session.control import NotRunning
-from ding.session.folder import read_record, session_names, sessions_folder
+from ding.session.control import NoAnswer, NotRunning
+from ding.session.folder import read_record, session_names, sessions_folder, socket_file
 from ding.session.info import SessionInfo
 from ding.session.link import Link, open_link
+from ding.watch import Watcher
 
 __all__ = ["MailState", "Supervisor"]
 
@@ -25,6 +26,9 @@ log = logging.getLogger(__name__)
 
 # How long start-up waits for session hosts that do not answer.
 _FIRST_REPORTS_SECONDS = 2
+_RECONNECT_SECONDS = 2
+# How long `problems` tells of a session whose files were deleted and have come back.
+_RESTORED_SECONDS = 600
 
 
 class Supervisor:
@@ -53,22 +57,39 @@ class Supervisor:
         self._followers: dict[str, Follower] = {}
         self._rescan = trio.Event()
         self._changes = 0
+        self._without_socket: list[str] = []
+        self._watcher = Watcher(self._folder_changed, writes=False)
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Has started once every session that is live now has been reported."""
-        folder = private_folder(sessions_folder(self._home))
+        # The two above it tell when the sessions folder is made, or made again.
+        self._watcher.watch([sessions_folder(self._home), self._home, self._home.parent])
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.inboxes.run)
-            with self.inboxes.folders.listening([folder], self._folder_changed):
+            nursery.start_soon(self._watcher.run)
+            await self._scan(nursery)
+            with trio.move_on_after(_FIRST_REPORTS_SECONDS):
+                for follower in list(self._followers.values()):
+                    await follower.reported.wait()
+            task_status.started()
+            while True:
+                await self._rescan.wait()
+                self._rescan = trio.Event()
                 await self._scan(nursery)
-                with trio.move_on_after(_FIRST_REPORTS_SECONDS):
-                    for follower in list(self._followers.values()):
-                        await follower.reported.wait()
-                task_status.started()
-                while True:
-                    await self._rescan.wait()
-                    self._rescan = trio.Event()
-                    await self._scan(nursery)
+
+    def problems(self) -> list[str]:
+        """Sentences for the hub's health."""
+        polling = self._watcher.problem or self.inboxes.folders.watcher.problem
+        problems = [polling] if polling else []
+        for name, follower in self._followers.items():
+            if name in self._without_socket:
+                problems.append(
+                    f"The socket of session {name} was deleted. "
+                    f"If it does not come back, run `petbridge pty kill {name}`."
+                )
+            elif follower.restored_at > time.time() - _RESTORED_SECONDS:
+                problems.append(f"The files of session {name} were deleted. It listens again.")
+        return problems
 
     def refresh(self, name: str) -> None:
         """Look at a session's inbox again, as after one of its hooks has used the ledger."""
@@ -84,17 +105,27 @@ class Supervisor:
         follower = self._followers.get(name)
         return follower.link if follower else None
 
-    def _folder_changed(self) -> None:
-        self._changes += 1
-        self._rescan.set()
+    def _folder_changed(self, folder: Path) -> None:
+        if folder == sessions_folder(self._home):
+            self._changes += 1
+            self._rescan.set()
 
     async def _scan(self, nursery: trio.Nursery) -> None:
-        changes = self._changes
-        for name in await trio.to_thread.run_sync(self._running, set(self._followers)):
+        changes, known = self._changes, set(self._followers)
+        found, self._without_socket = await trio.to_thread.run_sync(
+            lambda: (self._running(known), self._lacking_socket(known))
+        )
+        for name in found:
             self._followers[name] = Follower(
                 self.inboxes, self._has_tools, self._use_keys, self._report
             )
             nursery.start_soon(self._follow, name, changes)
+
+    def _lacking_socket(self, names: set[str]) -> list[str]:
+        """A session that has just ended has none either, and its record says so."""
+        missing = (name for name in names if not socket_file(self._home, name).exists())
+        records = {name: read_record(self._home, name) for name in missing}
+        return [name for name, record in records.items() if not (record and record.info.exit)]
 
     def _running(self, known: set[str]) -> list[str]:
         names = [self._only] if self._only else session_names(self._home)
@@ -108,6 +139,11 @@ class Supervisor:
                 await follower.follow(link)
         except* NotRunning:
             pass
+        except* NoAnswer:
+            follower.reported.set()
+            self._rescan.set()  # to see whether its socket is missing
+            await trio.sleep(_RECONNECT_SECONDS)
+            changes = -1
         except* (UserError, OSError, wire.WireError) as errors:
             log.warning("Cannot follow session %s: %s", name, errors.exceptions[0])
         except* Exception:  # a bug that one session brings out must not end the others

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import trio
+import psutil
 from ptyprocess import PtyProcess
 
 from ding import family
@@ -45,7 +45,7 @@ def environment(home: Path, spec: SessionSpec, env: Mapping[str, str], mark: str
 
 class Child:
     def __init__(self, home: Path, spec: SessionSpec, env: Mapping[str, str], display: Display):
-        mark = os.urandom(8).hex()
+        self.mark = mark = os.urandom(8).hex()
         launch = spec.launch or Launch(spec.command)
         env = environment(home, spec, env, mark) | launch.env
         command = [find_program(spec, env), *launch.command[1:]]
@@ -100,12 +100,24 @@ class Child:
         except OSError:
             return 0
 
+    def reads_lines(self) -> bool:
+        return bool(self._local_flags() & termios.ICANON)
+
     def reads_secret(self) -> bool:
+        return self._local_flags() & (termios.ICANON | termios.ECHO) == termios.ICANON
+
+    def resume_if_suspended(self) -> None:
+        """For a program that has the terminal, and is stopped or has left raw mode."""
+        with contextlib.suppress(psutil.Error, OSError):
+            stopped = psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+            if self.foreground() == self.pid and (stopped or self.reads_lines()):
+                os.killpg(self.pid, signal.SIGCONT)
+
+    def _local_flags(self) -> int:
         try:
-            flags = termios.tcgetattr(self.descriptor)[_LOCAL_FLAGS]
+            return int(termios.tcgetattr(self.descriptor)[_LOCAL_FLAGS])
         except termios.error:
-            return False
-        return bool(flags & termios.ICANON and not flags & termios.ECHO)
+            return 0
 
     def poll(self) -> Exit | None:
         if self._process.isalive():
@@ -115,13 +127,7 @@ class Child:
     async def kill(self) -> None:
         """Hang up on every process, and kill those that stay."""
         self.killed = True
-        members = self._family.members()
-        family.send(members, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
-        with trio.move_on_after(GRACE_SECONDS):
-            # Not our children, so nothing tells us when they go.
-            while any(map(family.runs, members)):  # noqa: ASYNC110
-                await trio.sleep(0.02)
-        await self._family.kill(members)
+        await self._family.end(self._family.members(), GRACE_SECONDS)
 
     def close(self) -> None:
         self._process.close()

@@ -25,7 +25,7 @@ class NotRunning(UserError):
 
 
 class NoAnswer(UserError):
-    """The host is there, but stopped or starved."""
+    """The session host is there, but is stopped or starved, or has lost its socket."""
 
 
 class Connection:
@@ -46,10 +46,12 @@ class Connection:
             self.send(wire.Hello())
         except BaseException as error:
             self.socket.close()
-            if isinstance(error, FileNotFoundError | ConnectionError):
+            if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+                raise unreachable(home, name) from None
+            if isinstance(error, ConnectionError):
                 raise not_running(home, name) from None
             if isinstance(error, BlockingIOError):  # its backlog is full
-                raise self._no_answer() from None
+                raise no_answer(home, name) from None
             raise
 
     def __enter__(self) -> Self:
@@ -87,13 +89,25 @@ class Connection:
             while not self.received:
                 self.read()
         except TimeoutError:
-            raise self._no_answer() from None
+            raise no_answer(self._home, self.name) from None
         return self.received.popleft()
 
-    def _no_answer(self) -> NoAnswer:
-        record = folder.read_record(self._home, self.name)
-        which = f" (pid {record.info.host_pid})" if record else ""
-        return NoAnswer(f"The host of session {self.name}{which} does not answer. Is it stopped?")
+
+def no_answer(home: Path, name: str) -> NoAnswer:
+    record = folder.read_record(home, name)
+    which = f" (pid {record.info.host_pid})" if record else ""
+    why = "Is it stopped?"
+    if not folder.socket_file(home, name).exists():
+        why = "Its socket was deleted. Try again in a few seconds, or kill the session."
+    return NoAnswer(f"The session host of {name}{which} does not answer. {why}")
+
+
+def unreachable(home: Path, name: str) -> NotRunning | NoAnswer:
+    """Why a connection was refused. macOS also refuses one when the backlog is full."""
+    record = folder.read_record(home, name)
+    if record and not record.info.exit and folder.is_locked(home, name):
+        return no_answer(home, name)
+    return not_running(home, name)
 
 
 def ended_session(home: Path, name: str) -> SessionInfo | None:
@@ -151,8 +165,8 @@ def send(
     *,
     delay: float = 0,
     by_agent: bool = False,
-) -> str:
-    """Type as a person would. Returns a note for that person, if there is one."""
+) -> None:
+    """Type as a person would. Raises UserError unless all of it was typed."""
     try:
         size = sum(len(text.encode()) for _, text in parts)
     except UnicodeEncodeError:
@@ -160,7 +174,8 @@ def send(
     if size > MAX_SEND_BYTES:
         raise UserError("That is more than 1 MiB of text. Put it in a file, and send the path.")
     with Connection(home, name, PATIENCE + delay * len(parts)) as host:
-        return host.ask(wire.Send(tuple(parts), delay, by_agent), wire.Done).note
+        if dropped := host.ask(wire.Send(tuple(parts), delay, by_agent), wire.Done).note:
+            raise UserError(dropped)
 
 
 def kill(home: Path, name: str) -> SessionInfo:
@@ -168,7 +183,12 @@ def kill(home: Path, name: str) -> SessionInfo:
     try:
         with Connection(home, name) as host:
             return host.ask(wire.Kill(), wire.Info).info
-    except NotRunning:
-        if info := ended_session(home, name):
-            return info
-        raise
+    except (NotRunning, NoAnswer):
+        if (record := folder.read_record(home, name)) is None:
+            raise
+    if record.info.exit:
+        return record.info
+
+    from ding.session.force import force_kill  # Slow to import.
+
+    return force_kill(home, record)

@@ -29,6 +29,7 @@ class Record(msgspec.Struct, frozen=True):
     info: SessionInfo
     screen: str = ""  # the last one, once the program has ended
     version: int = 1
+    mark: str = ""  # what `FAMILY_VARIABLE` is set to in the program's processes
 
 
 def sessions_folder(home: Path) -> Path:
@@ -57,6 +58,22 @@ def companion_socket(home: Path, name: str) -> Path:
     return _file(home, name, COMPANION_SUFFIX)
 
 
+def record_file(home: Path, name: str) -> Path:
+    return _file(home, name, "json")
+
+
+def lock_file(home: Path, name: str) -> Path:
+    return _file(home, name, "lock")
+
+
+def ssh_agent_file(home: Path, name: str) -> Path:
+    return _file(home, name, "ssh")
+
+
+def open_log(home: Path, name: str) -> int:
+    return os.open(log_file(home, name), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+
+
 def log_file(home: Path, name: str) -> Path:
     return _file(home, name, "log")
 
@@ -69,25 +86,27 @@ def session_names(home: Path) -> list[str]:
 
 def read_record(home: Path, name: str) -> Record | None:
     try:
-        return msgspec.json.decode(_file(home, name, "json").read_bytes(), type=Record)
+        return msgspec.json.decode(record_file(home, name).read_bytes(), type=Record)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
 def write_record(home: Path, record: Record) -> None:
-    write_atomically(_file(home, record.spec.name, "json"), msgspec.json.encode(record))
+    write_atomically(record_file(home, record.spec.name), msgspec.json.encode(record))
 
 
 def lock_name(home: Path, name: str) -> int:
     """A descriptor that holds the name until it is closed or its process dies."""
     private_folder(sessions_folder(home))
-    path = _file(home, name, "lock")
+    path = lock_file(home, name)
     while True:
         lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(lock)
+            if not is_locked(home, name):
+                continue  # it was only another process's `is_locked`
             raise UserError(
                 f"Session {name} is already running. Use `petbridge pty attach {name}` to join "
                 f"it, or `petbridge pty kill {name}` to end it."
@@ -97,11 +116,23 @@ def lock_name(home: Path, name: str) -> int:
         os.close(lock)
 
 
+def is_locked(home: Path, name: str) -> bool:
+    """Whether a session host holds the name, whether or not it answers."""
+    try:
+        with lock_file(home, name).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
 def forget(home: Path, name: str) -> None:
     """Remove an ended session's files."""
     lock = lock_name(home, name)
     try:
-        for suffix in ("json", "sock", COMPANION_SUFFIX, "log", "lock"):
+        for suffix in ("json", "sock", COMPANION_SUFFIX, "ssh", "log", "lock"):
             _file(home, name, suffix).unlink(missing_ok=True)
     finally:
         os.close(lock)
@@ -110,5 +141,5 @@ def forget(home: Path, name: str) -> None:
 def forget_old(home: Path) -> None:
     for name in session_names(home):
         with contextlib.suppress(UserError, FileNotFoundError):  # running, or just forgotten
-            if _file(home, name, "json").stat().st_mtime < time.time() - KEEP_ENDED_SECONDS:
+            if record_file(home, name).stat().st_mtime < time.time() - KEEP_ENDED_SECONDS:
                 forget(home, name)

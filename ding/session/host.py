@@ -6,19 +6,23 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Mapping
+import time
 from pathlib import Path
 
 import msgspec
 import trio
 
 from ding.errors import UserError
+from ding.mail.inbox import Inbox
+from ding.mail.status import show_gone
 from ding.session import folder, wire
+from ding.session.address import Address
 from ding.session.companion import Companion
 from ding.session.info import Exit, SessionInfo
 from ding.session.peers import MAX_BACKLOG, Peer, Peers
 from ding.session.requests import handle
 from ding.session.session import MAX_UNREAD_INPUT, Session
+from ding.session.ssh_agent import SshAgentLink
 from ding.session.start import Order
 
 MAX_PEERS = 64
@@ -38,22 +42,17 @@ class Ending:
 
 class Host:
     def __init__(
-        self, order: Order, env: Mapping[str, str], starter: socket.socket, companion: Companion
+        self, order: Order, ssh_agent: SshAgentLink, starter: socket.socket, companion: Companion
     ) -> None:
-        self._home, self._spec, self._env = Path(order.home), order.spec, env
-        self._lock, self._companion = order.lock, companion
+        self._home, self._spec, self._env = Path(order.home), order.spec, ssh_agent.env
+        self._companion, self._ssh_agent = companion, ssh_agent
         self.peers = Peers()
-        self._path = folder.socket_file(self._home, self._spec.name)
-        self._path.unlink(missing_ok=True)
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(str(self._path))
-        self._listener.listen(MAX_PEERS)
-        self._listener.setblocking(False)
+        self._address = Address(self._home, self._spec.name, order.lock, MAX_PEERS, self._restored)
         self._ending = Ending()
         try:
             self._begin(order.attach.display if order.attach else wire.Display())
         except (UserError, OSError):
-            self._path.unlink()
+            self._address.stop_listening()
             raise
         self._starter = self._greet(starter)
         if order.attach:
@@ -68,10 +67,9 @@ class Host:
                 listening.start_soon(self._accept, nursery)
                 info = await self._keep()
                 listening.cancel_scope.cancel()
+            show_gone(Inbox(Path(self._spec.root), self._spec.inbox))
             # The name is free before anyone is told, so that they can use it at once.
-            self._path.unlink(missing_ok=True)
-            self._listener.close()
-            os.close(self._lock)
+            self._address.close()
             self._ending.outcome = self._ending.outcome or info
             self._ending.done.set()
             await self._say_farewell(info)
@@ -86,11 +84,19 @@ class Host:
             raise UserError(str(ending.outcome))
         return ending.outcome
 
+    def follow_ssh_agent(self) -> None:
+        self._ssh_agent.follow(self.peers.ssh_agents())
+
+    def _restored(self) -> None:
+        self.follow_ssh_agent()
+        self.session.restored_at = time.time()
+        self.session.wake()
+
     def _begin(self, display: wire.Display) -> SessionInfo:
         spec = msgspec.structs.replace(self._spec, launch=self._companion.launch)
         self.session = Session(self._home, spec, self._env, display, self.peers)
         info = self.session.publish()
-        folder.write_record(self._home, folder.Record(self._spec, info))
+        self._address.write(folder.Record(self._spec, info, mark=self.session.child.mark))
         for peer in self.peers.attached:
             self.session.repaint(peer)
         return info
@@ -102,7 +108,7 @@ class Host:
             info = session.finish(await self._run_to_exit(session))
             screen = session.emulator.screen.text()
             try:
-                folder.write_record(self._home, folder.Record(self._spec, info, screen))
+                self._address.write(folder.Record(self._spec, info, screen))
                 if not ending.restart:
                     return info
                 ending.outcome = self._begin(session.emulator.display)
@@ -149,17 +155,13 @@ class Host:
 
     async def _accept(self, nursery: trio.Nursery) -> None:
         while True:
-            await trio.lowlevel.wait_readable(self._listener)
-            with contextlib.suppress(BlockingIOError, ConnectionError):
-                connection, _ = self._listener.accept()
-                if len(self.peers) < MAX_PEERS:
-                    nursery.start_soon(self._serve, self._greet(connection))
-                    continue
-                with connection:
-                    reason = (
-                        f"Session {self._spec.name} has {MAX_PEERS} clients, the most it takes."
-                    )
-                    connection.send(wire.encode(wire.Refused(reason)))
+            connection = await self._address.accept()
+            if len(self.peers) < MAX_PEERS:
+                nursery.start_soon(self._serve, self._greet(connection))
+                continue
+            with connection, contextlib.suppress(OSError):
+                reason = f"Session {self._spec.name} has {MAX_PEERS} clients, the most it takes."
+                connection.send(wire.encode(wire.Refused(reason)))
 
     def _greet(self, connection: socket.socket) -> Peer:
         peer = Peer(connection, self._catch_up)
@@ -178,6 +180,8 @@ class Host:
                 log.exception("Dropped a client")
             finally:
                 self.peers.remove(peer)
+                if peer.attachment:
+                    self.follow_ssh_agent()
                 self.session.update_banner()
                 self.session.follow_leader()
 
@@ -217,10 +221,12 @@ async def serve() -> None:
         fields, env = json.loads(lines.readline())
     order = msgspec.convert(fields, Order)
     os.chdir("/")
-    companion = Companion(Path(order.home), order.spec, env)
+    ssh_agent = SshAgentLink(Path(order.home), order.spec.name, env)
+    ssh_agent.follow([])
+    companion = Companion(Path(order.home), order.spec, ssh_agent.env)
     try:
         await companion.start()
-        host = Host(order, env, starter, companion)
+        host = Host(order, ssh_agent, starter, companion)
     except (UserError, OSError) as error:
         await companion.stop()
         os.close(order.lock)

@@ -100,6 +100,7 @@ class SessionInfo(Struct, frozen=True):
     typing: int = 0  # rises when a person types: once a second, and at once under a banner
     banner: bool = False
     clients: int = 0
+    restored_at: float | None = None  # when its deleted socket or record was last made again
     channel: Channel = "auto"
     has_companion: bool = False
     brings_tools: bool = False  # as in `Launch`

@@ -8,7 +8,7 @@ from typing import Self
 import trio
 
 from ding.session import folder, wire
-from ding.session.control import ended_session, not_running
+from ding.session.control import ended_session, not_running, unreachable
 from ding.session.info import SessionInfo
 
 
@@ -79,11 +79,11 @@ class Link:
 
 @contextlib.asynccontextmanager
 async def open_link(home: Path, name: str) -> AsyncIterator[Link]:
-    """Raises `control.NotRunning` if no host listens, and UserError if it has another protocol."""
+    """Raises `control.NotRunning`, `control.NoAnswer`, or UserError for another protocol."""
     try:
         stream = await trio.open_unix_socket(folder.socket_file(home, name))
-    except (FileNotFoundError, ConnectionError):
-        raise not_running(home, name) from None
+    except (FileNotFoundError, ConnectionError, BlockingIOError):
+        raise unreachable(home, name) from None
     async with stream:
         link = Link(home, name, stream)
         await link._greet()

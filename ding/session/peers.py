@@ -79,6 +79,12 @@ class Peers:
         leader = max(typists, key=lambda peer: (peer.typed_at, peer.attached_at), default=None)
         return leader.display if leader else None
 
+    def ssh_agents(self) -> list[str]:
+        """Of the clients that may type, the last to attach first."""
+        latest = sorted(self.attached, key=lambda peer: peer.attached_at, reverse=True)
+        attachments = (peer.attachment for peer in latest if peer.display)
+        return [each.ssh_agent for each in attachments if each and each.ssh_agent]
+
     def banner(self) -> str | None:
         return next((peer.banner for peer in self._all if peer.banner), None)
 

@@ -16,7 +16,7 @@ from ding.terminal.keys import key_bytes
 
 _APPLICATION_CURSOR = 1
 _SWALLOWED = (
-    "Nothing was typed: a permission request was being held, and its dialog comes up now. "
+    "The keys were dropped: a permission request was being held, and its dialog comes up now. "
     "Look at it with `petbridge pty peek`."
 )
 
@@ -24,6 +24,8 @@ _SWALLOWED = (
 class Keeper(Protocol):
     session: Session
     peers: Peers
+
+    def follow_ssh_agent(self) -> None: ...
 
     async def end(self, *, restart: bool) -> SessionInfo: ...
 
@@ -49,6 +51,7 @@ async def handle(host: Keeper, peer: Peer, item: wire.Message | bytes) -> None:
             if item.by_agent and not item.watch_only:
                 _refuse_if_waiting(session)
             host.peers.attach(peer, item)
+            host.follow_ssh_agent()
             session.follow_leader()
             session.repaint(peer)
             if session.exit:

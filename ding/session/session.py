@@ -14,6 +14,7 @@ from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.info import Exit, SessionInfo, SessionSpec
 from ding.session.peers import Peer, Peers
+from ding.session.suspension import Resumer
 from ding.session.typist import Typist
 from ding.terminal.emulator import Emulator
 
@@ -45,6 +46,8 @@ class Session:
             spec, self.child, self.emulator, trio.current_time(), self.announcer.notice_taken
         )
         self.exit: Exit | None = None
+        self.restored_at: float | None = None
+        self._resumer = Resumer(self.child)
         self._banner: str | None = None
         self._swallow_until = self._counted_at = -math.inf
         self._typing = 0
@@ -55,6 +58,7 @@ class Session:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.child.input.run)
             nursery.start_soon(self._tend)
+            nursery.start_soon(self._resumer.run)
             nursery.start_soon(self.announcer.run)
             while True:
                 await trio.lowlevel.wait_readable(self.child.descriptor)
@@ -100,6 +104,7 @@ class Session:
             typing=self._typing,
             banner=facts.banner,
             clients=len(self._peers.attached),
+            restored_at=self.restored_at,
             channel=spec.channel,
             has_companion=bool(spec.launch and spec.launch.companion),
             brings_tools=bool(spec.launch and spec.launch.brings_tools),
@@ -116,6 +121,7 @@ class Session:
         self.child.input.write(keys)
         now = trio.current_time()
         self.typist.saw_keys(keys, now)
+        self._resumer.saw_keys(keys)
         if now - self._counted_at >= 1:
             self._typing, self._counted_at = self._typing + 1, now
         self._changed.set()
@@ -214,6 +220,7 @@ class Session:
         while True:
             self._changed = trio.Event()
             began = trio.current_time()
+            self._resumer.look()
             self.announcer.consider()
             submit_at = self.typist.submit(began)
             self.publish()

@@ -72,6 +72,7 @@ class Attach(Message, frozen=True):
     display: Display
     watch_only: bool = False
     by_agent: bool = False
+    ssh_agent: str = ""  # the client's SSH_AUTH_SOCK
 
 
 class Adjust(Message, frozen=True):

@@ -140,8 +140,7 @@ def send(name: str, text: str | None, sequence: tuple[str, ...], delay: float) -
         raise click.UsageError("Give either TEXT or one or more --seq.")
     parts = [("key", part[4:]) if part.startswith("key:") else ("text", part) for part in sequence]
     parts = parts if text is None else [("text", text)]
-    if note := control.send(state_home(), name, parts, delay=delay, by_agent=bool(inside_agent())):
-        click.echo(note, err=True)
+    control.send(state_home(), name, parts, delay=delay, by_agent=bool(inside_agent()))
 
 
 @command.command()
@@ -181,7 +180,8 @@ def join(name: str, *, watch_only: bool = False) -> Parting:
                 "Attach from another one."
             )
         with borrow_console() as console:
-            host.send(wire.Attach(console.display(), watch_only, bool(inside_agent())))
+            ssh_agent = os.environ.get("SSH_AUTH_SOCK", "")
+            host.send(wire.Attach(console.display(), watch_only, bool(inside_agent()), ssh_agent))
             return Attachment(console, host, watch_only=watch_only).run()
 
 

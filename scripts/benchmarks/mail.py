@@ -21,12 +21,13 @@ from tests.support.waiting import wait_until
 TEXT = "---\nfrom: ana\n---\nhello\n"
 
 
-def one_round(agent, inbox):
+def one_round(agent, inbox, just_before=lambda: None):
     wait_until(lambda: not agent.info().held)
     time.sleep(0.5)
     draft = inbox.folder / "draft"
     draft.write_text(TEXT)
     filename = new_filename(time.time())
+    just_before()
     landed = time.time()
     draft.rename(inbox.unread_folder / filename)
     time.sleep(0.3)  # Looking for the answer would compete with it.

@@ -115,6 +115,18 @@ def test_an_agent_keeps_its_draft_across_terminals_and_under_a_banner(machine, v
     assert modes(terminal) == untouched
 
 
+@pytest.mark.parametrize("vendor", ["claude-code", "codex", "opencode"])
+def test_ctrl_z_never_freezes_an_agent(machine, vendor):
+    agent = real_agent(machine, vendor)
+    session = agent.start("a")
+    wait_for_view(machine, "empty")
+    session.send("key:ctrl+z")
+    session.paste("SAY: awake")
+    wait_for_view(machine, "draft")
+    session.send("key:return")
+    agent.model.wait_for("SAY: awake")
+
+
 @pytest.mark.parametrize("vendor", ["gemini", "opencode"])
 def test_mail_reaches_other_agents_after_a_draft_a_turn_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)

@@ -1,0 +1,34 @@
+"""Finding a program's processes where psutil behaves as it does on macOS."""
+
+import os
+import subprocess
+
+import psutil
+import pytest
+
+from ding.family import Family, start_time
+
+
+@pytest.fixture
+def leader():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=os.environ | {"MARK": "m"}) as cat:
+        yield cat.pid
+
+
+def test_a_leader_is_still_itself_after_the_boot_time_has_moved(leader, monkeypatch):
+    monkeypatch.setattr(psutil, "MACOS", True)
+    family = Family(leader, start_time(leader), "MARK", "m")
+    unshifted = psutil.Process.create_time
+    monkeypatch.setattr(psutil.Process, "create_time", lambda self: unshifted(self) + 600)
+    assert family.leader_runs()
+
+
+def test_an_unreadable_environment_hides_only_its_own_process(leader, monkeypatch):
+    def environ(process):
+        if process.pid != leader:
+            raise SystemError("returned a result with an exception set")
+        return {"MARK": "m"}
+
+    monkeypatch.setattr(psutil.Process, "environ", environ)
+    family = Family(leader, 0, "MARK", "m")
+    assert {process.pid for process in family.members(by_session=False)} == {leader}
