@@ -23,6 +23,7 @@ from petbridge.flow import upkeep
 from petbridge.flow.context import Context, open_context
 from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
+from petbridge.hook_path import wire_hooks
 from petbridge.pets.stage import Stage
 from petbridge.sessions.declared import DeclaredSessions
 from petbridge.settings.config import Settings, save_effective
@@ -49,7 +50,6 @@ from petbridge.web import sinks as sink_routes
 from petbridge.web import tasks as task_routes
 from petbridge.web.dispatch import Dispatcher, policy_of
 from petbridge.web.routes import Route
-from petbridge.witness.service import Witnesses
 
 # However a service behaves, the hub is gone this long after it is told to stop.
 EXIT_DEADLINE = 0.8
@@ -61,11 +61,10 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     not_taken_over: list[str] = []
     takeover.take_over_state(context, not_taken_over)
     sinks, doubles = Sinks(context), Doubles(context)
-    context.intake.sift = doubles.sift
     context.intake.before_commit += [sinks.enqueue, doubles.remember]
     takeover.take_over_queues(context, not_taken_over)
 
-    witnesses, tasks, stage = Witnesses(context), Tasks(context), Stage(context)
+    path, tasks, stage = wire_hooks(context, doubles.sift), Tasks(context), Stage(context)
     sessions = DeclaredSessions(context)
     devices = {device.port: DeviceService(context, device) for device in context.settings.device}
     context.health.reporters += [
@@ -77,12 +76,12 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     ]
 
     routes = [
-        *events.routes(context),
+        *events.routes(context, path.posting.post),
         *notifications.routes(context),
         *stream.routes(context),
         *approvals.routes(context),
         *tokens.routes(context),
-        *hooks.routes(witnesses),
+        *hooks.routes(path.hooks, path.holding, path.activity, path.witnesses),
         *sink_routes.routes(context, sinks),
         *task_routes.routes(tasks),
         *dashboard.routes(context),
@@ -94,8 +93,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         "grace": partial(upkeep.raise_deferred, context),
         "expiry": partial(upkeep.expire_agents, context),
         "history": partial(upkeep.prune_history, context),
-        # With the ding supervisor inside: it is how the hub hears of sessions.
-        "witnesses": witnesses.run,
+        **path.services,
         "doubles": doubles.remove_twins,
         "sessions": sessions.run,
         "fleet": _fleet(context),

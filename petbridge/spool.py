@@ -43,6 +43,14 @@ class Spool:
     def __len__(self) -> int:
         return len(self._names())
 
+    def is_empty(self) -> bool:
+        """Quick however many wait. A folder that cannot be read just now is not empty."""
+        try:
+            with os.scandir(self.folder) as entries:
+                return not any(_NAME.fullmatch(entry.name) for entry in entries)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+
     def __iter__(self) -> Iterator[Item]:
         """Oldest first. Remove each once it has been taken."""
         for name in self._names():

@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from petbridge.connectors.script import MAX_PAYLOAD
-from petbridge.witness.envelope import Envelope, Sender, seal
+from petbridge.hooks.envelope import Envelope, Sender, seal
 
 if TYPE_CHECKING:
     import click
@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    from petbridge.witness.sending import check_source, send
+    from petbridge.hooks.sending import check_source, send
 
     # The script's own flags: `--script=PID,PARENT`, and `--tried` if the hub gave it no reply.
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))

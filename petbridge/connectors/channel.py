@@ -18,8 +18,8 @@ from typing import ClassVar, Protocol
 from msgspec import Struct
 
 from petbridge.core.agents import State
-from petbridge.core.approvals import Decision
 from petbridge.core.hooks import Hook
+from petbridge.core.requests import Answer
 
 
 class Ability(StrEnum):
@@ -97,7 +97,7 @@ class Channel:
         """End the running turn, as Esc does."""
         return Refused("it cannot interrupt")
 
-    async def answer(self, request_id: str, decision: Decision) -> Outcome:
+    async def answer(self, request_id: str, decision: Answer) -> Outcome:
         """Answer a request that this channel opened."""
         return Refused("it cannot answer")
 

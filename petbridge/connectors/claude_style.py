@@ -5,8 +5,8 @@ from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import HookGroup, Part
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, text
-from petbridge.core.approvals import Verdict
 from petbridge.core.hooks import Step
+from petbridge.core.requests import Verdict
 
 SHARED_STEPS = {
     "SessionStart": Step.START,

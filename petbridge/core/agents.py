@@ -8,6 +8,8 @@ from msgspec import Struct
 # How the keys of agents that posted events made, and of other hubs' agents, begin.
 POSTED = "event:"
 REMOTE = "fleet:"
+# And the keys of agents that have witnesses.
+WITNESSED = ("session:", "hook:")
 
 
 def key_of_posted(source: str, session_or_task: str) -> str:

@@ -18,6 +18,7 @@ class Step(StrEnum):
     QUESTION = "question"  # It asks something that allow or deny cannot answer.
     REMINDER = "reminder"  # A dialog is up; perhaps one that was reported already.
     PAUSE = "pause"  # The turn stopped, but its background work goes on.
+    CONTINUE = "continue"  # The turn was about to end, and our reply to its hook made it go on.
     STOP = "stop"  # The turn ended well.
     FAILURE = "failure"  # The turn ended in an error.
     INTERRUPT = "interrupt"  # The person stopped the turn.
@@ -44,6 +45,8 @@ class Hook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tool: str = ""
     # A digest of the tool and its input: ties a request to the end of the same tool call.
     request: str = ""
+    # What it asks is whether to follow a plan.
+    plan: bool = False
     transcript: str = ""
     # This Stop ends a turn that a hook had continued.
     continued: bool = False

@@ -40,6 +40,8 @@ class Notification(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
     host: str = ""
     # The key of the agent whose next move withdraws it. Empty if only a person can clear it.
     agent: str = ""
+    # The id of the request that it tells of, whose closing withdraws it.
+    request: str | UnsetType = UNSET
     # Another hub of the fleet made it, and that hub alone sends it to sinks.
     remote: bool = False
 
@@ -73,6 +75,11 @@ def notification_for(event: Event, id: str, host: str, agent: str = "") -> Notif
         host=host,
         agent=agent,
     )
+
+
+def deferral_key(notification: Notification) -> str:
+    """What it waits out its grace under: its request, or else its agent."""
+    return notification.request or notification.agent
 
 
 def notifies(event: Event, statuses: Collection[str]) -> bool:

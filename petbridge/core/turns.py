@@ -4,11 +4,12 @@ A turn has a phase and, apart from that, open requests: a background subagent ca
 turn has ended, and the phase must still be there once it has its answer.
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
+from petbridge.core.requests import REMINDED, Request
 
 IDLE, WORKING, DONE, ERROR = State.IDLE, State.WORKING, State.DONE, State.ERROR
 
@@ -24,6 +25,7 @@ TRANSITIONS = {
     Step.QUESTION:    (WORKING, WORKING, WORKING, WORKING, WORKING),
     Step.REMINDER:    (WORKING, IDLE,    WORKING, DONE,    ERROR),
     Step.PAUSE:       (WORKING, WORKING, WORKING, WORKING, WORKING),
+    Step.CONTINUE:    (WORKING, WORKING, WORKING, WORKING, WORKING),
     Step.STOP:        (DONE,    DONE,    DONE,    DONE,    DONE),
     Step.FAILURE:     (ERROR,   ERROR,   ERROR,   ERROR,   ERROR),
     Step.INTERRUPT:   (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
@@ -35,25 +37,14 @@ TRANSITIONS = {
 # fmt: on
 ENDINGS = (Step.STOP, Step.FAILURE, Step.INTERRUPT)
 ASKING = (Step.PERMISSION, Step.QUESTION, Step.REMINDER)
+# The steps whose hook can be answered with "go on".
+STOPS = (Step.STOP, Step.PAUSE, Step.CONTINUE)
 _WORK = (Step.TOOL, Step.PERMISSION, Step.QUESTION)
 # These are about the conversation, whichever turn their payload happens to name.
 _TURNLESS = (Step.START, Step.CLEAR, Step.END)
 
 REMEMBERED = 16
-MAX_ASKS = 32
-
-
-class Ask(Struct, frozen=True, omit_defaults=True):
-    """An open request. One that only a reminder told of has no `request`."""
-
-    subagent: str = ""
-    request: str = ""
-    tool: str = ""
-    question: bool = False
-
-    @classmethod
-    def of(cls, hook: Hook) -> "Ask":
-        return cls(hook.subagent, hook.request, hook.tool, hook.step is Step.QUESTION)
+MAX_REQUESTS = 32
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):
@@ -62,14 +53,15 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     ended: bool = False
     # It is only a `/compact`, whose end is no result.
     compacting: bool = False
-    asks: tuple[Ask, ...] = ()
+    # The subjects of its open requests, oldest first.
+    requests: tuple[Request, ...] = field(default=(), name="asks")
     # The latest earlier turns, and the latest tool calls of this one.
     past: tuple[str, ...] = ()
     calls: tuple[str, ...] = ()
 
     @property
     def state(self) -> State | None:
-        return State.WAITING if self.asks else self.phase
+        return State.WAITING if self.requests else self.phase
 
 
 def follow(turn: Turn, hook: Hook) -> Turn | None:
@@ -77,7 +69,9 @@ def follow(turn: Turn, hook: Hook) -> Turn | None:
     if hook.step is Step.NOTHING:
         return None
     if hook.subagent:
-        return replace(turn, phase=turn.phase or WORKING, asks=_asks_after(turn.asks, hook))
+        return replace(
+            turn, phase=turn.phase or WORKING, requests=_requests_after(turn.requests, hook)
+        )
     is_new = _names_new_turn(turn, hook)
     if not is_new and _is_stale(turn, hook):
         return None
@@ -93,7 +87,7 @@ def follow(turn: Turn, hook: Hook) -> Turn | None:
         id=hook.turn if is_new else turn.id,
         ended=hook.step in ENDINGS or (turn.ended and phase is not WORKING and not is_new),
         compacting=compacting,
-        asks=_asks_after(turn.asks, hook),
+        requests=_requests_after(turn.requests, hook),
         past=_remember(turn.past, turn.id) if is_new else turn.past,
         calls=_remember(calls, hook.request),
     )
@@ -110,34 +104,35 @@ def _is_stale(turn: Turn, hook: Hook) -> bool:
         return True
     if not turn.ended:
         # A prompt that is typed mid-turn bears that turn's id, and answers no dialog.
-        return hook.step is Step.PROMPT and bool(hook.turn and turn.asks)
+        return hook.step is Step.PROMPT and bool(hook.turn and turn.requests)
     # Only new work reopens a turn, as when someone else's Stop hook has continued it.
     if hook.step in _WORK:
         return hook.request in turn.calls
     if hook.step in (Step.PROMPT, Step.REMINDER):
         return bool(hook.turn)
-    return hook.step not in (Step.TOOL_END, Step.COMPACT)
+    return hook.step not in (Step.TOOL_END, Step.COMPACT, Step.CONTINUE)
 
 
-def _asks_after(asks: tuple[Ask, ...], hook: Hook) -> tuple[Ask, ...]:
+def _requests_after(requests: tuple[Request, ...], hook: Hook) -> tuple[Request, ...]:
     if hook.step is Step.REMINDER:
-        return asks or (Ask(),)
+        return requests or (REMINDED,)
     if hook.step in ASKING:
-        new = Ask.of(hook)
-        return asks if new in asks else (*(ask for ask in asks if ask != Ask()), new)[-MAX_ASKS:]
-    return tuple(ask for ask in asks if not _closes(hook, ask))
+        new = Request.of(hook)
+        named = (asked for asked in requests if asked != REMINDED)
+        return requests if new in requests else (*named, new)[-MAX_REQUESTS:]
+    return tuple(asked for asked in requests if not _closes(hook, asked))
 
 
-def _closes(hook: Hook, ask: Ask) -> bool:
+def _closes(hook: Hook, asked: Request) -> bool:
     if hook.step in (Step.CLEAR, Step.END):
         return True
-    if hook.subagent != ask.subagent:
+    if hook.subagent != asked.subagent:
         return False
     if hook.step is Step.TOOL_END:
-        return ask.request in ("", hook.request) or not hook.request
+        return asked.call in ("", hook.request) or not hook.request
     if hook.step is Step.TOOL:
-        return not ask.request
-    return hook.step in (Step.PROMPT, Step.PAUSE, *ENDINGS)
+        return not asked.call
+    return hook.step in (Step.PROMPT, Step.PAUSE, Step.CONTINUE, *ENDINGS)
 
 
 def _remember(known: tuple[str, ...], new: str) -> tuple[str, ...]:

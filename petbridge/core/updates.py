@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from petbridge.core.agents import Agent
-from petbridge.core.approvals import Approval
 from petbridge.core.events import Event
 from petbridge.core.notifications import Cleared, Notification
+from petbridge.core.requests import Request
 
 Item = Event | Notification | Cleared
 
@@ -16,4 +16,6 @@ class Update(Struct):
     # By key; None for one that left.
     agents: dict[str, Agent | None] = {}
     # By id; None for one that closed.
-    approvals: dict[str, Approval | None] = {}
+    requests: dict[str, Request | None] = {}
+    # The same for the requests that are approvals. The board works these out as it publishes.
+    approvals: dict[str, Request | None] = {}

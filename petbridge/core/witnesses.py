@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import ASKING, ENDINGS, Ask, Turn, follow
+from petbridge.core.requests import ON_SCREEN, REMINDED, Request
+from petbridge.core.turns import ASKING, ENDINGS, Turn, follow
 
 IDLE, WORKING, WAITING = State.IDLE, State.WORKING, State.WAITING
 DONE, ERROR = State.DONE, State.ERROR
@@ -90,11 +91,11 @@ class Shown(Struct, frozen=True):
 class Held(Struct, frozen=True):
     """The requests whose hooks wait for an approver, so that no dialog shows them."""
 
-    asks: tuple[Ask, ...]
+    requests: tuple[Request, ...]
 
 
 class Answered(Struct, frozen=True):
-    ask: Ask
+    request: Request
 
 
 class Exited(Struct, frozen=True):
@@ -121,13 +122,13 @@ class Case(Struct, frozen=True, omit_defaults=True):
     report: Claim | None = None
     screen: Claim | None = None
     exit: Claim | None = None
-    held: tuple[Ask, ...] = ()
+    held: tuple[Request, ...] = ()
     order: int = 0
     # The result that has been told since work last went on.
     told: State | None = None
-    # The dialog that the terminal shows has had its answer, so its going answers no other.
+    # The dialog on the terminal was answered already. When it closes, other requests stay open.
     answered: bool = False
-    # It has said goodbye, or it has never been ready. Either way its exit is no crash.
+    # An exit is no crash if the program said that it was leaving, or never became ready.
     leaving: bool = False
     ready: bool = False
 
@@ -138,6 +139,12 @@ class Case(Struct, frozen=True, omit_defaults=True):
     @property
     def in_dialog(self) -> bool:
         return self.terminal is not None and self.terminal.state is WAITING
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        """The subjects of its open requests: those that hooks named, or else the dialog shown."""
+        unnamed = self.state is WAITING and not self.answered
+        return self.turn.requests or ((ON_SCREEN,) if unnamed else ())
 
 
 def weigh(before: Case, testimony: Testimony, at: float) -> Case:
@@ -166,7 +173,7 @@ def weigh(before: Case, testimony: Testimony, at: float) -> Case:
 
 def _winner(case: Case) -> Claim | None:
     hooks = case.hooks
-    if case.exit or any(ask in case.held for ask in case.turn.asks):
+    if case.exit or any(request in case.held for request in case.turn.requests):
         return case.exit or hooks
     # A start-up menu is drawn by a program that reports itself idle.
     if not hooks and not case.ready and case.screen and case.screen.state is WAITING:
@@ -187,8 +194,8 @@ def _is_another(before: Case, case: Case, testimony: Testimony) -> bool:
     if not isinstance(testimony, Heard):
         return False
     if before.state is WAITING:
-        known = [ask for ask in before.turn.asks if ask != Ask()]
-        is_new = any(ask not in (*known, Ask()) for ask in case.turn.asks)
+        known = [request for request in before.turn.requests if request != REMINDED]
+        is_new = any(request not in (*known, REMINDED) for request in case.turn.requests)
         return is_new and (bool(known) or before.answered)
     ends_another = testimony.hook.step in ENDINGS and case.turn.id != before.turn.id
     return ends_another and before.turn.ended and not case.report
@@ -203,16 +210,18 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             if (turn := follow(case.turn, hook)) is None:
                 return case
             new = claim(witness, turn.state, hook.name)
-            # What only ends something is no sign that a turn which the terminal saw end goes on.
+            # A hook that only ends something must not overrule a terminal that saw the turn end.
             if new and case.hooks and not _is_sign_of_state(case.turn, turn, hook):
                 new = replace(new, order=case.hooks.order)
-            if new and case.hooks and turn.asks and hook.step not in ASKING:
+            if new and case.hooks and turn.requests and hook.step not in ASKING:
                 new = replace(case.hooks, order=new.order)
-            answered = case.answered or (case.in_dialog and len(turn.asks) < len(case.turn.asks))
+            answered = case.answered or (
+                case.in_dialog and len(turn.requests) < len(case.turn.requests)
+            )
             leaving = hook.step is Step.END
             return replace(case, turn=turn, hooks=new, answered=answered, leaving=leaving)
         case Reported(state, evidence, witness):
-            # A program that leaves at rest takes its word back. That revives no older claim.
+            # A program clears its report as it exits. It is idle then, whatever older hooks said.
             if not state and case.report and case.report.state not in BUSY:
                 state, evidence = IDLE, "cleared"
             new = claim(witness, state, evidence)
@@ -220,23 +229,23 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
         case Shown(state, evidence):
             shown = replace(case, screen=claim(Witness.SCREEN, state, evidence))
             return shown if case.report and state is not IDLE else _after_terminal(case, shown)
-        case Held(asks):
+        case Held(requests):
             # The dialog is about to come up, so an earlier "working" must not win meanwhile.
             if case.hooks and case.terminal and case.terminal.state is WORKING:
                 case = replace(case, hooks=replace(case.hooks, order=case.order))
-            return replace(case, held=asks)
-        case Answered(ask):
-            others = tuple(other for other in case.turn.asks if other != ask)
-            return replace(_with_asks(case, others), answered=case.in_dialog)
+            return replace(case, held=requests)
+        case Answered(request):
+            others = tuple(other for other in case.turn.requests if other != request)
+            return replace(_with_requests(case, others), answered=case.in_dialog)
         case Exited(evidence, on_purpose):
             crashed = case.state in BUSY and case.ready and not (on_purpose or case.leaving)
             ending = claim(Witness.PROCESS, ERROR if crashed else IDLE, evidence)
-            return replace(_with_asks(case, ()), exit=ending, gone=not crashed, told=None)
+            return replace(_with_requests(case, ()), exit=ending, gone=not crashed, told=None)
 
 
 def _is_sign_of_state(before: Turn, after: Turn, hook: Hook) -> bool:
     if hook.subagent or hook.step in (Step.TOOL_END, Step.REMINDER, Step.START):
-        return any(ask not in before.asks for ask in after.asks)
+        return any(request not in before.requests for request in after.requests)
     return True
 
 
@@ -246,11 +255,13 @@ def _after_terminal(before: Case, case: Case) -> Case:
         return replace(case, answered=False)
     at_rest = case.terminal is not None and case.terminal.state not in BUSY
     if at_rest or (before.in_dialog and not before.answered):
-        case = _with_asks(case, tuple(ask for ask in case.turn.asks if ask in case.held))
+        case = _with_requests(
+            case, tuple(request for request in case.turn.requests if request in case.held)
+        )
     return replace(case, answered=False)
 
 
-def _with_asks(case: Case, asks: tuple[Ask, ...]) -> Case:
-    turn = replace(case.turn, asks=asks)
+def _with_requests(case: Case, requests: tuple[Request, ...]) -> Case:
+    turn = replace(case.turn, requests=requests)
     hooks = case.hooks and replace(case.hooks, state=turn.state or WORKING)
     return replace(case, turn=turn, hooks=hooks)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from petbridge.core.approvals import Verdict
+from petbridge.core.requests import Verdict
 from petbridge.device.view import View
 
 

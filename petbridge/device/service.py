@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 
 import trio
 
-from petbridge.core.approvals import Decision
+from petbridge.core.requests import Answer
 from petbridge.device.buddy import Buddy
 from petbridge.device.conversation import Conversation
 from petbridge.device.dialect import Dialect, Press
@@ -80,14 +80,14 @@ class DeviceService:
 
     def _decide(self, answer: Press) -> None:
         try:
-            self._context.approvals.answer(answer.approval, Decision(answer.verdict, SURFACE))
+            self._context.requests.approve(answer.approval, Answer(answer.verdict, SURFACE))
         except StorageError as error:
             log.error("A device's answer was not taken, since it cannot be recorded: %s", error)
 
     def _become(self, connected: bool, problem: str) -> None:
         """A problem is logged once, however often it recurs before the next connection."""
         if connected and not self._connected:
-            self._approver.enter_context(self._context.approvals.approver(SURFACE))
+            self._approver.enter_context(self._context.requests.approver(SURFACE))
             self._problem = ""
             self._backoff.reset()
             log.info("Device %s: connected.", self._settings.port)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from petbridge.core.agents import Agent, State, Usage, by_need
-from petbridge.core.approvals import Approval
+from petbridge.core.requests import Request
 from petbridge.device.definition import protocol
 
 
@@ -24,7 +24,7 @@ class View(Struct, frozen=True):
     queued: int = 0
 
 
-def view_of(agents: Iterable[Agent], approvals: Sequence[Approval]) -> View:
+def view_of(agents: Iterable[Agent], approvals: Sequence[Request]) -> View:
     """The oldest request if there is one, so that a new one never displaces it."""
     ranked = [agent for agent in by_need(agents) if agent.state in protocol.STATES]
     request = approvals[0] if approvals else None

@@ -15,7 +15,7 @@ from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.installer import Status
 from petbridge.doctor.finding import Finding, error, ok, warning
-from petbridge.witness.arrival import PROBE
+from petbridge.hooks.reduce import PROBE
 
 PATIENCE = 20
 _VERSION = re.compile(r"\d+(?:\.\d+)+")

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import trio
 
 from petbridge.core.agents import POSTED, REMOTE, Agent, by_need
-from petbridge.core.approvals import Approval
 from petbridge.core.events import Event
 from petbridge.core.notifications import Notification
+from petbridge.core.requests import Request
 from petbridge.core.updates import Update
 from petbridge.flow.signals import Signal
 from petbridge.store.history import History
@@ -31,10 +31,12 @@ class Board:
         self.witnessed: dict[str, str] = {}
         # The keys of those that events made, in the same order.
         self.posted: OrderedDict[str, None] = OrderedDict()
-        # Oldest first, as are approvals.
+        # Oldest first, as are requests.
         self.unread: OrderedDict[str, Notification] = OrderedDict()
         self.remote_unread = 0
-        self.approvals: dict[str, Approval] = {}
+        self.requests: dict[str, Request] = {}
+        # The requests that are permissions, and answerable.
+        self.approvals: dict[str, Request] = {}
         self.changed = Signal()
         self._unread_of: dict[str, dict[str, Notification]] = {}
         self._subscribers: set[trio.MemorySendChannel[Update]] = set()
@@ -51,6 +53,9 @@ class Board:
 
     def unread_of(self, agent_key: str) -> list[Notification]:
         return list(self._unread_of.get(agent_key, {}).values())
+
+    def requests_of(self, agent_key: str) -> list[Request]:
+        return [request for request in self.requests.values() if request.agent == agent_key]
 
     @contextmanager
     def subscribe(self) -> Iterator[trio.MemoryReceiveChannel[Update]]:
@@ -73,11 +78,8 @@ class Board:
                 self._remove_unread(item.notification)
         for key, agent in update.agents.items():
             self._set_agent(key, agent)
-        for id, approval in update.approvals.items():
-            if approval:
-                self.approvals[id] = approval
-            else:
-                del self.approvals[id]
+        for id, request in update.requests.items():
+            self._set_request(id, request, update)
         self.changed.fire()
         for subscriber in list(self._subscribers):
             try:
@@ -97,6 +99,18 @@ class Board:
                 self.posted[key] = None
             elif agent.session_id and not key.startswith(REMOTE):
                 self.witnessed[agent.session_id] = key
+
+    def _set_request(self, id: str, request: Request | None, update: Update) -> None:
+        if request:
+            self.requests[id] = request
+        else:
+            del self.requests[id]
+        if request and request.is_approval:
+            if id not in self.approvals:
+                update.approvals[id] = request
+            self.approvals[id] = request
+        elif self.approvals.pop(id, None):
+            update.approvals[id] = None
 
     def _add_unread(self, notification: Notification) -> None:
         self.unread[notification.id] = notification

@@ -1,5 +1,6 @@
 """One transaction's changes, staged on top of the board until they are committed."""
 
+from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 
 from msgspec.structs import replace
@@ -11,12 +12,14 @@ from petbridge.core.notifications import (
     Cleared,
     Notification,
     Reason,
+    deferral_key,
     moved,
     notification_for,
     notifies,
     outdates,
     throttle_key,
 )
+from petbridge.core.requests import Move, Phase, Request
 from petbridge.core.statuses import STATUS_OF_STATE, event_about, posted_agent, posted_key
 from petbridge.core.times import iso
 from petbridge.core.updates import Item, Update
@@ -29,17 +32,23 @@ MAX_POSTED_AGENTS = 1000
 
 class Change:
     def __init__(
-        self, board: Board, settings: Settings, now: float, throttled: dict[int, float]
+        self,
+        board: Board,
+        settings: Settings,
+        now: float,
+        throttled: dict[int, float],
+        deferred: Mapping[str, Notification],
     ) -> None:
         self.now = now
         self.update = Update()
-        # By agent: a notification to raise once its grace has passed, or None to raise none.
+        # By `deferral_key`: a notification to raise after its grace, or None to raise none.
         self.deferred: dict[str, Notification | None] = {}
         self.newly_throttled: set[int] = set()
         self.overflow = 0
         self._board = board
         self._settings = settings
         self._throttled = throttled
+        self._already_deferred = deferred
         self._events: dict[str, Event] = {}
         self._raised: dict[str, Notification] = {}
         self._cleared: set[str] = set()
@@ -62,29 +71,49 @@ class Change:
             self.notify(notification_for(event, new_id(self.now), self._settings.bridge.name))
         return event
 
-    def observe(self, agent: Agent, cause: str, status: str = "", *, quiet: bool = False) -> None:
+    def observe(
+        self,
+        agent: Agent,
+        cause: str,
+        status: str = "",
+        *,
+        quiet: bool = False,
+        requests: Sequence[Request] | None = None,
+    ) -> None:
         """What witnesses or a task say of an agent, with the notifications that follow from it.
 
         A move makes an event of type `cause`. So does a `status`, even without one. A `quiet`
-        move withdraws what it outdates and raises nothing.
+        move withdraws what it outdates and raises nothing. `requests` are all that the agent has
+        open; without them, those that are listed stay.
         """
         is_move = moved(self.agent(agent.key), agent)
         self.put(agent)
-        if not (is_move or status):
+        if requests is None:
+            requests = self._board.requests_of(agent.key)
+        awaited = self._list_requests(agent, requests)
+        if is_move or status or awaited:
+            event = event_about(agent, cause, status, self.now)
+            self.record(event)
+        self._withdraw(agent.key, agent.state, is_move=is_move)
+        if quiet or not (is_move or awaited):
             return
-        event = event_about(agent, cause, status, self.now)
-        self.record(event)
-        if not is_move:
-            return
-        self._withdraw(agent.key, agent.state)
         alert = replace(event, status=STATUS_OF_STATE[agent.state])
-        if not quiet and notifies(alert, self._settings.notifications.statuses):
-            host = self._settings.bridge.name
-            notification = notification_for(alert, new_id(self.now), host, agent.key)
-            if agent.state is State.WAITING:
-                self.deferred[agent.key] = notification
-            else:
-                self.notify(notification)
+        if not notifies(alert, self._settings.notifications.statuses):
+            return
+
+        def notification() -> Notification:
+            return notification_for(alert, new_id(self.now), self._settings.bridge.name, agent.key)
+
+        if agent.state is not State.WAITING:
+            self.notify(notification())
+        elif not requests:
+            self.deferred[agent.key] = notification()
+        told = {earlier.request for earlier in self._board.unread_of(agent.key)}
+        for request in awaited:
+            if request.id not in told:
+                message = request.summary(agent.name) or alert.message
+                linked = replace(notification(), request=request.id, message=message)
+                self.deferred[request.id] = linked
 
     def remove(self, key: str, cause: str = "") -> None:
         """The agent left. With a `cause`, the feed gets an `idle` event of that type."""
@@ -93,6 +122,7 @@ class Change:
             if cause:
                 left = replace(agent, state=State.IDLE, message=f"{agent.name} left", tool="")
                 self.record(event_about(left, cause, "", self.now))
+            self._list_requests(agent, ())
             self._withdraw(key, None)
 
     def put(self, agent: Agent) -> None:
@@ -147,12 +177,37 @@ class Change:
     def _append(self, item: Item) -> None:
         self.update.feed.append((self._board.seq + len(self.update.feed) + 1, item))
 
-    def _withdraw(self, key: str, state: State | None) -> None:
-        self.deferred[key] = None
+    def _list_requests(self, agent: Agent, requests: Sequence[Request]) -> list[Request]:
+        """Make these the agent's open requests. Gives those that it has just begun to wait for."""
+        listed = {old.id: old for old in self._board.requests_of(agent.key)}
+        move = Move.AGENT_WAITS if agent.state is State.WAITING else Move.AGENT_WORKS
+        awaited = []
+        for request in requests:
+            old = listed.pop(request.id, request)
+            before = replace(request, phase=old.phase, answerable=old.answerable)
+            new = before.after(move) or before
+            if new != self._board.requests.get(new.id):
+                self.update.requests[new.id] = new
+            if new.phase is Phase.WAITING is not old.phase:
+                awaited.append(new)
+        self.update.requests.update(dict.fromkeys(listed))
+        return awaited
+
+    def _withdraw(self, key: str, state: State | None, *, is_move: bool = True) -> None:
+        """Take back the agent's notifications that no longer hold, raised or not."""
+
+        def is_over(notification: Notification) -> bool:
+            if not (id := notification.request):
+                return is_move and outdates(state, notification)
+            request = self.update.requests.get(id, self._board.requests.get(id))
+            return request is None or state is not State.WAITING
+
+        for waiting in [*self._already_deferred.values(), *self.deferred.values()]:
+            if waiting and waiting.agent == key and is_over(waiting):
+                self.deferred[deferral_key(waiting)] = None
         staged = [raised for raised in self._raised.values() if raised.agent == key]
-        for notification in self._board.unread_of(key) + staged:
-            if outdates(state, notification):
-                self.clear(notification.id, "withdrawn")
+        for notification in filter(is_over, self._board.unread_of(key) + staged):
+            self.clear(notification.id, "withdrawn")
 
     def _has_witnesses(self, posted: Agent) -> bool:
         """Whether this is only a word from an agent that is listed already, through its hooks."""

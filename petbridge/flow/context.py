@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ding.paths import private_folder
-from petbridge.flow.approvals import Approvals
 from petbridge.flow.board import Board
 from petbridge.flow.health import Health
 from petbridge.flow.intake import Intake
+from petbridge.flow.requests import Requests
 from petbridge.settings.config import Settings
 from petbridge.store.database import DATABASE_NAME, open_database
 from petbridge.store.history import History
@@ -22,7 +22,7 @@ class Context:
     db: sqlite3.Connection
     board: Board
     intake: Intake
-    approvals: Approvals
+    requests: Requests
     tokens: Tokens
     health: Health
 
@@ -31,7 +31,8 @@ def open_context(settings: Settings, home: Path) -> Context:
     db = open_database(private_folder(home) / DATABASE_NAME)
     board = Board(History(db))
     intake = Intake(db, board, settings)
-    approvals = Approvals(db, board, intake)
+    requests = Requests(db, board, intake)
+    intake.after_commit.append(requests.follow)
     health = Health()
     health.reporters.append(intake.report)
-    return Context(settings, home, db, board, intake, approvals, Tokens(db), health)
+    return Context(settings, home, db, board, intake, requests, Tokens(db), health)

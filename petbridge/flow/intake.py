@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from petbridge.core.events import Event, Posted, normalise, redact
-from petbridge.core.notifications import Notification
+from petbridge.core.notifications import Notification, deferral_key
 from petbridge.core.untrusted import checked
 from petbridge.core.updates import Update
 from petbridge.flow.board import Board
@@ -27,14 +27,12 @@ Listener = Callable[[Update], None]
 class Intake:
     def __init__(self, db: sqlite3.Connection, board: Board, settings: Settings) -> None:
         self.clock: Callable[[], float] = time.time
-        # Sees each posted event first, and gives None for one that only repeats what is known.
-        self.sift: Callable[[Event], Event | None] = lambda event: event
         # Called inside each transaction, so that what they write stands or falls with it.
         self.before_commit: list[Listener] = []
         # Called once it has been committed and published. They must not raise.
         self.after_commit: list[Listener] = []
-        # By agent, the notifications whose grace has not passed yet.
-        self.deferred = {waiting.agent: waiting for waiting in board.history.deferred()}
+        # By `deferral_key`, the notifications whose grace has not passed yet.
+        self.deferred = {deferral_key(waiting): waiting for waiting in board.history.deferred()}
         self.deferred_changed = Signal()
         self.overflowed = get_fact(db, "unread_overflow", 0)
         # Why the last commit failed; None once one has succeeded.
@@ -45,9 +43,13 @@ class Intake:
         self._throttled: OrderedDict[int, float] = OrderedDict()
 
     @contextmanager
-    def change(self) -> Iterator[Change]:
-        """A transaction: never await inside. After a StorageError, nothing has changed."""
-        change = Change(self._board, self._settings, self.clock(), self._throttled)
+    def change(self, at: float | None = None) -> Iterator[Change]:
+        """A transaction: never await inside. After a StorageError, nothing has changed.
+
+        `at` dates what happened earlier, such as a hook that waited in the spool.
+        """
+        now = self.clock() if at is None else at
+        change = Change(self._board, self._settings, now, self._throttled, self.deferred)
         update = change.update
         writes = self._db.total_changes
         try:
@@ -60,7 +62,7 @@ class Intake:
         if self._db.total_changes > writes:
             self.storage_error = None
         self._remember(change)
-        if update.feed or update.agents:
+        if update.feed or update.agents or update.requests:
             self._board.publish(update)
             for listener in self.after_commit:
                 listener(update)
@@ -80,11 +82,16 @@ class Intake:
         event = normalise(checked(body, Posted), self.clock(), bridge.max_message_chars)
         return replace(event, raw=redact(body)) if bridge.store_raw else event
 
-    def post(self, bodies: Iterable[Any]) -> list[Event]:
-        """Take in what a caller posted: all of it or none."""
+    def post(
+        self, bodies: Iterable[Any], sift: Callable[[Event], Event | None] = lambda event: event
+    ) -> list[Event]:
+        """Take in what a caller posted: all of it or none.
+
+        `sift` gives the event to store, or None for one that only repeats what is known.
+        """
         events = [self.read_event(body) for body in bodies]
         with self.change() as change:
-            return [change.post(kept) if (kept := self.sift(e)) else e for e in events]
+            return [change.post(kept) if (kept := sift(e)) else e for e in events]
 
     def acknowledge(self, ids: Iterable[str]) -> list[Notification]:
         """Those of `ids` that were unread, now read."""

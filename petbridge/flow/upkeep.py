@@ -4,8 +4,9 @@ import math
 
 import trio
 
+from petbridge.core.agents import WITNESSED, Agent
 from petbridge.core.events import Event
-from petbridge.core.notifications import WAIT_GRACE
+from petbridge.core.notifications import WAIT_GRACE, deferral_key
 from petbridge.core.times import epoch, iso
 from petbridge.core.updates import Update
 from petbridge.flow.context import Context
@@ -32,22 +33,22 @@ async def raise_deferred(context: Context) -> None:
             with intake.change() as change:
                 for waiting in ripe:
                     change.notify(waiting)
-                    change.deferred[waiting.agent] = None
+                    change.deferred[deferral_key(waiting)] = None
             continue
         with trio.move_on_at(min(due.values(), default=math.inf)):
             await changed.wait()
 
 
 async def expire_agents(context: Context) -> None:
-    """Take each agent off the listings at its `expires`."""
+    """Take each agent off the listings at its `expires`. Witnesses see to their own agents."""
     agents, intake = context.board.agents, context.intake
     while True:
         now = iso(intake.clock())
-        if expired := [key for key, a in agents.items() if a.expires and a.expires <= now]:
+        if expired := [key for key, a in agents.items() if (end := _end(a)) and end <= now]:
             with intake.change() as change:
                 for key in expired:
                     change.remove(key)
-        soonest = min((agent.expires for agent in agents.values() if agent.expires), default=None)
+        soonest = min(filter(None, map(_end, agents.values())), default=None)
         wait = epoch(soonest) - intake.clock() if soonest else math.inf
         sleep = trio.move_on_after(min(max(wait, 0) + 0.001, LONGEST_SLEEP))
 
@@ -55,11 +56,15 @@ async def expire_agents(context: Context) -> None:
             update: Update, soonest: str | None = soonest, sleep: trio.CancelScope = sleep
         ) -> None:
             for agent in update.agents.values():
-                if agent and agent.expires and (soonest is None or agent.expires < soonest):
+                if agent and (end := _end(agent)) and (soonest is None or end < soonest):
                     sleep.cancel()
 
         with intake.listening(wake_for_sooner), sleep:
             await trio.sleep_forever()
+
+
+def _end(agent: Agent) -> str | None:
+    return None if agent.key.startswith(WITNESSED) else agent.expires
 
 
 async def prune_history(context: Context) -> None:

@@ -5,8 +5,8 @@ import os
 
 from ding.paths import state_home
 from petbridge.connectors import registry
-from petbridge.witness.envelope import Sender
-from petbridge.witness.origin import ancestors_of, trace, variable_of
+from petbridge.hooks.envelope import Sender
+from petbridge.hooks.origin import ancestors_of, trace, variable_of
 
 
 @functools.cache

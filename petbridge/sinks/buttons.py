@@ -3,7 +3,7 @@
 import hmac
 import secrets
 
-from petbridge.core.approvals import Verdict
+from petbridge.core.requests import Verdict
 
 # An approval does not outlive the hub's process, so neither need the key.
 _KEY = secrets.token_bytes(32)

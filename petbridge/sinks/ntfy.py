@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from ding.text import shorten, visible
-from petbridge.core.approvals import Approval, Verdict
 from petbridge.core.notifications import WAIT_GRACE, Notification
+from petbridge.core.requests import Request, Verdict
 from petbridge.flow.context import Context
 from petbridge.settings.sinks import Ntfy
 from petbridge.sinks import buttons
@@ -85,19 +85,21 @@ class NtfyKind(Alerts):
             ]
         return []
 
-    def _request_of(self, notification: Notification) -> Approval | None:
+    def _request_of(self, notification: Notification) -> Request | None:
         if notification.status != "needs-attention":
             return None
+        if notification.request:
+            return self._context.board.approvals.get(notification.request)
         newest_first = reversed(self._context.board.approvals.values())
         return next((asked for asked in newest_first if asked.agent == notification.agent), None)
 
-    def _describe(self, request: Approval) -> str:
+    def _describe(self, request: Request) -> str:
         """Read as the push goes out, so that what is asked never reaches the outbox."""
         asks = f"Asks to use {visible(request.tool) or 'a tool'}"
-        detail = self._context.approvals.detail(request.id) if self._sink.detail else None
+        detail = self._context.requests.content(request.id).detail if self._sink.detail else None
         return asks + ":\n" + visible(detail, keep="\n") if detail else asks
 
-    def _button(self, request: Approval, verdict: Verdict) -> dict[str, object]:
+    def _button(self, request: Request, verdict: Verdict) -> dict[str, object]:
         token = buttons.token_for(request.id, verdict)
         answer = {"id": request.id, "decision": verdict, "token": token}
         return {

@@ -173,7 +173,7 @@ class Sender:
 
     async def _be_an_approver(self) -> None:
         """Except in quiet hours: a request must not be held for a phone that will not ring."""
-        clock, approvals = self._context.intake.clock, self._context.approvals
+        clock, approvals = self._context.intake.clock, self._context.requests
         while True:
             quiet = self.quiet.covers(clock())
             with nullcontext() if quiet else approvals.approver(self.sink.kind):

@@ -11,8 +11,8 @@ from msgspec import to_builtins
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from petbridge.core.approvals import Decision, Verdict
-from petbridge.flow.approvals import Request
+from petbridge.core import requests
+from petbridge.flow.requests import Way
 from petbridge.settings.workers import Worker
 from petbridge.tasks import wording
 from petbridge.tasks.asks import Caller, TaskReply
@@ -43,7 +43,7 @@ class Progress(Listener):
         # Oldest first.
         self.requests: dict[str, OpenRequest] = {}
         self._journal = journal
-        self._approvals = journal.context.approvals
+        self._approvals = journal.context.requests
         self._task = task
         self._attempt = attempt
         self._worker = worker
@@ -102,8 +102,9 @@ class Progress(Listener):
         if self._worker.permissions == "delegator":
             request.answered_by = "delegator"
         agent = self._journal.context.board.agents[wording.agent_key(self._task.id)]
-        with self._approvals.ask(agent, tool, wording.request_detail(request)) as approval:
-            request.request_id = approval.approval.id
+        content = requests.Content(wording.request_detail(request))
+        with self._approvals.ask(agent, tool, content) as approval:
+            request.request_id = approval.id
             return await self._put(request, partial(_decided, approval))
 
     async def ask(self, questions: list[Question]) -> Answer | None:
@@ -128,8 +129,10 @@ class Progress(Listener):
         if reply.decision == "allow" and why_not:
             raise wrong_state(why_not)
         surface = "delegator" if caller.agent else "shell"
-        verdict: Verdict = "allow" if reply.decision == "allow" else "deny"
-        return self._approvals.answer(reply.request_id, Decision(verdict, surface, reply.reason))
+        verdict: requests.Verdict = "allow" if reply.decision == "allow" else "deny"
+        return self._approvals.answer(
+            reply.request_id, requests.Answer(verdict, surface, reply.reason)
+        )
 
     def withdraw_requests(self) -> None:
         """And refuse any more."""
@@ -202,6 +205,6 @@ class Progress(Listener):
             raise flood(f"{MAX_EVENTS} tool events")
 
 
-async def _decided(approval: Request) -> Answer | None:
+async def _decided(approval: Way) -> Answer | None:
     decision = await approval.wait()
     return Answer(decision.verdict == "allow", reason=decision.reason) if decision else None

@@ -3,11 +3,10 @@
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
-from msgspec.structs import asdict
 
 from ding.text import visible
 from petbridge.core.access import Caller, Refusal, Scope
-from petbridge.core.approvals import Approval, Decided, Decision, Verdict
+from petbridge.core.requests import Answer, Decided, Request, Verdict
 from petbridge.flow.context import Context
 from petbridge.web.routes import Call, Ok, Routes
 
@@ -30,7 +29,7 @@ class Open(Ok):
     approvals: list[Shown]
 
 
-class Answer(Struct):
+class Decision(Struct):
     decision: Verdict
     reason: Annotated[str, Meta(max_length=2000)] = ""
     surface: Surface = "api"
@@ -40,11 +39,19 @@ class Decisions(Ok):
     decisions: list[Decided]
 
 
-def shown(context: Context, approval: Approval, caller: Caller) -> Shown:
+def shown(context: Context, approval: Request, caller: Caller) -> Shown:
     if Scope.OPERATOR not in caller.scopes:
         return Shown(id=approval.id, tool=approval.tool)
-    detail = context.approvals.detail(approval.id) or ""
-    return Shown(**asdict(approval), detail=visible(detail, keep="\n"))
+    detail = visible(context.requests.content(approval.id).detail, keep="\n")
+    return Shown(
+        id=approval.id,
+        tool=approval.tool,
+        time=approval.time,
+        agent=approval.agent,
+        name=approval.name,
+        source=approval.source,
+        detail=detail,
+    )
 
 
 def all_shown(context: Context, caller: Caller) -> list[Shown]:
@@ -60,9 +67,9 @@ def routes(context: Context) -> Routes:
         return Open(all_shown(context, call.caller))
 
     @routes.post("/approvals/<id>", Scope.OPERATOR)
-    async def answer(id: str, body: Answer) -> Ok:
+    async def answer(id: str, body: Decision) -> Ok:
         """Allow or deny one request. The first answer wins."""
-        if context.approvals.answer(id, Decision(body.decision, body.surface, body.reason)):
+        if context.requests.approve(id, Answer(body.decision, body.surface, body.reason)):
             return Ok()
         message = "No open approval has that id: it was answered or withdrawn. Nothing was decided."
         raise Refusal(404, "not_found", message)
@@ -70,6 +77,6 @@ def routes(context: Context) -> Routes:
     @routes.get("/decisions", Scope.OPERATOR)
     async def decisions() -> Decisions:
         """The last 200 decisions, newest first."""
-        return Decisions(context.approvals.decided(200))
+        return Decisions(context.requests.decided(200))
 
     return routes

@@ -1,5 +1,6 @@
 """Routes for events and agents."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -44,7 +45,7 @@ class Timeline(Ok):
     timeline: dict[str, list[tuple[str, State]]]
 
 
-def routes(context: Context) -> Routes:
+def routes(context: Context, post: Callable[[list[Any]], list[Event]]) -> Routes:
     routes, board = Routes(), context.board
     batch = Annotated[list[Posted], Meta(max_length=MAX_BATCH)]
 
@@ -53,10 +54,10 @@ def routes(context: Context) -> Routes:
         """Store one event, or an array of them."""
         body = decode_json(call.body.strip() or b"{}")
         if not isinstance(body, list):
-            return OneEvent(event=context.intake.post([body])[0])
+            return OneEvent(event=post([body])[0])
         if len(body) > MAX_BATCH:
             raise BadInput(f"An array may hold at most {MAX_BATCH} events.")
-        return ManyEvents(events=context.intake.post(body))
+        return ManyEvents(events=post(body))
 
     @routes.get("/events", Scope.READ)
     async def list_events() -> ManyEvents:
@@ -93,7 +94,7 @@ def routes(context: Context) -> Routes:
             "events": len(board.history.last_events(context.settings.bridge.max_events)),
             "notifications": len(board.unread),
             "agents": len(board.agents),
-            "approvers": dict(context.approvals.approvers),
+            "approvers": dict(context.requests.approvers),
         } | context.health.report()
 
     return routes

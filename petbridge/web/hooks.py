@@ -8,10 +8,12 @@ from msgspec import Struct
 from petbridge.connectors.script import MAX_PAYLOAD
 from petbridge.core.access import Refusal, Scope
 from petbridge.core.untrusted import BadInput
+from petbridge.hooks.activity import Activity
+from petbridge.hooks.envelope import Envelope, seal
+from petbridge.hooks.holding import Holding
+from petbridge.hooks.service import Hooks
 from petbridge.web.routes import Call, Ok, Reply, Routes
-from petbridge.witness.envelope import Envelope, seal
 from petbridge.witness.explain import Statement, statements
-from petbridge.witness.holding import Holding
 from petbridge.witness.service import Witnesses
 
 # A hook gives up on a hub that is silent for three of these. It asks for a byte a second.
@@ -39,7 +41,7 @@ class Explanation(Ok):
     gate: str | None
 
 
-def routes(witnesses: Witnesses) -> Routes:
+def routes(hooks: Hooks, holding: Holding, activity: Activity, witnesses: Witnesses) -> Routes:
     routes = Routes()
 
     @routes.post("/hooks", Scope.SOCKET, fast=True, max_body=MAX_PAYLOAD + 2**16, gives=_TEXT)
@@ -49,17 +51,17 @@ def routes(witnesses: Witnesses) -> Routes:
             envelope = Envelope.decode(call.body)
         except ValueError:
             raise BadInput("This is not what the hook script sends.") from None
-        return Reply(witnesses.receive(envelope), content_type=_TEXT)
+        return Reply(await hooks.receive(envelope), content_type=_TEXT)
 
     @routes.post("/hooks/held", Scope.SOCKET, gives=_TEXT)
     async def held(query: Waiter) -> Reply:
         """Where a permission hook waits. Its approval lasts as long as this request."""
-        return Reply(_wait(witnesses.holding, query.ticket), content_type=_TEXT)
+        return Reply(_wait(holding, query.ticket), content_type=_TEXT)
 
     @routes.get("/hooks", Scope.OPERATOR)
     async def fired() -> Fired:
         """When each source's hooks last fired, and the last probe of each."""
-        return Fired(witnesses.firings.fired, witnesses.firings.probed)
+        return Fired(activity.fired, activity.probed)
 
     @routes.get("/witnesses", Scope.OPERATOR)
     async def explain(query: Subject) -> Explanation:
@@ -73,9 +75,9 @@ def routes(witnesses: Witnesses) -> Routes:
 
 
 async def _wait(holding: Holding, ticket: str) -> AsyncGenerator[bytes, None]:
-    with holding.claim(ticket) as hold:
-        while hold and not hold.request.closed.is_set():
+    with holding.waiting(ticket) as hold:
+        while hold and not hold.way.closed.is_set():
             yield _BEAT
             with trio.move_on_after(HEARTBEAT):
-                await hold.request.wait()
+                await hold.way.wait()
     yield b"\n" + seal(hold.reply() if hold else None)

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from petbridge.core.access import Refusal, Scope
-from petbridge.core.approvals import Decision, Verdict
+from petbridge.core.requests import Answer, Verdict
 from petbridge.flow.context import Context
 from petbridge.sinks import buttons
 from petbridge.sinks.kind import Failed
@@ -68,7 +68,7 @@ def routes(context: Context, sinks: Sinks) -> Routes:
         """Answer one request with the one-use token from its push."""
         if not buttons.is_genuine(body.token, body.id, body.decision):
             raise Refusal(403, "forbidden", "That token is not for this answer to this request.")
-        if context.approvals.answer(body.id, Decision(body.decision, "phone")):
+        if context.requests.approve(body.id, Answer(body.decision, "phone")):
             return Ok()
         raise Refusal(404, "not_found", "It was answered or withdrawn. Nothing was decided.")
 

@@ -69,7 +69,7 @@ async def _frames(
             yield b"".join(frame(_NAMES[type(item)], item, seq) for seq, item in page)
 
     # Nothing is awaited between the last read of the history and subscribing, so nothing is missed.
-    watching = context.approvals.approver(options.approver) if options.approver else nullcontext()
+    watching = context.requests.approver(options.approver) if options.approver else nullcontext()
     with board.subscribe() as updates, watching:
         ready = {
             "agents": board.ranked_agents(),

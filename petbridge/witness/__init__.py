@@ -1,1 +1,1 @@
-"""Learning what each agent is doing, from its hooks, terminal, transcript and process."""
+"""Each agent's state: evidence from its hooks, terminal, files and process in, state out."""

@@ -1,54 +1,96 @@
 """An agent's own files as witnesses: its transcript, and its status file if it keeps one."""
 
 import functools
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+import trio
 from msgspec.structs import replace
 
+from ding.watch import Watcher
 from petbridge.connectors import registry
-from petbridge.connectors.records import read_from, read_whole
+from petbridge.connectors.records import read_from, read_whole, size_of
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.turns import ENDINGS
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
+from petbridge.flow.signals import Signal
 from petbridge.witness.roster import Record, Roster
 
 
 class Files:
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
+        # The keys of the agents whose files are to be read.
+        self._due: set[str] = set()
+        self._became_due = Signal()
 
-    def folders(self) -> set[Path]:
-        """Of the agents in mid-turn: a hook tells when one at rest begins again."""
-        return {folder for record in self._roster.records.values() for folder in _folders(record)}
+    def read_soon(self, key: str) -> None:
+        self._due.add(key)
+        self._became_due.fire()
 
-    def changed(self, folder: Path) -> None:
-        for record in list(self._roster.records.values()):
-            if folder in _folders(record):
-                self.read(record.key)
+    async def run(self, catch_up: Callable[[], Awaitable[None]]) -> None:
+        watcher = Watcher(self._changed)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watcher.run)
+            nursery.start_soon(self._keep_watching, watcher)
+            async for _ in self._became_due:
+                await catch_up()
+                for key in list(self._due):
+                    self._due.discard(key)
+                    await self.read(key)
 
-    def read(self, key: str) -> None:
+    async def read(self, key: str) -> None:
         roster = self._roster
-        if (before := roster.records.get(key)) is None:
+        if (start := roster.records.get(key)) is None:
             return
-        record = with_status(with_transcript(before, roster.now()), roster.now())
-        if replace(record, offset=before.offset) == before:
+        news: list[Hook] = []
+        offset = start.offset
+        if _tells_state(start) and size_of(start.transcript) not in (0, offset):
+            news, offset = await trio.to_thread.run_sync(_read_transcript, start)
+        before = roster.records.get(key)
+        if not before or (before.transcript, before.offset) != (start.transcript, start.offset):
+            return  # A hook has begun another turn meanwhile, and asked for another reading.
+        record = with_status(_with_news(before, news, roster.now()), roster.now())
+        if record == before:
             # Not worth a commit: after a restart the same lines say nothing again.
-            roster.records[key] = record
+            roster.records[key] = replace(record, offset=offset)
         else:
-            roster.save(record, "transcript")
+            roster.save(replace(record, offset=offset), "transcript")
+
+    async def _keep_watching(self, watcher: Watcher) -> None:
+        """Only agents in mid-turn are watched: a hook tells when one at rest begins again."""
+        watched: set[Path] = set()
+        async for _ in self._roster.changed:
+            folders = {f for record in self._roster.records.values() for f in _folders(record)}
+            if folders != watched:
+                watched = folders
+                watcher.watch(folders)
+
+    def _changed(self, folder: Path) -> None:
+        for record in self._roster.records.values():
+            if folder in _folders(record):
+                self.read_soon(record.key)
 
 
-def with_transcript(record: Record, now: float) -> Record:
+def _tells_state(record: Record) -> bool:
     connector = registry.find(record.source)
-    if not (connector and connector.transcript_tells_state):
-        return record
+    return bool(connector and connector.transcript_tells_state)
+
+
+def _read_transcript(record: Record) -> tuple[list[Hook], int]:
+    connector = registry.find(record.source)
+    assert connector
     lines, offset = read_from(record.transcript, record.offset)
-    for said in filter(None, map(connector.reduce_record, lines)):
+    return list(filter(None, map(connector.reduce_record, lines))), offset
+
+
+def _with_news(record: Record, news: list[Hook], now: float) -> Record:
+    for said in news:
         turn = said.turn or record.written_turn
         record = replace(record, usage=said.usage or record.usage, written_turn=turn)
         if _is_missed_ending(record, said):
             record = record.after(Heard(said, Witness.TRANSCRIPT), now)
-    return replace(record, offset=offset)
+    return record
 
 
 def with_status(record: Record, now: float) -> Record:
@@ -71,8 +113,7 @@ def _status_file(record: Record) -> str:
 
 
 def _folders(record: Record) -> list[Path]:
-    connector = registry.find(record.source) if record.case.state in BUSY else None
-    if not (connector and connector.transcript_tells_state):
+    if record.case.state not in BUSY or not _tells_state(record):
         return []
     return [_folder_of(file) for file in (record.transcript, _status_file(record)) if file]
 

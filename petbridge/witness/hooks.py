@@ -6,15 +6,14 @@ from msgspec.structs import replace
 
 from petbridge.core.agents import State, Usage, project_of
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import ENDINGS, Turn
+from petbridge.core.turns import ENDINGS, STOPS, Turn
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
-from petbridge.witness.arrival import Arrival
-from petbridge.witness.files import with_status, with_transcript
-from petbridge.witness.origin import Origin
+from petbridge.witness.arrival import Arrival, Origin
+from petbridge.witness.files import with_status
 from petbridge.witness.roster import Record, Roster
 
 MAX_MARKS = 32
-MAX_FAREWELLS = 256
+MAX_ENDED = 256
 # The feed's word for a hook that is worth an event although the state has stayed.
 _STATUSES = {
     (Step.START, State.IDLE): "started",
@@ -22,57 +21,58 @@ _STATUSES = {
     (Step.TOOL, State.WORKING): "working",
     (Step.TOOL_END, State.WORKING): "working",
 }
-_FAREWELLS = (Step.CLEAR, Step.END)
+_LEAVING = (Step.CLEAR, Step.END)
 
 
-class Hooks:
+class HookWitness:
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         # Conversations that have ended, so that a late hook does not bring one back.
-        self._ended: deque[str] = deque(maxlen=MAX_FAREWELLS)
+        self._ended: deque[str] = deque(maxlen=MAX_ENDED)
 
-    def take(self, arrival: Arrival, *, spooled: bool = False) -> Record | None:
+    def take(
+        self, arrival: Arrival, witness: Witness = Witness.HOOKS, *, spooled: bool = False
+    ) -> Record | None:
         """Returns the agent's record, unless the hook was passed over."""
         hook, roster = arrival.hook, self._roster
-        record = self._record_for(arrival)
-        # Odd for the spool. Two that came directly are two hooks, even with one pid.
-        mark = 2 * arrival.mark
-        if record is None or mark + 1 in record.marks or (spooled and mark in record.marks):
+        record = self.record_for(arrival)
+        if record is None or _is_repeat(record, arrival, spooled):
             return None
+        # A hook from the spool keeps its own time, but an agent's history never runs backwards.
+        at = max(arrival.at, min(record.seen, roster.now()))
         if hook.step is Step.NOTHING:
             roster.save(_with_usage(record, hook.usage), hook.name)
             return None
-        if hook.step in _FAREWELLS:
-            self._ended.append(_key_outside(hook))
+        if hook.step in _LEAVING:
+            self._ended.append(_key_outside(arrival))
             if not record.origin.session:
                 # A headless run leaves with its status still busy, which has held back its result.
                 if record.case.winner is Witness.STATUS and record.case.turn.ended:
                     roster.testify(record.key, Reported(None), hook.name)
-                roster.remove(record.key, hook.name)
+                roster.remove(record.key, hook.name, at)
                 return None
             if hook.session_id != record.session_id:
-                return None  # Codex says goodbye for every thread that it has had open.
+                return None  # Codex sends SessionEnd for every thread that it has had open.
         for old in self._predecessors(record.key, record.origin):
-            roster.remove(old.key, "replaced")
+            roster.remove(old.key, "replaced", at)
         record = _identified(record, arrival)
         if not spooled:
-            record = with_status(record, arrival.at)
-        record = record.after(Heard(hook), arrival.at)
-        if not spooled:
-            record = with_transcript(record, arrival.at)
-        record = replace(record, marks=(*record.marks, mark + spooled)[-MAX_MARKS:])
-        roster.save(record, hook.name, _STATUSES.get((hook.step, record.case.state), ""))
+            record = with_status(record, at)
+        record = record.after(Heard(hook, witness), at)
+        if arrival.pid:
+            record = replace(record, marks=(*record.marks, _mark(arrival, spooled))[-MAX_MARKS:])
+        roster.save(record, hook.name, _STATUSES.get((hook.step, record.case.state), ""), at)
         return roster.records.get(record.key)
 
     def bury(self, key: str) -> None:
         """Its process is gone, though a hook that it started may yet arrive."""
         self._ended.append(key)
 
-    def _record_for(self, arrival: Arrival) -> Record | None:
+    def record_for(self, arrival: Arrival) -> Record | None:
         hook, origin, records = arrival.hook, arrival.origin, self._roster.records
         key = f"session:{origin.session}"
         if not origin.session or _has_another_agent(records.get(key), arrival):
-            key = _key_outside(hook)
+            key = _key_outside(arrival)
             if origin.session:
                 origin = replace(origin, session="", session_pid=0, inbox="", root="")
         if record := records.get(key):
@@ -83,12 +83,12 @@ class Hooks:
                 return record if record.origin.process else replace(record, origin=origin)
             if record.case.exit and hook.step not in (Step.START, Step.PROMPT):
                 return None
-        if hook.step in (Step.NOTHING, *_FAREWELLS):
+        if hook.step in (Step.NOTHING, *_LEAVING):
             return None
-        if _key_outside(hook) in self._ended:
+        if _key_outside(arrival) in self._ended:
             if hook.step not in (Step.START, Step.PROMPT):
                 return None
-            self._ended = deque((k for k in self._ended if k != _key_outside(hook)), MAX_FAREWELLS)
+            self._ended = deque((k for k in self._ended if k != _key_outside(arrival)), MAX_ENDED)
         name = origin.session or self._free_name(key, hook, origin)
         return Record(
             key=key, name=name, source=hook.source, first=arrival.at, seen=0, origin=origin
@@ -109,8 +109,28 @@ class Hooks:
         return [r for r in records.values() if r.origin == origin and r.case.state not in BUSY]
 
 
-def _key_outside(hook: Hook) -> str:
-    return f"hook:{hook.source}:{hook.session_id or hook.workspace}"
+def _mark(arrival: Arrival, spooled: bool) -> int:
+    return 2 * arrival.mark + spooled
+
+
+def _is_repeat(record: Record, arrival: Arrival, spooled: bool) -> bool:
+    """Whether this run of a hook has been taken already, by the socket or from the spool.
+
+    Two that came by the socket are two hooks, even with one pid.
+    """
+    if _mark(arrival, spooled=True) in record.marks:
+        return True
+    direct = _mark(arrival, spooled=False)
+    # Only the spooled copy of a Stop knows whether the agent was told to go on.
+    corrects = arrival.hook.step in STOPS and record.marks[-1:] == (direct,)
+    return spooled and direct in record.marks and not corrects
+
+
+def _key_outside(arrival: Arrival) -> str:
+    hook, machine = arrival.hook, arrival.origin.machine
+    # Another machine's hooks are apart, so that a posted one cannot speak for an agent here.
+    source = f"{hook.source}@{machine}" if machine else hook.source
+    return f"hook:{source}:{hook.session_id or hook.workspace}"
 
 
 def _has_another_agent(record: Record | None, arrival: Arrival) -> bool:

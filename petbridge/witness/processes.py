@@ -1,6 +1,8 @@
 """Naming a process so that a reused pid is not mistaken for it."""
 
+import os
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -8,6 +10,8 @@ from msgspec import Struct
 
 # Seconds by which psutil's date for one process may differ as the clock is adjusted.
 _SAME_DATE = 5
+# There is no such process, or it is another user's.
+_NOT_OURS = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
 class Process(Struct, frozen=True):
@@ -17,8 +21,8 @@ class Process(Struct, frozen=True):
 
     @classmethod
     def of(cls, pid: int) -> "Process | None":
-        """None unless it is running."""
-        with suppress(OSError, ValueError, psutil.Error):
+        """None unless it is running. Raises OSError if that cannot be looked up just now."""
+        with suppress(*_NOT_OURS, ValueError, psutil.Error):
             if sys.platform != "linux":
                 process = psutil.Process(pid)
                 ended = process.status() == psutil.STATUS_ZOMBIE
@@ -38,4 +42,14 @@ class Process(Struct, frozen=True):
         return None
 
     def is_running(self) -> bool:
-        return Process.of(self.pid) == self
+        """True unless it is known to have ended, as it cannot be when descriptors run out."""
+        try:
+            return Process.of(self.pid) == self
+        except OSError:
+            return True
+
+    def age(self) -> float:
+        """Seconds since it began."""
+        if sys.platform != "linux":
+            return time.time() - self.started
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")

@@ -1,8 +1,10 @@
 """A session's host as a witness: its program's reports, its screen and its exit."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import trio
 from msgspec.structs import replace
@@ -12,10 +14,12 @@ from ding.session.info import SessionInfo
 from ding.supervisor import MailState
 from petbridge.core.agents import Mail, State
 from petbridge.core.witnesses import BUSY, Case, Exited, Reported, Shown, Testimony, Witness
-from petbridge.witness.origin import Origin
+from petbridge.flow.board import Board
+from petbridge.flow.signals import Signal
+from petbridge.witness.arrival import Origin
 from petbridge.witness.processes import Process
 from petbridge.witness.roster import Record, Roster
-from petbridge.witness.waiting import Jobs, exit_of
+from petbridge.witness.waiting import Jobs, exit_of, when_visible
 
 # An input box is empty for a moment at both ends of a turn. For this long, it is at rest.
 REST_SECONDS = 1.5
@@ -31,16 +35,26 @@ _AT_REST = Shown(State.IDLE, "the input box, at rest")
 
 
 class Sessions:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, home: Path, board: Board) -> None:
+        self._roster, self._home, self._board = roster, home, board
         # What each live session's host and inbox last said, by name.
         self.live: dict[str, tuple[SessionInfo, MailState]] = {}
+        # Set once every session that was live when the hub started has been heard from.
+        self.all_reported = trio.Event()
+        # By session: how often a person has typed while a banner was shown.
+        self.banner_keys: Counter[str] = Counter()
+        self.banner_key_typed = Signal()
 
     def take(self, info: SessionInfo, mail: MailState) -> None:
         roster, key = self._roster, f"session:{info.name}"
         if info.exit:
             self.live.pop(info.name, None)
+            self.banner_keys.pop(info.name, None)
             return self._end(key, info)
+        before, _ = self.live.get(info.name, (info, mail))
+        if before.banner and before.typing != info.typing:
+            self.banner_keys[info.name] += 1
+            self.banner_key_typed.fire()
         self.live[info.name] = (info, mail)
         record = roster.records.get(key)
         if record is None or record.origin.session_pid != info.pid:
@@ -64,27 +78,30 @@ class Sessions:
         if name in self.live:
             self.take(*self.live[name])
 
-    def jobs(self, patient: set[str]) -> Jobs:
-        """The screens of the `patient` agents, whose requests are held, are not timed."""
+    def jobs(self) -> Jobs:
+        # While a hook is held, the input box can show although the agent waits.
+        held = {approval.agent for approval in self._board.approvals.values()}
         jobs: Jobs = {}
         for record in self._roster.records.values():
             if record.origin.session and record.origin.session not in self.live:
                 if not record.case.exit:
-                    jobs["unheard", record.key, record.first] = partial(self._outwait, record)
-            elif record.key not in patient and _seems_at_rest(record):
+                    jobs["unheard", record.key, record.first] = partial(self._await_end, record)
+            elif record.key not in held and _seems_at_rest(record):
                 jobs["rest", record.key, record.case.order] = partial(
                     self._confirm_rest, record.key
                 )
         return jobs
 
-    async def _outwait(self, record: Record) -> None:
+    async def _await_end(self, record: Record) -> None:
         """Its host has not spoken to this hub: it is slow, or the session has ended meanwhile."""
-        home, name = self._roster.context.home, record.origin.session
-        info = ended_session(home, name)
-        if info and (program := Process.begun_at(info.pid, info.started)):
+        name = record.origin.session
+        info = await when_visible(partial(ended_session, self._home, name))
+        if info and (
+            program := await when_visible(partial(Process.begun_at, info.pid, info.started))
+        ):
             await exit_of(program)
             await trio.sleep(FOLLOW_SECONDS)
-            info = ended_session(home, name)
+            info = await when_visible(partial(ended_session, self._home, name))
         if name not in self.live:
             if info:
                 self._end(record.key, info)

@@ -5,15 +5,17 @@ import select
 import sys
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
+from typing import TypeVar
 
 import trio
 
 from petbridge.flow.signals import Signal
 from petbridge.witness.processes import Process
 
+T = TypeVar("T")
 Jobs = dict[Hashable, Callable[[], Awaitable[None]]]
 
-# Only for a kernel with no pidfd: Linux before 5.3, WSL 1, some sandboxes.
+# Only when out of descriptors, or on a kernel with no pidfd: Linux before 5.3, WSL 1.
 _POLL_SECONDS = 0.5
 
 
@@ -27,6 +29,14 @@ async def exit_of(process: Process) -> None:
         finally:
             os.close(descriptor)
     while process.is_running():  # noqa: ASYNC110
+        await trio.sleep(_POLL_SECONDS)
+
+
+async def when_visible(look: Callable[[], T]) -> T:
+    """What `look` finds, once it can look at all. Failing to look must not pass for "gone"."""
+    while True:
+        with suppress(OSError):
+            return look()
         await trio.sleep(_POLL_SECONDS)
 
 

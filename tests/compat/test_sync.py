@@ -6,9 +6,9 @@ import signal
 
 import pytest
 
+from petbridge.compat.doubles import Doubles
 from petbridge.compat.sync import Follower
 from petbridge.core.agents import Agent, State
-from petbridge.hub import wire
 from tests.support import hooks
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import PATIENCE, wait_until
@@ -87,12 +87,14 @@ def test_claude_codes_transcript(machine, look):
 
 
 def test_an_agent_in_a_session_is_not_doubled_even_with_no_hooks(context):
-    wire(context)
+    doubles = Doubles(context)
     known = Agent(key="session:a", name="a", source="codex", workspace="/api", state=State.WORKING)
     with context.intake.change() as change:
         change.put(known)
     event = {"type": "transcript", "source": "local-codex", "status": "completed"}
-    context.intake.post([event | {"workspace": w, "sessionId": w} for w in ("/api", "/other")])
+    context.intake.post(
+        [event | {"workspace": w, "sessionId": w} for w in ("/api", "/other")], doubles.sift
+    )
     assert [unread.workspace for unread in context.board.unread.values()] == ["/other"]
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import TRANSITIONS, Ask
+from petbridge.core.requests import Request
+from petbridge.core.turns import TRANSITIONS
 from petbridge.core.witnesses import (
     Answered,
     Case,
@@ -45,7 +46,7 @@ PROMPT, STOP, KILL = hook("prompt"), hook("stop"), Exited("SIGKILL")
 TOOL, ASK, TOOL_END = (hook(step, request="a") for step in ("tool", "permission", "tool-end"))
 OTHER_ASK = hook("permission", request="b")
 HELPER_ASKS, HELPER_ENDS = (hook(s, subagent="h", request="c") for s in ("permission", "tool-end"))
-ASKED = Ask(request="a")
+ASKED = Request(call="a")
 WORKS, BLOCKED = Reported(WORKING), Reported(WAITING)
 
 STORIES = {
@@ -106,7 +107,7 @@ def test_story(story):
 
 def test_the_going_of_an_answered_dialog_does_not_answer_the_next():
     case, _ = hear([PROMPT, ASK, BLOCKED, Answered(ASKED), OTHER_ASK, WORKS])
-    assert case.turn.asks == (Ask(request="b"),)
+    assert case.turn.requests == (Request(call="b"),)
 
 
 @pytest.mark.parametrize(

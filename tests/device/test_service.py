@@ -7,7 +7,7 @@ import trio
 from trio.testing import MockClock
 
 from petbridge.core.agents import Agent, State
-from petbridge.core.approvals import Decision
+from petbridge.core.requests import Answer, Content
 from petbridge.device import port, service
 from petbridge.settings.device import Device
 from tests.support.device import Cable
@@ -36,13 +36,13 @@ async def test_unplug_mid_request_reconnect_and_only_the_new_connection_answers(
     async with trio.open_nursery() as nursery:
         start(nursery, context, Device(port=str(link)))
         await cable.hear(t="show", state="idle")
-        assert context.approvals.approvers == {"device": 1}
+        assert context.requests.approvers == {"device": 1}
         with context.intake.change() as change:
             change.put(AGENT)
-        with context.approvals.ask(AGENT, "Bash", "rm -rf build") as request:
-            old = await cable.hear(ask=request.approval.id)
+        with context.requests.ask(AGENT, "Bash", Content("rm -rf build")) as request:
+            old = await cable.hear(ask=request.id)
             await cable.unplug()
-            await eventually(lambda: not context.approvals.approvers)
+            await eventually(lambda: not context.requests.approvers)
             assert not device(context)["connected"]
 
             cable = Cable(link)
@@ -53,24 +53,24 @@ async def test_unplug_mid_request_reconnect_and_only_the_new_connection_answers(
             assert (new["name"], new["tool"]) == ("api", "Bash")
             await cable.say(t="answer", conn=old["conn"], ask=old["ask"], verdict="allow")
             await cable.say(t="answer", conn=new["conn"], ask=new["ask"], verdict="deny")
-            assert await request.wait() == Decision("deny", "device")
+            assert await request.wait() == Answer("deny", "device")
         await cable.hear(t="show", ask="")
         assert context.health.report()["problems"] == []
         nursery.cancel_scope.cancel()
     await cable.hear(t="bye")
     await cable.unplug()
-    assert not context.approvals.approvers
+    assert not context.requests.approvers
 
 
 async def test_a_hardware_buddy_answers_a_request(context, link):
     cable = Cable(link)
     async with trio.open_nursery() as nursery:
         start(nursery, context, Device(port=str(link), protocol="buddy"))
-        with context.approvals.ask(AGENT, "Bash", "rm -rf build") as request:
+        with context.requests.ask(AGENT, "Bash", Content("rm -rf build")) as request:
             snapshot = await cable.hear(waiting=1)
             assert device(context)["connected"]
             await cable.say(cmd="permission", id=snapshot["prompt"]["id"], decision="once")
-            assert await request.wait() == Decision("allow", "device")
+            assert await request.wait() == Answer("allow", "device")
         assert "prompt" not in await cable.hear(waiting=0)
         nursery.cancel_scope.cancel()
     await cable.unplug()

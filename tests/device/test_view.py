@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from firmware.companion import protocol
 from petbridge.core.agents import Agent, State, Usage
-from petbridge.core.approvals import Approval
+from petbridge.core.requests import Request
 from petbridge.device.buddy import Buddy
 from petbridge.device.native import Native
 from petbridge.device.view import View, fit, view_of
@@ -16,9 +16,7 @@ def agent(key, state, **fields):
 
 
 def approval(id, asker, tool="Bash"):
-    return Approval(
-        id=id, time="", agent=asker.key, name=asker.name, source=asker.source, tool=tool
-    )
+    return Request(id=id, time="", agent=asker.key, name=asker.name, source=asker.source, tool=tool)
 
 
 def test_it_shows_who_needs_the_person_most_and_counts_the_rest():

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from ding.session.session import SWALLOW_SECONDS
-from petbridge.witness.holding import BANNER
+from petbridge.hooks.holding import BANNER
 from tests.support.agents import MAIN, real_agent
 from tests.support.hooks import alerts, approvals, unread, wait_for_state
 from tests.support.machine import PETBRIDGE

@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from petbridge.core.agents import Agent, State
+from petbridge.core.requests import Content
 from petbridge.flow.upkeep import raise_deferred
 from petbridge.sinks import http
 from petbridge.sinks.kind import Failed
@@ -98,9 +99,9 @@ async def test_nobody_counts_as_present_until_they_answer(
     context = start(nursery, REACHABLE + PHONE + 'after = "30s"\napprovals = true')
     with ExitStack() as present:
         present.enter_context(context.board.subscribe())
-        present.enter_context(context.approvals.approver("device"))
-        present.enter_context(context.approvals.approver("dashboard"))
-        with context.approvals.ask(move(context, State.WAITING), "Bash", "rm -rf build"):
+        present.enter_context(context.requests.approver("device"))
+        present.enter_context(context.requests.approver("dashboard"))
+        with context.requests.ask(move(context, State.WAITING), "Bash", Content("rm -rf build")):
             await trio.sleep(answered_at)
         move(context, State.WORKING)
         await trio.sleep(HOUR)
@@ -136,16 +137,16 @@ async def test_quiet_hours_hold_what_stays_unread_and_hold_no_request(
     context = start(nursery, REACHABLE + PHONE + 'quiet = "22:00-07:00"\napprovals = true')
     fail(context, "evening")
     await trio.sleep(1)
-    assert context.approvals.approvers == {"ntfy": 1}
+    assert context.requests.approvers == {"ntfy": 1}
     await trio.sleep(2 * HOUR - 1)
-    assert not context.approvals.approvers
+    assert not context.requests.approvers
     fail(context, "seen at night")
     context.intake.acknowledge(list(context.board.unread))
     fail(context, "for the morning")
     await trio.sleep(12 * HOUR)
     assert wire.messages() == ["evening", "clear", "for the morning"]
     assert wire.times() == [0, 2 * HOUR, 10 * HOUR]
-    assert context.approvals.approvers == {"ntfy": 1}
+    assert context.requests.approvers == {"ntfy": 1}
 
 
 async def test_a_delayed_robot_hears_only_of_states_that_last(start, nursery, wire, autojump_clock):
@@ -190,7 +191,7 @@ async def test_a_flood_stays_within_ntfys_rate_and_a_request_still_goes_alone(
     for number in range(600):
         fail(context, f"number {number}")
         await trio.sleep(0.5)
-    with context.approvals.ask(move(context, State.WAITING), "Bash", ""):
+    with context.requests.ask(move(context, State.WAITING), "Bash", Content("")):
         await trio.sleep(2)
     assert "Asks to use Bash" in wire.messages()
     await trio.sleep(60)

@@ -7,6 +7,7 @@ from functools import partial
 import trio
 
 from petbridge.core.agents import Agent, State
+from petbridge.core.requests import Content
 from petbridge.core.times import iso
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
@@ -72,9 +73,9 @@ class StagedHub:
         return self.do(commit)
 
     def ask(self, agent, tool, detail):
-        """Open an approval. The request's `decision` is set once it is answered."""
-        asking = self.context.approvals.ask(agent, tool, detail)
+        """Open an approval. The request's `answer` is set once it is answered."""
+        asking = self.context.requests.ask(agent, tool, Content(detail))
         return self.do(partial(self._asking.enter_context, asking))
 
     def withdraw(self, request):
-        self.do(self.context.approvals.withdraw, request.approval.id)
+        self.do(self.context.requests.withdraw, request.id)

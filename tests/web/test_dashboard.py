@@ -46,7 +46,7 @@ def staged(machine):
 
 
 def card(page, request):
-    return page.locator(f'.approval[data-id="{request.approval.id}"]')
+    return page.locator(f'.approval[data-id="{request.id}"]')
 
 
 def armed(page, request, name="Allow"):
@@ -79,10 +79,10 @@ def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
     assert page.locator("img, .board bdi b, #unread b").count() == 0
 
     # Not signed in: no detail, no buttons, and nothing is held for this page.
-    expect(card(page, request)).to_contain_text(f"petbridge approve {request.approval.id}")
+    expect(card(page, request)).to_contain_text(f"petbridge approve {request.id}")
     assert card(page, request).get_by_role("button").count() == 0
     assert "secret" not in page.content()
-    assert not staged.context.approvals.approvers
+    assert not staged.context.requests.approvers
 
     sinks = [{"name": "ntfy", "depth": 4, "lastError": "refused"}]
     devices = [{"port": "/dev/ttyACM0", "connected": False}]
@@ -109,7 +109,7 @@ def test_a_click_answers_only_the_request_that_was_under_the_pointer(page, stage
     page.goto(staged.sign_in_link())
     expect(card(page, second)).to_contain_text("rm -r build\\u202e")
     assert "code=" not in page.url
-    assert staged.context.approvals.approvers == {"dashboard": 1}
+    assert staged.context.requests.approvers == {"dashboard": 1}
     aim = armed(page, first).bounding_box()
     point = aim["x"] + aim["width"] / 2, aim["y"] + aim["height"] / 2
     page.mouse.move(*point)
@@ -137,12 +137,12 @@ def test_a_click_answers_only_the_request_that_was_under_the_pointer(page, stage
     armed(page, second, "Deny").press("Enter")
     expect(card(page, second)).to_contain_text("Denied")
     expect(card(page, second)).to_have_count(1)
-    assert (second.decision.verdict, second.decision.surface) == ("deny", "dashboard")
-    assert third.decision is None
+    assert (second.answer.verdict, second.answer.surface) == ("deny", "dashboard")
+    assert third.answer is None
     page.mouse.move(5, 5)
     expect(card(page, second)).to_have_count(0)
     armed(page, third).click()
-    assert wait_until(lambda: third.decision).verdict == "allow"
+    assert wait_until(lambda: third.answer).verdict == "allow"
 
 
 def test_fifty_agents_by_keyboard(page, staged):

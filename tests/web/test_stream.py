@@ -75,14 +75,14 @@ async def test_a_subscriber_that_stops_reading_is_cut_off(context, nursery, monk
     path = context.home / "hub.sock"
     with server.listen_unix(path) as listener, trio.socket.socket(socket.AF_UNIX) as stalled:
         nursery.start_soon(server.serve, Dispatcher(context, stream.routes(context)), listener)
-        arrived = context.approvals.approvers_changed.next()
+        arrived = context.requests.approvers_changed.next()
         await stalled.connect(str(path))
         await stalled.send(b"GET /stream?approver=top HTTP/1.1\r\nHost: localhost\r\n\r\n")
         await arrived.wait()
-        left = context.approvals.approvers_changed.next()
+        left = context.requests.approvers_changed.next()
         context.intake.post([{"message": "x" * 500}] * 1000)
         await left.wait()
-        assert not context.approvals.approvers
+        assert not context.requests.approvers
 
 
 @pytest.mark.parametrize("said", [b"", b"GET /", b"GET /none HTTP/1.1\r\nHost: localhost\r\n\r\n"])

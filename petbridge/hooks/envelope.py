@@ -5,11 +5,16 @@ The request is its version and each field in turn, each ended by a NUL, which no
 
 import json
 import os
+import re
 from typing import Any, NamedTuple
 
 VERSION = b"1"
 # The hub's reply when a person may answer: a ticket follows, to wait with on `/hooks/held`.
 HOLD = b"petbridge hold "
+# Neither a reply nor a hold, so the hook answers its agent itself, and spools what it did.
+NO_REPLY = b"petbridge: not taken"
+# Seconds that a hook waits for the hub's reply. `hook.sh` has the same number.
+PATIENCE = 1.0
 _OPEN, _CLOSE = b"petbridge<", b">petbridge"
 
 
@@ -29,11 +34,16 @@ class Sender(NamedTuple):
         return cls(pid, parent, *(os.environ.get(name, "") for name in names))
 
 
+# The version, source, event and sender.
+_HEAD = re.compile(rb"(?:[^\0]*\0){%d}" % (3 + len(Sender._fields)))
+
+
 class Envelope(NamedTuple):
     source: str
     event: str
     sender: Sender
-    payload: bytes
+    # A view where it comes from a request's body, which may be too large to copy.
+    payload: bytes | memoryview
 
     def encode(self) -> bytes:
         fields = (os.fsencode(str(field)) for field in (self.source, self.event, *self.sender))
@@ -42,14 +52,18 @@ class Envelope(NamedTuple):
     @classmethod
     def decode(cls, body: bytes) -> "Envelope":
         """Raises ValueError."""
-        version, *fields, payload = body.split(b"\0", 3 + len(Sender._fields))
+        if (head := _HEAD.match(body)) is None:
+            raise ValueError
+        version, *fields, _ = head[0].split(b"\0")
         source, event, pid, parent, home, session, inbox, root = (
             field[:4096].decode(errors="replace") for field in fields
         )
         if version != VERSION or not all(0 <= int(number) < 2**31 for number in (pid, parent)):
             raise ValueError
         sender = Sender(int(pid), int(parent), home, session, inbox, root)
-        return cls(source, event, sender, payload.removesuffix(b"\0"))
+        return cls(
+            source, event, sender, memoryview(body)[head.end() : len(body) - body.endswith(b"\0")]
+        )
 
 
 def seal(reply: dict[str, Any] | None) -> bytes:

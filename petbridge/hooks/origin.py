@@ -8,30 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from msgspec import Struct
 
 from ding.errors import UserError
 from ding.mail.inbox import is_name
 from ding.session.folder import read_record
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
-from petbridge.witness.envelope import Sender
+from petbridge.hooks.envelope import Sender
+from petbridge.witness.arrival import Origin
 from petbridge.witness.processes import Process
 
 MAX_ANCESTORS = 32
-
-
-class Origin(Struct, frozen=True, omit_defaults=True):
-    # The agent's program, if it is among the hook's ancestors.
-    process: Process | None = None
-    # That process serves many agents, as Codex's daemon does.
-    shared: bool = False
-    # The session whose own agent this is, and the pid of what the session runs.
-    session: str = ""
-    session_pid: int = 0
-    # The inbox that is its own, and the root if its environment names one.
-    inbox: str = ""
-    root: str = ""
 
 
 class _Lineage(NamedTuple):
@@ -40,20 +27,22 @@ class _Lineage(NamedTuple):
     process: Process | None = None
     shared: bool = False
     # The agents that started this one: each one's place in `pids`, and its ST_AGENT.
-    elders: tuple[tuple[int, str | None], ...] = ()
+    starters: tuple[tuple[int, str | None], ...] = ()
 
 
 def trace(home: Path, source: str, sender: Sender) -> Origin:
-    """Only while the hook is running: afterwards its ancestors may be gone."""
+    """Call it while the hook is running. Raises OSError if its ancestors cannot be looked at."""
     parent = Process.of(sender.parent)
-    pids, process, shared, elders = _lineage(parent, source, sender.home) if parent else _Lineage()
+    pids, process, shared, starters = (
+        _lineage(parent, source, sender.home) if parent else _Lineage()
+    )
     if shared:
         return Origin(process, shared=True)
     # What a nested agent has inherited, a session or an inbox, is not its own.
     session = _live_session(home, sender.session)
-    if session and session.pid in pids and all(n > pids.index(session.pid) for n, _ in elders):
+    if session and session.pid in pids and all(n > pids.index(session.pid) for n, _ in starters):
         return Origin(process, False, session.name, session.pid, session.inbox, session.root)
-    taken = {inbox for _, inbox in elders} | {session.inbox if session else None}
+    taken = {inbox for _, inbox in starters} | {session.inbox if session else None}
     if not is_name(sender.inbox) or sender.inbox in taken:
         return Origin(process)
     return Origin(process, inbox=sender.inbox, root=sender.root)
@@ -74,8 +63,8 @@ def _lineage(parent: Process, source: str, users_home: str) -> _Lineage:
     if agents and agents[0][1].connector.name == source:
         place, program = agents.pop(0)
         process, shared = Process.of(pids[place]), program.shared
-    elders = tuple((place, variable_of(ancestors[place][0], "ST_AGENT")) for place, _ in agents)
-    return _Lineage(pids, process, shared, elders)
+    starters = tuple((place, variable_of(ancestors[place][0], "ST_AGENT")) for place, _ in agents)
+    return _Lineage(pids, process, shared, starters)
 
 
 def ancestors_of(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:
@@ -99,7 +88,7 @@ def variable_of(process: psutil.Process, name: str) -> str | None:
 
 
 def _live_session(home: Path, name: str) -> SessionInfo | None:
-    with suppress(UserError, OSError):
+    with suppress(UserError, NotADirectoryError, PermissionError):
         if name and (record := read_record(home, name)) and not record.info.exit:
             return record.info
     return None

@@ -13,28 +13,15 @@ from ding.text import shorten
 from petbridge import client
 from petbridge.compat.emit import emit, remote_url
 from petbridge.connectors import registry
-from petbridge.connectors.payload import parse
-from petbridge.core.hooks import Hook, Step
+from petbridge.core.hooks import Step
+from petbridge.hooks.envelope import HOLD, PATIENCE, Envelope, unseal
 from petbridge.spool import hub_spool
-from petbridge.witness.envelope import HOLD, Envelope, unseal
 
 Reply = dict[str, Any] | None
 
-# Seconds: for the hub's reply, and between its heartbeats while a request is held.
-PATIENCE = 1.0
+# Seconds that may pass between the hub's heartbeats while a hook is held.
 HELD_PATIENCE = 3.0
 MAX_REPLY = 2**20
-
-# For a remote hub, in codex-pet-bridge's words.
-_STATUSES = {
-    Step.START: "started",
-    Step.PROMPT: "thinking",
-    **dict.fromkeys((Step.TOOL, Step.TOOL_END, Step.PAUSE), "working"),
-    **dict.fromkeys((Step.PERMISSION, Step.QUESTION, Step.REMINDER), "needs-attention"),
-    Step.STOP: "completed",
-    Step.FAILURE: "error",
-    **dict.fromkeys((Step.INTERRUPT, Step.CLEAR, Step.END), "idle"),
-}
 
 
 def check_source(source: str) -> str:
@@ -76,40 +63,26 @@ def _without_hub(envelope: Envelope, *, again: bool) -> Reply:
     """`again` if a hub may have taken the hook, and claimed mail in a reply that never came."""
     import msgspec
 
+    from petbridge.hooks.reduce import reduce
+    from petbridge.hooks.remote import as_event
+    from petbridge.hooks.reply import Replies, concerns_mail, continued, is_stop
     from petbridge.settings.mail import mail_root, max_per_hour
-    from petbridge.witness.arrival import arrive, reduce
 
-    hook, home = reduce(envelope, parse(envelope.payload)), state_home()
-    if hook is None or hook.step is Step.NOTHING:
+    home, reply = state_home(), None
+    arrival = reduce(home, envelope, time.time())
+    if arrival is None or arrival.hook.step is Step.NOTHING:
         return None
-    arrival, reply = arrive(
-        home,
-        hook,
-        envelope,
-        time.time(),
-        root=mail_root(),
-        max_per_hour=max_per_hour(),
-        again=again,
-    )
-    if not remote_url():
-        hub_spool(home).add("hook", msgspec.to_builtins(arrival))
-    elif event := _as_event(arrival.hook):
-        emit(event)
+    if concerns_mail(arrival):
+        reply = Replies(home, mail_root(), max_per_hour()).reply(arrival, again=again)
+    if reply and is_stop(arrival.hook):
+        arrival = continued(arrival)
+    try:
+        if remote_url():
+            emit(as_event(arrival))
+        else:
+            hub_spool(home).add("hook", msgspec.to_builtins(arrival))
+    except (UserError, OSError):
+        # The mail is claimed, so its notice must go out even if the disk is full.
+        if not reply:
+            raise
     return reply
-
-
-def _as_event(hook: Hook) -> dict[str, Any] | None:
-    status = _STATUSES.get(hook.step)
-    asks = status == "needs-attention"
-    if status is None or (hook.subagent and not asks):
-        return None
-    return {
-        "source": hook.source,
-        "type": hook.name,
-        "status": status,
-        # The same words for a request and its reminder, so that the hub's throttle makes them one.
-        "message": "Waiting for you" if asks else ": ".join(filter(None, (hook.name, hook.tool))),
-        "workspace": hook.workspace,
-        "sessionId": hook.session_id,
-        "tool": hook.tool,
-    }

@@ -1,0 +1,167 @@
+"""The ways into open requests: they supply what is asked, and carry the first answer.
+
+The board lists a request for as long as its agent waits. It is answerable while a way is attached.
+Ways, and so all content, live only in memory.
+"""
+
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+
+import trio
+from msgspec.structs import replace
+
+from petbridge.core.agents import Agent
+from petbridge.core.requests import Answer, Content, Decided, Kind, Move, Phase, Request, request_id
+from petbridge.core.times import iso
+from petbridge.core.updates import Update
+from petbridge.flow.board import Board
+from petbridge.flow.intake import Intake
+from petbridge.flow.signals import Signal
+
+MAX_ANSWERABLE = 200
+KEPT_DECISIONS = 10_000
+
+
+class Through(IntEnum):
+    """What a way goes through. Of those that a request has, the first here carries its answer."""
+
+    WORKER = auto()
+    CHANNEL = auto()
+    HOOK = auto()
+    KEYS = auto()
+
+
+@dataclass(eq=False)
+class Way:
+    # The request's.
+    id: str
+    through: Through
+    content: Content
+    # Set only on the one way that is to carry it.
+    answer: Answer | None = None
+    closed: trio.Event = field(default_factory=trio.Event)
+
+    async def wait(self) -> Answer | None:
+        """The answer to carry. None if the request has closed, or another way carries it."""
+        await self.closed.wait()
+        return self.answer
+
+
+class Requests:
+    def __init__(self, db: sqlite3.Connection, board: Board, intake: Intake) -> None:
+        # How many approvers of each kind are present.
+        self.approvers: Counter[str] = Counter()
+        self.approvers_changed = Signal()
+        self._db = db
+        self._board = board
+        self._intake = intake
+        # By request id, the best first.
+        self._ways: dict[str, list[Way]] = {}
+
+    @contextmanager
+    def approver(self, surface: str) -> Iterator[None]:
+        """Someone can answer from `surface` for the length of this block."""
+        self.approvers += Counter([surface])
+        self.approvers_changed.fire()
+        try:
+            yield
+        finally:
+            self.approvers -= Counter([surface])
+            self.approvers_changed.fire()
+
+    @contextmanager
+    def ask(
+        self, agent: Agent, tool: str, content: Content, kind: Kind = Kind.PERMISSION
+    ) -> Iterator[Way]:
+        """For a worker, which has no witnesses: list a request for the length of this block."""
+        id, time = request_id(os.urandom(16)), iso(self._intake.clock())
+        asked = Request(kind=kind, tool=tool, id=id, time=time)
+        self._show(id, replace(asked, agent=agent.key, name=agent.name, source=agent.source))
+        try:
+            yield self.attach(id, Through.WORKER, content)
+        finally:
+            self.withdraw(id)
+
+    def withdraw(self, id: str) -> None:
+        """Close a request that `ask` opened, with no answer."""
+        self._close_ways(id)
+        if id in self._board.requests:
+            self._show(id, None)
+
+    def attach(self, id: str, through: Through, content: Content) -> Way:
+        """Make a listed request answerable, until `detach`.
+
+        The way is closed from the start if the request is gone or answered, or at MAX_ANSWERABLE.
+        """
+        way, request = Way(id, through, content), self._board.requests.get(id)
+        has_room = id in self._ways or len(self._ways) < MAX_ANSWERABLE
+        if request and request.phase is not Phase.ANSWERED and has_room:
+            self._ways[id] = sorted([*self._ways.get(id, ()), way], key=lambda w: w.through)
+            self._show(id, replace(request, answerable=True))
+        else:
+            way.closed.set()
+        return way
+
+    def detach(self, way: Way) -> None:
+        """If `way` has an answer and its request is still listed, the answer counts as lost."""
+        way.closed.set()
+        request, ways = self._board.requests.get(way.id), self._ways.get(way.id, [])
+        if way in ways:
+            ways.remove(way)
+            if request and not ways:
+                del self._ways[way.id]
+                self._show(way.id, replace(request, answerable=False))
+        elif request and way.answer and (reopened := request.after(Move.ANSWER_LOST)):
+            self._show(way.id, reopened)
+
+    def answer(self, id: str, answer: Answer) -> bool:
+        """False if no such request is answerable. Raises StorageError if it cannot be recorded."""
+        request = self._board.requests.get(id)
+        answered = request.after(Move.ANSWER) if request and id in self._ways else None
+        if answered is None:
+            return False
+        with self._intake.change() as change:
+            row = (id, iso(change.now), answered.name, answered.source, answered.tool)
+            added = self._db.execute(
+                "REPLACE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (*row, answer.verdict, answer.surface),
+            )
+            oldest_kept = (added.lastrowid or 0) - KEPT_DECISIONS
+            self._db.execute("DELETE FROM decisions WHERE rowid <= ?", (oldest_kept,))
+        self._ways[id][0].answer = answer
+        self._close_ways(id)
+        self._show(id, replace(answered, answerable=False))
+        return True
+
+    def approve(self, id: str, answer: Answer) -> bool:
+        """As `answer`, for a surface that shows only permissions."""
+        return id in self._board.approvals and self.answer(id, answer)
+
+    def content(self, id: str) -> Content:
+        """What is asked, for the operator alone. Empty if no way knows."""
+        known = (way.content for way in self._ways.get(id, ()) if way.content != Content())
+        return next(known, Content())
+
+    def decided(self, count: int) -> list[Decided]:
+        """The record of answers, newest first."""
+        rows = self._db.execute("SELECT * FROM decisions ORDER BY rowid DESC LIMIT ?", (count,))
+        return [Decided(*row) for row in rows]
+
+    def follow(self, update: Update) -> None:
+        """After a commit: the ways into a request that it closed lead nowhere."""
+        for id, request in update.requests.items():
+            if request is None:
+                self._close_ways(id)
+
+    def _close_ways(self, id: str) -> None:
+        for way in self._ways.pop(id, ()):
+            way.closed.set()
+
+    def _show(self, id: str, request: Request | None) -> None:
+        """What only memory holds needs no commit."""
+        self._board.publish(Update(requests={id: request}))

@@ -1,0 +1,184 @@
+"""Holding a permission hook while a person can answer it from somewhere else.
+
+Nothing here decides. A hold only lapses, and its hook then returns with no decision.
+"""
+
+import math
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import trio
+
+from ding.session.link import Link
+from petbridge.connectors.connector import PERMISSION_TIMEOUT, Connector
+from petbridge.core.hooks import Hook
+from petbridge.core.requests import Content, Request
+from petbridge.core.witnesses import Answered, Held
+from petbridge.flow.requests import Requests, Through, Way
+from petbridge.flow.signals import Signal
+from petbridge.settings.hub import Approvals
+from petbridge.witness.processes import Process
+from petbridge.witness.roster import Record
+from petbridge.witness.service import Witnesses
+from petbridge.witness.waiting import Jobs, exit_of, keep_running
+
+# The agent must hear "no decision" before it would end the hook itself.
+LONGEST_HOLD = PERMISSION_TIMEOUT - 60
+# A hook that was told to hold asks again within milliseconds, or has died.
+RETURN_SECONDS = 10
+MAX_REMEMBERED = 1000
+BANNER = "petbridge: waiting for an approver. Press any key to answer here."
+
+
+@dataclass(eq=False)
+class Hold:
+    """One hook that waits, as a way into its request."""
+
+    way: Way
+    key: str
+    subject: Request
+    connector: Connector
+    # The agent's own dialog waits for the hook to return.
+    hides: bool
+    # The session in which a key ends it, if any.
+    session: str
+    hook: Process | None
+    seconds: float
+    # Its hook has come back to wait.
+    waiting: bool = False
+
+    def reply(self) -> dict[str, Any] | None:
+        answer = self.way.answer
+        return self.connector.decision(answer.verdict, answer.reason) if answer else None
+
+
+class Holding:
+    def __init__(
+        self,
+        settings: Approvals,
+        requests: Requests,
+        witnesses: Witnesses,
+        link_of: Callable[[str], Link | None],
+    ) -> None:
+        self._settings, self._requests, self._link_of = settings, requests, link_of
+        self._roster, self._sessions = witnesses.roster, witnesses.sessions
+        # By the ticket that only its hook was given.
+        self._holds: dict[str, Hold] = {}
+        # By request id: a digest of what its first held hook asked.
+        self._asked: dict[str, int] = {}
+        self._changed = Signal()
+
+    def is_wanted(self) -> bool:
+        return bool(self._requests.approvers)
+
+    def offer(
+        self,
+        record: Record,
+        connector: Connector,
+        hook: Hook,
+        content: Content,
+        process: Process | None,
+    ) -> str | None:
+        """Attach this hook to its request, if it is to be held. Gives its ticket."""
+        settings, subject = self._settings, Request.of(hook)
+        hides = connector.hides_dialog(hook)
+        allowed = settings.agents is None or {record.name, record.source} & set(settings.agents)
+        request = next((asked for asked in record.requests if asked.subject == subject), None)
+        if not (allowed and request and self.is_wanted()) or (hides and not settings.hold):
+            return None
+        # One command with other arguments is the same request to the witnesses, but an answer to
+        # the first must never allow the second.
+        if self._asked.setdefault(request.id, hash(content)) != hash(content):
+            return None
+        if len(self._asked) > MAX_REMEMBERED:
+            del self._asked[next(iter(self._asked))]
+        way = self._requests.attach(request.id, Through.HOOK, content)
+        if way.closed.is_set():
+            return None
+        session = record.origin.session if hides and self._link_of(record.origin.session) else ""
+        seconds = min(settings.hold if hides and not session else math.inf, LONGEST_HOLD)
+        ticket = secrets.token_hex(8)
+        hold = Hold(way, record.key, subject, connector, hides, session, process, seconds)
+        self._holds[ticket] = hold
+        self._tell_held(hold)
+        return ticket
+
+    @contextmanager
+    def waiting(self, ticket: str) -> Iterator[Hold | None]:
+        """The hook waits for the length of this block, and its hold ends with it."""
+        hold = self._holds.get(ticket)
+        if hold is None or hold.waiting:
+            yield None
+            return
+        hold.waiting = True
+        self._changed.fire()
+        try:
+            yield hold
+        finally:
+            self._close(ticket)
+
+    def release_unwanted(self) -> None:
+        """With no approver present, every hook returns to its agent."""
+        if not self.is_wanted():
+            for hold in self._holds.values():
+                self._release(hold)
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_running, self._jobs, self._changed)
+            async for _ in self._requests.approvers_changed:
+                self.release_unwanted()
+
+    def _jobs(self) -> Jobs:
+        jobs: Jobs = {}
+        for ticket, hold in self._holds.items():
+            jobs[ticket, hold.waiting] = partial(self._limit, ticket, hold)
+            if link := self._link_of(hold.session):
+                jobs["banner", link] = partial(_show_banner, link)
+                jobs["key", ticket] = partial(self._release_at_key, hold)
+        return jobs
+
+    async def _limit(self, ticket: str, hold: Hold) -> None:
+        with trio.move_on_after(hold.seconds if hold.waiting else RETURN_SECONDS):
+            if hold.hook is None:
+                await trio.sleep_forever()
+            # A signal ends the script alone, and leaves its curl connected.
+            await exit_of(hold.hook)
+        self._close(ticket)
+
+    async def _release_at_key(self, hold: Hold) -> None:
+        keys = self._sessions.banner_keys[hold.session]
+        async for _ in self._sessions.banner_key_typed:
+            if self._sessions.banner_keys[hold.session] != keys:
+                self._release(hold)
+
+    def _release(self, hold: Hold) -> None:
+        if not hold.way.closed.is_set():
+            self._requests.detach(hold.way)
+
+    def _close(self, ticket: str) -> None:
+        if hold := self._holds.pop(ticket, None):
+            if hold.way.answer and hold.waiting:
+                self._roster.testify(hold.key, Answered(hold.subject), "approval")
+            self._requests.detach(hold.way)
+            self._tell_held(hold)
+
+    def _tell_held(self, hold: Hold) -> None:
+        self._changed.fire()
+        self._roster.changed.fire()  # A screen is not timed while its agent's hook is held.
+        if hold.hides:
+            hiding = (h.subject for h in self._holds.values() if h.key == hold.key and h.hides)
+            self._roster.testify(hold.key, Held(tuple(hiding)), "approval")
+
+
+async def _show_banner(link: Link) -> None:
+    try:
+        await link.banner(BANNER)
+        await trio.sleep_forever()
+    finally:
+        with trio.move_on_after(0.2, shield=True):
+            await link.banner(None)

@@ -1,0 +1,135 @@
+"""The path of one hook through the hub, from its envelope to its reply."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from petbridge.connectors import registry, script
+from petbridge.connectors.payload import parse
+from petbridge.core.hooks import Step
+from petbridge.core.requests import Content
+from petbridge.hooks.activity import Activity
+from petbridge.hooks.envelope import HOLD, NO_REPLY, PATIENCE, Envelope, seal
+from petbridge.hooks.holding import Holding
+from petbridge.hooks.reduce import reduce
+from petbridge.hooks.reply import Replies, Reply, concerns_mail, continued, is_stop
+from petbridge.hooks.spool import Backlog
+from petbridge.witness.arrival import Arrival
+from petbridge.witness.processes import Process
+from petbridge.witness.service import Witnesses
+
+# Seconds that a reply needs to get from here to its hook.
+MARGIN = 0.05
+# Seconds that a prompt's hook waits for its receipt to be written. The writing then goes on alone.
+RECEIPT_PATIENCE = 0.3
+# Mail has threads of its own, so that a locked ledger cannot use up those that read hooks.
+MAIL_THREADS = 16
+
+
+class Deadline:
+    """A hook waits PATIENCE for the hub, counted from some time after its process began."""
+
+    def __init__(self, pid: int) -> None:
+        self.hook = Process.of(pid)
+
+    def in_time(self) -> bool:
+        return bool(self.hook and self.hook.is_running() and self.hook.age() < PATIENCE - MARGIN)
+
+
+class Hooks:
+    def __init__(
+        self,
+        home: Path,
+        witnesses: Witnesses,
+        activity: Activity,
+        backlog: Backlog,
+        holding: Holding,
+        replies: Replies,
+        *,
+        ledger_used: Callable[[str], None],
+    ) -> None:
+        """`ledger_used` is told the session, if any, of a hook that may have claimed mail."""
+        self._home, self._witnesses, self._activity = home, witnesses, activity
+        self._backlog, self._holding, self._replies = backlog, holding, replies
+        self._ledger_used = ledger_used
+        self._mail_threads = trio.CapacityLimiter(MAIL_THREADS)
+
+    async def refresh_script(self) -> None:
+        await trio.to_thread.run_sync(script.refresh, self._home)
+
+    async def receive(self, envelope: Envelope) -> bytes:
+        """Take a hook, and give its reply. After NO_REPLY, the hook does the work itself."""
+        # A hook that hangs up must not leave its own handling half done.
+        with trio.CancelScope(shield=True):
+            try:
+                now, deadline = self._witnesses.roster.now(), Deadline(envelope.sender.pid)
+                arrival = await trio.to_thread.run_sync(reduce, self._home, envelope, now)
+            except OSError:  # Out of descriptors, say.
+                return NO_REPLY
+            if arrival is None:
+                return seal(None)
+            await self._backlog.drain()
+            self._activity.note(arrival)
+            if concerns_mail(arrival):
+                return await self._with_mail(arrival, deadline)
+            if arrival.hook.step is Step.PERMISSION:
+                return await self._with_request(arrival, envelope, deadline)
+            self._witnesses.hear(arrival)
+        return seal(None)
+
+    async def _with_mail(self, arrival: Arrival, deadline: Deadline) -> bytes:
+        # A turn that a notice will continue is not done, and must raise no notification.
+        goes_on = is_stop(arrival.hook) and await trio.to_thread.run_sync(
+            self._replies.would_continue, arrival, limiter=self._mail_threads
+        )
+        if is_stop(arrival.hook) and not deadline.in_time():
+            self._backlog.expect(arrival, deadline.hook)
+            return NO_REPLY
+        if self._witnesses.hear(continued(arrival) if goes_on else arrival) is None:
+            return seal(None)
+        reply = await self._claim(arrival, deadline)
+        self._ledger_used(arrival.origin.session)
+        if not (reply or deadline.in_time() or arrival.hook.step is Step.PROMPT):
+            if goes_on:
+                self._backlog.expect(arrival, deadline.hook)
+            return NO_REPLY
+        if is_stop(arrival.hook) and goes_on != bool(reply):
+            # Mail came, or another channel took it, between the look and the claim.
+            self._witnesses.hear(continued(arrival) if reply else arrival)
+        return seal(reply)
+
+    async def _claim(self, arrival: Arrival, deadline: Deadline) -> Reply:
+        reply = partial(self._replies.reply, arrival, in_time=deadline.in_time)
+        in_thread = partial(trio.to_thread.run_sync, reply, limiter=self._mail_threads)
+        if arrival.hook.step is Step.PROMPT:
+            with trio.move_on_after(RECEIPT_PATIENCE):
+                await in_thread(abandon_on_cancel=True)
+            return None
+        return await in_thread() if deadline.in_time() else None
+
+    async def _with_request(
+        self, arrival: Arrival, envelope: Envelope, deadline: Deadline
+    ) -> bytes:
+        hook, connector = arrival.hook, registry.find(arrival.hook.source)
+        assert connector
+        answerable = await trio.to_thread.run_sync(connector.answerable, hook)
+        if connector.decision("allow") and not answerable and self._reports(arrival):
+            # Its automatic reviewer decides. The program will report it if that passes it on.
+            arrival = replace(arrival, hook=replace(hook, step=Step.TOOL))
+        content = None
+        if answerable and self._holding.is_wanted():
+            content = await trio.to_thread.run_sync(
+                lambda: Content(connector.detail(parse(bytes(envelope.payload))))
+            )
+        record = self._witnesses.hear(arrival)
+        if record and content is not None:
+            ticket = self._holding.offer(record, connector, hook, content, deadline.hook)
+            return HOLD + ticket.encode() if ticket else seal(None)
+        return seal(None)
+
+    def _reports(self, arrival: Arrival) -> bool:
+        record = self._witnesses.roster.records.get(f"session:{arrival.origin.session}")
+        return bool(record and record.case.report)

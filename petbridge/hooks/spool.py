@@ -1,0 +1,117 @@
+"""The hub's side of the spool: what hooks and clients left while it could not take them.
+
+A hook that gets no reply from the hub answers its agent itself, and spools what it did. That copy
+is the true one, and it is older than anything that comes later. So the spool is always taken first.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from ding.paths import private_folder
+from ding.watch import Watcher
+from petbridge.flow.signals import Signal
+from petbridge.spool import Item, hub_spool
+from petbridge.store.database import StorageError
+from petbridge.witness.arrival import Arrival
+from petbridge.witness.processes import Process
+from petbridge.witness.service import Witnesses
+
+# Items read in one go, and so the most that are committed without a pause.
+BATCH = 50
+MAX_WAITING = 10_000
+# Seconds between tries while the disk is full, or while a late hook is still running.
+RETRY = 0.25
+
+log = logging.getLogger("petbridge")
+
+
+class Backlog:
+    def __init__(
+        self,
+        home: Path,
+        witnesses: Witnesses,
+        *,
+        note: Callable[[Arrival], None],
+        post: Callable[[list[Any]], object],
+    ) -> None:
+        """`note` is told of each spooled hook, and `post` takes spooled events."""
+        self._spool = hub_spool(home)
+        self._witnesses, self._note, self._post = witnesses, note, post
+        # Hooks that are answering their agents themselves, each with its process.
+        self._late: deque[tuple[Arrival, Process | None]] = deque(maxlen=MAX_WAITING)
+        self._afterwards: deque[Callable[[], None]] = deque(maxlen=MAX_WAITING)
+        self._stuck = False
+        self._turn = trio.StrictFIFOLock()
+        self._changed = Signal()
+
+    def expect(self, arrival: Arrival, hook: Process | None) -> None:
+        """Take `arrival` once its hook has ended, unless that has spooled a truer copy."""
+        self._late.append((arrival, hook))
+        self._changed.fire()
+
+    def then(self, action: Callable[[], None]) -> None:
+        """Do `action` after what is in the spool: at once, if that is empty."""
+        if self._afterwards or self._turn.locked() or not self._spool.is_empty():
+            self._afterwards.append(action)
+            self._changed.fire()
+        else:
+            action()
+
+    async def drain(self) -> None:
+        if self._turn.locked() or self._late or self._afterwards or not self._spool.is_empty():
+            async with self._turn:
+                # Looked at first: a hook that has ended by now has spooled all that it will.
+                ended = [late for late in self._late if not (late[1] and late[1].is_running())]
+                self._stuck = not await self._take_all()
+                for late in ended:
+                    self._late.remove(late)
+                    self._witnesses.hear(late[0])
+                while self._afterwards:
+                    self._afterwards.popleft()()
+
+    async def run(self) -> None:
+        watcher = Watcher(lambda folder: self._changed.fire())
+        async with trio.open_nursery() as nursery:
+            watcher.watch([private_folder(self._spool.folder)])
+            nursery.start_soon(watcher.run)
+            while True:
+                changed = self._changed.next()
+                await self.drain()
+                with trio.move_on_after(RETRY if self._late or self._stuck else float("inf")):
+                    await changed.wait()
+
+    async def _take_all(self) -> bool:
+        """False if some must stay, since nothing can be read or committed for now."""
+        items = iter(self._spool)
+        try:
+            while batch := await trio.to_thread.run_sync(lambda: list(islice(items, BATCH))):
+                for item in batch:
+                    if not self._witnesses.roster.commit():
+                        return False
+                    self._take(item)
+                    if not self._witnesses.roster.commit():
+                        return False
+                    item.remove()
+        except (StorageError, OSError):
+            return False
+        return True
+
+    def _take(self, item: Item) -> None:
+        try:
+            if item.kind == "event":
+                self._post([item.body])
+                return
+            arrival = msgspec.convert(item.body, Arrival)
+            arrival = replace(arrival, at=min(arrival.at, self._witnesses.roster.now()))
+            self._note(arrival)
+            self._witnesses.hear(arrival, spooled=True)
+        except (ValueError, OverflowError, msgspec.ValidationError) as error:
+            log.warning("Dropped %s from the spool: %s", item.path.name, error)

@@ -1,0 +1,61 @@
+"""The ding supervisor as a service of the hub: how it hears of sessions, and offers them mail."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from ding.session.info import SessionInfo
+from ding.session.link import Link
+from ding.supervisor import MailState, Supervisor
+from petbridge.mail.tools import has_tools
+from petbridge.witness.service import Witnesses
+from petbridge.witness.sessions import veto_of
+
+
+class Supervision:
+    def __init__(
+        self,
+        home: Path,
+        max_per_hour: int,
+        witnesses: Witnesses,
+        *,
+        after_spool: Callable[[Callable[[], None]], None],
+    ) -> None:
+        """`after_spool` holds a session's report back until older, spooled hooks are in."""
+        self._home, self._max_per_hour = home, max_per_hour
+        self._roster, self._sessions = witnesses.roster, witnesses.sessions
+        self._after_spool = after_spool
+        self._supervisor: Supervisor | None = None
+
+    def link(self, session: str) -> Link | None:
+        return self._supervisor.link(session) if self._supervisor else None
+
+    def refresh(self, session: str) -> None:
+        if self._supervisor:
+            self._supervisor.refresh(session)
+
+    async def run(self) -> None:
+        self._sessions.live.clear()
+        self._supervisor = supervisor = Supervisor(
+            self._home,
+            max_per_hour=self._max_per_hour,
+            has_tools=has_tools,
+            report=self._report,
+            gone=lambda name: None,
+        )
+        async with trio.open_nursery() as nursery:
+            await nursery.start(supervisor.run)
+            self._after_spool(self._sessions.all_reported.set)
+            async for _ in self._roster.changed:
+                for record in self._roster.records.values():
+                    supervisor.veto(record.origin.session, veto_of(record))
+
+    def _report(self, info: SessionInfo, mail: MailState) -> None:
+        self._after_spool(partial(self._take, info, mail))
+
+    def _take(self, info: SessionInfo, mail: MailState) -> None:
+        self._sessions.take(info, mail)
+        if self._supervisor and (record := self._roster.records.get(f"session:{info.name}")):
+            self._supervisor.veto(info.name, veto_of(record))
