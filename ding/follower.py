@@ -115,7 +115,7 @@ class Follower:
             self._offer_due = trio.Event()
             found, tools = self._found, self._tools.get(self._program)
             due = bool(found.waiting) and not found.held and tools is not None
-            offer = wire.Offer(
+            offer = wire.MailOffer(
                 mail=due and self._use_keys(self._info),
                 max_per_hour=self._inboxes.max_per_hour,
                 tools=bool(tools),

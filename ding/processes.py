@@ -4,7 +4,8 @@ import psutil
 
 # On macOS, psutil 7.2 raises SystemError for some processes whose command or environment it may
 # not read.
-UNREADABLE = (psutil.Error, SystemError)
+DENIED = (psutil.AccessDenied, SystemError)
+UNREADABLE = (psutil.Error, *DENIED)
 
 
 def created_at(process: psutil.Process) -> float:

@@ -27,13 +27,16 @@ class Watcher:
     """Calls `changed(folder)` after each change, and once when it has begun to watch the folder.
 
     A folder that is missing is picked up when it appears in a watched one, or at the next `watch`.
-    Without `writes`, only files that come and go need be reported.
+    Without `writes`, only files that come and go need be reported. With `open_files`, so must
+    appends to a file that its writer keeps open.
     """
 
-    def __init__(self, changed: Callable[[Path], None], *, writes: bool = True) -> None:
+    def __init__(
+        self, changed: Callable[[Path], None], *, writes: bool = True, open_files: bool = False
+    ) -> None:
         # Why some folders are polled, with the fix. For the hub's health.
         self.problem: str | None = None
-        self._changed, self._writes = changed, writes
+        self._changed, self._writes, self._open_files = changed, writes, open_files
         self._folders: set[Path] = set()
         self._current = trio.CancelScope()
 
@@ -89,6 +92,10 @@ class Watcher:
                     if folders:
                         nursery.start_soon(self._relay, folders, stop)
                     try:
+                        # FSEvents tells of an append only when the file is closed.
+                        while self._open_files:
+                            await trio.sleep(POLL_SECONDS)
+                            self._report(folders)
                         await trio.sleep_forever()
                     finally:
                         stop.set()  # Cancelling does not reach watchfiles' thread.

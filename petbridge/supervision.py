@@ -36,6 +36,10 @@ class Supervision:
         if self._supervisor:
             self._supervisor.refresh(session)
 
+    def report(self) -> dict[str, list[str]]:
+        """For `/health`."""
+        return {"problems": self._supervisor.problems() if self._supervisor else []}
+
     async def run(self) -> None:
         self._sessions.live.clear()
         self._supervisor = supervisor = Supervisor(

@@ -26,9 +26,6 @@ class Terms(NamedTuple):
     max_per_hour: int = 60
 
 
-Offer = Terms  # until its last importer uses the new name
-
-
 class Notice(NamedTuple):
     text: str
     claim: Claim

@@ -1,1 +1,1 @@
-"""Named ptys: the host process that keeps each, and the ways to reach it."""
+"""Named ptys: the session host that keeps each, and the ways to reach it."""

@@ -19,8 +19,8 @@ from ding.errors import UserError
 from ding.mail.inbox import Inbox
 from ding.mail.ledger import RECEIPT_SECONDS, Claim, Ledger
 from ding.mail.notice import Terms, claim_notice
+from ding.session.clients import Client, Clients
 from ding.session.info import SessionSpec
-from ding.session.peers import Peer, Peers
 
 _RETRY_SECONDS = 1
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Announcer:
         self,
         home: Path,
         spec: SessionSpec,
-        peers: Peers,
+        clients: Clients,
         may_type: Callable[[], bool],
         type_notice: Callable[[str], None],
         changed: Callable[[], None],
@@ -41,7 +41,7 @@ class Announcer:
         self.ledger_changes = 0
         self.fault: str | None = None
         self._ledger, self._inbox = Ledger(home), Inbox(Path(spec.root), spec.inbox)
-        self._peers = peers
+        self._clients = clients
         self._may_type, self._type_notice, self._changed = may_type, type_notice, changed
         self._typed: Claim | None = None
         # A receipt or a claim to give back. No new claim is made until these are written.
@@ -50,7 +50,7 @@ class Announcer:
 
     def consider(self) -> None:
         """Call it when an offer has come, or the gate may have opened."""
-        if self._offering_peer():
+        if self._offering_client():
             self._woken.set()
 
     def notice_taken(self) -> None:
@@ -78,8 +78,8 @@ class Announcer:
             self._ledger.close()
 
     async def _announce(self) -> None:
-        peer = self._offering_peer()
-        if not (peer and (offer := peer.offer) and self._may_type()):
+        client = self._offering_client()
+        if not (client and (offer := client.offer) and self._may_type()):
             return
         terms = Terms(offer.tools, offer.max_per_hour)
         notice = await trio.to_thread.run_sync(
@@ -89,8 +89,8 @@ class Announcer:
             self._unwritten.append(partial(self._ledger.give_back, notice.claim))
             self._woken.set()
             return
-        if peer.offer is offer:
-            peer.offer = replace(offer, mail=False)
+        if client.offer is offer:
+            client.offer = replace(offer, mail=False)
         if notice:
             self._type_notice(notice.text)
             self._typed = notice.claim
@@ -102,8 +102,10 @@ class Announcer:
             self._unwritten.popleft()
             self._count_change()
 
-    def _offering_peer(self) -> Peer | None:
-        return next((peer for peer in self._peers if peer.offer and peer.offer.mail), None)
+    def _offering_client(self) -> Client | None:
+        return next(
+            (client for client in self._clients if client.offer and client.offer.mail), None
+        )
 
     def _count_change(self) -> None:
         self.ledger_changes += 1

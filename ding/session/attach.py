@@ -1,4 +1,4 @@
-"""Relaying between a person's terminal and a host.
+"""Relaying between a person's terminal and a session host.
 
 One `select` loop and no Trio, which would triple the time to start and add to each key's echo.
 """
@@ -36,48 +36,51 @@ class Parting(NamedTuple):
 
 
 class Attachment:
-    def __init__(self, console: Console, host: Connection, *, watch_only: bool = False) -> None:
-        self._console, self._host, self._watch_only = console, host, watch_only
+    def __init__(
+        self, console: Console, connection: Connection, *, watch_only: bool = False
+    ) -> None:
+        self._console, self._connection, self._watch_only = console, connection, watch_only
         self._detach = DetachKey()
         self._flush_at = math.inf
         self._reading = True
 
     def run(self) -> Parting:
         # The kernel's timeout, since Python's costs a system call for each key.
-        self._host.socket.settimeout(None)
+        self._connection.socket.settimeout(None)
         timeout = struct.pack("ll", int(PATIENCE), 0)
-        self._host.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
-        with contextlib.suppress(ConnectionError):  # what the host said last is still there to read
-            self._host.send(wire.Adjust(self._console.display()))
+        self._connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
+        # If the session host has gone, what it said last is still there to read.
+        with contextlib.suppress(ConnectionError):
+            self._connection.send(wire.Adjust(self._console.display()))
             self._take_keys([])
         try:
             while (parting := self._show_output() or self._wait()) is None:
                 pass
         except ConnectionError:
-            return Parting(self._host.ending())
+            return Parting(self._connection.ending())
         except BlockingIOError:
-            name = self._host.name
+            name = self._connection.name
             raise UserError(f"Detached: session {name} has stopped reading its input.") from None
         return parting
 
     def _wait(self) -> Parting | None:
         due = min(self._detach.due, self._flush_at)
         timeout = None if due == math.inf else max(0, due - time.monotonic())
-        host, signals = self._host.socket.fileno(), self._console.signals
-        sources = [signals, host, STDIN] if self._reading else [signals, host]
+        connection, signals = self._connection.socket.fileno(), self._console.signals
+        sources = [signals, connection, STDIN] if self._reading else [signals, connection]
         ready = select.select(sources, [], [], timeout)[0]
-        # A host that has stopped reading has its last words read first.
+        # A session host that has stopped reading has its last words read first.
         with contextlib.suppress(ConnectionError):
             if signals in ready:
                 if stop := set(os.read(signals, 64)) - {signal.SIGWINCH}:
                     return Parting(signal=stop.pop())
-                self._host.send(wire.Adjust(self._console.display()))
+                self._connection.send(wire.Adjust(self._console.display()))
             if STDIN in ready:
                 self._read_keys()
             elif self._flush_at <= time.monotonic():
                 self._take_keys(self._console.keys.flush())
-        if host in ready:
-            self._host.read()
+        if connection in ready:
+            self._connection.read()
         return Parting() if self._detach.due <= time.monotonic() else None
 
     def _read_keys(self) -> None:
@@ -95,17 +98,17 @@ class Attachment:
     def _take_keys(self, pieces: list[tuple[Input, bytes]]) -> None:
         console = self._console
         if console.learn_late(pieces):
-            self._host.send(wire.Adjust(console.display()))
+            self._connection.send(wire.Adjust(console.display()))
         # The program will ask for the new colours as soon as it hears.
         if not _THEME_CHANGED.isdisjoint(pieces):
             console.ask_colours()
-            self._host.send(wire.Adjust(console.display()))
+            self._connection.send(wire.Adjust(console.display()))
         pieces, console.typed_ahead = pieces + console.typed_ahead, []
         now = time.monotonic()
         self._flush_at = now + self._patience()
         if keys := self._detach.sift(pieces, now):
             if not self._watch_only:
-                self._host.send(keys)
+                self._connection.send(keys)
             elif _STOP_WATCHING.search(keys):
                 self._detach.due = now
 
@@ -121,8 +124,8 @@ class Attachment:
         return _SEQUENCE_SECONDS
 
     def _show_output(self) -> Parting | None:
-        while self._host.received:
-            match self._host.received.popleft():
+        while self._connection.received:
+            match self._connection.received.popleft():
                 case bytes() as data:
                     self._console.show(data)
                 case wire.Repaint():

@@ -1,4 +1,4 @@
-"""Where a host process begins. There is one per session, so it keeps its memory small."""
+"""Where a session host begins. There is one per session, so it keeps its memory small."""
 
 import gc
 import importlib
@@ -8,7 +8,7 @@ import types
 
 
 class _UnloadedSsl(types.ModuleType):
-    """Trio imports ssl, and so maps OpenSSL, which a host never uses."""
+    """Trio imports ssl, and so maps OpenSSL, which a session host never uses."""
 
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):

@@ -19,7 +19,7 @@ from ding.session.start import FAMILY_VARIABLE
 START_SECONDS = 30.0
 # The least time from one start to the next, so that a server which keeps dying costs little.
 RESTART_SECONDS = 1.0
-# Its input is a pipe from the host, so it wakes even if the host is killed outright.
+# Its input is a pipe from the session host, so it wakes even if that is killed outright.
 _UNDERTAKER = f'read _; kill -TERM -"$0" && sleep {GRACE_SECONDS:.0f} && kill -KILL -"$0"'
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ class Companion:
             return False
         self._started = self._started or family.start_time(server.pid)
         with trio.move_on_after(START_SECONDS):
-            # A file watcher would cost every host its memory, for a wait of a fraction of a second.
+            # A file watcher would cost every session memory, for a wait of under a second.
             while server.poll() is None and not self._socket.exists():  # noqa: ASYNC110
                 await trio.sleep(0.01)
         return self._socket.exists()

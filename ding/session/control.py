@@ -21,7 +21,7 @@ Reply = TypeVar("Reply", bound=wire.Message)
 
 
 class NotRunning(UserError):
-    """No host answers to the name."""
+    """No session host answers to the name."""
 
 
 class NoAnswer(UserError):
@@ -32,7 +32,7 @@ class Connection:
     def __init__(
         self, home: Path, name: str, patience: float = PATIENCE, to: socket.socket | None = None
     ) -> None:
-        """Through the session's socket, unless `to` already leads to the host."""
+        """Through the session's socket, unless `to` already leads to the session host."""
         self._home, self.name = home, name
         self._decoder = wire.Decoder()
         self.received: deque[wire.Message | bytes] = deque()
@@ -80,7 +80,7 @@ class Connection:
         self.received.extend(self._decoder.feed(data))
 
     def ending(self) -> Exit:
-        """After the host has gone without saying, as it does to a client that is not reading."""
+        """The exit on record, for a client that the session host left without telling."""
         info = ended_session(self._home, self.name)
         return info.exit if info and info.exit else Exit(at=time.time())
 
@@ -111,7 +111,7 @@ def unreachable(home: Path, name: str) -> NotRunning | NoAnswer:
 
 
 def ended_session(home: Path, name: str) -> SessionInfo | None:
-    """The record of a session whose host is known to be gone."""
+    """The record of a session, once its session host is known to be gone."""
     record = folder.read_record(home, name)
     if record is None:
         return None
@@ -130,10 +130,10 @@ def not_running(home: Path, name: str) -> NotRunning:
 
 
 def find_session(home: Path, name: str) -> SessionInfo | None:
-    """A live session as its host sees it now, or an ended one as it was left."""
+    """A live session as its session host sees it now, or an ended one as it was left."""
     try:
-        with Connection(home, name, _LISTING_PATIENCE) as host:
-            return host.ask(wire.Describe(), wire.Info).info
+        with Connection(home, name, _LISTING_PATIENCE) as connection:
+            return connection.ask(wire.Describe(), wire.Info).info
     except NotRunning:
         return ended_session(home, name)
     except UserError as error:
@@ -149,8 +149,8 @@ def list_sessions(home: Path) -> list[SessionInfo]:
 def peek(home: Path, name: str, *, scrollback: bool = False) -> str:
     """The screen as plain text; for an ended session, its last."""
     try:
-        with Connection(home, name) as host:
-            return host.ask(wire.Peek(scrollback), wire.Text).text
+        with Connection(home, name) as connection:
+            return connection.ask(wire.Peek(scrollback), wire.Text).text
     except NotRunning:
         record = folder.read_record(home, name)
         if record and record.info.exit:
@@ -173,16 +173,16 @@ def send(
         raise UserError("The text to send must be valid UTF-8.") from None
     if size > MAX_SEND_BYTES:
         raise UserError("That is more than 1 MiB of text. Put it in a file, and send the path.")
-    with Connection(home, name, PATIENCE + delay * len(parts)) as host:
-        if dropped := host.ask(wire.Send(tuple(parts), delay, by_agent), wire.Done).note:
+    with Connection(home, name, PATIENCE + delay * len(parts)) as connection:
+        if dropped := connection.ask(wire.Send(tuple(parts), delay, by_agent), wire.Done).note:
             raise UserError(dropped)
 
 
 def kill(home: Path, name: str) -> SessionInfo:
     """End the program and all that it started. For an ended session, do nothing."""
     try:
-        with Connection(home, name) as host:
-            return host.ask(wire.Kill(), wire.Info).info
+        with Connection(home, name) as connection:
+            return connection.ask(wire.Kill(), wire.Info).info
     except (NotRunning, NoAnswer):
         if (record := folder.read_record(home, name)) is None:
             raise

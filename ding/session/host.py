@@ -17,15 +17,15 @@ from ding.mail.inbox import Inbox
 from ding.mail.status import show_gone
 from ding.session import folder, wire
 from ding.session.address import Address
+from ding.session.clients import MAX_BACKLOG, Client, Clients
 from ding.session.companion import Companion
 from ding.session.info import Exit, SessionInfo
-from ding.session.peers import MAX_BACKLOG, Peer, Peers
 from ding.session.requests import handle
 from ding.session.session import MAX_UNREAD_INPUT, Session
 from ding.session.ssh_agent import SshAgentLink
 from ding.session.start import Order
 
-MAX_PEERS = 64
+MAX_CLIENTS = 64
 # For clients to take the last output.
 _FAREWELL_SECONDS = 5
 log = logging.getLogger(__name__)
@@ -40,14 +40,16 @@ class Ending:
         self.outcome: SessionInfo | UserError | None = None
 
 
-class Host:
+class SessionHost:
     def __init__(
         self, order: Order, ssh_agent: SshAgentLink, starter: socket.socket, companion: Companion
     ) -> None:
         self._home, self._spec, self._env = Path(order.home), order.spec, ssh_agent.env
         self._companion, self._ssh_agent = companion, ssh_agent
-        self.peers = Peers()
-        self._address = Address(self._home, self._spec.name, order.lock, MAX_PEERS, self._restored)
+        self.clients = Clients()
+        self._address = Address(
+            self._home, self._spec.name, order.lock, MAX_CLIENTS, self._restored
+        )
         self._ending = Ending()
         try:
             self._begin(order.attach.display if order.attach else wire.Display())
@@ -56,7 +58,7 @@ class Host:
             raise
         self._starter = self._greet(starter)
         if order.attach:
-            self.peers.attach(self._starter, order.attach)
+            self.clients.attach(self._starter, order.attach)
             self.session.repaint(self._starter)
 
     async def run(self) -> None:
@@ -85,7 +87,7 @@ class Host:
         return ending.outcome
 
     def follow_ssh_agent(self) -> None:
-        self._ssh_agent.follow(self.peers.ssh_agents())
+        self._ssh_agent.follow(self.clients.ssh_agents())
 
     def _restored(self) -> None:
         self.follow_ssh_agent()
@@ -94,11 +96,11 @@ class Host:
 
     def _begin(self, display: wire.Display) -> SessionInfo:
         spec = msgspec.structs.replace(self._spec, launch=self._companion.launch)
-        self.session = Session(self._home, spec, self._env, display, self.peers)
+        self.session = Session(self._home, spec, self._env, display, self.clients)
         info = self.session.publish()
         self._address.write(folder.Record(self._spec, info, mark=self.session.child.mark))
-        for peer in self.peers.attached:
-            self.session.repaint(peer)
+        for client in self.clients.attached:
+            self.session.repaint(client)
         return info
 
     async def _keep(self) -> SessionInfo:
@@ -146,47 +148,47 @@ class Host:
                 await self.end(restart=False)
 
     async def _say_farewell(self, info: SessionInfo) -> None:
-        for peer in self.peers.attached:
-            if peer.skipped:
-                self.session.repaint(peer)
-            peer.send(wire.Info(info))
+        for client in self.clients.attached:
+            if client.skipped:
+                self.session.repaint(client)
+            client.send(wire.Info(info))
         with trio.move_on_after(_FAREWELL_SECONDS):
-            await self.peers.part()
+            await self.clients.part()
 
     async def _accept(self, nursery: trio.Nursery) -> None:
         while True:
             connection = await self._address.accept()
-            if len(self.peers) < MAX_PEERS:
+            if len(self.clients) < MAX_CLIENTS:
                 nursery.start_soon(self._serve, self._greet(connection))
                 continue
             with connection, contextlib.suppress(OSError):
-                reason = f"Session {self._spec.name} has {MAX_PEERS} clients, the most it takes."
+                reason = f"Session {self._spec.name} has {MAX_CLIENTS} clients, the most it takes."
                 connection.send(wire.encode(wire.Refused(reason)))
 
-    def _greet(self, connection: socket.socket) -> Peer:
-        peer = Peer(connection, self._catch_up)
-        self.peers.add(peer)
-        peer.send(wire.Hello())
-        return peer
+    def _greet(self, connection: socket.socket) -> Client:
+        client = Client(connection, self._catch_up)
+        self.clients.add(client)
+        client.send(wire.Hello())
+        return client
 
-    async def _serve(self, peer: Peer) -> None:
-        with peer.connection:
+    async def _serve(self, client: Client) -> None:
+        with client.connection:
             try:
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(peer.outlet.run)
-                    await self._listen_to(peer)
+                    nursery.start_soon(client.outlet.run)
+                    await self._listen_to(client)
                     nursery.cancel_scope.cancel()
             except Exception:  # whatever one client does, the program and the others carry on
                 log.exception("Dropped a client")
             finally:
-                self.peers.remove(peer)
-                if peer.attachment:
+                self.clients.remove(client)
+                if client.attachment:
                     self.follow_ssh_agent()
                 self.session.update_banner()
                 self.session.follow_leader()
 
-    async def _listen_to(self, peer: Peer) -> None:
-        connection, decoder = peer.connection, wire.Decoder()
+    async def _listen_to(self, client: Client) -> None:
+        connection, decoder = client.connection, wire.Decoder()
         with contextlib.suppress(ConnectionError, wire.WireError):
             while True:
                 await trio.lowlevel.wait_readable(connection)
@@ -194,24 +196,24 @@ class Host:
                     return
                 for item in decoder.feed(data):
                     try:
-                        await handle(self, peer, item)
+                        await handle(self, client, item)
                     except UserError as error:
-                        peer.send(wire.Refused(str(error)))
+                        client.send(wire.Refused(str(error)))
                     # One that asks without reading, or types faster than the program reads, waits.
                     if not isinstance(item, bytes):
-                        if peer.outlet.backlog > MAX_BACKLOG and not peer.attachment:
-                            await peer.outlet.flush()
+                        if client.outlet.backlog > MAX_BACKLOG and not client.attachment:
+                            await client.outlet.flush()
                     elif self.session.child.input.backlog > MAX_UNREAD_INPUT:
                         await self.session.child.input.flush()
 
-    def _catch_up(self, peer: Peer) -> None:
-        self.peers.note_progress(peer)
-        if peer.skipped and not peer.outlet.backlog:
-            peer.skipped = False
-            if peer.attachment:
-                self.session.repaint(peer)
-            if peer.watching:
-                peer.send(wire.Info(self.session.publish()))
+    def _catch_up(self, client: Client) -> None:
+        self.clients.note_progress(client)
+        if client.skipped and not client.outlet.backlog:
+            client.skipped = False
+            if client.attachment:
+                self.session.repaint(client)
+            if client.watching:
+                client.send(wire.Info(self.session.publish()))
 
 
 async def serve() -> None:
@@ -226,7 +228,7 @@ async def serve() -> None:
     companion = Companion(Path(order.home), order.spec, ssh_agent.env)
     try:
         await companion.start()
-        host = Host(order, ssh_agent, starter, companion)
+        host = SessionHost(order, ssh_agent, starter, companion)
     except (UserError, OSError) as error:
         await companion.stop()
         os.close(order.lock)

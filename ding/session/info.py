@@ -27,12 +27,12 @@ class Report(Struct, frozen=True):
 
 
 class Exit(Struct, frozen=True):
-    """With neither `code` nor `signal`, the host died and took the answer with it."""
+    """With neither `code` nor `signal`, the session host died before the program's exit."""
 
     at: float
     code: int | None = None
     signal: int | None = None
-    killed: bool = False  # by `pty kill`, `pty restart` or a SIGTERM to the host
+    killed: bool = False  # by `pty kill`, `pty restart` or a SIGTERM to the session host
 
     @property
     def shell_code(self) -> int:
@@ -46,7 +46,7 @@ class Exit(Struct, frozen=True):
         if self.signal is not None:
             names = {member.value: member.name for member in signal.Signals}
             return f"ended by {names.get(self.signal, f'signal {self.signal}')}"
-        return "lost its host" if self.code is None else f"exited {self.code}"
+        return "lost its session host" if self.code is None else f"exited {self.code}"
 
 
 class Launch(Struct, frozen=True, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""A lasting Trio connection to a session's host."""
+"""A lasting Trio connection to a session host."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -15,8 +15,8 @@ from ding.session.info import SessionInfo
 class Link:
     """Iterate for the session's info: now, then at each change.
 
-    The last has an `exit`, also when the host was killed. After a restart the iteration goes on:
-    one with an `exit`, then one with a new `pid`.
+    The last has an `exit`, also when the session host was killed. After a restart the iteration
+    goes on: one with an `exit`, then one with a new `pid`.
     """
 
     def __init__(self, home: Path, name: str, stream: trio.SocketStream) -> None:
@@ -26,7 +26,7 @@ class Link:
         self._sending = trio.StrictFIFOLock()
         self._last: SessionInfo | None = None
 
-    async def offer(self, offer: wire.Offer) -> None:
+    async def offer(self, offer: wire.MailOffer) -> None:
         """Say whether mail waits. Offer again when the inbox or its status file changes."""
         await self._send(offer)
 
@@ -61,7 +61,7 @@ class Link:
 
     async def _send(self, message: wire.Message) -> None:
         async with self._sending:
-            # The iteration reports a lost host.
+            # The iteration reports a lost session host.
             with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                 await self._stream.send_all(wire.encode(message))
 

@@ -1,4 +1,4 @@
-"""What a host does with each thing that a peer sends."""
+"""What a session host does with each thing that a client sends."""
 
 from typing import Protocol
 
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from ding import gate
 from ding.errors import UserError
 from ding.session import wire
+from ding.session.clients import Client, Clients
 from ding.session.info import SessionInfo
-from ding.session.peers import Peer, Peers
 from ding.session.session import MAX_UNREAD_INPUT, Session
 from ding.terminal.input import Input
 from ding.terminal.keys import key_bytes
@@ -23,67 +23,67 @@ _SWALLOWED = (
 
 class Keeper(Protocol):
     session: Session
-    peers: Peers
+    clients: Clients
 
     def follow_ssh_agent(self) -> None: ...
 
     async def end(self, *, restart: bool) -> SessionInfo: ...
 
 
-async def handle(host: Keeper, peer: Peer, item: wire.Message | bytes) -> None:
+async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> None:
     """Raises UserError to refuse."""
     session = host.session
     match item:
         case bytes():
-            _take_input(session, peer, item)
+            _take_input(session, client, item)
         case wire.Hello():
             pass  # the client compares the versions: it is the one that can tell a person
         case wire.Describe():
-            peer.send(wire.Info(session.publish()))
+            client.send(wire.Info(session.publish()))
         case wire.Watch():
-            peer.send(wire.Info(session.publish()))
-            peer.watching = True
+            client.send(wire.Info(session.publish()))
+            client.watching = True
         case wire.Peek(scrollback):
-            peer.send(wire.Text(session.emulator.screen.text(scrollback=scrollback)))
+            client.send(wire.Text(session.emulator.screen.text(scrollback=scrollback)))
         case wire.Send():
-            peer.send(wire.Done(await _send(session, item)))
+            client.send(wire.Done(await _send(session, item)))
         case wire.Attach():
             if item.by_agent and not item.watch_only:
                 _refuse_if_waiting(session)
-            host.peers.attach(peer, item)
+            host.clients.attach(client, item)
             host.follow_ssh_agent()
             session.follow_leader()
-            session.repaint(peer)
+            session.repaint(client)
             if session.exit:
-                peer.send(wire.Info(session.publish()))
-        case wire.Adjust(display) if peer.attachment:
-            peer.attachment = replace(peer.attachment, display=display)
+                client.send(wire.Info(session.publish()))
+        case wire.Adjust(display) if client.attachment:
+            client.attachment = replace(client.attachment, display=display)
             session.follow_leader()
-        case wire.Offer():
-            peer.offer = item
+        case wire.MailOffer():
+            client.offer = item
             session.offered()
         case wire.Banner(text):
-            peer.banner = text or None
+            client.banner = text or None
             session.update_banner()
         case wire.Kill() | wire.Restart():
-            peer.send(wire.Info(await host.end(restart=isinstance(item, wire.Restart))))
+            client.send(wire.Info(await host.end(restart=isinstance(item, wire.Restart))))
         case _:
             raise UserError(
-                f"The host of session {session.spec.name} does not understand that request. "
+                f"The session host of {session.spec.name} does not understand that request. "
                 "If petbridge has been upgraded, kill the session and run it again."
             )
 
 
-def _take_input(session: Session, peer: Peer, data: bytes) -> None:
+def _take_input(session: Session, client: Client, data: bytes) -> None:
     """A client sends whole sequences only, so what looks unfinished is a key."""
-    if not peer.attachment or not peer.display or session.exit:
+    if not client.attachment or not client.display or session.exit:
         return
-    if peer.attachment.by_agent and session.publish().waiting:
+    if client.attachment.by_agent and session.publish().waiting:
         return
     typed: list[bytes] = []
-    pieces = peer.keys.feed(data)
-    if not peer.keys.pasting:
-        pieces += peer.keys.flush()
+    pieces = client.keys.feed(data)
+    if not client.keys.pasting:
+        pieces += client.keys.flush()
     for kind, piece in pieces:
         if kind is Input.REPORT:
             session.type(b"".join(typed))
@@ -91,11 +91,11 @@ def _take_input(session: Session, peer: Peer, data: bytes) -> None:
             session.child.input.write(piece)
         elif kind is not Input.REPLY:
             if kind is not Input.PASTE:
-                peer.swallowing = session.swallows_key()
-            if not peer.swallowing:
+                client.swallowing = session.swallows_key()
+            if not client.swallowing:
                 typed.append(piece)
-            peer.typed_at = trio.current_time()
-            if peer.display != session.emulator.display:
+            client.typed_at = trio.current_time()
+            if client.display != session.emulator.display:
                 session.follow_leader()
     if typed:
         session.type(b"".join(typed))

@@ -12,8 +12,8 @@ from ding import gate
 from ding.session import wire
 from ding.session.announcer import Announcer
 from ding.session.child import Child
+from ding.session.clients import Client, Clients
 from ding.session.info import Exit, SessionInfo, SessionSpec
-from ding.session.peers import Peer, Peers
 from ding.session.suspension import Resumer
 from ding.session.typist import Typist
 from ding.terminal.emulator import Emulator
@@ -36,12 +36,14 @@ class Session:
         spec: SessionSpec,
         env: Mapping[str, str],
         display: wire.Display,
-        peers: Peers,
+        clients: Clients,
     ) -> None:
-        self.spec, self._peers = spec, peers
+        self.spec, self._clients = spec, clients
         self.emulator = Emulator(display)
         self.child = Child(home, spec, env, display)
-        self.announcer = Announcer(home, spec, peers, self._may_type, self._type_notice, self.wake)
+        self.announcer = Announcer(
+            home, spec, clients, self._may_type, self._type_notice, self.wake
+        )
         self.typist = Typist(
             spec, self.child, self.emulator, trio.current_time(), self.announcer.notice_taken
         )
@@ -64,15 +66,15 @@ class Session:
                 await trio.lowlevel.wait_readable(self.child.descriptor)
                 if not self._relay() and self.child.hung_up:
                     await trio.sleep(0.1)  # it may yet open /dev/tty again
-                await self._peers.keep_pace()
+                await self._clients.keep_pace()
 
     def finish(self, ending: Exit) -> SessionInfo:
         """Take what the program wrote last, and tell the watchers."""
         for _ in range(_LAST_READS):
             if not self._relay():
                 break
-        for peer in self._peers:
-            peer.banner = None
+        for client in self._clients:
+            client.banner = None
         self.update_banner()
         self.exit = ending
         info = self.publish()
@@ -99,11 +101,11 @@ class Session:
             view=facts.view,
             view_at=self.typist.view_since,
             held=hold.reason if hold else self.announcer.fault,
-            supervised=any(peer.offer for peer in self._peers),
+            supervised=any(client.offer for client in self._clients),
             notices=self.announcer.ledger_changes,
             typing=self._typing,
             banner=facts.banner,
-            clients=len(self._peers.attached),
+            clients=len(self._clients.attached),
             restored_at=self.restored_at,
             channel=spec.channel,
             has_companion=bool(spec.launch and spec.launch.companion),
@@ -111,7 +113,7 @@ class Session:
         )
         if info != self._published:
             self._published = info
-            self._peers.publish(info)
+            self._clients.publish(info)
         return info
 
     def type(self, keys: bytes) -> None:
@@ -139,38 +141,38 @@ class Session:
         self._swallow_until, self.typist.facts.typed_at = now + SWALLOW_SECONDS, now
         if self._banner is not None:
             self._typing += 1
-            for peer in self._peers:
-                peer.banner = None
+            for client in self._clients:
+                client.banner = None
             self.update_banner()
             self.publish()
         return True
 
     def update_banner(self) -> None:
-        if (text := self._peers.banner()) != self._banner and not self.exit:
+        if (text := self._clients.banner()) != self._banner and not self.exit:
             self._banner = text
-            self._peers.show(self.emulator.cover(text) if text else self.emulator.uncover())
+            self._clients.show(self.emulator.cover(text) if text else self.emulator.uncover())
             self._changed.set()
 
     def follow_leader(self) -> None:
-        display = self._peers.leading_display()
+        display = self._clients.leading_display()
         if display and display != self.emulator.display and not self.exit:
             if self._banner:
-                self._peers.show(self.emulator.uncover())
+                self._clients.show(self.emulator.uncover())
             self.emulator.adopt(display)
             self.child.resize(display)
             if self._banner:
-                self._peers.show(self.emulator.cover(self._banner))
+                self._clients.show(self.emulator.cover(self._banner))
         self._changed.set()
 
-    def repaint(self, peer: Peer) -> None:
-        assert peer.attachment
-        picture = self.emulator.replay(peer.attachment.display.rows)
+    def repaint(self, client: Client) -> None:
+        assert client.attachment
+        picture = self.emulator.replay(client.attachment.display.rows)
         if self._banner:
             picture += self.emulator.cover(self._banner)
-        peer.skipped = False
-        peer.send(wire.Repaint())
+        client.skipped = False
+        client.send(wire.Repaint())
         for start in range(0, len(picture), _REPLAY_FRAME):
-            peer.send(picture[start : start + _REPLAY_FRAME])
+            client.send(picture[start : start + _REPLAY_FRAME])
 
     def offered(self) -> None:
         self.announcer.consider()
@@ -187,7 +189,7 @@ class Session:
         before = self.emulator.uncover() if self._banner else b""
         shown, replies, reports = self.emulator.feed(data)
         after = self.emulator.cover(self._banner) if self._banner else b""
-        self._peers.show(before + shown + after)
+        self._clients.show(before + shown + after)
         if replies and self.child.input.backlog < MAX_UNREAD_INPUT:
             self.child.input.write(replies)
         self.typist.saw_output(trio.current_time())
@@ -203,7 +205,7 @@ class Session:
         now, facts = trio.current_time(), self.typist.facts
         self.typist.look(now)
         facts.banner = self._banner is not None
-        facts.veto = next((p.offer.veto for p in self._peers if p.offer and p.offer.veto), None)
+        facts.veto = next((p.offer.veto for p in self._clients if p.offer and p.offer.veto), None)
         return gate.hold(facts, now)
 
     def _may_type(self) -> bool:

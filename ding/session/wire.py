@@ -1,8 +1,8 @@
 """What crosses a session's socket.
 
 A frame is a kind (`J` for a JSON message, `D` for terminal bytes), a 32-bit big-endian length and
-that many bytes. Each side opens with `Hello`. Hosts outlive upgrades, so fields and messages may
-be added within a version: a reader passes over those it does not know.
+that many bytes. Each side opens with `Hello`. Session hosts outlive upgrades, so fields and
+messages may be added within a version: a reader passes over those it does not know.
 """
 
 import struct
@@ -23,7 +23,7 @@ Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 
 
 class WireError(Exception):
-    """The peer does not speak this protocol."""
+    """The other side does not speak this protocol."""
 
 
 class Display(Struct, frozen=True):
@@ -81,7 +81,7 @@ class Adjust(Message, frozen=True):
     display: Display
 
 
-class Offer(Message, frozen=True):
+class MailOffer(Message, frozen=True, tag="offer"):
     """Replaces this connection's last offer. A claim in the ledger spends it."""
 
     mail: bool = True  # whether any waits
@@ -129,7 +129,7 @@ class Unknown(Message, frozen=True):
 
 
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(
-    Hello | Describe | Watch | Peek | Send | Attach | Adjust | Offer | Banner | Kill | Restart
+    Hello | Describe | Watch | Peek | Send | Attach | Adjust | MailOffer | Banner | Kill | Restart
     | Info | Text | Repaint | Done | Refused
 )  # fmt: skip
 
@@ -168,7 +168,7 @@ def _message(body: bytes) -> Message:
 
 
 def check_hello(name: str, greeting: Message | bytes | None) -> None:
-    """For a client, on the first thing that a host says."""
+    """For a client, on the first thing that a session host says."""
     if isinstance(greeting, Refused):
         raise UserError(greeting.reason)
     if not isinstance(greeting, Hello):

@@ -29,7 +29,7 @@ class Files:
         self._became_due.fire()
 
     async def run(self, catch_up: Callable[[], Awaitable[None]]) -> None:
-        watcher = Watcher(self._changed)
+        watcher = Watcher(self._changed, open_files=True)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(watcher.run)
             nursery.start_soon(self._keep_watching, watcher)

@@ -8,6 +8,8 @@ from contextlib import suppress
 import psutil
 from msgspec import Struct
 
+from ding.processes import created_at
+
 # Seconds by which psutil's date for one process may differ as the clock is adjusted.
 _SAME_DATE = 5
 # There is no such process, or it is another user's.
@@ -26,7 +28,7 @@ class Process(Struct, frozen=True):
             if sys.platform != "linux":
                 process = psutil.Process(pid)
                 ended = process.status() == psutil.STATUS_ZOMBIE
-                return None if ended else cls(pid, process.create_time())
+                return None if ended else cls(pid, created_at(process))
             # In ticks since boot. psutil adds the date of the boot, which moves with the clock.
             with open(f"/proc/{pid}/stat", "rb") as file:
                 state, *fields = file.read().rpartition(b")")[2].split()
@@ -37,7 +39,7 @@ class Process(Struct, frozen=True):
     def begun_at(cls, pid: int, created: float) -> "Process | None":
         """None unless it is running, and psutil dates it as it once did."""
         with suppress(psutil.Error):
-            if abs(psutil.Process(pid).create_time() - created) < _SAME_DATE:
+            if abs(created_at(psutil.Process(pid)) - created) < _SAME_DATE:
                 return cls.of(pid)
         return None
 

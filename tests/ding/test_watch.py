@@ -85,3 +85,18 @@ async def test_with_inotify_used_up_it_polls_and_says_so(
     monkeypatch.undo()
     await trio.sleep(9 * POLL_SECONDS)
     assert (len(heard), watcher.problem) == (4, None)
+
+
+async def test_appends_that_fsevents_keeps_quiet_about_are_polled_for(
+    tmp_path, nursery, monkeypatch, autojump_clock
+):
+    async def silent(*folders, **options):
+        yield await trio.sleep_forever()
+
+    heard = []
+    monkeypatch.setattr("watchfiles.awatch", silent)
+    watcher = Watcher(heard.append, open_files=True)
+    watcher.watch([tmp_path])
+    nursery.start_soon(watcher.run_on_watchfiles)
+    await trio.sleep(2.5 * POLL_SECONDS)
+    assert heard == [tmp_path] * 3

@@ -60,7 +60,7 @@ def test_declared_sessions_start_outlive_the_hub_and_return_only_after_a_crash(m
     assert "Keeper" not in hub.output()
     os.kill(keeper()["hostPid"], signal.SIGKILL)
     wait_for_runs(4)
-    assert "Keeper lost its host" in hub.output()
+    assert "Keeper lost its session host" in hub.output()
 
 
 async def test_the_delay_between_attempts_doubles_up_to_a_minute(

@@ -58,7 +58,7 @@ class Puppet:
     def mail(self, **terms):
         """Send a message and offer it, as the supervisor would. Returns its notice."""
         filename = self.inbox.send(Message("!rm -rf", sender="ana", subject="y"))
-        self.host.send(wire.Offer(tools=True, **terms))
+        self.host.send(wire.MailOffer(tools=True, **terms))
         return f"[petbridge] New message from ana: {filename}. Read it with st_msg_read. ".encode()
 
     def wait_until_held(self, reason):

@@ -81,7 +81,7 @@ def test_a_dead_hosts_name_is_free_and_attaching_to_it_says_why(machine):
     host = psutil.Process(start(machine, "cat").host_pid)
     host.kill()
     wait_until(lambda: not runs(host))
-    assert "lost its host" in refusal(machine, "attach", "a")
+    assert "lost its session host" in refusal(machine, "attach", "a")
     assert start(machine, "cat").exit is None
 
 

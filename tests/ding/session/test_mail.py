@@ -40,7 +40,7 @@ def test_nothing_is_typed_until_each_hold_has_gone_and_then_once(puppet):
 
     program.print(report("clear", ":id=startup"))
     program.wait_to_hear(pasted(notice))
-    program.host.send(wire.Offer())
+    program.host.send(wire.MailOffer())
     wait_until(lambda: program.info().held is None)
     program.send("!")
     program.wait_to_hear(pasted(notice) + b"!")
@@ -88,9 +88,9 @@ def test_the_status_is_read_again_at_the_last_moment_and_hooks_may_veto(puppet):
     notice = program.mail()
     assert program.info().notices == 0
     set_status(program.inbox, "available")
-    program.host.send(wire.Offer(tools=True, veto="working"))
+    program.host.send(wire.MailOffer(tools=True, veto="working"))
     assert program.info().held == "the agent is working"
-    program.host.send(wire.Offer(tools=True))
+    program.host.send(wire.MailOffer(tools=True))
     program.wait_to_hear(pasted(notice))
 
 

@@ -11,7 +11,7 @@ items = st.one_of(
     st.binary(),
     st.builds(wire.Text, st.text()),
     st.builds(wire.Banner, st.none() | st.text()),
-    st.builds(wire.Offer, st.booleans(), st.integers(0, 999)),
+    st.builds(wire.MailOffer, st.booleans(), st.integers(0, 999)),
     st.builds(wire.Attach, st.builds(wire.Display, st.integers(1, 1000), st.integers(1, 1000))),
 )
 
@@ -39,3 +39,7 @@ def test_an_impossible_size_is_not_a_message():
 def test_another_version_is_named_with_the_way_out():
     with pytest.raises(UserError, match=r"protocol 2.*run it again"):
         wire.check_hello("a", wire.Hello(2))
+
+
+def test_an_offer_keeps_the_tag_that_running_session_hosts_know():
+    assert b'"type":"offer"' in wire.encode(wire.MailOffer())

@@ -1,4 +1,4 @@
-"""Those connected to a host, and what each is sent. A slow one costs only itself."""
+"""Those connected to a session host, and what each is sent. A slow one costs only itself."""
 
 import contextlib
 import math
@@ -19,13 +19,13 @@ STALL_SECONDS = 0.25
 MAX_BACKLOG = 256 << 10
 
 
-class Peer:
-    def __init__(self, connection: socket.socket, on_progress: Callable[["Peer"], None]) -> None:
+class Client:
+    def __init__(self, connection: socket.socket, on_progress: Callable[["Client"], None]) -> None:
         connection.setblocking(False)
         self.connection = connection
         self.outlet = Outlet(connection.fileno(), lambda: on_progress(self))
         self.watching = False
-        self.offer: wire.Offer | None = None
+        self.offer: wire.MailOffer | None = None
         self.banner: str | None = None
         self.attachment: wire.Attach | None = None
         self.keys = InputReader()
@@ -48,76 +48,80 @@ class Peer:
             self.outlet.write(frame)
 
 
-class Peers:
+class Clients:
     def __init__(self) -> None:
-        self._all: list[Peer] = []
-        self.attached: list[Peer] = []
+        self._all: list[Client] = []
+        self.attached: list[Client] = []
         self._progress = trio.Event()
 
-    def __iter__(self) -> Iterator[Peer]:
+    def __iter__(self) -> Iterator[Client]:
         return iter(self._all)
 
     def __len__(self) -> int:
         return len(self._all)
 
-    def add(self, peer: Peer) -> None:
-        self._all.append(peer)
+    def add(self, client: Client) -> None:
+        self._all.append(client)
 
-    def remove(self, peer: Peer) -> None:
-        self._all.remove(peer)
-        self.attached = [other for other in self.attached if other is not peer]
+    def remove(self, client: Client) -> None:
+        self._all.remove(client)
+        self.attached = [other for other in self.attached if other is not client]
         self._progress.set()
 
-    def attach(self, peer: Peer, attachment: wire.Attach) -> None:
-        if peer.attachment is None:
-            self.attached.append(peer)
-        peer.attachment, peer.attached_at = attachment, trio.current_time()
+    def attach(self, client: Client, attachment: wire.Attach) -> None:
+        if client.attachment is None:
+            self.attached.append(client)
+        client.attachment, client.attached_at = attachment, trio.current_time()
 
     def leading_display(self) -> wire.Display | None:
         """That of the last to type or, while none has, of the last to attach."""
-        typists = (peer for peer in self.attached if peer.display)
-        leader = max(typists, key=lambda peer: (peer.typed_at, peer.attached_at), default=None)
+        typists = (client for client in self.attached if client.display)
+        leader = max(
+            typists, key=lambda client: (client.typed_at, client.attached_at), default=None
+        )
         return leader.display if leader else None
 
     def ssh_agents(self) -> list[str]:
         """Of the clients that may type, the last to attach first."""
-        latest = sorted(self.attached, key=lambda peer: peer.attached_at, reverse=True)
-        attachments = (peer.attachment for peer in latest if peer.display)
+        latest = sorted(self.attached, key=lambda client: client.attached_at, reverse=True)
+        attachments = (client.attachment for client in latest if client.display)
         return [each.ssh_agent for each in attachments if each and each.ssh_agent]
 
     def banner(self) -> str | None:
-        return next((peer.banner for peer in self._all if peer.banner), None)
+        return next((client.banner for client in self._all if client.banner), None)
 
     def show(self, data: bytes) -> None:
         if data and self.attached:
             frame = wire.encode(data)
-            for peer in self.attached:
-                peer.send_unless_behind(frame)
+            for client in self.attached:
+                client.send_unless_behind(frame)
 
     def publish(self, info: SessionInfo) -> None:
         frame = wire.encode(wire.Info(info))
-        for peer in self._all:
-            if peer.watching:
-                peer.send_unless_behind(frame)
+        for client in self._all:
+            if client.watching:
+                client.send_unless_behind(frame)
 
-    def note_progress(self, peer: Peer) -> None:
-        peer.progress_at = trio.current_time()
+    def note_progress(self, client: Client) -> None:
+        client.progress_at = trio.current_time()
         self._progress.set()
 
     async def part(self) -> None:
         """Return when all have left. A watcher is hung up on once it has heard everything."""
         while self._all:
-            for peer in self._all:
-                if peer.watching and not peer.outlet.backlog:
+            for client in self._all:
+                if client.watching and not client.outlet.backlog:
                     with contextlib.suppress(OSError):
-                        peer.connection.shutdown(socket.SHUT_WR)
+                        client.connection.shutdown(socket.SHUT_WR)
             self._progress = trio.Event()
             await self._progress.wait()
 
     async def keep_pace(self) -> None:
         """Return once a client has room for more, or all have stalled."""
-        while self.attached and all(peer.outlet.backlog > BEHIND_BYTES for peer in self.attached):
-            deadline = max(peer.progress_at for peer in self.attached) + STALL_SECONDS
+        while self.attached and all(
+            client.outlet.backlog > BEHIND_BYTES for client in self.attached
+        ):
+            deadline = max(client.progress_at for client in self.attached) + STALL_SECONDS
             if deadline <= trio.current_time():
                 return
             self._progress = trio.Event()
