@@ -1,0 +1,1 @@
+"""Git worktrees for agents: making one, showing its work, merging that, and removing it."""
