@@ -73,6 +73,16 @@ async def _ignore(*_: object) -> None:
     pass
 
 
+class Dialect:
+    """Translates messages for a program that has JSON-RPC's ideas in other shapes."""
+
+    def incoming(self, message: Any) -> Any:
+        return message
+
+    def outgoing(self, message: dict[str, Any]) -> dict[str, Any]:
+        return message
+
+
 class Peer:
     """Nothing moves until `run` does.
 
@@ -89,6 +99,7 @@ class Peer:
         on_notification: Callable[[str, Any], Awaitable[None]] = _ignore,
         on_garbage: Callable[[Garbage], Awaitable[None]] = _ignore,
         tagged: bool = True,
+        dialect: Dialect | None = None,
         max_line: int = MAX_LINE_BYTES,
     ) -> None:
         self._stream = stream
@@ -96,6 +107,7 @@ class Peer:
         self._on_notification = on_notification
         self._on_garbage = on_garbage
         self._tag = {"jsonrpc": "2.0"} if tagged else {}
+        self._dialect = dialect or Dialect()
         self._max_line = max_line
         self._ids = itertools.count(1)
         # One task writes, so that a sender who is cancelled leaves no half line behind.
@@ -150,7 +162,7 @@ class Peer:
             scope.cancel()
 
     async def _take(self, line: bytes, answering: trio.Nursery) -> None:
-        message = _parse(line, self._max_line)
+        message = _parse(line, self._max_line, self._dialect)
         if isinstance(message, Garbage):
             await self._on_garbage(message)
         elif message.method is None:
@@ -186,8 +198,9 @@ class Peer:
         del self._answering[id]
 
     async def _send(self, message: dict[str, Any]) -> None:
+        line = msgspec.json.encode(self._dialect.outgoing(self._tag | message)) + b"\n"
         try:
-            await self._outgoing.send(msgspec.json.encode(self._tag | message) + b"\n")
+            await self._outgoing.send(line)
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             raise Closed from None
 
@@ -211,12 +224,12 @@ def _call(method: str, params: Any) -> dict[str, Any]:
     return {"method": method} if params is None else {"method": method, "params": params}
 
 
-def _parse(line: bytes, max_line: int) -> _Message | Garbage:
+def _parse(line: bytes, max_line: int, dialect: Dialect) -> _Message | Garbage:
     start = line[:200].decode(errors="replace").strip()
     if len(line) > max_line:
         return Garbage(INVALID_REQUEST, f"A line is over {max_line} bytes.", start)
     try:
-        message = msgspec.convert(decode_json(line), _Message)
+        message = msgspec.convert(dialect.incoming(decode_json(line)), _Message)
     except msgspec.ValidationError as error:
         return Garbage(INVALID_REQUEST, f"Not a JSON-RPC message: {error}", start)
     except BadInput as error:

@@ -1,8 +1,10 @@
 """`petbridge task`."""
 
+import math
 import sys
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -15,11 +17,19 @@ from petbridge.tasks.client import Json
 
 MAX_WAIT_MS = 25_000
 MAX_TEXT_CHARS = 200_000
+ASKING, TIMED_OUT = 3, 124
 
 
 def _complete(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
     try:
         return [t["task_id"] for t in client.newest(100) if t["task_id"].startswith(start)]
+    except UserError:
+        return []
+
+
+def _complete_worker(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    try:
+        return [worker["name"] for worker in client.workers() if worker["name"].startswith(start)]
     except UserError:
         return []
 
@@ -49,13 +59,36 @@ def _print(value: Any, as_json: bool, for_people: Callable[[Any], None]) -> None
     (print_json if as_json else for_people)(value)
 
 
+def _wait(id: str, timeout_ms: int | None, as_json: bool) -> NoReturn:
+    """Print the result, or else the status, and exit with a status that says which it was."""
+    deadline = time.monotonic() + (timeout_ms / 1000 if timeout_ms else math.inf)
+    while True:
+        left_ms = 1000 * (deadline - time.monotonic())
+        task = client.status(id, round(max(0, min(MAX_WAIT_MS, left_ms))))
+        if task["finished_at"]:
+            _print(client.result(id), as_json, show.result)
+            exits = {"completed": 0, "waiting_for_master": ASKING}
+            sys.exit(TIMED_OUT if task["error_code"] == "timeout" else exits.get(task["status"], 1))
+        if task["requests"] or left_ms <= 0:
+            _print(task, as_json, show.status)
+            click.echo(f"It has not ended. `petbridge task wait {id}` waits again.", err=True)
+            sys.exit(ASKING if task["requests"] else TIMED_OUT)
+
+
 def _many(flag: str, name: str, metavar: str, help: str) -> Callable[..., Any]:
     return click.option(flag, name, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
 
 
 task_argument = click.argument("task", shell_complete=_complete)
-worker_option = click.option("--worker", default="", metavar="NAME", help="Default: the first.")
+worker_option = click.option(
+    "--worker",
+    default="",
+    metavar="NAME",
+    shell_complete=_complete_worker,
+    help="Default: the first of `task workers`.",
+)
 workspace_option = click.option("--workspace", default=".", metavar="DIR", help="Default: here.")
+wait_option = click.option("--wait", is_flag=True, help="Then do as `task wait` does.")
 level_option = click.option(
     "--reasoning", "reasoning_level", default="", metavar="LEVEL", help="As `task models` lists."
 )
@@ -63,7 +96,7 @@ level_option = click.option(
 
 @click.group()
 def command() -> None:
-    """Delegate work to a worker of the config file, and follow it."""
+    """Delegate work to another agent, and follow it."""
 
 
 @command.command()
@@ -86,13 +119,31 @@ def command() -> None:
 )
 @click.option("--require-report", is_flag=True, help="Fail if it gives no JSON report.")
 @click.option("--inbox", metavar="NAME", help="Who is told of its ending. Default: $ST_AGENT.")
+@wait_option
 @json_option
-def submit(inbox: str | None, as_json: bool, **brief: Any) -> None:
+def submit(inbox: str | None, wait: bool, as_json: bool, **brief: Any) -> None:
     """Queue a task and print its id. An OBJECTIVE of - is read from standard input."""
     for key in ("workspace", "worktree_path"):
         brief[key] = brief[key] and client.full_path(brief[key])
     caller = client.shell_caller() | ({"inbox": inbox} if inbox else {})
-    _print(client.submit(brief, caller), as_json, lambda receipt: click.echo(receipt["task_id"]))
+    receipt = client.submit(brief, caller)
+    if wait:
+        click.echo(f"Waiting for task {receipt['task_id']}.", err=True)
+        _wait(receipt["task_id"], brief["timeout_ms"], as_json)
+    _print(receipt, as_json, lambda _: click.echo(receipt["task_id"]))
+
+
+@command.command()
+@task_argument
+@click.option("--timeout", callback=_milliseconds, metavar="SPAN", help="Give up after this.")
+@json_option
+def wait(task: str, timeout: int | None, as_json: bool) -> None:
+    """Wait for a task, and print its result.
+
+    Exits 0 if it completed, 1 if it failed or was cancelled, 3 if it waits for an answer, and 124
+    at a timeout.
+    """
+    _wait(task, timeout, as_json)
 
 
 @command.command()
@@ -146,6 +197,43 @@ def result(task: str, as_json: bool) -> None:
 
 @command.command()
 @task_argument
+@json_option
+def diff(task: str, as_json: bool) -> None:
+    """Print all that a task has changed, new and uncommitted files included."""
+    _print(client.diff(task), as_json, show.diff)
+
+
+@command.command()
+@task_argument
+@click.option("--force", is_flag=True, help="Even with changes outside its allowed paths.")
+@json_option
+def merge(task: str, force: bool, as_json: bool) -> None:
+    """Bring a task's work into its workspace, and remove its worktree and branch.
+
+    The work arrives uncommitted, beside your own edits. On a conflict nothing is changed.
+    """
+    _print(client.merge(task, force, client.shell_caller()), as_json, show.merged)
+
+
+@command.command()
+@task_argument
+@click.option("--force", is_flag=True, help="Delete its worktree even with unmerged work in it.")
+@json_option
+def dismiss(task: str, force: bool, as_json: bool) -> None:
+    """Forget a task that has ended, and remove its worktree and branch."""
+    done = client.dismiss(task, force, client.shell_caller())
+    _print(done, as_json, lambda _: click.echo(f"Task {task} is dismissed."))
+
+
+@command.command()
+@json_option
+def workers(as_json: bool) -> None:
+    """List the workers. The first is the default."""
+    _print(client.workers(), as_json, show.workers)
+
+
+@command.command()
+@task_argument
 @click.argument(
     "decision", type=click.Choice(["allow", "deny", "accept", "decline"], case_sensitive=False)
 )
@@ -179,10 +267,13 @@ def reply(
 @click.argument("feedback", callback=_text)
 @_many("--require", "additional_requirements", "TEXT", "One more requirement.")
 @click.option("--operation-id", default="", metavar="ID", help="Makes a repeat harmless.")
+@wait_option
 @json_option
-def go_on(task: str, as_json: bool, **sequel: Any) -> None:
+def continue_task(task: str, wait: bool, as_json: bool, **feedback: Any) -> None:
     """Give a task that has ended another attempt, in the same conversation."""
-    receipt = client.go_on(task, sequel, client.shell_caller())
+    receipt = client.continue_task(task, feedback, client.shell_caller())
+    if wait:
+        _wait(task, None, as_json)
     _print(receipt, as_json, lambda _: click.echo(f"Attempt {receipt['attempt']} is queued."))
 
 

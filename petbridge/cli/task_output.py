@@ -1,6 +1,7 @@
 """How `petbridge task` prints for a person. A worker's text never reaches the terminal raw."""
 
 import json
+import sys
 import time
 from collections.abc import Iterable
 from datetime import datetime
@@ -21,6 +22,7 @@ _COLOURS = {
     "cancelled": "dim",
     "waiting_for_master": "yellow",
 }
+_PATCH_COLOURS = {"+": "green", "-": "red", "@": "cyan", " ": ""}
 _LABEL_WIDTH = 11
 _OUTPUT_CHARS = 2000
 
@@ -70,6 +72,47 @@ def result(task: Json) -> None:
     _field("delegator", _tokens(task["delegator_usage"]))
     if task["error"] and task["stderr"][-200:] not in task["error"]:
         _field("stderr", task["stderr"])
+    if task["worktree"]:
+        _field("next", f"petbridge task diff {task['task_id']}, then merge or dismiss")
+
+
+def diff(diff: Json) -> None:
+    """Exact in a pipe, so that `git apply` can take it."""
+    if sys.stdout.isatty():
+        for line in diff["patch"].split("\n")[:-1]:
+            colour, shown = _PATCH_COLOURS.get(line[:1], "dim"), visible(line, keep="\t")
+            click.echo(paint(shown, colour) if colour else shown)
+    else:
+        click.echo(diff["patch"].encode(), nl=False)
+    if not diff["files"]:
+        click.echo("It has changed nothing.", err=True)
+    if diff["truncated"]:
+        whole = f"git diff {diff['before']} {diff['after']}"
+        click.echo(f"The patch is cut short. In the workspace, `{whole}` gives all.", err=True)
+    if diff["ignored"]:
+        click.echo(f"Ignored by git, and left out: {_some(diff['ignored'])}", err=True)
+
+
+def merged(merged: Json) -> None:
+    id, workspace = merged["task_id"], visible(merged["workspace"])
+    if merged["in_place"]:
+        click.echo(f"Task {id} worked in {workspace} itself, so there is nothing to merge.")
+    elif not merged["files"]:
+        click.echo(f"Task {id} has nothing that {workspace} lacks.")
+    else:
+        click.echo(f"Merged task {id} into {workspace}. Review and commit:")
+    for file in merged["files"]:
+        _field(file["change"], visible(file["path"]))
+    if merged["ignored"]:
+        click.echo(f"Ignored by git, and deleted with the worktree: {_some(merged['ignored'])}")
+
+
+def workers(workers: list[Json]) -> None:
+    if not workers:
+        click.echo("There are no workers. Install a coding agent, or add a [[worker]].", err=True)
+        return
+    columns = ("name", "kind", "permissions", "running", "queued", "error")
+    print_table(columns, ([str(worker[key] or "") for key in columns] for worker in workers))
 
 
 def models(offers: list[Json]) -> None:
@@ -112,11 +155,17 @@ class EventPrinter:
         self._mid_line = False
 
 
+def _some(paths: list[str]) -> str:
+    return visible(shorten(", ".join(paths), 500))
+
+
 def _note(task: Json) -> Styled:
     if task["held"]:
         return Styled("holds its folder", "red")
     if task["requests"]:
         return Styled(f"has an open {task['requests'][0]['kind']}", "yellow")
+    if task["merged_at"]:
+        return Styled("merged", "dim")
     if task["waits_for"]:
         return Styled(f"waits for {task['waits_for'].partition(',')[0]}", "")
     return Styled(task["error_code"] or shorten(task["objective"], 40), "")
@@ -131,12 +180,14 @@ def _heading(task: Json) -> None:
     _field("session", task["session_id"])
     _field("error", task["error"] and f"{task['error_code']}: {task['error']}")
     _field("held", task["held"])
+    _field("merged", task["merged_at"] and f"into {task['workspace']}")
 
 
 def _request(task: str, request: Json) -> None:
     id = request["request_id"]
     if request["kind"] == "permission":
         _field("asks for", f"{request['tool']}: {spell_out(request.get('input') or {})}")
+        _field("in", request.get("cwd"))
         _field("because", request.get("reason"))
         _field("answer", f"petbridge approve {id}, or petbridge deny {id}")
         return

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
+    from petbridge.connectors.workers.driver import WorkerKind
 
 Reply = dict[str, Any]
 
@@ -156,6 +157,10 @@ class Connector:
     def is_shared(self, arguments: Sequence[str]) -> bool:
         """Whether its program, so started, serves many agents with one environment."""
         return False
+
+    def worker(self) -> "WorkerKind | None":
+        """How its program does a task, if it can. It must ask before it runs a command."""
+        return None
 
     def folder(self) -> Path | None:
         """Where it keeps the user's settings. None if there is nothing to install."""

@@ -7,21 +7,22 @@ import msgspec
 from petbridge.mcp.server import Meta
 from petbridge.mcp.tasks_tool import hub_tool
 from petbridge.tasks import client
-from petbridge.tasks.asks import (
+from petbridge.tasks.client import Json
+from petbridge.tasks.inputs import (
     Brief,
+    Feedback,
     Name,
     Paging,
     PathText,
     Reason,
-    Sequel,
     Strict,
     TaskReply,
     WaitMs,
 )
-from petbridge.tasks.client import Json
 
 # A model's context is small, and a worker's output may not be.
 OUTPUT_CHARS = 8000
+PATCH_CHARS = 30_000
 LISTED_FILES = 200
 _IN_A_LISTING = ("task_id", "status", "worker", "objective", "folder", "waits_for", "error_code")
 
@@ -46,8 +47,12 @@ class Reply(TaskReply, kw_only=True):
     task_id: str
 
 
-class Continue(Sequel, kw_only=True):
+class Continue(Feedback, kw_only=True):
     task_id: str
+
+
+class DiffPage(Which, kw_only=True):
+    offset: Annotated[int, msgspec.Meta(ge=0, description="The last page's next_offset")] = 0
 
 
 class Abandon(Which, kw_only=True):
@@ -99,7 +104,7 @@ def task_events(arguments: Events, meta: Meta) -> Json:
 @hub_tool(read_only=True)
 def task_result(arguments: Which, meta: Meta) -> Json:
     """How a task ended. `report` is the worker's claim and `git` is what changed. Completed is
-    not accepted: read the diff and run the tests yourself."""
+    not accepted: read task_diff and run the tests yourself."""
     result: dict[str, Any] = client.result(arguments.task_id)
     lists = result["git"] or {}
     too_long = [f"git.{name}" for name, paths in lists.items() if len(paths) > LISTED_FILES]
@@ -107,6 +112,19 @@ def task_result(arguments: Which, meta: Meta) -> Json:
         "git": {name: paths[:LISTED_FILES] for name, paths in lists.items()} or None,
         "output": result["output"][-OUTPUT_CHARS:],
         "truncated": too_long + ["output"] * (len(result["output"]) > OUTPUT_CHARS),
+    }
+
+
+@hub_tool(read_only=True)
+def task_diff(arguments: DiffPage, meta: Meta) -> Json:
+    """All that a task has changed, new and uncommitted files included, as a patch in pages."""
+    diff, end = client.diff(arguments.task_id), arguments.offset + PATCH_CHARS
+    return diff | {
+        "files": diff["files"][:LISTED_FILES],
+        "ignored": diff["ignored"][:LISTED_FILES],
+        "file_count": len(diff["files"]),
+        "patch": diff["patch"][arguments.offset : end],
+        "next_offset": end if end < len(diff["patch"]) else None,
     }
 
 
@@ -120,7 +138,7 @@ def task_reply(arguments: Reply, meta: Meta) -> Json:
 @hub_tool()
 def task_continue(arguments: Continue, meta: Meta) -> Json:
     """Give a completed, failed or waiting task another attempt, in the same conversation."""
-    return client.go_on(arguments.task_id, _besides_id(arguments), client.mcp_caller(meta))
+    return client.continue_task(arguments.task_id, _besides_id(arguments), client.mcp_caller(meta))
 
 
 @hub_tool()
@@ -145,6 +163,6 @@ def task_abandon(arguments: Abandon, meta: Meta) -> Json:
 
 
 TOOLS = [
-    *(task_submit, task_ls, task_status, task_events, task_result),
+    *(task_submit, task_ls, task_status, task_events, task_result, task_diff),
     *(task_reply, task_continue, task_cancel, task_models, task_abandon),
 ]

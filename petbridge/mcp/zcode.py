@@ -13,8 +13,8 @@ from petbridge.mcp import zcode_shapes as shapes
 from petbridge.mcp.server import Meta
 from petbridge.mcp.tasks_tool import hub_tool
 from petbridge.tasks import client
-from petbridge.tasks.asks import Decision, Reason, Seq, Strict, TaskId, WaitMs
 from petbridge.tasks.client import Json
+from petbridge.tasks.inputs import Decision, Reason, Seq, Strict, TaskId, WaitMs
 
 Filled = Annotated[str, msgspec.Meta(min_length=1)]
 # What a page takes beside its events.
@@ -149,7 +149,9 @@ def zcode_continue(arguments: Continue, meta: Meta) -> Json:
     """Give a completed, failed or waiting_for_master task another attempt, with your feedback.
     With an operation_id, a retry is harmless."""
     sequel = msgspec.to_builtins(arguments)
-    return shapes.receipt(client.go_on(sequel.pop("task_id"), sequel, client.mcp_caller(meta)))
+    return shapes.receipt(
+        client.continue_task(sequel.pop("task_id"), sequel, client.mcp_caller(meta))
+    )
 
 
 @hub_tool()

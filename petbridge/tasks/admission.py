@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,40 +9,30 @@ from msgspec.structs import replace
 from ding.mail.inbox import is_name
 from ding.text import shorten
 from petbridge.settings.workers import Worker
-from petbridge.tasks import git
-from petbridge.tasks.asks import Brief, Caller
 from petbridge.tasks.errors import Refused, invalid
+from petbridge.tasks.inputs import Brief, Caller
 from petbridge.tasks.journal import Journal
-from petbridge.tasks.records import Worktree
 from petbridge.tasks.rules import within
-from petbridge.tasks.states import Status, overlap
+from petbridge.tasks.states import TaskStatus, overlap
+from petbridge.tasks.workers import Workers
+from petbridge.worktrees import worktree
+from petbridge.worktrees.git import GitError
+from petbridge.worktrees.worktree import Worktree
 
 MAX_QUEUED = 200
 
 
 class Admission:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, workers: Workers) -> None:
         self._context = journal.context
         self._store = journal.store
-
-    def worker(self, name: str) -> Worker:
-        """The first, if `name` is empty."""
-        workers = self._context.settings.worker
-        if not workers:
-            raise invalid(
-                "No worker is configured. Add a [[worker]] to the config; restart the hub."
-            )
-        for worker in workers:
-            if name.casefold() in ("", worker.name.casefold()):
-                return worker
-        names = ", ".join(worker.name for worker in workers)
-        raise invalid(f"There is no worker {shorten(name, 70)!r}. The config has: {names}.")
+        self._workers = workers
 
     def identify(self, caller: Caller) -> Caller:
-        """A worker is known by descent too, since an MCP server may not get its environment."""
+        """Find a worker's task by its ancestors too: its MCP servers may lack its variables."""
         if caller.inbox and not (is_name(caller.inbox) and os.path.isabs(caller.mail_root)):
             raise invalid(f"{shorten(caller.inbox, 70)!r} cannot name an inbox.")
-        running = {a.pid: a.task for a in self._store.with_status(Status.RUNNING)}
+        running = {a.pid: a.task for a in self._store.with_status(TaskStatus.RUNNING)}
         if caller.task or not (running and caller.pid):
             return caller
         import psutil
@@ -71,29 +60,28 @@ class Admission:
             raise invalid("Ask for a new worktree or give an existing one, not both.")
         if brief.worktree_path:
             given = _real_folder(brief.worktree_path, "worktree_path")
-            if _reachable(given, worker, caller) or await git.is_worktree_of(given, workspace):
+            if _reachable(given, worker, caller) or await worktree.is_worktree_of(given, workspace):
                 return given, None
             raise invalid(f"{given} is outside your own folder, and no worktree of {workspace}.")
         if not brief.worktree:
             return workspace, None
-        if not await git.head(workspace):
-            raise invalid(f"A worktree needs a git repository with a commit; {workspace} is none.")
-        # An id comes free again when its task is pruned, and the worktree may outlast that.
-        name = f"{id}-{secrets.token_hex(2)}"
-        top = _real_folder(str(self._context.home), "state folder") + f"/worktrees/{name}"
-        return str(Path(top, await git.prefix_of(workspace))), Worktree(top, f"petbridge/{name}")
+        try:
+            planned, folder = await worktree.plan(workspace, self._context.home, id)
+        except GitError as error:
+            raise invalid(f"A worktree needs a git repository with a commit: {error}.") from None
+        return folder, planned
 
     def check_room(self, caller: Caller, folder: str) -> None:
         """Call it with no await before the attempt is stored."""
-        if self._store.count(Status.QUEUED) >= MAX_QUEUED:
+        if self._store.count(TaskStatus.QUEUED) >= MAX_QUEUED:
             raise Refused("bridge_busy", f"{MAX_QUEUED} tasks are queued. Wait, or cancel some.")
         if not caller.task:
             return
         parent = self._store.task(caller.task)
-        allowed = self.worker(parent.worker).max_subtasks
+        allowed = self._workers.choose(parent.worker).max_subtasks
         if any(attempt.caller.task for attempt in self._store.attempts(parent.id)):
             raise invalid("A task that a worker delegated cannot delegate. Do the work yourself.")
-        if self._store.asked_for_by(parent.id) >= allowed:
+        if self._store.count_subtasks(parent.id) >= allowed:
             raise invalid(
                 f"Worker {parent.worker} may delegate {allowed} times in a task (max_subtasks). "
                 "Do the work yourself."

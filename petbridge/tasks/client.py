@@ -7,10 +7,11 @@ from urllib.parse import quote, urlencode
 
 from petbridge.client import HubRefused, call
 from petbridge.connectors.environment import inside_agent
-from petbridge.mail.settings import mail_root, own_name
+from petbridge.settings.mail import mail_root, own_name
 
 # Longer than any wait that the hub makes.
 _TIMEOUT = 40.0
+_GIT_TIMEOUT = 600.0
 
 Json = dict[str, Any]
 
@@ -57,8 +58,8 @@ def result(id: str) -> Json:
     return _get(_path(id, "/result"), "result")
 
 
-def go_on(id: str, sequel: Json, caller: Json) -> Json:
-    return _post(_path(id, "/continue"), "receipt", sequel=sequel, caller=caller)
+def continue_task(id: str, feedback: Json, caller: Json) -> Json:
+    return _post(_path(id, "/continue"), "receipt", sequel=feedback, caller=caller)
 
 
 def cancel(id: str) -> Json:
@@ -72,6 +73,20 @@ def reply(id: str, reply: Json, caller: Json) -> Json:
 
 def abandon(id: str, reason: str, force: bool, caller: Json) -> Json:
     return _post(_path(id, "/abandon"), "task", reason=reason, force=force, caller=caller)
+
+
+def diff(id: str) -> Json:
+    return dict(call("GET", _path(id, "/diff"), timeout=_GIT_TIMEOUT)["diff"])
+
+
+def merge(id: str, force: bool, caller: Json) -> Json:
+    body = {"force": force, "caller": caller}
+    return dict(call("POST", _path(id, "/merge"), body, timeout=_GIT_TIMEOUT)["merged"])
+
+
+def dismiss(id: str, force: bool, caller: Json) -> Json:
+    call("POST", _path(id, "/dismiss"), {"force": force, "caller": caller}, timeout=_GIT_TIMEOUT)
+    return {"task_id": id, "state": "dismissed"}
 
 
 def workers() -> list[Json]:

@@ -8,9 +8,9 @@ from msgspec.structs import fields
 
 from petbridge.connectors.payload import at
 from petbridge.connectors.records import read_from
-from petbridge.tasks.asks import Caller
-from petbridge.tasks.records import Tokens
-from petbridge.tasks.workers.driver import number
+from petbridge.connectors.workers.driver import number
+from petbridge.connectors.workers.types import Tokens
+from petbridge.tasks.inputs import Caller
 
 _KEYS = {
     field.name: field.name.replace("reasoning", "reasoning_output") for field in fields(Tokens)[1:]

@@ -1,5 +1,6 @@
-"""The two ways that delegation goes wrong, with codex-zcode-bridge's codes."""
+"""Delegation's errors. The codes are codex-zcode-bridge's."""
 
+from petbridge.connectors.workers.types import Failed
 from petbridge.core.access import Refusal
 
 _HTTP_STATUS = {"task_invalid": 400, "task_not_found": 404, "bridge_busy": 429}
@@ -10,15 +11,6 @@ class Refused(Refusal):
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(_HTTP_STATUS.get(code, 409), code, message)
-
-
-class Failed(Exception):
-    """What ended an attempt, or a question to a worker, early."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
 
 
 def invalid(message: str) -> Refused:

@@ -13,13 +13,14 @@ from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.tasks import wording
 from petbridge.tasks.errors import wrong_state
-from petbridge.tasks.records import Attempt, Claim, Letter, Task
-from petbridge.tasks.states import TRANSITIONS, Move, Status
+from petbridge.tasks.records import Attempt, Baseline, FolderClaim, PendingMail, Task
+from petbridge.tasks.states import TRANSITIONS, Move, TaskStatus
 from petbridge.tasks.store import Store
 from petbridge.tasks.views import OpenRequest
+from petbridge.worktrees.worktree import Work
 
 
-def after(attempt: Attempt, move: Move) -> Status:
+def after(attempt: Attempt, move: Move) -> TaskStatus:
     if status := TRANSITIONS.get((attempt.status, move)):
         return status
     raise wrong_state(f"Cannot {move} task {attempt.task}: it is {attempt.status}.")
@@ -30,25 +31,25 @@ class Entry:
 
     def __init__(self, store: Store, change: Change, task: Task, attempt: Attempt) -> None:
         self._store = store
-        self._change = change
+        self.change = change
         self._task = task
         self._attempt = attempt
 
     def event(self, type: str, summary: str, details: dict[str, Any] | None = None) -> None:
-        self._store.add_event(self._attempt, iso(self._change.now), type, summary, details)
+        self._store.add_event(self._attempt, iso(self.change.now), type, summary, details)
 
     def show(self, cause: str, request: OpenRequest | None = None) -> None:
-        if self._attempt.status in (Status.QUEUED, Status.CANCELLED):
-            self._change.remove(wording.agent_key(self._task.id), cause)
+        if self._attempt.status in (TaskStatus.QUEUED, TaskStatus.CANCELLED):
+            self.change.remove(wording.agent_key(self._task.id), cause)
         else:
-            agent = wording.as_agent(self._task, self._attempt, request, self._change.now)
-            self._change.observe(agent, cause)
+            agent = wording.as_agent(self._task, self._attempt, request, self.change.now)
+            self.change.observe(agent, cause)
 
     def mail(self, subject: str, body: str) -> None:
-        to, filename = self._attempt.caller, new_filename(self._change.now)
+        to, filename = self._attempt.caller, new_filename(self.change.now)
         if to.inbox:
-            letter = Letter(filename, self._task.id, to.mail_root, to.inbox, subject, body)
-            self._store.add_letter(letter)
+            mail = PendingMail(filename, self._task.id, to.mail_root, to.inbox, subject, body)
+            self._store.add_mail(mail)
 
 
 class Journal:
@@ -85,7 +86,7 @@ class Journal:
             queued, status=after(queued, Move.START), started_at=self.now(), mark=mark
         )
         with self.entry(task, attempt) as entry:
-            self.store.claim(Claim(task.id, task.folder, None))
+            self.store.claim(FolderClaim(task.id, task.folder, None))
             entry.event("task_started", f"In {task.folder}")
             entry.show("TaskStarted")
         return attempt
@@ -98,7 +99,7 @@ class Journal:
             if attempt.error:
                 entry.event("error", attempt.error, {"error_code": attempt.error_code})
             if held:
-                self.store.claim(Claim(task.id, task.folder, held))
+                self.store.claim(FolderClaim(task.id, task.folder, held))
                 entry.event("folder_held", held)
             else:
                 self.store.release(task.id)
@@ -112,3 +113,23 @@ class Journal:
             self.store.release(task.id)
             entry.event("hold_abandoned", reason, {"still_running": running})
         self.moved.fire()
+
+    def merged(self, task: Task, attempt: Attempt, work: Work) -> None:
+        with self.entry(task, replace(attempt, merged_at=self.now())) as entry:
+            # So that its diff can still be shown once the worktree has gone.
+            self.store.set_baseline(task.id, Baseline(work.before, {}, work.before, work.after))
+            entry.event("task_merged", f"Into {task.workspace}", {"work": work.after})
+            self._unlist(entry.change, task, "TaskMerged")
+
+    def dismiss(self, task: Task) -> None:
+        with self.context.intake.change() as change:
+            self.store.delete(task.id)
+            self._unlist(change, task, "TaskDismissed")
+        self.changed.fire()
+
+    def _unlist(self, change: Change, task: Task, cause: str) -> None:
+        """The task has been dealt with, so its notifications count as read."""
+        key = wording.agent_key(task.id)
+        change.remove(key, cause)
+        for notification in list(self.context.board.unread_of(key)):
+            change.clear(notification.id, "acknowledged")

@@ -9,12 +9,14 @@ from typing import Any
 import trio
 
 from ding.family import Family, send, start_time
+from ding.file_limit import restore_file_limit
 from ding.text import shorten
+from petbridge.connectors.workers.driver import Driver
+from petbridge.connectors.workers.types import Failed
 from petbridge.jsonrpc import Closed, Garbage, Peer, RpcError
-from petbridge.tasks.errors import Failed, flood
+from petbridge.tasks.errors import flood
 from petbridge.tasks.records import Exit
-from petbridge.tasks.workers.driver import Driver
-from petbridge.tasks.workers.kinds import launch_of
+from petbridge.tasks.workers import launch_of
 
 MARK_VARIABLE = "PETBRIDGE_TASK_KEY"
 # From asking a worker to stop until it is killed.
@@ -44,12 +46,12 @@ class WorkerProcess:
         self._minute = self._bytes = self._lines = 0
 
     def stop(self, failure: Failed, grace: float = 0) -> None:
-        """End the talk. With a `grace`, the worker is asked first. The first cause stays."""
+        """End the conversation, by asking first if there is a `grace`. The first cause is kept."""
         if self._over:
             return
         self.failure = self.failure or failure
-        _hasten(self._talking, grace if self._in_turn else 0)
-        _hasten(self._leaving, grace)
+        _shorten_deadline(self._talking, grace if self._in_turn else 0)
+        _shorten_deadline(self._leaving, grace)
         self._stopping.set()
 
     async def turn(self, prompt: str) -> None:
@@ -76,6 +78,7 @@ class WorkerProcess:
                     on_notification=self._notice,
                     on_garbage=self._garbage,
                     tagged=self.driver.tagged,
+                    dialect=self.driver.dialect,
                 )
                 nursery.start_soon(self._until, self.driver.peer.run)
                 nursery.start_soon(self._until, process.wait)
@@ -85,7 +88,7 @@ class WorkerProcess:
                 await self._end(process, family)
                 nursery.cancel_scope.cancel()
         except BaseException:
-            # The hub is going. The next one finds the attempt lost, and says so.
+            # The hub is stopping. The next hub reports the attempt as lost.
             send(family.members(), signal.SIGKILL)
             raise
         finally:
@@ -101,13 +104,14 @@ class WorkerProcess:
         launch = launch_of(self.driver.worker)
         try:
             return await trio.lowlevel.open_process(
-                launch.command,
+                [*launch.command, *self.driver.arguments()],
                 cwd=folder,
                 env=launch.env | env | {"PWD": folder},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
+                preexec_fn=restore_file_limit,
             )
         except (OSError, ValueError) as error:
             raise Failed("spawn_failed", f"Cannot start the worker: {error}.") from None
@@ -127,9 +131,9 @@ class WorkerProcess:
         return finished
 
     async def _end(self, process: trio.Process, family: Family) -> None:
-        # Taken while the worker lives: once it has gone, nothing may lead to its strays.
+        # Listed while the worker lives: once it exits, its orphans may be impossible to find.
         known = await trio.to_thread.run_sync(family.members)
-        _hasten(self._leaving, GRACE_SECONDS)
+        _shorten_deadline(self._leaving, GRACE_SECONDS)
         with self._leaving:
             assert process.stdin
             await process.stdin.aclose()
@@ -146,9 +150,9 @@ class WorkerProcess:
             self.exit = Exit(code, None, stderr)
 
     async def _until(self, ending: Callable[[], Awaitable[object]]) -> None:
-        """Both are watched: a child may keep the pipe of a worker that has died."""
+        """Used for both exit and end of output, since a child can keep a dead worker's pipe."""
         await ending()
-        _hasten(self._talking, _DRAIN_SECONDS)
+        _shorten_deadline(self._talking, _DRAIN_SECONDS)
 
     async def _ask_to_stop(self) -> None:
         await self._stopping.wait()
@@ -207,7 +211,7 @@ class _Metered(trio.abc.ReceiveStream):
         await self._stream.aclose()
 
 
-def _hasten(scope: trio.CancelScope, seconds: float) -> None:
+def _shorten_deadline(scope: trio.CancelScope, seconds: float) -> None:
     scope.deadline = min(scope.deadline, trio.current_time() + seconds)
 
 

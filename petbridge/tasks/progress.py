@@ -1,9 +1,8 @@
-"""A running attempt's side of its driver: it records what is told, and puts what is asked."""
+"""Recording what a running worker says and does, and passing on its requests."""
 
-import secrets
-from collections.abc import Awaitable, Callable, Iterator
+import posixpath
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import trio
@@ -11,17 +10,17 @@ from msgspec import to_builtins
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from petbridge.core import requests
-from petbridge.flow.requests import Way
+from petbridge.connectors.workers.driver import Listener, given
+from petbridge.connectors.workers.types import Reply, Tokens, WorkerQuestion
 from petbridge.settings.workers import Worker
 from petbridge.tasks import wording
-from petbridge.tasks.asks import Caller, TaskReply
-from petbridge.tasks.errors import flood, invalid, wrong_state
+from petbridge.tasks.errors import flood, wrong_state
+from petbridge.tasks.inputs import Caller, TaskReply
 from petbridge.tasks.journal import Entry, Journal
-from petbridge.tasks.records import Attempt, Task, Tokens
+from petbridge.tasks.records import Attempt, Task
+from petbridge.tasks.requests import answer_from, content_of, kind_of, reply_for_worker
 from petbridge.tasks.rules import why_not_allow
 from petbridge.tasks.views import OpenRequest
-from petbridge.tasks.workers.driver import Answer, Listener, Question, given
 
 MAX_OUTPUT_CHARS = 2_000_000
 MAX_EVENTS = 10_000
@@ -43,11 +42,10 @@ class Progress(Listener):
         # Oldest first.
         self.requests: dict[str, OpenRequest] = {}
         self._journal = journal
-        self._approvals = journal.context.requests
+        self._listed = journal.context.requests
         self._task = task
         self._attempt = attempt
         self._worker = worker
-        self._answers: dict[str, trio.MemorySendChannel[Answer]] = {}
         self._closed = False
         self._unsaved: list[str] = []
         self._spoke = trio.Event()
@@ -91,87 +89,64 @@ class Progress(Listener):
     def count(self, tokens: Tokens) -> None:
         self._attempt.usage = tokens
 
-    async def permit(self, tool: str, input: Any, reason: str = "") -> Answer | None:
+    async def permit(self, tool: str, input: Any, reason: str = "", cwd: str = "") -> Reply | None:
         if self._closed:
             return None
         self._count_event()
         request = OpenRequest("", "permission", "person", tool, input, reason)
+        request.cwd = posixpath.normpath(posixpath.join(self._task.folder, cwd))
         if self._worker.permissions == "allow":
             self.note("permission_granted", f"{tool}: {wording.request_detail(request)[:500]}")
-            return Answer(True)
+            return Reply(True)
         if self._worker.permissions == "delegator":
             request.answered_by = "delegator"
-        agent = self._journal.context.board.agents[wording.agent_key(self._task.id)]
-        content = requests.Content(wording.request_detail(request))
-        with self._approvals.ask(agent, tool, content) as approval:
-            request.request_id = approval.id
-            return await self._put(request, partial(_decided, approval))
+        return await self._put(request)
 
-    async def ask(self, questions: list[Question]) -> Answer | None:
+    async def ask(self, questions: list[WorkerQuestion]) -> Reply | None:
         if self._closed:
             return None
         if len(encode(questions)) > MAX_QUESTION_BYTES:
             raise flood(f"{MAX_QUESTION_BYTES} bytes of questions at once")
-        request = OpenRequest(secrets.token_hex(4), "question", "delegator", questions=questions)
-        self._answers[request.request_id], answers = trio.open_memory_channel[Answer](1)
-        return await self._put(request, lambda: anext(answers, None))
+        folder = self._task.folder
+        return await self._put(
+            OpenRequest("", "question", "delegator", questions=questions, cwd=folder)
+        )
 
     def reply(self, reply: TaskReply, caller: Caller) -> bool:
         """False if no such request is open."""
         request = self.requests.get(reply.request_id)
         if request is None:
             return False
-        if request.kind == "question":
-            return self._answer(request, reply)
-        if reply.decision not in ("allow", "deny"):
-            raise invalid("This is a permission request: allow or deny it.")
+        answer = answer_from(reply, request, "delegator" if caller.agent else "shell")
         why_not = why_not_allow(self._worker.permissions, caller, self._attempt.caller)
         if reply.decision == "allow" and why_not:
             raise wrong_state(why_not)
-        surface = "delegator" if caller.agent else "shell"
-        verdict: requests.Verdict = "allow" if reply.decision == "allow" else "deny"
-        return self._approvals.answer(
-            reply.request_id, requests.Answer(verdict, surface, reply.reason)
-        )
+        return self._listed.answer(reply.request_id, answer)
 
     def withdraw_requests(self) -> None:
         """And refuse any more."""
         self._closed = True
         for id in self.requests:
-            self._approvals.withdraw(id)
-        while self._answers:
-            self._answers.popitem()[1].close()
+            self._listed.withdraw(id)
 
-    def _answer(self, request: OpenRequest, reply: TaskReply) -> bool:
-        if reply.decision not in ("accept", "decline"):
-            raise invalid("This is a question: accept it, with answers, or decline it.")
-        asked = [one.question for one in request.questions]
-        if unknown := reply.answers.keys() - asked:
-            raise invalid(f"{min(unknown)[:100]!r} is not among its questions, which are {asked}.")
-        accepted = reply.decision == "accept"
-        if accepted and not reply.answers and not all(one.is_plan for one in request.questions):
-            raise invalid(f"Give answers, by each question's full text: {asked}.")
-        if waiting := self._answers.pop(request.request_id, None):
-            waiting.send_nowait(Answer(accepted, reply.answers if accepted else {}, reply.reason))
-        return waiting is not None
-
-    async def _put(
-        self, request: OpenRequest, wait: Callable[[], Awaitable[Answer | None]]
-    ) -> Answer | None:
-        """Show `request` until it is answered, or the worker gives it up."""
+    async def _put(self, request: OpenRequest) -> Reply | None:
+        """List `request` until it is answered, or the worker gives it up."""
         method, no, yes = _WORDS[request.kind]
-        self._open(request)
-        answer = None
-        try:
-            answer = await wait()
-        finally:
-            del self.requests[request.request_id]
-            word = "withdrawn" if answer is None else yes if answer.granted else no
-            details = {"request_id": request.request_id, "method": method}
-            with self.entry() as entry:
-                entry.event("interaction_replied", word, details)
-                entry.show("TaskReply", next(iter(self.requests.values()), None))
-        return answer
+        agent = self._journal.context.board.agents[wording.agent_key(self._task.id)]
+        with self._listed.ask(agent, request.tool, content_of(request), kind_of(request)) as way:
+            request.request_id, answer = way.id, None
+            self._open(request)
+            try:
+                answer = await way.wait()
+            finally:
+                del self.requests[way.id]
+                word = "withdrawn" if answer is None else yes if answer.verdict == "allow" else no
+                with self.entry() as entry:
+                    entry.event(
+                        "interaction_replied", word, {"request_id": way.id, "method": method}
+                    )
+                    entry.show("TaskReply", next(iter(self.requests.values()), None))
+        return reply_for_worker(answer, request) if answer else None
 
     def _open(self, request: OpenRequest) -> None:
         if request.answered_by == "delegator":
@@ -203,8 +178,3 @@ class Progress(Listener):
         self._events += 1
         if self._events > MAX_EVENTS:
             raise flood(f"{MAX_EVENTS} tool events")
-
-
-async def _decided(approval: Way) -> Answer | None:
-    decision = await approval.wait()
-    return Answer(decision.verdict == "allow", reason=decision.reason) if decision else None

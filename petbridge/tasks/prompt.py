@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from petbridge.core.untrusted import BadInput, checked, decode_json
-from petbridge.tasks.asks import Sequel
+from petbridge.tasks.inputs import Feedback
 from petbridge.tasks.records import Report, Task
 
 MAX_REPORT_CHARS = 200_000
@@ -30,7 +30,7 @@ _FIELDS = msgspec.structs.fields(Report)
 _REPORT_START = re.compile(r'\{\s*"(?:' + "|".join(field.name for field in _FIELDS) + ')"')
 
 
-def first_prompt(task: Task, sequels: Sequence[Sequel]) -> str:
+def first_prompt(task: Task, feedback: Sequence[Feedback]) -> str:
     """For a new conversation: the brief, and all feedback so far."""
     brief = task.brief
     return _join(
@@ -43,12 +43,12 @@ def first_prompt(task: Task, sequels: Sequence[Sequel]) -> str:
         _list("Acceptance criteria", brief.acceptance_criteria),
         _list("Run these tests", brief.test_commands),
         _section("Objective", brief.objective),
-        *map(_feedback, sequels),
+        *map(_feedback, feedback),
     )
 
 
-def next_prompt(sequel: Sequel) -> str:
-    return _join("Go on with the same task, within the same bounds.", _REPORT, _feedback(sequel))
+def next_prompt(feedback: Feedback) -> str:
+    return _join("Go on with the same task, within the same bounds.", _REPORT, _feedback(feedback))
 
 
 def read_report(output: str) -> tuple[Report | None, dict[str, Any] | None]:
@@ -77,10 +77,10 @@ def _fits(value: object, kind: Any) -> bool:
     return True
 
 
-def _feedback(sequel: Sequel) -> str:
+def _feedback(feedback: Feedback) -> str:
     return _join(
-        _list("More requirements", sequel.additional_requirements),
-        _section("Feedback on the work so far", sequel.feedback),
+        _list("More requirements", feedback.additional_requirements),
+        _section("Feedback on the work so far", feedback.feedback),
     )
 
 

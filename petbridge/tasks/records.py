@@ -4,19 +4,10 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from petbridge.tasks.asks import Brief, Caller, Choice, Sequel
-from petbridge.tasks.states import Status
-
-
-class Tokens(Struct, frozen=True):
-    """As the worker gave them: never added up or estimated. `scope` is what they cover."""
-
-    scope: Literal["turn", "session", "attempt"]
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    total_tokens: int | None = None
-    cached_input_tokens: int | None = None
-    reasoning_tokens: int | None = None
+from petbridge.connectors.workers.types import ModelChoice, Tokens
+from petbridge.tasks.inputs import Brief, Caller, Feedback
+from petbridge.tasks.states import TaskStatus
+from petbridge.worktrees.worktree import Worktree
 
 
 class Check(Struct, frozen=True):
@@ -35,13 +26,6 @@ class Report(Struct, frozen=True):
     needs_master_decision: bool
 
 
-class Worktree(Struct, frozen=True):
-    """One that petbridge makes for a task."""
-
-    path: str
-    branch: str
-
-
 class Task(Struct, frozen=True, kw_only=True):
     id: str
     brief: Brief
@@ -50,7 +34,7 @@ class Task(Struct, frozen=True, kw_only=True):
     workspace: str
     folder: str
     worktree: Worktree | None = None
-    choice: Choice
+    choice: ModelChoice
     created_at: str
 
 
@@ -59,6 +43,9 @@ class Baseline(Struct, frozen=True):
 
     commit: str
     files: dict[str, str]
+    # Git trees, whose difference is the task's diff. `after` is set when an attempt ends.
+    before: str | None = None
+    after: str | None = None
 
 
 class Exit(Struct, frozen=True):
@@ -70,22 +57,23 @@ class Exit(Struct, frozen=True):
 class Attempt(Struct, kw_only=True):
     task: str
     number: int
-    status: Status = Status.QUEUED
+    status: TaskStatus = TaskStatus.QUEUED
     caller: Caller
-    sequel: Sequel = field(default_factory=Sequel)
+    feedback: Feedback = field(default_factory=Feedback, name="sequel")
     created_at: str
     updated_at: str = ""
     started_at: str | None = None
     finished_at: str | None = None
+    merged_at: str | None = None
     cancelling: bool = False
-    # In the worker's environment. It is committed before the worker starts, its pid only after.
+    # A random value in the worker's environment. It finds one whose pid was never stored.
     mark: str = ""
     pid: int | None = None
     pid_started: float = 0
     session_id: str | None = None
-    # The session has been told the task, so the next attempt can go on in it.
+    # The conversation has been given the brief, so the next attempt can continue it.
     resumable: bool = False
-    model: Choice | None = None
+    model: ModelChoice | None = None
     usage: Tokens | None = None
     delegator_start: dict[str, int] | None = None
     delegator_usage: Tokens | None = None
@@ -108,13 +96,13 @@ class TaskEvent(Struct, frozen=True):
     details: dict[str, Any] | UnsetType = UNSET
 
 
-class Claim(Struct, frozen=True):
+class FolderClaim(Struct, frozen=True):
     task: str
     folder: str
     held: str | None
 
 
-class Letter(Struct, frozen=True):
+class PendingMail(Struct, frozen=True):
     filename: str
     task: str
     root: str

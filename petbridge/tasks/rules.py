@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
-from petbridge.tasks.asks import Caller
+from petbridge.tasks.inputs import Caller
 from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.views import Changes
 
 
 def within(path: PurePath, own: PurePath, roots: Iterable[PurePath]) -> bool:
-    """Of real paths. Desktop apps start their MCP servers in `/`, which is nobody's folder."""
+    """Takes real paths. An `own` of `/`, where desktop apps start MCP servers, gives nothing."""
     places = [*roots, own] if own.name else roots
     return any(path.is_relative_to(place) for place in places)
 
@@ -30,17 +30,21 @@ def why_not_allow(permissions: str, caller: Caller, delegator: Caller) -> str | 
 def compare(task: Task, attempt: Attempt) -> Changes | None:
     if attempt.changed is None:
         return None
+    changed, reported = set(attempt.changed), _reported(task, attempt)
+    unreported, reported_only = sorted(changed - reported), sorted(reported - changed)
+    return Changes(sorted(changed), unreported, reported_only, outside_allowed(task, changed))
 
-    def relative(paths: Iterable[str]) -> set[str]:
-        bases = (task.folder, task.workspace, task.brief.workspace)
-        return {_relative(path, bases) for path in paths}
 
-    changed = set(attempt.changed)
-    reported = relative(attempt.report.files_changed if attempt.report else ())
-    allowed = relative(task.brief.allowed_paths) or {"."}
-    forbidden = relative(task.brief.forbidden_paths)
-    outside = (path for path in changed if not covers(allowed, path) or covers(forbidden, path))
-    return Changes(*map(sorted, (changed, changed - reported, reported - changed, outside)))
+def outside_allowed(task: Task, paths: Iterable[str]) -> list[str]:
+    allowed = _relative(task, task.brief.allowed_paths) or {"."}
+    forbidden = _relative(task, task.brief.forbidden_paths)
+    return sorted(path for path in paths if not covers(allowed, path) or covers(forbidden, path))
+
+
+def reported_among(task: Task, attempt: Attempt, places: Sequence[str]) -> list[str]:
+    """The files in the worker's report that are one of `places`, or inside one."""
+    reported = _reported(task, attempt)
+    return sorted(path for path in reported if any(map(PurePath(path).is_relative_to, places)))
 
 
 def covers(patterns: Iterable[str], path: str) -> bool:
@@ -57,8 +61,15 @@ def covers(patterns: Iterable[str], path: str) -> bool:
     )
 
 
-def _relative(path: str, bases: Sequence[str]) -> str:
-    """As git's list has it. An absolute path may start with any of `bases`."""
-    plain = PurePath(posixpath.normpath(path.strip()))
-    base = next((base for base in bases if plain.is_relative_to(base)), None)
-    return str(plain.relative_to(base) if base else plain)
+def _reported(task: Task, attempt: Attempt) -> set[str]:
+    return _relative(task, attempt.report.files_changed if attempt.report else ())
+
+
+def _relative(task: Task, paths: Iterable[str]) -> set[str]:
+    """Relative to the task's folder. An absolute path may be given in its workspace too."""
+    bases, found = (task.folder, task.workspace, task.brief.workspace), set()
+    for path in paths:
+        plain = PurePath(posixpath.normpath(path.strip()))
+        base = next((base for base in bases if plain.is_relative_to(base)), None)
+        found.add(str(plain.relative_to(base) if base else plain))
+    return found

@@ -1,27 +1,28 @@
 """A running attempt: doing it, or winding up one that a dead hub left behind."""
 
+import contextlib
 import os
-from pathlib import PurePath
 
 import psutil
 import trio
 from msgspec import to_builtins
 
 from ding.family import Family
+from petbridge.connectors.workers.types import Failed, ModelChoice
 from petbridge.core.times import epoch, format_span
 from petbridge.settings.workers import Worker
 from petbridge.store.database import transaction
-from petbridge.tasks import git
-from petbridge.tasks.asks import Choice
+from petbridge.tasks.changes import baseline_for, changes_so_far
 from petbridge.tasks.delegator import tokens_since
-from petbridge.tasks.errors import Failed
 from petbridge.tasks.journal import Journal
 from petbridge.tasks.process import GRACE_SECONDS, MARK_VARIABLE, WorkerProcess
 from petbridge.tasks.progress import Progress
 from petbridge.tasks.prompt import first_prompt, next_prompt, read_report
-from petbridge.tasks.records import Attempt, Baseline, Task
+from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.states import Move
-from petbridge.tasks.workers.kinds import DRIVERS
+from petbridge.tasks.workers import kind_of
+from petbridge.worktrees import worktree
+from petbridge.worktrees.git import GitError
 
 READY_SECONDS = 120
 _CANCELLED = "cancelled"
@@ -45,7 +46,8 @@ class Run:
             await self._finish(Failed("runtime_not_found", gone), [])
             return
         progress = self.progress = Progress(self._journal, self.task, self.attempt, worker)
-        process = self._process = WorkerProcess(DRIVERS[worker.kind](worker, progress))
+        resume = self.attempt.session_id if self.attempt.resumable else None
+        process = self._process = WorkerProcess(kind_of(worker).driver(worker, progress, resume))
         if self.attempt.cancelling:
             self.cancel()
         env = {
@@ -96,38 +98,29 @@ class Run:
         task = self.task
         if task.worktree:
             try:
-                await git.add_worktree(task.workspace, task.worktree)
-            except git.GitError as error:
+                await worktree.add(task.workspace, task.worktree)
+            except GitError as error:
                 raise Failed("spawn_failed", f"Cannot make the worktree: {error}") from None
         # It was checked and claimed by its real path, and a link may have been put there since.
         if await trio.to_thread.run_sync(os.path.realpath, task.folder) != task.folder:
             raise Failed("spawn_failed", f"{task.folder} has become a link to another folder.")
-        old = self._store.baseline(task.id)
-        baseline = await git.snapshot(task.folder, old.commit if old else None)
-        if old and baseline:
-            # Only what the task itself has changed is still compared with how it began.
-            earlier = (a.changed for a in reversed(self._store.attempts(task.id)))
-            ours = set(next((changed for changed in earlier if changed is not None), ()))
-            files = {path: mark for path, mark in baseline.files.items() if path not in ours}
-            baseline = Baseline(
-                old.commit, files | {p: m for p, m in old.files.items() if p in ours}
-            )
+        baseline = await baseline_for(self._store, task)
         with transaction(self._journal.context.db):
-            self._store.set_baseline(task.id, baseline or old)
+            self._store.set_baseline(task.id, baseline)
 
     async def _talk(self, family: Family) -> None:
         assert self._process and self.progress  # noqa: PT018
         attempt, driver, progress = self.attempt, self._process.driver, self.progress
         attempt.pid, attempt.pid_started = family.pid, family.started
         progress.note("worker_started", f"Process {family.pid}")
-        resume = attempt.session_id if attempt.resumable else None
+        resume = driver.resume
         with trio.move_on_after(READY_SECONDS) as getting_ready:
-            await driver.open(self.task.folder, resume)
-            attempt.session_id = driver.session
+            await driver.open(self.task.folder)
+            attempt.session_id = driver.conversation
             with progress.entry() as entry:
-                entry.event("session_ready", driver.session, {"resumed": bool(resume)})
+                entry.event("session_ready", driver.conversation, {"resumed": bool(resume)})
                 entry.show("TaskStarted")
-            if self.task.choice != Choice():
+            if self.task.choice != ModelChoice():
                 await driver.choose(self.task.choice)
         if getting_ready.cancelled_caught:
             raise Failed("timeout", f"The worker was not ready within {READY_SECONDS} s.")
@@ -136,8 +129,8 @@ class Run:
             progress.note("model_selected", driver.current.model, to_builtins(driver.current))
         attempt.resumable = True
         progress.note("turn_started", f"Attempt {attempt.number}")
-        sequels = [earlier.sequel for earlier in self._store.attempts(self.task.id)]
-        prompt = next_prompt(attempt.sequel) if resume else first_prompt(self.task, sequels)
+        feedback = [earlier.feedback for earlier in self._store.attempts(self.task.id)]
+        prompt = next_prompt(attempt.feedback) if resume else first_prompt(self.task, feedback)
         await self._process.turn(prompt)
 
     async def _finish(self, failure: Failed | None, survivors: list[int]) -> None:
@@ -151,7 +144,7 @@ class Run:
             attempt.error_code, attempt.error = failure.code, failure.message
         if attempt.error_code == "session_not_resumable":
             attempt.resumable = False
-        await self._survey(tidy=not survivors)
+        await self._record_changes(tidy=not survivors)
         attempt.delegator_usage = await tokens_since(attempt.caller, attempt.delegator_start)
         held = None
         if survivors:
@@ -161,25 +154,18 @@ class Run:
             )
         self._journal.finish(task, attempt, _move(failure, attempt), held)
 
-    async def _survey(self, *, tidy: bool) -> None:
-        """Ask git what has changed. A worktree of ours in which nothing has is removed."""
-        task, before = self.task, self._store.baseline(self.task.id)
-        if not (before and (now := await git.snapshot(task.folder, before.commit))):
+    async def _record_changes(self, *, tidy: bool) -> None:
+        """With `tidy`, a worktree of ours in which nothing has changed is removed."""
+        task = self.task
+        if not (found := await changes_so_far(self._store, task, self.attempt)):
             return
-        neighbours = {
-            self._store.place(a.task).folder for a in self._store.ran_beside(self.attempt)
-        }
-
-        def is_a_neighbours(path: str) -> bool:
-            real = PurePath(os.path.normpath(f"{task.folder}/{path}"))
-            return path.startswith("../") and any(map(real.is_relative_to, neighbours))
-
-        self.attempt.changed = [p for p in git.differences(before, now) if not is_a_neighbours(p)]
-        if tidy and task.worktree:
-            removed = await git.remove_unused_worktree(task.workspace, task.worktree, before.commit)
-            if removed:
-                with transaction(self._journal.context.db):
-                    self._store.set_baseline(task.id, None)
+        self.attempt.changed, baseline = found
+        unused = tidy and task.worktree and await worktree.is_unused(task.worktree, baseline.commit)
+        if unused and task.worktree:
+            with contextlib.suppress(GitError):
+                await worktree.remove(task.workspace, task.worktree)
+        with transaction(self._journal.context.db):
+            self._store.set_baseline(task.id, None if unused else baseline)
 
 
 def family_of(attempt: Attempt) -> Family | None:
@@ -191,7 +177,7 @@ def family_of(attempt: Attempt) -> Family | None:
 
 
 def leftovers(attempt: Attempt) -> list[int]:
-    """Running processes that may be the attempt's. A pid in new hands proves its session over."""
+    """Running processes that may be the attempt's. A reused pid means its session has ended."""
     family = family_of(attempt)
     if family is None:
         return []

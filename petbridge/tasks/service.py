@@ -2,20 +2,24 @@
 
 from petbridge.flow.context import Context
 from petbridge.flow.health import Service
+from petbridge.tasks.actions import Actions
 from petbridge.tasks.admission import Admission
-from petbridge.tasks.desk import Desk
 from petbridge.tasks.journal import Journal
-from petbridge.tasks.post import Post
-from petbridge.tasks.reading import Reading
+from petbridge.tasks.mail import MailWriter
+from petbridge.tasks.queries import Queries
+from petbridge.tasks.review import Review
 from petbridge.tasks.scheduler import Scheduler
+from petbridge.tasks.workers import Workers
 
 
 class Tasks:
     def __init__(self, context: Context) -> None:
         self.journal = Journal(context)
-        self.admission = Admission(self.journal)
-        scheduler, post = Scheduler(self.journal), Post(self.journal)
-        self.desk = Desk(self.journal, scheduler)
-        self.reading = Reading(self.journal, scheduler)
-        self.services: dict[str, Service] = {"tasks": scheduler.run, "task mail": post.run}
-        context.health.reporters += [self.reading.report, post.report]
+        self.workers = Workers(context.settings.worker)
+        self.admission = Admission(self.journal, self.workers)
+        scheduler, mail_writer = Scheduler(self.journal, self.workers), MailWriter(self.journal)
+        self.actions = Actions(self.journal, scheduler, self.admission)
+        self.review = Review(self.journal, scheduler, self.admission)
+        self.queries = Queries(self.journal, scheduler)
+        self.services: dict[str, Service] = {"tasks": scheduler.run, "task mail": mail_writer.run}
+        context.health.reporters += [self.queries.report, mail_writer.report]

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 
-class Status(StrEnum):
+class TaskStatus(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     COMPLETED = "completed"
@@ -21,7 +21,7 @@ class Status(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self not in (Status.QUEUED, Status.RUNNING)
+        return self not in (TaskStatus.QUEUED, TaskStatus.RUNNING)
 
 
 class Move(StrEnum):
@@ -34,20 +34,20 @@ class Move(StrEnum):
 
 
 TRANSITIONS = {
-    (Status.QUEUED, Move.START): Status.RUNNING,
-    (Status.QUEUED, Move.CANCEL): Status.CANCELLED,
-    (Status.RUNNING, Move.COMPLETE): Status.COMPLETED,
-    (Status.RUNNING, Move.HAND_BACK): Status.WAITING_FOR_MASTER,
-    (Status.RUNNING, Move.FAIL): Status.FAILED,
-    (Status.RUNNING, Move.CANCEL): Status.CANCELLED,
-    (Status.COMPLETED, Move.CONTINUE): Status.QUEUED,
-    (Status.FAILED, Move.CONTINUE): Status.QUEUED,
-    (Status.WAITING_FOR_MASTER, Move.CONTINUE): Status.QUEUED,
+    (TaskStatus.QUEUED, Move.START): TaskStatus.RUNNING,
+    (TaskStatus.QUEUED, Move.CANCEL): TaskStatus.CANCELLED,
+    (TaskStatus.RUNNING, Move.COMPLETE): TaskStatus.COMPLETED,
+    (TaskStatus.RUNNING, Move.HAND_BACK): TaskStatus.WAITING_FOR_MASTER,
+    (TaskStatus.RUNNING, Move.FAIL): TaskStatus.FAILED,
+    (TaskStatus.RUNNING, Move.CANCEL): TaskStatus.CANCELLED,
+    (TaskStatus.COMPLETED, Move.CONTINUE): TaskStatus.QUEUED,
+    (TaskStatus.FAILED, Move.CONTINUE): TaskStatus.QUEUED,
+    (TaskStatus.WAITING_FOR_MASTER, Move.CONTINUE): TaskStatus.QUEUED,
 }
 
 
-class Place(NamedTuple):
-    """A task, with what it takes up. A held folder takes up no worker."""
+class Slot(NamedTuple):
+    """The folder and the worker that a task uses. One that only holds a folder has no worker."""
 
     task: str
     folder: str
@@ -55,28 +55,28 @@ class Place(NamedTuple):
 
 
 def overlap(one: str, other: str) -> bool:
-    """Of real paths. Letter case is ignored, as macOS ignores it; elsewhere that costs a wait."""
+    """Whether one real path holds the other. Letter case is ignored, as it is on macOS."""
     a, b = PurePosixPath(one.casefold()), PurePosixPath(other.casefold())
     return a.is_relative_to(b) or b.is_relative_to(a)
 
 
 def obstacles(
-    queue: Iterable[Place], claims: Iterable[Place], limits: Mapping[str, int]
+    queue: Iterable[Slot], claims: Iterable[Slot], limits: Mapping[str, int]
 ) -> dict[str, str | None]:
     """What each queued task waits for, or None if it can start now.
 
     A waiting task keeps later ones out of its folder, so that they cannot starve it.
     """
     ahead = list(claims)
-    busy = Counter(place.worker for place in ahead)
+    busy = Counter(slot.worker for slot in ahead)
     found: dict[str, str | None] = {}
-    for place in queue:
-        if rival := next((p for p in ahead if overlap(p.folder, place.folder)), None):
-            found[place.task] = f"task {rival.task}, whose folder overlaps its own"
-        elif busy[place.worker] >= limits.get(place.worker or "", 1):
-            found[place.task] = f"worker {place.worker}, which is at its max_tasks"
+    for slot in queue:
+        if rival := next((p for p in ahead if overlap(p.folder, slot.folder)), None):
+            found[slot.task] = f"task {rival.task}, whose folder overlaps its own"
+        elif busy[slot.worker] >= limits.get(slot.worker or "", 1):
+            found[slot.task] = f"worker {slot.worker}, which is at its max_tasks"
         else:
-            found[place.task] = None
-            busy[place.worker] += 1
-        ahead.append(place)
+            found[slot.task] = None
+            busy[slot.worker] += 1
+        ahead.append(slot)
     return found

@@ -9,11 +9,11 @@ from msgspec.json import decode, encode
 from msgspec.structs import astuple
 
 from ding.text import shorten
+from petbridge.connectors.workers.types import ModelChoice
 from petbridge.store.database import get_fact, set_fact
-from petbridge.tasks.asks import Choice
 from petbridge.tasks.errors import Refused
-from petbridge.tasks.records import Attempt, Baseline, Claim, Letter, Task, TaskEvent
-from petbridge.tasks.states import Place, Status
+from petbridge.tasks.records import Attempt, Baseline, FolderClaim, PendingMail, Task, TaskEvent
+from petbridge.tasks.states import Slot, TaskStatus
 
 KEPT_TASKS = 500
 
@@ -32,11 +32,11 @@ class Store:
     def task(self, id: str) -> Task:
         if task := self.find(id):
             return task
-        raise Refused("task_not_found", f"There is no task {shorten(id, 70)!r}.")
+        raise _not_found(id)
 
-    def place(self, id: str) -> Place:
+    def slot(self, id: str) -> Slot:
         query = "SELECT id, folder, worker FROM tasks WHERE id = ?"
-        return Place(*self._db.execute(query, (id,)).fetchone())
+        return Slot(*self._db.execute(query, (id,)).fetchone())
 
     def newest(self, count: int) -> list[Task]:
         rows = self._db.execute("SELECT record FROM tasks ORDER BY rowid DESC LIMIT ?", (count,))
@@ -54,6 +54,9 @@ class Store:
         row = (task.id, task.folder, task.worker, encode(task))
         self._db.execute("INSERT INTO tasks VALUES (?, ?, ?, ?, NULL)", row)
 
+    def delete(self, id: str) -> None:
+        self._db.execute("DELETE FROM tasks WHERE id = ?", (id,))
+
     def baseline(self, id: str) -> Baseline | None:
         record = self._value("SELECT baseline FROM tasks WHERE id = ?", id)
         return decode(record, type=Baseline) if record else None
@@ -66,20 +69,22 @@ class Store:
         return self._attempts("task = ? ORDER BY number", id)
 
     def latest(self, id: str) -> Attempt:
-        return self._attempts("task = ? ORDER BY number DESC LIMIT 1", id)[0]
+        if found := self._attempts("task = ? ORDER BY number DESC LIMIT 1", id):
+            return found[0]
+        raise _not_found(id)
 
     def by_operation(self, id: str, operation: str) -> Attempt | None:
         return next(iter(self._attempts("task = ? AND operation = ?", id, operation)), None)
 
-    def with_status(self, status: Status) -> list[Attempt]:
+    def with_status(self, status: TaskStatus) -> list[Attempt]:
         return self._attempts("status = ? ORDER BY rowid", status)
 
-    def count(self, status: Status, worker: str | None = None) -> int:
+    def count(self, status: TaskStatus, worker: str | None = None) -> int:
         query = """SELECT count(*) FROM task_attempts JOIN tasks ON task = id
             WHERE status = ? AND worker = coalesce(?, worker)"""
         return int(self._value(query, status, worker))
 
-    def asked_for_by(self, parent: str) -> int:
+    def count_subtasks(self, parent: str) -> int:
         return int(self._value("SELECT count(*) FROM task_attempts WHERE parent = ?", parent))
 
     def ran_beside(self, attempt: Attempt) -> list[Attempt]:
@@ -95,7 +100,7 @@ class Store:
                 record = excluded.record""",
             (
                 *(attempt.task, attempt.number, attempt.status, attempt.finished_at),
-                *(attempt.sequel.operation_id or None, attempt.caller.task or None),
+                *(attempt.feedback.operation_id or None, attempt.caller.task or None),
                 encode(attempt),
             ),
         )
@@ -119,28 +124,30 @@ class Store:
         where = "task = ? AND attempt = ? AND type = 'model_output' ORDER BY seq"
         return "".join(event.summary for event in self._events(where, attempt.task, attempt.number))
 
-    def claims(self) -> dict[str, Claim]:
-        return {row[0]: Claim(*row) for row in self._db.execute("SELECT * FROM task_claims")}
+    def claims(self) -> dict[str, FolderClaim]:
+        return {row[0]: FolderClaim(*row) for row in self._db.execute("SELECT * FROM task_claims")}
 
-    def claim(self, claim: Claim) -> None:
+    def claim(self, claim: FolderClaim) -> None:
         self._db.execute("INSERT OR REPLACE INTO task_claims VALUES (?, ?, ?)", astuple(claim))
 
     def release(self, id: str) -> None:
         self._db.execute("DELETE FROM task_claims WHERE task = ?", (id,))
 
-    def letters(self) -> list[Letter]:
-        return [Letter(*row) for row in self._db.execute("SELECT * FROM task_mail ORDER BY rowid")]
+    def pending_mail(self) -> list[PendingMail]:
+        return [
+            PendingMail(*row) for row in self._db.execute("SELECT * FROM task_mail ORDER BY rowid")
+        ]
 
-    def add_letter(self, letter: Letter) -> None:
-        self._db.execute("INSERT INTO task_mail VALUES (?, ?, ?, ?, ?, ?)", astuple(letter))
+    def add_mail(self, mail: PendingMail) -> None:
+        self._db.execute("INSERT INTO task_mail VALUES (?, ?, ?, ?, ?, ?)", astuple(mail))
 
-    def drop_letter(self, letter: Letter) -> None:
-        self._db.execute("DELETE FROM task_mail WHERE filename = ?", (letter.filename,))
+    def drop_mail(self, mail: PendingMail) -> None:
+        self._db.execute("DELETE FROM task_mail WHERE filename = ?", (mail.filename,))
 
-    def default_choice(self, worker: str) -> Choice:
-        return get_fact(self._db, f"default_model:{worker}", Choice())
+    def default_choice(self, worker: str) -> ModelChoice:
+        return get_fact(self._db, f"default_model:{worker}", ModelChoice())
 
-    def set_default_choice(self, worker: str, choice: Choice) -> None:
+    def set_default_choice(self, worker: str, choice: ModelChoice) -> None:
         set_fact(self._db, f"default_model:{worker}", choice)
 
     def _value(self, query: str, *values: object) -> Any:
@@ -155,3 +162,7 @@ class Store:
         query = f"SELECT seq, attempt, at, type, summary, details FROM task_events WHERE {where}"
         for seq, attempt, at, type, summary, details in self._db.execute(query, values).fetchall():
             yield TaskEvent(seq, attempt, at, type, summary, decode(details) if details else UNSET)
+
+
+def _not_found(id: str) -> Refused:
+    return Refused("task_not_found", f"There is no task {shorten(id, 70)!r}.")

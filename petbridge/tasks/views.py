@@ -7,22 +7,24 @@ from msgspec import Struct
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from petbridge.tasks.asks import Choice, PageQuery
+from petbridge.connectors.workers.types import Model, ModelChoice, Tokens, WorkerQuestion
 from petbridge.tasks.errors import invalid
-from petbridge.tasks.records import Report, TaskEvent, Tokens, Worktree
-from petbridge.tasks.states import Status
-from petbridge.tasks.workers.driver import Offer, Question
+from petbridge.tasks.inputs import PageQuery
+from petbridge.tasks.records import Report, TaskEvent
+from petbridge.tasks.states import TaskStatus
+from petbridge.worktrees.trees import ChangedFile
+from petbridge.worktrees.worktree import Worktree
 
 PAGE_BYTES = 32 * 1024
 
 
-class Receipt(Struct):
-    """The same however often it is replayed, so its status is always the first one."""
+class AcceptedAttempt(Struct):
+    """The reply to a submit or continue. A retry gets the same, so its status stays `queued`."""
 
     task_id: str
     attempt: int
     created_at: str
-    status: Status = Status.QUEUED
+    status: TaskStatus = TaskStatus.QUEUED
 
 
 class OpenRequest(Struct, omit_defaults=True):
@@ -33,12 +35,14 @@ class OpenRequest(Struct, omit_defaults=True):
     tool: str = ""
     input: Any = None
     reason: str = ""
-    questions: list[Question] = []
+    questions: list[WorkerQuestion] = []
+    # Where the command would run: the task's folder, unless the request names another.
+    cwd: str = ""
 
 
-class TaskStatus(Struct, kw_only=True):
+class TaskView(Struct, kw_only=True):
     task_id: str
-    status: Status
+    status: TaskStatus
     attempt: int
     worker: str
     objective: str
@@ -48,9 +52,10 @@ class TaskStatus(Struct, kw_only=True):
     updated_at: str
     started_at: str | None
     finished_at: str | None
+    merged_at: str | None
     worker_pid: int | None
     session_id: str | None
-    model: Choice | None
+    model: ModelChoice | None
     exit_code: int | None
     error_code: str | None
     error: str | None
@@ -65,7 +70,7 @@ class TaskStatus(Struct, kw_only=True):
 
 
 class Changes(Struct):
-    """`changed` is git's word. The rest compare it with the worker's report and with the brief."""
+    """`changed` is what git says. The rest compare it with the report and the brief."""
 
     changed: list[str]
     unreported: list[str]
@@ -73,9 +78,9 @@ class Changes(Struct):
     outside_allowed_paths: list[str]
 
 
-class TaskResult(TaskStatus, kw_only=True):
+class TaskResult(TaskView, kw_only=True):
     queued_at: str
-    requested: Choice
+    requested: ModelChoice
     report: Report | None
     report_candidate: dict[str, Any] | None
     git: Changes | None
@@ -87,9 +92,22 @@ class TaskResult(TaskStatus, kw_only=True):
     output: str
 
 
+class Merged(Struct):
+    task_id: str
+    workspace: str
+    # The task ran in the workspace itself, so there was nothing to merge.
+    in_place: bool
+    # From the top of the repository. None of them is staged or committed.
+    files: list[ChangedFile] = []
+    # What git ignores was deleted with the worktree.
+    ignored: list[str] = []
+    # The git object that holds the work. From a worktree, a commit on top of the worker's own.
+    work: str | None = None
+
+
 class EventPage(Struct):
     task_id: str
-    status: Status
+    status: TaskStatus
     attempt: int
     events: list[TaskEvent]
     next_seq: int
@@ -102,9 +120,9 @@ class Catalogue(Struct):
     worker: str
     workspace: str
     # What the worker would use by itself, and what is stored to override that.
-    current: Choice
-    default: Choice
-    models: list[Offer]
+    current: ModelChoice
+    default: ModelChoice
+    models: list[Model]
 
 
 class WorkerHealth(Struct):
@@ -118,7 +136,7 @@ class WorkerHealth(Struct):
 
 
 def cut_page(events: Sequence[TaskEvent], query: PageQuery) -> list[TaskEvent]:
-    """The first events that fit. The usual budget yields to one event; a given one does not."""
+    """The first events that fit. One event may exceed the default size, but not `max_bytes`."""
     room, page = query.max_bytes or PAGE_BYTES, list[TaskEvent]()
     for event in events[: query.limit]:
         size = len(encode(event)) + 1

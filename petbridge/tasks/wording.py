@@ -8,15 +8,15 @@ from petbridge.core.agents import Agent, State
 from petbridge.core.times import iso
 from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.rules import compare
-from petbridge.tasks.states import Status
+from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.views import OpenRequest
 
 # A status's state, its phrase, and the seconds for which an ended task stays listed.
 _SHOWN = {
-    Status.RUNNING: (State.WORKING, "is working", None),
-    Status.COMPLETED: (State.DONE, "is ready for review", 600),
-    Status.FAILED: (State.ERROR, "failed", 3600),
-    Status.WAITING_FOR_MASTER: (State.WAITING, "needs a decision", 86400),
+    TaskStatus.RUNNING: (State.WORKING, "is working", None),
+    TaskStatus.COMPLETED: (State.DONE, "is ready for review", 600),
+    TaskStatus.FAILED: (State.ERROR, "failed", 3600),
+    TaskStatus.WAITING_FOR_MASTER: (State.WAITING, "needs a decision", 86400),
 }
 _LISTED_FILES = 20
 
@@ -26,7 +26,7 @@ def agent_key(task_id: str) -> str:
 
 
 def as_agent(task: Task, attempt: Attempt, request: OpenRequest | None, now: float) -> Agent:
-    """It reaches sinks and devices, so it has no word of the brief or of the worker's."""
+    """It reaches sinks and devices, so it quotes neither the brief nor the worker."""
     state, phrase, listed = _SHOWN[attempt.status]
     if request:
         state = State.WAITING
@@ -55,9 +55,11 @@ def ending_mail(task: Task, attempt: Attempt, held: str | None) -> tuple[str, st
     if attempt.report:
         lines.append(f"The worker says: {shorten(attempt.report.summary, 2000)}")
     if changes := compare(task, attempt):
-        lines.append(f"Changed in {task.folder}, by git: {_some(changes.changed)}")
+        lines.append(f"Changed in {task.folder}, by git: {some_of(changes.changed)}")
         if changes.outside_allowed_paths:
-            lines.append(f"Outside the allowed paths: {_some(changes.outside_allowed_paths)}")
+            lines.append(f"Outside the allowed paths: {some_of(changes.outside_allowed_paths)}")
+    if task.worktree and attempt.changed:
+        lines.append(f"The work is in a worktree until `petbridge task merge {task.id}`.")
     if held:
         lines.append(f"Its folder is held: {held}")
     lines.append(
@@ -90,6 +92,6 @@ def request_detail(request: OpenRequest) -> str:
     )
 
 
-def _some(paths: Sequence[str]) -> str:
+def some_of(paths: Sequence[str]) -> str:
     more = len(paths) - _LISTED_FILES
     return (", ".join(paths[:_LISTED_FILES]) or "nothing") + (f" and {more} more" * (more > 0))

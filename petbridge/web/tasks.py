@@ -1,37 +1,39 @@
-"""Routes for delegated tasks. All are the operator's, and keyed as the MCP tools are."""
+"""Routes for delegated tasks. All are the operator's, and use the MCP tools' field names."""
 
 from typing import Annotated
 
 import trio
 from msgspec import Meta, Struct, field
 
+from petbridge.connectors.workers.types import ModelChoice
 from petbridge.core.access import Scope
 from petbridge.store.database import transaction
-from petbridge.tasks.asks import (
+from petbridge.tasks.errors import Refused
+from petbridge.tasks.inputs import (
     Brief,
     Caller,
-    Choice,
+    Feedback,
     Name,
     PageQuery,
     PathText,
     Reason,
-    Sequel,
     Strict,
     TaskReply,
     WaitMs,
 )
-from petbridge.tasks.errors import Refused
 from petbridge.tasks.service import Tasks
 from petbridge.tasks.store import KEPT_TASKS
 from petbridge.tasks.views import (
+    AcceptedAttempt,
     Catalogue,
     EventPage,
-    Receipt,
+    Merged,
     TaskResult,
-    TaskStatus,
+    TaskView,
     WorkerHealth,
 )
 from petbridge.web.routes import Ok, Routes
+from petbridge.worktrees.trees import Diff
 
 MAX_BODY_BYTES = 1 << 20
 MAX_MODEL_QUERIES = 4
@@ -47,7 +49,7 @@ class Submitting(FromCaller, kw_only=True):
 
 
 class Continuing(FromCaller, kw_only=True):
-    sequel: Sequel
+    feedback: Feedback = field(name="sequel")
 
 
 class Replying(FromCaller, kw_only=True):
@@ -56,6 +58,10 @@ class Replying(FromCaller, kw_only=True):
 
 class Abandoning(FromCaller, kw_only=True):
     reason: Reason
+    force: bool = False
+
+
+class Forcing(FromCaller, kw_only=True):
     force: bool = False
 
 
@@ -70,7 +76,7 @@ class WhichWorker(Struct):
 
 class SettingDefault(Strict, kw_only=True):
     worker: Name = ""
-    default: Choice
+    default: ModelChoice
 
 
 class HowMany(Struct):
@@ -82,15 +88,15 @@ class HowLong(Struct):
 
 
 class TaskList(Ok):
-    tasks: list[TaskStatus]
+    tasks: list[TaskView]
 
 
 class TaskReceipt(Ok):
-    receipt: Receipt
+    receipt: AcceptedAttempt
 
 
 class OneTask(Ok):
-    task: TaskStatus
+    task: TaskView
 
 
 class TaskEvents(Ok):
@@ -99,6 +105,14 @@ class TaskEvents(Ok):
 
 class TaskOutcome(Ok):
     result: TaskResult
+
+
+class TaskDiff(Ok):
+    diff: Diff
+
+
+class TaskMerged(Ok):
+    merged: Merged
 
 
 class WorkerList(Ok):
@@ -110,65 +124,87 @@ class WorkerModels(Ok):
 
 
 class WorkerDefault(Ok):
-    default: Choice
+    default: ModelChoice
 
 
 def routes(tasks: Tasks) -> Routes:
-    return Routes([*_task_routes(tasks), *_worker_routes(tasks)])
+    return Routes([*_task_routes(tasks), *_review_routes(tasks), *_worker_routes(tasks)])
 
 
 def _task_routes(tasks: Tasks) -> Routes:
-    routes, desk, reading = Routes(), tasks.desk, tasks.reading
+    routes, actions, queries = Routes(), tasks.actions, tasks.queries
 
     @routes.get("/tasks", Scope.OPERATOR)
     async def list_tasks(query: HowMany) -> TaskList:
         """Tasks, newest first."""
-        return TaskList(reading.newest(query.limit))
+        return TaskList(queries.newest(query.limit))
 
     @routes.post("/tasks", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
     async def submit(body: Submitting) -> TaskReceipt:
         """Queue a task. The same id with the same brief gives the same receipt."""
-        return TaskReceipt(await desk.submit(body.brief, body.caller))
+        return TaskReceipt(await actions.submit(body.brief, body.caller))
 
     @routes.get("/tasks/<id>", Scope.OPERATOR)
     async def status(id: str, query: HowLong) -> OneTask:
         """One task. With `wait_ms`, once it has ended or asks for something."""
-        await reading.wait_for_attention(id, query.wait_ms)
-        return OneTask(reading.status(id))
+        await queries.wait_for_attention(id, query.wait_ms)
+        return OneTask(queries.status(id))
 
     @routes.get("/tasks/<id>/events", Scope.OPERATOR)
     async def events(id: str, query: PageQuery) -> TaskEvents:
         """A page of a task's events."""
-        return TaskEvents(await reading.events(id, query))
+        return TaskEvents(await queries.events(id, query))
 
     @routes.get("/tasks/<id>/result", Scope.OPERATOR)
     async def result(id: str) -> TaskOutcome:
         """How a task's latest attempt ended."""
-        return TaskOutcome(reading.result(id))
+        return TaskOutcome(queries.result(id))
 
     @routes.post("/tasks/<id>/continue", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
     async def go_on(id: str, body: Continuing) -> TaskReceipt:
         """Queue another attempt, in the same conversation."""
-        return TaskReceipt(await desk.go_on(id, body.sequel, body.caller))
+        return TaskReceipt(await actions.continue_task(id, body.feedback, body.caller))
 
     @routes.post("/tasks/<id>/cancel", Scope.OPERATOR)
     async def cancel(id: str) -> OneTask:
         """Stop a task, and wait for it to end."""
-        desk.cancel(id)
-        await reading.wait(id, _CANCEL_WAIT_MS)
-        return OneTask(reading.status(id))
+        actions.cancel(id)
+        await queries.wait(id, _CANCEL_WAIT_MS)
+        return OneTask(queries.status(id))
 
     @routes.post("/tasks/<id>/reply", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
     async def reply(id: str, body: Replying) -> Ok:
         """Answer a worker's question or permission request."""
-        desk.reply(id, body.reply, body.caller)
+        actions.reply(id, body.reply, body.caller)
         return Ok()
 
     @routes.post("/tasks/<id>/abandon", Scope.OPERATOR)
     async def abandon(id: str, body: Abandoning) -> OneTask:
         """Free a folder that is held because its worker's end is uncertain."""
-        desk.abandon(id, body.reason, force=body.force, caller=body.caller)
-        return OneTask(reading.status(id))
+        actions.abandon(id, body.reason, force=body.force, caller=body.caller)
+        return OneTask(queries.status(id))
+
+    return routes
+
+
+def _review_routes(tasks: Tasks) -> Routes:
+    routes, review = Routes(), tasks.review
+
+    @routes.get("/tasks/<id>/diff", Scope.OPERATOR)
+    async def diff(id: str) -> TaskDiff:
+        """All that a task has changed, committed or not."""
+        return TaskDiff(await review.diff(id))
+
+    @routes.post("/tasks/<id>/merge", Scope.OPERATOR)
+    async def merge(id: str, body: Forcing) -> TaskMerged:
+        """Bring a task's work into its workspace, and remove its worktree and branch."""
+        return TaskMerged(await review.merge(id, force=body.force, caller=body.caller))
+
+    @routes.post("/tasks/<id>/dismiss", Scope.OPERATOR)
+    async def dismiss(id: str, body: Forcing) -> Ok:
+        """Forget a task that has ended. Unmerged work is deleted only with `force`."""
+        await review.dismiss(id, force=body.force, caller=body.caller)
+        return Ok()
 
     return routes
 
@@ -179,15 +215,15 @@ def _worker_routes(tasks: Tasks) -> Routes:
 
     @routes.get("/workers", Scope.OPERATOR)
     async def workers() -> WorkerList:
-        """The config's workers, and why any cannot start."""
-        return WorkerList(tasks.reading.workers())
+        """The workers, the default first, and why any cannot start."""
+        return WorkerList(tasks.queries.workers())
 
     @routes.post("/workers/models", Scope.OPERATOR)
     async def models(body: AskingForModels) -> WorkerModels:
         """Start a worker and ask it for its models."""
         from petbridge.tasks.catalogue import ask_for_models
 
-        worker = admission.worker(body.worker)
+        worker = tasks.workers.choose(body.worker)
         workspace = admission.workspace(body.workspace, worker, body.caller)
         if not asking.available_tokens:
             raise Refused("bridge_busy", "Other workers are being asked for models. Try again.")
@@ -198,13 +234,13 @@ def _worker_routes(tasks: Tasks) -> Routes:
     @routes.get("/workers/default-model", Scope.OPERATOR)
     async def default_model(query: WhichWorker) -> WorkerDefault:
         """The model of a worker's tasks that name none."""
-        return WorkerDefault(store.default_choice(admission.worker(query.worker).name))
+        return WorkerDefault(store.default_choice(tasks.workers.choose(query.worker).name))
 
     @routes.post("/workers/default-model", Scope.OPERATOR)
     async def set_default_model(body: SettingDefault) -> WorkerDefault:
         """Store that model. An empty one leaves the choice to the worker."""
         with transaction(tasks.journal.context.db):
-            store.set_default_choice(admission.worker(body.worker).name, body.default)
+            store.set_default_choice(tasks.workers.choose(body.worker).name, body.default)
         return WorkerDefault(body.default)
 
     return routes

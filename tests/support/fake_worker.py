@@ -221,6 +221,9 @@ class Codex(Fake):
         self.tell("item/started", item={"type": "fileChange", "id": "f", "changes": changes})
         self.request("item/fileChange/requestApproval", threadId=self.session, itemId="f")
 
+    def do_run_in(self, folder):
+        self.request("item/commandExecution/requestApproval", command="ls", cwd=folder)
+
     def do_retract(self):
         self.send(id="r", method="item/commandExecution/requestApproval", params={"command": "ls"})
         self.do_gate("retract")
@@ -239,6 +242,7 @@ class ZCode(Fake):
         super().__init__(folder)
         self.model = {"providerId": "zai", "modelId": "small"}
         self.seq = itertools.count(8)
+        self.subagents = []
 
     def snapshot(self):
         reasoning = {"levels": [{"value": "high", "label": "High"}], "defaultLevel": "high"}
@@ -279,6 +283,21 @@ class ZCode(Fake):
 
     def session_stop(self, sessionId):
         self.stopped.set()
+
+    def session_subagents(self, sessionId):
+        return {"running": list(self.subagents)}
+
+    def do_background(self, gate):
+        """A subagent that outlives the turn, and reports in a later one once `gate` opens."""
+
+        def report():
+            self.do_gate(gate)
+            self.subagents.clear()
+            self.event("turn.started", turn="later")
+            self.event("turn.completed", turn="later", response="late", resultType="success")
+
+        self.subagents.append({"status": "running"})
+        threading.Thread(target=report, daemon=True).start()
 
     def turn(self, content):
         self.event("turn.started")

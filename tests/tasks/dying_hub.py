@@ -13,7 +13,7 @@ from petbridge.cli import main
 from petbridge.tasks.journal import Journal
 from petbridge.tasks.store import Store
 
-entry, drop_letter = Journal.entry, Store.drop_letter
+entry, drop_mail = Journal.entry, Store.drop_mail
 
 
 def die_at(id, steps):
@@ -32,11 +32,11 @@ def dying_entry(journal, task, attempt):
     die_at(task.id, [f"after-{type}" for type in types])
 
 
-def dying_drop(store, letter):
-    die_at(letter.task, ["written"])
-    drop_letter(store, letter)
+def dying_drop(store, mail):
+    die_at(mail.task, ["written"])
+    drop_mail(store, mail)
 
 
 if __name__ == "__main__":
-    Journal.entry, Store.drop_letter = dying_entry, dying_drop
+    Journal.entry, Store.drop_mail = dying_entry, dying_drop
     main()

@@ -8,33 +8,34 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import to_builtins
 
-from petbridge.tasks.asks import Caller, PageQuery
-from petbridge.tasks.errors import Failed, Refused
+from petbridge.connectors.workers.driver import pick
+from petbridge.connectors.workers.types import Failed
+from petbridge.tasks.errors import Refused
+from petbridge.tasks.inputs import Caller, PageQuery
 from petbridge.tasks.prompt import read_report
 from petbridge.tasks.records import TaskEvent
 from petbridge.tasks.rules import covers, why_not_allow, within
-from petbridge.tasks.states import TRANSITIONS, Move, Place, Status, obstacles, overlap
+from petbridge.tasks.states import TRANSITIONS, Move, Slot, TaskStatus, obstacles, overlap
 from petbridge.tasks.views import cut_page, join_text
-from petbridge.tasks.workers.driver import pick
 from tests.support.fake_worker import REPORT
 
 folders = st.lists(st.sampled_from(["a", "ab", "b"]), max_size=3).map(lambda p: "/" + "/".join(p))
 places = st.lists(st.tuples(folders, st.sampled_from("xy")), max_size=10).map(
-    lambda found: [Place(str(number), *each) for number, each in enumerate(found)]
+    lambda found: [Slot(str(number), *each) for number, each in enumerate(found)]
 )
 
 
 @given(st.lists(st.sampled_from(Move), max_size=40))
 def test_whatever_is_tried_an_attempt_starts_once_and_cancelling_is_final(moves):
-    status, starts, attempts = Status.QUEUED, 0, 1
+    status, starts, attempts = TaskStatus.QUEUED, 0, 1
     for move in moves:
         following = TRANSITIONS.get((status, move))
         if following is None:
             continue
-        assert status is not Status.CANCELLED
+        assert status is not TaskStatus.CANCELLED
         assert (move is Move.CONTINUE) == status.ended
         attempts += move is Move.CONTINUE
-        starts += following is Status.RUNNING
+        starts += following is TaskStatus.RUNNING
         assert starts <= attempts
         status = following
 
@@ -58,8 +59,8 @@ def test_tasks_never_share_a_folder_or_pass_a_limit_and_all_get_their_turn(queue
 
 
 def test_a_shared_start_of_a_name_is_no_overlap_and_a_held_folder_takes_no_worker():
-    queue = [Place("1", "/a/b", "x"), Place("2", "/ab", "x")]
-    found = obstacles(queue, [Place("held", "/A", None)], {"x": 1})
+    queue = [Slot("1", "/a/b", "x"), Slot("2", "/ab", "x")]
+    found = obstacles(queue, [Slot("held", "/A", None)], {"x": 1})
     assert found == {"1": "task held, whose folder overlaps its own", "2": None}
 
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
-from petbridge.tasks.asks import Brief, Caller
+from petbridge.tasks.inputs import Brief, Caller
 from petbridge.tasks.run import Run
 from petbridge.tasks.service import Tasks
 from petbridge.tasks.states import Move
@@ -45,6 +45,7 @@ def test_a_killed_worker_leaves_its_output_session_signal_and_stderr(tasks):
     assert tasks.result("t")["session_id"] == result["session_id"]
 
 
+@pytest.mark.slow
 def test_a_deaf_worker_is_ended_with_its_whole_tree_and_each_ending_is_one_message(tasks):
     tasks.fake(max_tasks=3).start()
     children = "child plain; child own; child bare; child own bare"
@@ -80,6 +81,7 @@ def test_after_the_hub_has_gone_a_lost_task_fails_and_a_queued_one_starts(tasks,
     tasks.mail(3)
 
 
+@pytest.mark.slow
 def test_an_uncertain_cleanup_holds_the_folder_until_it_is_abandoned(tasks):
     tasks.fake().start().submit("t", "child bare; say begun; gate never")
     tasks.said("t", "begun")
@@ -108,7 +110,7 @@ async def test_recovery_spares_a_stranger_that_has_the_workers_pid(machine, open
     stranger = machine.spawn("sleep", "60", start_new_session=True)
     tasks = Tasks(open_hub(worker_table("w", "acp", ["true"])))
     journal = tasks.journal
-    await tasks.desk.submit(
+    await tasks.actions.submit(
         Brief(task_id="t", objective="x", workspace=str(machine.project)), Caller()
     )
     task = journal.store.task("t")
@@ -116,7 +118,7 @@ async def test_recovery_spares_a_stranger_that_has_the_workers_pid(machine, open
     earlier = journal.context.intake.clock() - 10
     await Run(journal, task, replace(attempt, pid=stranger.pid, pid_started=earlier)).recover()
     assert stranger.poll() is None
-    assert (tasks.reading.status("t").error_code, journal.store.claims()) == ("worker_lost", {})
+    assert (tasks.queries.status("t").error_code, journal.store.claims()) == ("worker_lost", {})
 
 
 async def test_old_tasks_are_pruned_but_never_one_that_is_open(machine, open_hub, monkeypatch):
@@ -125,7 +127,7 @@ async def test_old_tasks_are_pruned_but_never_one_that_is_open(machine, open_hub
     journal, store = tasks.journal, tasks.journal.store
     for id in ("queued", "held", "old", "recent", "new"):
         brief = Brief(task_id=id, objective="x", workspace=str(machine.project))
-        await tasks.desk.submit(brief, Caller())
+        await tasks.actions.submit(brief, Caller())
         if id != "queued":
             journal.finish(
                 store.task(id), store.latest(id), Move.CANCEL, "why" if id == "held" else None
@@ -143,7 +145,7 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     nursery.start_soon(inside.services["tasks"])
     script = "say begun; gate full; say more; gate never"
     brief = Brief(task_id="t", objective=script, workspace=str(tasks.machine.project))
-    await inside.desk.submit(brief, Caller())
+    await inside.actions.submit(brief, Caller())
     store = inside.journal.store
     await eventually(lambda: store.output(store.latest("t")))
     context.db.execute("PRAGMA query_only = ON")
@@ -157,6 +159,7 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     assert "Traceback" not in caplog.text
 
 
+@pytest.mark.slow
 def test_mail_that_cannot_be_written_waits_and_is_reported(tasks):
     tasks.machine.mail.mkdir(parents=True)
     (tasks.machine.mail / "boss").touch()
@@ -186,6 +189,7 @@ STEPS = {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_kill_9_at_each_step_runs_nothing_twice_and_leaves_nothing_running(tasks, monkeypatch):
     script = tasks.machine.root / "dying"
     dying = Path(__file__).with_name("dying_hub.py")

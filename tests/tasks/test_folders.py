@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.delegation import git, repository
 from tests.support.machine import PETBRIDGE
 
@@ -49,7 +51,7 @@ def test_bad_submissions_are_refused_and_only_the_operator_is_heard(tasks):
         "no worktree of": tasks.offer("t", "x", mcp, workspace=own, worktree_path=str(home)),
         "absolute": tasks.offer("t", "x", workspace="project"),
         "not an existing folder": tasks.offer("t", "x", workspace=f"{own}/no"),
-        "The config has: acp": tasks.offer("t", "x", worker="other"),
+        "The workers are: acp": tasks.offer("t", "x", worker="other"),
         "git repository": tasks.offer("t", "x", worktree=True),
         "needs an objective": tasks.offer("t", " "),
         "no line break": tasks.offer("t\n", "x"),
@@ -64,6 +66,7 @@ def test_bad_submissions_are_refused_and_only_the_operator_is_heard(tasks):
         assert tasks.hub.tcp.request(method, path).status_code == 401
 
 
+@pytest.mark.slow
 def test_a_worker_cannot_delegate_without_bound(tasks):
     tasks.fake(name="plain").fake(name="lead", max_subtasks=1, max_tasks=5).start()
 
@@ -127,6 +130,7 @@ def test_a_neighbours_changes_are_not_listed_and_a_repositorys_programs_never_ru
     assert not (project / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_worktree_is_removed_only_when_it_has_no_work_in_it(tasks):
     project, given = tasks.machine.project, tasks.machine.home / "given"
     (project / ".gitignore").write_text("*.log\n")

@@ -6,10 +6,12 @@ import sys
 import pytest
 from acp import schema
 
+from ding.errors import UserError
+from petbridge.connectors.vendors.zcode.runtime import launch_zcode
+from petbridge.connectors.workers.types import Failed
 from petbridge.settings.workers import Worker
-from petbridge.tasks.errors import Failed
-from petbridge.tasks.workers.zcode_install import launch_zcode
-from tests.support.delegation import worker_table
+from petbridge.tasks.workers import Workers
+from tests.support.delegation import FAKE, worker_table
 from tests.support.fake_worker import QUESTION
 from tests.support.waiting import wait_until
 
@@ -137,6 +139,51 @@ def test_a_request_that_codex_gives_up_is_withdrawn(tasks):
     assert [agent["state"] for agent in tasks.hub.agents()] == ["working"]
 
 
+def test_codex_is_asked_to_show_all_that_a_request_grants(tasks):
+    tasks.fake("codex").start().submit("t", "report")
+    tasks.result("t")
+    assert tasks.heard("initialize")[0]["params"]["capabilities"] == {"experimentalApi": True}
+
+
+def test_zcode_is_not_done_until_its_background_subagents_have_reported(tasks):
+    tasks.fake("zcode").start().submit("t", "say early; background go")
+    wait_until(lambda: tasks.heard("session/subagents"))
+    tasks.open_gate("go")
+    result = tasks.result("t")
+    assert (result["status"], result["output"]) == ("completed", "early\nlate")
+
+
+def test_a_program_installed_while_the_hub_runs_is_a_worker_with_no_config(tasks):
+    programs = tasks.machine.root / "programs"
+    programs.mkdir()
+
+    def install(name):
+        (programs / name).write_text(f"#!/bin/sh\nexec {sys.executable} {FAKE} acp {tasks.scratch}")
+        (programs / name).chmod(0o700)
+
+    def workers():
+        return [(w["name"], w["permissions"]) for w in tasks.hub.get("/workers")["workers"]]
+
+    tasks.hub = tasks.machine.start_hub("", {"PATH": str(programs)})
+    assert "Install one of claude-code, codex," in tasks.offer("t", "report")["message"]
+    assert "program of worker claude-code" in tasks.offer("t", "x", worker="Claude")["message"]
+    install("opencode")
+    install("gemini")
+    assert workers() == [("gemini", "ask"), ("opencode", "ask")]
+    tasks.submit("t", "report")
+    assert (tasks.result("t")["worker"], tasks.result("t")["status"]) == ("gemini", "completed")
+
+    tasks.hub.stop()
+    config = '[[worker]]\nname = "opencode"\npermissions = "allow"'
+    tasks.hub = tasks.machine.start_hub(config, {"PATH": str(programs)})
+    assert workers() == [("opencode", "allow"), ("gemini", "ask")]
+
+
+def test_a_worker_of_an_unknown_kind_is_refused_with_the_kinds_that_there_are():
+    with pytest.raises(UserError, match=r"kind 'cursor'.* acp, claude-code, codex"):
+        Workers([Worker(name="cursor")])
+
+
 def test_permissions_decide_who_can_allow(tasks):
     tasks.fake(name="ask").fake(name="delegator", permissions="delegator")
     tasks.fake("zcode", name="allow", permissions="allow").start()
@@ -155,6 +202,7 @@ def test_permissions_decide_who_can_allow(tasks):
     assert "reject_once" in tasks.result("ask")["output"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_misbehaves_fails_its_own_task_with_the_cause(tasks):
     tasks.fake(max_tasks=20).fake("zcode")
     tasks.config += worker_table("absent", "acp", ["no-such-program"])
@@ -192,7 +240,7 @@ def test_a_worker_that_misbehaves_fails_its_own_task_with_the_cause(tasks):
 
 def test_zcode_is_found_with_its_provider_files(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("petbridge.tasks.workers.zcode_install.RESOURCES", ["~/app"])
+    monkeypatch.setattr("petbridge.connectors.vendors.zcode.runtime.RESOURCES", ["~/app"])
     worker = Worker(name="z", kind="zcode")
 
     def write(path, content):

@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector
 from petbridge.connectors.install.parts import Part, own_file
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload, text
 from petbridge.core.hooks import Step
+
+if TYPE_CHECKING:
+    from petbridge.connectors.workers.driver import WorkerKind
 
 _NOTICES = {"permission_prompt": Step.PERMISSION, "elicitation_dialog": Step.QUESTION}
 
@@ -44,6 +47,12 @@ class Copilot(Connector):
         if name == "sessionEnd" and payload.get("reason") in ("error", "timeout"):
             return Step.FAILURE
         return super().step(name, payload)
+
+    def worker(self) -> "WorkerKind":
+        from petbridge.connectors.workers.acp import Acp
+        from petbridge.connectors.workers.driver import WorkerKind, runs
+
+        return WorkerKind(Acp, runs("copilot", "--acp", ask_env={"COPILOT_ALLOW_ALL": "false"}))
 
     def folder(self) -> Path:
         return path_from("COPILOT_HOME", ".copilot")

@@ -18,6 +18,7 @@ from petbridge.core.hooks import Hook, Step
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.history import History
+    from petbridge.connectors.workers.driver import WorkerKind
 
 # Not a hook: the status line's input is passed on under this name.
 STATUS_LINE = "StatusLine"
@@ -93,6 +94,11 @@ class ClaudeCode(ClaudeStyle):
         from petbridge.connectors.vendors.claude_code.screen import PROFILE
 
         return PROFILE
+
+    def worker(self) -> "WorkerKind":
+        from petbridge.connectors.vendors.claude_code.worker import KIND
+
+        return KIND
 
     def folder(self) -> Path:
         return path_from("CLAUDE_CONFIG_DIR", ".claude")

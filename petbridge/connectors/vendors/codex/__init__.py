@@ -21,6 +21,7 @@ from petbridge.core.hooks import Hook, Step
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.history import History
+    from petbridge.connectors.workers.driver import WorkerKind
 
 # The one event of the older `notify` program, whose payload has other names.
 NOTIFY = "agent-turn-complete"
@@ -84,6 +85,12 @@ class Codex(ClaudeStyle):
         from petbridge.connectors.vendors.codex.screen import PROFILE
 
         return PROFILE
+
+    def worker(self) -> "WorkerKind":
+        from petbridge.connectors.vendors.codex.worker import CodexDriver
+        from petbridge.connectors.workers.driver import WorkerKind, runs
+
+        return WorkerKind(CodexDriver, runs("codex", "app-server"))
 
     def folder(self) -> Path:
         return path_from("CODEX_HOME", ".codex")

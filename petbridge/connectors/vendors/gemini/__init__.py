@@ -1,7 +1,7 @@
 """Google's Gemini CLI."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ding.profiles import Profile
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector, Reply
@@ -10,6 +10,9 @@ from petbridge.connectors.install.parts import HookGroup, OffSwitch, Part, serve
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Step
+
+if TYPE_CHECKING:
+    from petbridge.connectors.workers.driver import WorkerKind
 
 
 class Gemini(Connector):
@@ -50,6 +53,12 @@ class Gemini(Connector):
         from petbridge.connectors.vendors.gemini.screen import PROFILE
 
         return PROFILE
+
+    def worker(self) -> "WorkerKind":
+        from petbridge.connectors.workers.acp import Acp
+        from petbridge.connectors.workers.driver import WorkerKind, runs
+
+        return WorkerKind(Acp, runs("gemini", "--acp", "--approval-mode", "default"))
 
     def folder(self) -> Path:
         return path_from("GEMINI_CLI_HOME", "") / ".gemini"

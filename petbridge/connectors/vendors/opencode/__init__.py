@@ -17,6 +17,7 @@ from petbridge.core.hooks import Step
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.history import History
+    from petbridge.connectors.workers.driver import WorkerKind
 
 
 class OpenCode(Connector):
@@ -68,6 +69,14 @@ class OpenCode(Connector):
         from petbridge.connectors.vendors.opencode.screen import PROFILE
 
         return PROFILE
+
+    def worker(self) -> "WorkerKind":
+        from petbridge.connectors.workers.acp import Acp
+        from petbridge.connectors.workers.driver import WorkerKind, runs
+
+        # Left alone, it runs commands and edits files without asking.
+        rules = '{"bash": "ask", "edit": "ask", "webfetch": "ask"}'
+        return WorkerKind(Acp, runs("opencode", "acp", ask_env={"OPENCODE_PERMISSION": rules}))
 
     def folder(self) -> Path:
         return xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode"

@@ -1,37 +1,39 @@
-"""What a delegator can have done: submit, continue, cancel, reply and abandon."""
+"""What a delegator can do: submit, continue, cancel, reply and abandon."""
 
 import secrets
 
 from msgspec.structs import replace
 
 from ding.text import shorten
+from petbridge.connectors.workers.types import ModelChoice
 from petbridge.tasks.admission import Admission
-from petbridge.tasks.asks import Brief, Caller, Choice, Sequel, TaskReply
 from petbridge.tasks.delegator import tokens_so_far
 from petbridge.tasks.errors import Refused, invalid, wrong_state
+from petbridge.tasks.inputs import Brief, Caller, Feedback, TaskReply
 from petbridge.tasks.journal import Journal, after
 from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.scheduler import Scheduler
-from petbridge.tasks.states import Move, Status
-from petbridge.tasks.views import Receipt
+from petbridge.tasks.states import Move, TaskStatus
+from petbridge.tasks.views import AcceptedAttempt
 
 MAX_ATTEMPTS = 100
 
 
-class Desk:
-    def __init__(self, journal: Journal, scheduler: Scheduler) -> None:
-        self._admission = Admission(journal)
+class Actions:
+    def __init__(self, journal: Journal, scheduler: Scheduler, admission: Admission) -> None:
+        self._admission = admission
+        self._workers = scheduler.workers
         self._journal = journal
         self._store = journal.store
-        self._runs = scheduler.runs
+        self._scheduler = scheduler
 
-    async def submit(self, brief: Brief, caller: Caller) -> Receipt:
+    async def submit(self, brief: Brief, caller: Caller) -> AcceptedAttempt:
         id = brief.task_id or f"t-{secrets.token_hex(4)}"
         if receipt := self._submitted(id, brief):
             return receipt
         if id != id.strip() or not brief.objective.strip():
             raise invalid("A task needs an objective, and an id with no line break.")
-        admission, worker = self._admission, self._admission.worker(brief.worker)
+        admission, worker = self._admission, self._workers.choose(brief.worker)
         caller = admission.identify(caller)
         workspace = admission.workspace(brief.workspace, worker, caller)
         folder, worktree = await admission.folder(id, brief, workspace, worker, caller)
@@ -40,7 +42,7 @@ class Desk:
         if receipt := self._submitted(id, brief):
             return receipt
         admission.check_room(caller, folder)
-        stored = Choice() if brief.model else self._store.default_choice(worker.name)
+        stored = ModelChoice() if brief.model else self._store.default_choice(worker.name)
         task = Task(
             id=id,
             brief=brief,
@@ -48,7 +50,7 @@ class Desk:
             workspace=workspace,
             folder=folder,
             worktree=worktree,
-            choice=Choice(
+            choice=ModelChoice(
                 model=brief.model or stored.model,
                 reasoning_level=brief.reasoning_level or stored.reasoning_level,
             ),
@@ -57,25 +59,27 @@ class Desk:
         now = task.created_at
         first = Attempt(task=id, number=1, caller=caller, created_at=now, delegator_start=tokens)
         self._journal.queue(task, first)
-        return _receipt(first)
+        return _accepted(first)
 
-    async def go_on(self, id: str, sequel: Sequel, caller: Caller) -> Receipt:
+    async def continue_task(self, id: str, feedback: Feedback, caller: Caller) -> AcceptedAttempt:
         tokens = await tokens_so_far(caller)
         task, last = self._store.task(id), self._store.latest(id)
-        if earlier := self._store.by_operation(id, sequel.operation_id):
-            if earlier.sequel != sequel:
+        if earlier := self._store.by_operation(id, feedback.operation_id):
+            if earlier.feedback != feedback:
                 message = "That operation_id was used with other content. Choose a new one."
                 raise Refused("continue_operation_conflict", message)
-            return _receipt(earlier)
-        if not sequel.feedback.strip():
+            return _accepted(earlier)
+        if not feedback.feedback.strip():
             raise invalid("Give feedback: what the worker is to do next.")
         status = after(last, Move.CONTINUE)
         if claim := self._store.claims().get(id):
             raise wrong_state(f"The folder of task {id} is held: {claim.held}")
+        if last.merged_at or any(slot.task == id for slot in self._scheduler.reserved):
+            raise wrong_state(f"Task {id} is merged, or being removed. Submit a new one.")
         if last.number >= MAX_ATTEMPTS:
             raise wrong_state(f"Task {id} has had {MAX_ATTEMPTS} attempts. Submit a new one.")
         caller = self._admission.identify(caller)
-        self._admission.workspace(task.workspace, self._admission.worker(task.worker), caller)
+        self._admission.workspace(task.workspace, self._workers.choose(task.worker), caller)
         self._admission.check_room(caller, task.folder)
         if not caller.inbox:
             caller = replace(caller, inbox=last.caller.inbox, mail_root=last.caller.mail_root)
@@ -84,31 +88,31 @@ class Desk:
             number=last.number + 1,
             status=status,
             caller=caller,
-            sequel=sequel,
+            feedback=feedback,
             created_at=self._journal.now(),
             delegator_start=tokens,
             session_id=last.session_id,
             resumable=last.resumable,
         )
         self._journal.queue(task, attempt)
-        return _receipt(attempt)
+        return _accepted(attempt)
 
     def cancel(self, id: str) -> None:
-        """A running attempt ends a little later. The wish is stored, so it outlives the hub."""
+        """A running attempt ends a little later. The cancel is stored, and survives a restart."""
         task, attempt = self._store.task(id), self._store.latest(id)
-        if attempt.status is Status.RUNNING:
-            run = self._runs.get(id)
+        if attempt.status is TaskStatus.RUNNING:
+            run = self._scheduler.runs.get(id)
             attempt = run.attempt if run else attempt
             attempt.cancelling = True
             with self._journal.entry(task, attempt) as entry:
                 entry.event("cancel_requested", "")
             if run:
                 run.cancel()
-        elif attempt.status is not Status.CANCELLED:
+        elif attempt.status is not TaskStatus.CANCELLED:
             self._journal.finish(task, attempt, Move.CANCEL)
 
     def reply(self, id: str, reply: TaskReply, caller: Caller) -> None:
-        run = self._runs.get(self._store.task(id).id)
+        run = self._scheduler.runs.get(self._store.task(id).id)
         if not (
             run and run.progress and run.progress.reply(reply, self._admission.identify(caller))
         ):
@@ -134,12 +138,12 @@ class Desk:
             )
         self._journal.abandon(task, attempt, reason, running)
 
-    def _submitted(self, id: str, brief: Brief) -> Receipt | None:
+    def _submitted(self, id: str, brief: Brief) -> AcceptedAttempt | None:
         if (task := self._store.find(id)) and task.brief != brief:
             message = f"Task {id} exists with other content. Choose a new id, or continue that one."
             raise Refused("task_id_conflict", message)
-        return Receipt(id, 1, task.created_at) if task else None
+        return AcceptedAttempt(id, 1, task.created_at) if task else None
 
 
-def _receipt(attempt: Attempt) -> Receipt:
-    return Receipt(attempt.task, attempt.number, attempt.created_at)
+def _accepted(attempt: Attempt) -> AcceptedAttempt:
+    return AcceptedAttempt(attempt.task, attempt.number, attempt.created_at)

@@ -7,36 +7,38 @@ import trio
 from msgspec.structs import asdict
 
 from ding.text import shorten
+from petbridge.connectors.workers.types import Failed
 from petbridge.settings.workers import Worker
-from petbridge.tasks.asks import PageQuery
-from petbridge.tasks.errors import Failed, Refused
+from petbridge.tasks.errors import Refused
+from petbridge.tasks.inputs import PageQuery
 from petbridge.tasks.journal import Journal
 from petbridge.tasks.records import Task
 from petbridge.tasks.rules import compare
 from petbridge.tasks.scheduler import Scheduler
-from petbridge.tasks.states import Status
+from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.views import (
     EventPage,
     OpenRequest,
     TaskResult,
-    TaskStatus,
+    TaskView,
     WorkerHealth,
     cut_page,
     join_text,
 )
+from petbridge.tasks.workers import launch_of
 
 
-class Reading:
+class Queries:
     def __init__(self, journal: Journal, scheduler: Scheduler) -> None:
         self._journal = journal
         self._store = journal.store
         self._scheduler = scheduler
 
-    def newest(self, count: int) -> list[TaskStatus]:
+    def newest(self, count: int) -> list[TaskView]:
         obstacles = self._scheduler.obstacles()
         return [self._status(task, obstacles) for task in self._store.newest(count)]
 
-    def status(self, id: str) -> TaskStatus:
+    def status(self, id: str) -> TaskView:
         return self._status(self._store.task(id), self._scheduler.obstacles())
 
     def result(self, id: str) -> TaskResult:
@@ -90,7 +92,7 @@ class Reading:
                     return
 
     def workers(self) -> list[WorkerHealth]:
-        return [self._health(worker) for worker in self._scheduler.workers.values()]
+        return [self._health(worker) for worker in self._scheduler.workers.available()]
 
     def report(self) -> dict[str, object]:
         workers = self.workers()
@@ -100,9 +102,9 @@ class Reading:
         return {"workers": workers, "problems": problems}
 
     def _health(self, worker: Worker) -> WorkerHealth:
-        from petbridge.tasks.workers.kinds import launch_of
-
-        counts = (self._store.count(s, worker.name) for s in (Status.RUNNING, Status.QUEUED))
+        counts = (
+            self._store.count(s, worker.name) for s in (TaskStatus.RUNNING, TaskStatus.QUEUED)
+        )
         health = WorkerHealth(
             worker.name, worker.kind, worker.permissions, next(counts), next(counts)
         )
@@ -116,10 +118,10 @@ class Reading:
         run = self._scheduler.runs.get(id)
         return list(run.progress.requests.values()) if run and run.progress else []
 
-    def _status(self, task: Task, obstacles: dict[str, str | None]) -> TaskStatus:
+    def _status(self, task: Task, obstacles: dict[str, str | None]) -> TaskView:
         store, attempt = self._store, self._store.latest(task.id)
         claim = store.claims().get(task.id)
-        return TaskStatus(
+        return TaskView(
             task_id=task.id,
             status=attempt.status,
             attempt=attempt.number,
@@ -131,6 +133,7 @@ class Reading:
             updated_at=attempt.updated_at,
             started_at=attempt.started_at,
             finished_at=attempt.finished_at,
+            merged_at=attempt.merged_at,
             worker_pid=None if attempt.status.ended else attempt.pid,
             session_id=attempt.session_id,
             model=attempt.model,

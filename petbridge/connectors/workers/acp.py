@@ -1,28 +1,23 @@
 """Any agent that speaks version 1 of the Agent Client Protocol."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from petbridge import __version__
-from petbridge.connectors.payload import at, items, text
-from petbridge.jsonrpc import RpcError
-from petbridge.settings.workers import Worker
-from petbridge.tasks.asks import Choice
-from petbridge.tasks.errors import Failed
-from petbridge.tasks.workers.driver import (
+from petbridge.connectors.payload import MAX_PATH, at, items, text
+from petbridge.connectors.workers.driver import (
     MAX_TEXT,
     Driver,
-    Launch,
-    Level,
     Listener,
-    Offer,
+    conversation_id,
     given,
-    levels,
     not_resumable,
     pick,
+    read_options,
     read_tokens,
-    session_named,
 )
+from petbridge.connectors.workers.types import Failed, Model, ModelChoice, Option
+from petbridge.jsonrpc import RpcError
+from petbridge.settings.workers import Worker
 
 _LOGIN_NEEDED = -32000
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
@@ -38,52 +33,48 @@ _HELLO = {
 class Acp(Driver):
     tagged = True
 
-    def __init__(self, worker: Worker, listener: Listener) -> None:
-        super().__init__(worker, listener)
+    def __init__(self, worker: Worker, listener: Listener, resume: str | None = None) -> None:
+        super().__init__(worker, listener, resume)
         self._config: list[Any] = []
         # What agents offered before configOptions, as Gemini CLI still does.
-        self._old_models: list[Level] = []
+        self._old_models: list[Option] = []
         # Loading a session replays its history as updates.
         self._listening = False
         # The open tool calls. An update, or a permission request, may give only the id.
         self._calls: dict[str, dict[str, Any]] = {}
 
-    @staticmethod
-    def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
-        return Launch(list(worker.command), {})
-
-    async def open(self, folder: str, resume: str | None) -> None:
+    async def open(self, folder: str) -> None:
         hello = await self.peer.request("initialize", _HELLO)
         if (version := at(hello, "protocolVersion")) != 1:
             raise Failed("worker_error", f"The worker speaks ACP version {version}, not 1.")
         can = at(hello, "agentCapabilities")
         place = {"cwd": folder, "mcpServers": []}
-        if not resume:
+        if not self.resume:
             reply = await self._new_session(place)
         elif at(can, "sessionCapabilities", "resume") is not None:
-            reply = await self.reopen("session/resume", {"sessionId": resume} | place)
+            reply = await self.reopen("session/resume", {"sessionId": self.resume} | place)
         elif at(can, "loadSession"):
-            reply = await self.reopen("session/load", {"sessionId": resume} | place)
+            reply = await self.reopen("session/load", {"sessionId": self.resume} | place)
         else:
-            raise not_resumable("it offers no way to")
-        self.session = resume or session_named(at(reply, "sessionId"))
-        self._old_models = levels(at(reply, "models", "availableModels"), "modelId", "name")
-        self.current = Choice(model=text(at(reply, "models", "currentModelId"), 200))
+            raise not_resumable("it does not support resuming")
+        self.conversation = self.resume or conversation_id(at(reply, "sessionId"))
+        self._old_models = read_options(at(reply, "models", "availableModels"), "modelId", "name")
+        self.current = ModelChoice(model=text(at(reply, "models", "currentModelId"), 200))
         self._configured(reply)
 
-    async def models(self) -> list[Offer]:
+    async def models(self) -> list[Model]:
         # The levels are those of the model in use: the protocol tells no others.
         thinking = {self.current.model: self._values("thought_level")}
         return [
-            Offer(model.value, model.label, reasoning_levels=thinking.get(model.value, []))
+            Model(model.value, model.label, reasoning_levels=thinking.get(model.value, []))
             for model in self._values("model") or self._old_models
         ]
 
-    async def choose(self, choice: Choice) -> None:
+    async def choose(self, choice: ModelChoice) -> None:
         if choice.model and self._old_models and not self._option("model"):
             model = pick(choice.model, [model.value for model in self._old_models])
-            await self._tell("session/set_model", modelId=model)
-            self.current = Choice(model=model)
+            await self._call("session/set_model", modelId=model)
+            self.current = ModelChoice(model=model)
         elif choice.model:
             await self._set("model", choice.model, "model")
         if choice.reasoning_level:
@@ -91,22 +82,22 @@ class Acp(Driver):
 
     async def turn(self, prompt: str) -> None:
         self._listening = True
-        reply = await self._tell("session/prompt", prompt=[{"type": "text", "text": prompt}])
+        reply = await self._call("session/prompt", prompt=[{"type": "text", "text": prompt}])
         if usage := at(reply, "usage"):
             self.listener.count(read_tokens("turn", usage, *_TOKENS))
         if (reason := text(at(reply, "stopReason"))) != "end_turn":
             raise Failed("worker_error", f"The worker stopped early: {reason or 'no reason'}.")
 
     async def stop(self) -> None:
-        await self.peer.notify("session/cancel", {"sessionId": self.session})
+        await self.peer.notify("session/cancel", {"sessionId": self.conversation})
 
     def on_notification(self, method: str, params: Any) -> None:
-        ours = method == "session/update" and at(params, "sessionId") == self.session
+        ours = method == "session/update" and at(params, "sessionId") == self.conversation
         match at(params, "update") if ours and self._listening else None:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(piece)}}:
                 self.listener.say(piece)
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
-                self._tool_moved(id, params["update"])
+                self._tool_updated(id, params["update"])
 
     async def on_request(self, method: str, params: Any) -> Any:
         if method == "elicitation/create":
@@ -122,7 +113,8 @@ class Acp(Driver):
             "title": title != input.get("command") and title,
             "locations": call.get("locations"),
         }
-        answer = await self.listener.permit(_kind(call), given(input | more))
+        cwd = text(input.get("workdir") or input.get("cwd"), MAX_PATH)
+        answer = await self.listener.permit(_kind(call), given(input | more), cwd=cwd)
         # Never "always": one answer must not outlive its request.
         wanted = answer and ("allow_once" if answer.granted else "reject_once")
         for option in items(at(params, "options")):
@@ -136,10 +128,10 @@ class Acp(Driver):
         except RpcError as error:
             if error.code != _LOGIN_NEEDED:
                 raise
-            fix = f"Run {self.worker.command[0]} yourself once, and log in."
+            fix = "Run its program yourself once, and log in."
             raise Failed("provider_config_missing", f"The worker says: {error}. {fix}") from None
 
-    def _tool_moved(self, id: str, news: dict[str, Any]) -> None:
+    def _tool_updated(self, id: str, news: dict[str, Any]) -> None:
         old = self._calls.get(id)
         call = self._calls[id] = (old or {}) | _known(news)
         status, title = text(call.get("status")), text(call.get("title"), MAX_TEXT)
@@ -150,13 +142,13 @@ class Acp(Driver):
         if status in ("completed", "failed"):
             del self._calls[id]
 
-    async def _tell(self, method: str, **params: Any) -> Any:
-        return await self.peer.request(method, {"sessionId": self.session} | params)
+    async def _call(self, method: str, **params: Any) -> Any:
+        return await self.peer.request(method, {"sessionId": self.conversation} | params)
 
     async def _set(self, category: str, wanted: str, what: str) -> None:
         value = pick(wanted, [level.value for level in self._values(category)], what)
         id = at(self._option(category), "id")
-        self._configured(await self._tell("session/set_config_option", configId=id, value=value))
+        self._configured(await self._call("session/set_config_option", configId=id, value=value))
 
     def _configured(self, reply: Any) -> None:
         self._config = items(at(reply, "configOptions")) or self._config
@@ -164,15 +156,15 @@ class Acp(Driver):
             text(at(self._option(category), "currentValue"), 200)
             for category in ("model", "thought_level")
         )
-        self.current = Choice(model=model or self.current.model, reasoning_level=level)
+        self.current = ModelChoice(model=model or self.current.model, reasoning_level=level)
 
     def _option(self, category: str) -> Any:
         return next((each for each in self._config if at(each, "category") == category), None)
 
-    def _values(self, category: str) -> list[Level]:
+    def _values(self, category: str) -> list[Option]:
         listed = items(at(self._option(category), "options"))
         ungrouped = [one for each in listed for one in items(at(each, "options")) or [each]]
-        return levels(ungrouped, "value", "name")
+        return read_options(ungrouped, "value", "name")
 
 
 def _known(call: object) -> dict[str, Any]:

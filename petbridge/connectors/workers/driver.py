@@ -1,61 +1,29 @@
-"""The one interface behind which every kind of worker stands. A driver only translates."""
+"""A driver translates between one worker's protocol and the hub. It makes no decisions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
-
-from msgspec import Struct
 
 from ding.text import shorten
 from petbridge.connectors.payload import at, items, text
-from petbridge.jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
+from petbridge.connectors.workers.types import (
+    Failed,
+    Launch,
+    Model,
+    ModelChoice,
+    Option,
+    Reply,
+    Tokens,
+    WorkerQuestion,
+)
+from petbridge.jsonrpc import METHOD_NOT_FOUND, Dialect, Peer, RpcError
 from petbridge.settings.workers import Worker
-from petbridge.tasks.asks import Choice
-from petbridge.tasks.errors import Failed
-from petbridge.tasks.records import Tokens
 
 MAX_TEXT = 10_000
 
 
-class Launch(NamedTuple):
-    command: list[str]
-    env: dict[str, str]
-
-
-class Level(Struct, frozen=True):
-    value: str
-    label: str
-
-
-class Offer(Struct, frozen=True, omit_defaults=True):
-    """A model. Its id is `provider/model` where the worker has providers."""
-
-    id: str
-    label: str
-    context_window: int | None = None
-    max_output_tokens: int | None = None
-    reasoning_levels: list[Level] = []
-    reasoning_default_level: str = ""
-    disabled_reason: str = ""
-
-
-class Question(Struct, frozen=True):
-    question: str
-    header: str = ""
-    options: list[Level] = []
-    # It is accepted or declined, with no answer.
-    is_plan: bool = False
-
-
-class Answer(Struct, frozen=True):
-    granted: bool
-    # By each question's text.
-    answers: dict[str, str] = {}
-    reason: str = ""
-
-
 class Listener:
-    """Whom a driver tells and asks. This one hears nothing and refuses everything."""
+    """Takes a driver's news and requests. This base ignores the news and refuses the requests."""
 
     def say(self, text: str) -> None:
         """A piece of the reply. Never hidden reasoning."""
@@ -66,11 +34,14 @@ class Listener:
     def count(self, tokens: Tokens) -> None:
         pass
 
-    async def permit(self, tool: str, input: Any, reason: str = "") -> Answer | None:
-        """None if the turn is being stopped. `tool` reaches devices, so it holds no command."""
+    async def permit(self, tool: str, input: Any, reason: str = "", cwd: str = "") -> Reply | None:
+        """Ask for a permission. None if the turn is being stopped.
+
+        `tool` reaches devices, so it holds no command. `cwd` is the command's own folder, if any.
+        """
         return None
 
-    async def ask(self, questions: list[Question]) -> Answer | None:
+    async def ask(self, questions: list[WorkerQuestion]) -> Reply | None:
         return None
 
 
@@ -79,28 +50,31 @@ class Driver(ABC):
 
     # Whether messages carry the `jsonrpc` key.
     tagged: ClassVar[bool] = False
+    dialect: ClassVar[Dialect] = Dialect()
     peer: Peer
 
-    def __init__(self, worker: Worker, listener: Listener) -> None:
+    def __init__(self, worker: Worker, listener: Listener, resume: str | None = None) -> None:
         self.worker = worker
         self.listener = listener
-        self.session = ""
+        # The conversation to continue, if it is not a new one.
+        self.resume = resume
+        self.conversation = ""
         # What the worker says it is using.
-        self.current = Choice()
+        self.current = ModelChoice()
 
-    @staticmethod
-    @abstractmethod
-    def launch(worker: Worker, env: Mapping[str, str]) -> Launch: ...
-
-    @abstractmethod
-    async def open(self, folder: str, resume: str | None) -> None:
-        """Begin a session, or take up the one named. Sets `session` and `current`."""
+    def arguments(self) -> list[str]:
+        """What this conversation adds to the worker's command."""
+        return []
 
     @abstractmethod
-    async def models(self) -> list[Offer]: ...
+    async def open(self, folder: str) -> None:
+        """Begin or resume the conversation. Sets `conversation` and `current`."""
 
     @abstractmethod
-    async def choose(self, choice: Choice) -> None: ...
+    async def models(self) -> list[Model]: ...
+
+    @abstractmethod
+    async def choose(self, choice: ModelChoice) -> None: ...
 
     @abstractmethod
     async def turn(self, prompt: str) -> None:
@@ -132,10 +106,11 @@ class Driver(ABC):
             return _form_reply(await self.listener.permit(tool, given(about)), {})
         asked = {key: message if len(fields) == 1 else f"{message} ({key})" for key in fields}
         questions = [
-            Question(
+            WorkerQuestion(
                 asked[key],
                 text(at(field, "description") or at(field, "title"), MAX_TEXT),
                 _options(field),
+                multiple=at(field, "type") == "array",
             )
             for key, field in fields.items()
         ]
@@ -145,22 +120,45 @@ class Driver(ABC):
         return _form_reply(answer, content)
 
 
+class WorkerKind(NamedTuple):
+    """How a connector's program works as a worker."""
+
+    driver: type[Driver]
+    # Given the worker's settings and its environment. It may raise Failed.
+    launch: Callable[[Worker, Mapping[str, str]], Launch]
+
+
+def runs(
+    program: str, *arguments: str, ask_env: Mapping[str, str] | None = None
+) -> Callable[[Worker, Mapping[str, str]], Launch]:
+    """The usual `launch`. `ask_env` holds the variables that make the program ask."""
+
+    def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
+        command = list(worker.command or [program])
+        # A configured command that has the first argument is taken to be complete.
+        if arguments[0] not in command:
+            command += arguments
+        return Launch(command, {} if worker.permissions == "allow" else dict(ask_env or {}))
+
+    return launch
+
+
 def not_resumable(why: str) -> Failed:
     return Failed(
         "session_not_resumable",
-        f"The worker cannot take up its conversation: {shorten(why, 300)}. "
+        f"The worker cannot resume its conversation: {shorten(why, 300)}. "
         "Continue again, and a new one starts with the whole brief.",
     )
 
 
-def session_named(value: object) -> str:
+def conversation_id(value: object) -> str:
     if name := text(value, 200):
         return name
-    raise Failed("invalid_json", "The worker's reply names no session.")
+    raise Failed("invalid_json", "The worker's reply names no conversation.")
 
 
 def pick(wanted: str, ids: Sequence[str], what: str = "model") -> str:
-    """The id that `wanted` names, in any letter case and with or without its provider."""
+    """The id that `wanted` names, in any mail case and with or without its provider."""
     if wanted in ids:
         return wanted
     fitting = [id for id in ids if f"/{id}".casefold().endswith(f"/{wanted}".casefold())]
@@ -182,19 +180,19 @@ def number(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 2**63 else None
 
 
-def levels(options: object, value: str, label: str) -> list[Level]:
+def read_options(options: object, value: str, label: str) -> list[Option]:
     named = ((text(at(o, value), 200), text(at(o, label), 200)) for o in items(options))
-    return [Level(value, label or value) for value, label in named if value]
+    return [Option(value, label or value) for value, label in named if value]
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
-def _options(field: object) -> list[Level]:
+def _options(field: object) -> list[Option]:
     choice = at(field, "items") or field
-    plain = [Level(value, value) for value in map(text, items(at(choice, "enum")))]
-    return plain or levels(at(choice, "oneOf") or at(choice, "anyOf"), "const", "title")
+    plain = [Option(value, value) for value in map(text, items(at(choice, "enum")))]
+    return plain or read_options(at(choice, "oneOf") or at(choice, "anyOf"), "const", "title")
 
 
 def _typed(answer: str, field: object) -> object:
@@ -214,7 +212,7 @@ def _typed(answer: str, field: object) -> object:
     return answer
 
 
-def _form_reply(answer: Answer | None, content: dict[str, Any]) -> dict[str, Any]:
+def _form_reply(answer: Reply | None, content: dict[str, Any]) -> dict[str, Any]:
     if answer and answer.granted:
         return {"action": "accept", "content": content}
     return {"action": "decline" if answer else "cancel"}

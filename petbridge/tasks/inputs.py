@@ -22,15 +22,15 @@ class Strict(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Caller(Strict, kw_only=True):
-    """Who is asking, as the command or the MCP server found it. See caller.py."""
+    """Who is asking, as client.py found it."""
 
-    # An agent, and not a person.
+    # False for a person.
     agent: bool = False
     # Over MCP, the folder that the agent runs in.
     folder: PathText | None = None
     inbox: Name = ""
     mail_root: PathText = ""
-    # For a Codex, whose rollout has its tokens.
+    # For a Codex: where to find the rollout that counts its tokens.
     thread_id: Name = ""
     codex_home: PathText = ""
     # For a worker, the task that it is doing. The hub also works this out from `pid`.
@@ -57,7 +57,7 @@ class Brief(Strict, kw_only=True):
     require_report: Annotated[bool, Meta(description="Fail if it gives no JSON report")] = False
 
 
-class Sequel(Strict, kw_only=True):
+class Feedback(Strict, kw_only=True):
     feedback: Annotated[Text, Meta(description="What to fix or do next")] = ""
     additional_requirements: Lines = ()
     operation_id: Annotated[
@@ -88,10 +88,3 @@ class PageQuery(Paging, kw_only=True):
     # Wait for a request or the ending, and not for any event.
     wait_for: Literal["event", "attention"] = "event"
     max_bytes: Annotated[int, Meta(ge=1, le=2**25)] | None = None
-
-
-class Choice(Strict, kw_only=True):
-    """A model. Where a field is empty, the worker chooses."""
-
-    model: Name = ""
-    reasoning_level: Name = ""

@@ -1,30 +1,26 @@
 """ZCode, through its app-server. Its schemas are strict, so nothing extra is sent."""
 
+import contextlib
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import trio
 
 from petbridge.connectors.payload import at, items, text
-from petbridge.settings.workers import Worker
-from petbridge.tasks.asks import Choice
-from petbridge.tasks.errors import Failed
-from petbridge.tasks.workers.driver import (
+from petbridge.connectors.workers.driver import (
     MAX_TEXT,
     Driver,
-    Launch,
     Listener,
-    Offer,
-    Question,
+    conversation_id,
     given,
-    levels,
     number,
     pick,
+    read_options,
     read_tokens,
-    session_named,
 )
-from petbridge.tasks.workers.zcode_install import launch_zcode
+from petbridge.connectors.workers.types import Failed, Model, ModelChoice, WorkerQuestion
+from petbridge.jsonrpc import RpcError
+from petbridge.settings.workers import Worker
 
 _TOKENS = ("inputTokens", "outputTokens", "totalTokens", "cachedInputTokens", "reasoningTokens")
 _TOOL_STATUS = {"started": "in_progress", "result": "completed", "error": "failed"}
@@ -36,12 +32,12 @@ _PREFERENCES = {
 }
 
 
-class ZCode(Driver):
-    def __init__(self, worker: Worker, listener: Listener) -> None:
-        super().__init__(worker, listener)
+class ZCodeDriver(Driver):
+    def __init__(self, worker: Worker, listener: Listener, resume: str | None = None) -> None:
+        super().__init__(worker, listener, resume)
         self._available: dict[str, Any] = {}
         self._seq = 0
-        # A resumed session may first tell of its old turns.
+        # Only during a turn of ours: a resumed conversation may first replay its old ones.
         self._listening = False
         self._turn_id: object = None
         self._said: list[str] = []
@@ -51,67 +47,68 @@ class ZCode(Driver):
         self._asking: dict[str, trio.Lock] = {}
         self._replies: dict[str, Any] = {}
 
-    @staticmethod
-    def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
-        return launch_zcode(worker, env)
-
-    async def open(self, folder: str, resume: str | None) -> None:
+    async def open(self, folder: str) -> None:
         place = {"workspace": {"workspacePath": folder, "workspaceKey": folder}}
         mode = "yolo" if self.worker.permissions == "allow" else "build"
-        if resume:
-            reply = await self.reopen("session/resume", {"sessionId": resume} | place)
-            self.session = resume
-            await self._tell("session/setMode", mode=mode)
+        if self.resume:
+            reply = await self.reopen("session/resume", {"sessionId": self.resume} | place)
+            self.conversation = self.resume
+            await self._call("session/setMode", mode=mode)
         else:
             how = {"mode": mode, "persistence": "immediate"}
             reply = await self.peer.request("session/create", place | how)
-            self.session = session_named(at(reply, "session", "sessionId"))
+            self.conversation = conversation_id(at(reply, "session", "sessionId"))
             self._listening = True
         self._seq = number(at(reply, "runtime", "eventSeq")) or 0
         available = items(at(reply, "settings", "model", "available"))
         self._available = {_id_of(at(model, "ref")): model for model in available}
         self._note_model(reply)
 
-    async def models(self) -> list[Offer]:
+    async def models(self) -> list[Model]:
         return [
-            Offer(
+            Model(
                 id,
                 text(at(model, "label")) or id,
                 number(at(model, "contextWindow")),
                 number(at(model, "maxOutputTokens")),
-                levels(at(model, "reasoning", "levels"), "value", "label"),
+                read_options(at(model, "reasoning", "levels"), "value", "label"),
                 text(at(model, "reasoning", "defaultLevel")),
                 text(at(model, "disabledReason"), 500),
             )
             for id, model in self._available.items()
         ]
 
-    async def choose(self, choice: Choice) -> None:
+    async def choose(self, choice: ModelChoice) -> None:
         id = pick(choice.model or self.current.model, list(self._available))
         offer = self._available[id]
         model = {key: at(offer, "ref", key) for key in ("providerId", "modelId")}
         if level := choice.reasoning_level or at(offer, "reasoning", "defaultLevel"):
             model["options"] = {"reasoningLevel": level}
         self._note_model(
-            await self._tell("session/setModel", model=model, persistAsWorkspaceLastUsed=False)
+            await self._call("session/setModel", model=model, persistAsWorkspaceLastUsed=False)
         )
         if self.current.model != id:
             raise Failed("provider_config_invalid", f"ZCode did not change its model to {id}.")
 
     async def turn(self, prompt: str) -> None:
-        await self._tell(
+        await self._call(
             "session/subscribe",
             deliveryKind="desktop-continuous",
             includeSnapshot=False,
             afterSeq=self._seq,
         )
-        await self._tell("session/send", content=prompt)
-        await self._ended.wait()
-        if self._failure:
-            raise self._failure
+        await self._call("session/send", content=prompt)
+        while True:
+            await self._ended.wait()
+            if self._failure:
+                raise self._failure
+            self._ended = trio.Event()
+            # A background subagent outlives its turn, and reports in a later one.
+            if not (await self._subagents_run() or self._listening or self._ended.is_set()):
+                return
 
     async def stop(self) -> None:
-        await self._tell("session/stop")
+        await self._call("session/stop")
 
     def on_notification(self, method: str, params: Any) -> None:
         if method != "session/event" or not self._is_news(params):
@@ -151,9 +148,15 @@ class ZCode(Driver):
                 self._replies[id] = await answer(params)
         return self._replies[id]
 
+    async def _subagents_run(self) -> bool:
+        # Older versions lack the method.
+        with contextlib.suppress(RpcError):
+            return bool(at(await self._call("session/subagents"), "running"))
+        return False
+
     def _is_news(self, event: Any) -> bool:
         seq = number(at(event, "seq")) or 0
-        if at(event, "sessionId") != self.session or seq <= self._seq:
+        if at(event, "sessionId") != self.conversation or seq <= self._seq:
             return False
         self._seq = seq
         turn = at(event, "turnId")
@@ -169,6 +172,7 @@ class ZCode(Driver):
             self.listener.count(read_tokens("turn", usage, *_TOKENS))
         if (result := text(at(payload, "resultType"))) not in ("success", ""):
             self._failure = Failed("worker_error", f"ZCode did not finish its turn: {result}.")
+        self._listening, self._turn_id = False, None
         self._ended.set()
 
     async def _permit(self, params: Any) -> dict[str, Any]:
@@ -183,28 +187,29 @@ class ZCode(Driver):
         prompt = text(at(params, "prompt"), MAX_TEXT)
         is_plan = at(params, "schema", "interaction") == "plan_approval"
         questions = [
-            Question(
+            WorkerQuestion(
                 text(at(one, "question"), MAX_TEXT),
                 text(at(one, "header")),
-                levels(at(one, "options"), "value", "label"),
+                read_options(at(one, "options"), "value", "label"),
                 is_plan,
+                at(one, "multiSelect") is True,
             )
             for one in items(at(params, "questions"))
         ]
-        fallback = Question(prompt or "May it go on?", is_plan=is_plan)
+        fallback = WorkerQuestion(prompt or "May it go on?", is_plan=is_plan)
         answer = await self.listener.ask(questions or [fallback])
         if not (answer and answer.granted):
             return {"action": "decline"}
         content = {"answer_0": "approve"} if is_plan else {"answers": answer.answers}
         return {"action": "accept", "content": content}
 
-    async def _tell(self, method: str, **params: Any) -> Any:
-        return await self.peer.request(method, {"sessionId": self.session} | params)
+    async def _call(self, method: str, **params: Any) -> Any:
+        return await self.peer.request(method, {"sessionId": self.conversation} | params)
 
     def _note_model(self, reply: Any) -> None:
         if current := at(reply, "settings", "model", "current"):
             level = text(at(current, "options", "reasoningLevel"))
-            self.current = Choice(model=_id_of(current), reasoning_level=level)
+            self.current = ModelChoice(model=_id_of(current), reasoning_level=level)
 
 
 def _id_of(ref: object) -> str:

@@ -1,27 +1,22 @@
-"""Codex, through its app-server."""
+"""Codex as a worker, through its app-server."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import trio
 
 from petbridge import __version__
-from petbridge.connectors.payload import at, items, text
-from petbridge.settings.workers import Worker
-from petbridge.tasks.asks import Choice
-from petbridge.tasks.errors import Failed
-from petbridge.tasks.workers.driver import (
+from petbridge.connectors.payload import MAX_PATH, at, items, text
+from petbridge.connectors.workers.driver import (
     MAX_TEXT,
     Driver,
-    Launch,
     Listener,
-    Offer,
-    Question,
+    conversation_id,
     given,
-    levels,
+    read_options,
     read_tokens,
-    session_named,
 )
+from petbridge.connectors.workers.types import Failed, Model, ModelChoice, WorkerQuestion
+from petbridge.settings.workers import Worker
 
 _TOKENS = ("inputTokens", "outputTokens", "totalTokens")
 _TOKENS_IN_PART = ("cachedInputTokens", "reasoningOutputTokens")
@@ -32,7 +27,7 @@ _TOOLS = {
     "mcpToolCall": "mcp",
     "webSearch": "web_search",
 }
-# Whatever the user's own settings: what leaves the sandbox is asked for, and asked of us.
+# These override the user's settings, so that anything which leaves the sandbox is put to the hub.
 _POLICY = {
     "approvalPolicy": "on-request",
     "approvalsReviewer": "user",
@@ -41,10 +36,10 @@ _POLICY = {
 _ABOUT_A_COMMAND = ("command", "cwd", "additionalPermissions", "networkApprovalContext")
 
 
-class Codex(Driver):
-    def __init__(self, worker: Worker, listener: Listener) -> None:
-        super().__init__(worker, listener)
-        self._choice = Choice()
+class CodexDriver(Driver):
+    def __init__(self, worker: Worker, listener: Listener, resume: str | None = None) -> None:
+        super().__init__(worker, listener, resume)
+        self._choice = ModelChoice()
         self._turn_id = ""
         self._started = trio.Event()
         self._ending: Any = None
@@ -53,31 +48,28 @@ class Codex(Driver):
         self._open_items: dict[str, Any] = {}
         self._streamed: set[str] = set()
 
-    @staticmethod
-    def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
-        command = list(worker.command or ["codex"])
-        return Launch(command if "app-server" in command else [*command, "app-server"], {})
-
-    async def open(self, folder: str, resume: str | None) -> None:
+    async def open(self, folder: str) -> None:
         client = {"name": "petbridge", "version": __version__}
-        await self.peer.request("initialize", {"clientInfo": client})
+        # Without this, a request leaves out the `additionalPermissions` that allowing it grants.
+        capabilities = {"experimentalApi": True}
+        await self.peer.request("initialize", {"clientInfo": client, "capabilities": capabilities})
         await self.peer.notify("initialized")
         place = {"cwd": folder} | _POLICY
-        if resume:
-            reply = await self.reopen("thread/resume", {"threadId": resume} | place)
+        if self.resume:
+            reply = await self.reopen("thread/resume", {"threadId": self.resume} | place)
         else:
             reply = await self.peer.request("thread/start", place)
-        self.session = session_named(at(reply, "thread", "id"))
+        self.conversation = conversation_id(at(reply, "thread", "id"))
         model, level = text(at(reply, "model")), text(at(reply, "reasoningEffort"))
-        self.current = Choice(model=model, reasoning_level=level)
+        self.current = ModelChoice(model=model, reasoning_level=level)
 
-    async def models(self) -> list[Offer]:
+    async def models(self) -> list[Model]:
         reply = await self.peer.request("model/list", {"limit": 200})
         offers = [
-            Offer(
+            Model(
                 text(at(model, "model")),
                 text(at(model, "displayName")),
-                reasoning_levels=levels(
+                reasoning_levels=read_options(
                     at(model, "supportedReasoningEfforts"), "reasoningEffort", "reasoningEffort"
                 ),
                 reasoning_default_level=text(at(model, "defaultReasoningEffort")),
@@ -86,17 +78,17 @@ class Codex(Driver):
         ]
         # The list lacks another provider's models. For the same reason, `choose` checks nothing.
         own = self.current.model
-        return offers if own in [offer.id for offer in offers] else [Offer(own, own), *offers]
+        return offers if own in [offer.id for offer in offers] else [Model(own, own), *offers]
 
-    async def choose(self, choice: Choice) -> None:
+    async def choose(self, choice: ModelChoice) -> None:
         self._choice = choice
-        self.current = Choice(
+        self.current = ModelChoice(
             model=choice.model or self.current.model,
             reasoning_level=choice.reasoning_level or self.current.reasoning_level,
         )
 
     async def turn(self, prompt: str) -> None:
-        params = {"threadId": self.session, "input": [{"type": "text", "text": prompt}]}
+        params = {"threadId": self.conversation, "input": [{"type": "text", "text": prompt}]}
         chosen = given({"model": self._choice.model, "effort": self._choice.reasoning_level})
         await self.peer.request("turn/start", params | chosen)
         await self._ended.wait()
@@ -107,7 +99,7 @@ class Codex(Driver):
     async def stop(self) -> None:
         await self._started.wait()
         await self.peer.request(
-            "turn/interrupt", {"threadId": self.session, "turnId": self._turn_id}
+            "turn/interrupt", {"threadId": self.conversation, "turnId": self._turn_id}
         )
 
     def on_notification(self, method: str, params: Any) -> None:
@@ -117,7 +109,7 @@ class Codex(Driver):
             self._open_items[text(at(item, "id"))] = item
         elif method == "item/completed":
             self._open_items.pop(text(at(item, "id")), None)
-        if at(params, "threadId") != self.session:
+        if at(params, "threadId") != self.conversation:
             return
         match method, params:
             case "turn/started", {"turn": {"id": str(id)}}:
@@ -168,15 +160,16 @@ class Codex(Driver):
         return await super().on_request(method, params)
 
     async def _decide(self, tool: str, about: dict[str, Any], reason: str) -> dict[str, str]:
-        answer = await self.listener.permit(tool, given(about), reason)
+        cwd = text(about.get("cwd"), MAX_PATH)
+        answer = await self.listener.permit(tool, given(about), reason, cwd)
         return {"decision": "cancel" if not answer else "accept" if answer.granted else "decline"}
 
     async def _ask(self, asked: list[Any]) -> dict[str, Any]:
         questions = {
-            text(at(one, "id")): Question(
+            text(at(one, "id")): WorkerQuestion(
                 text(at(one, "question"), MAX_TEXT),
                 text(at(one, "header")),
-                levels(at(one, "options"), "label", "description"),
+                read_options(at(one, "options"), "label", "description"),
             )
             for one in asked
         }

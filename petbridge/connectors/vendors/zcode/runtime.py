@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from petbridge.connectors.payload import at, parse
+from petbridge.connectors.workers.types import Failed, Launch
 from petbridge.settings.workers import Worker
-from petbridge.tasks.errors import Failed
-from petbridge.tasks.workers.driver import Launch
 
 # Where the desktop app keeps its resources: macOS, the .deb, and distributions' own packages.
 RESOURCES = (

@@ -1,0 +1,1 @@
+"""What the vendors' workers share: the driver interface, and the Agent Client Protocol."""

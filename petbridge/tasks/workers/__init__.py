@@ -1,1 +1,0 @@
-"""The agent programs that do tasks: a driver for each protocol."""
