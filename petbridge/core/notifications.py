@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from petbridge.core.agents import Agent, State
+from petbridge.core.agents import Agent, State, key_of_posted
 from petbridge.core.events import Event, task_of
 
 # Codex asks before its automatic reviewer has had its say, so a wait may end by itself.
@@ -75,6 +75,12 @@ def notification_for(event: Event, id: str, host: str, agent: str = "") -> Notif
         host=host,
         agent=agent,
     )
+
+
+def agent_of(notification: Notification) -> str:
+    """The key of the agent that it tells of, also if a posted event made it."""
+    which = notification.session_id or notification.task
+    return notification.agent or key_of_posted(notification.source, which)
 
 
 def deferral_key(notification: Notification) -> str:

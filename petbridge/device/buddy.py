@@ -8,7 +8,7 @@ from petbridge.core.agents import State
 from petbridge.device.definition import protocol
 from petbridge.device.dialect import Control, Press
 from petbridge.device.native import frame
-from petbridge.device.view import View, fit
+from petbridge.device.view import View, fit, fit_tool
 
 # What the reference firmware keeps of each.
 _MESSAGE_BYTES, _TOOL_BYTES, _HINT_BYTES = 23, 19, 43
@@ -44,7 +44,7 @@ class Buddy:
             snapshot["prompt"] = {
                 # The protocol has no connection numbers, but the device echoes this.
                 "id": f"{conn}-{view.ask}",
-                "tool": fit(view.tool, _TOOL_BYTES),
+                "tool": fit_tool(view.tool, _TOOL_BYTES),
                 "hint": fit(f"{view.source} {view.name}".strip(), _HINT_BYTES),
             }
         return frame(**snapshot) + _PROBE

@@ -65,7 +65,8 @@ class DeviceService:
         try:
             while True:
                 changed = board.changed.next() if conversation.ready else trio.Event()
-                view = view_of(board.agents.values(), list(board.approvals.values()))
+                approvals = list(board.approvals.values())
+                view = view_of(board.agents.values(), approvals, board.unread.values())
                 outgoing = conversation.speak(view, trio.current_time())
                 self._become(conversation.connected, conversation.problem)
                 if outgoing:

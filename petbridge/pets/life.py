@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from ding.text import shorten, visible
-from petbridge.core.agents import Agent, State, by_need, key_of_posted, project_of
-from petbridge.core.notifications import Notification, outdates
+from petbridge.core.agents import Agent, State, by_need, project_of
+from petbridge.core.notifications import Notification, agent_of, outdates
 from petbridge.core.statuses import STATE_OF_STATUS
 from petbridge.core.times import epoch
 
@@ -71,8 +71,7 @@ def act(agents: Mapping[str, Agent], unread: Iterable[Notification], now: float)
 
 def _overtaken(notification: Notification, agents: Mapping[str, Agent]) -> bool:
     """A posted event's notification stays unread when its agent moves on. The pet moves on too."""
-    which = notification.session_id or notification.task
-    poster = agents.get(key_of_posted(notification.source, which))
+    poster = agents.get(agent_of(notification))
     told = STATE_OF_STATUS.get(notification.status.lower())
     if poster is None or told is None or notification.agent or notification.remote:
         return False

@@ -1,10 +1,12 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware.companion import protocol
 from petbridge.core.agents import Agent, State, Usage
+from petbridge.core.notifications import Notification
 from petbridge.core.requests import Request
 from petbridge.device.buddy import Buddy
 from petbridge.device.native import Native
@@ -19,10 +21,40 @@ def approval(id, asker, tool="Bash"):
     return Request(id=id, time="", agent=asker.key, name=asker.name, source=asker.source, tool=tool)
 
 
+def unread(key, task=""):
+    words = dict.fromkeys(("id", "event_id", "time", "status", "title", "message"), "")
+    return Notification(agent=key, source="ci", task=task, priority=1, **words)
+
+
+def test_a_result_that_was_read_gives_way_to_an_unread_one_and_then_to_work():
+    agents = [agent("a", "error"), agent("event:ci:build", "done"), agent("c", "idle")]
+    assert view_of(agents, [], [unread("", "build")]).state == "done"
+    assert view_of(agents, [], []).state == "error"
+    assert view_of([*agents, agent("d", "working")], [], []).state == "working"
+
+
+@pytest.mark.parametrize("verb", ["read", "delete"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mcp__company_github_server__{}_repository_collaborator_invitation",
+        "company_github_{}_repository_collaborator_invitation",
+        "mcp__github__repository_collaborator_invitation_{}",
+        "mcp__github__{}RepositoryCollaboratorInvitation",
+    ],
+)
+def test_a_long_tools_name_keeps_its_verb(name, verb):
+    asker = agent("a", "waiting")
+    view = view_of([asker], [approval("x", asker, name.format(verb))])
+    assert verb[:4] in view.tool
+    assert verb[:3] in json.loads(Buddy().update(1, 1, view).split(b"\n")[1])["prompt"]["tool"]
+
+
 def test_it_shows_who_needs_the_person_most_and_counts_the_rest():
     agents = [agent("a", "working"), agent("b", "working"), agent("c", "unreachable")]
     agents += [agent("d", "error", session="api", usage=Usage(41.6, None, 130)), agent("e", "done")]
-    assert view_of(agents, []) == View("error", "codex", "api", (0, 0, 1, 2, 0), (42, -1, 100))
+    view = view_of(agents, [], [unread("d")])
+    assert view == View("error", "codex", "api", (0, 0, 1, 2, 0), (42, -1, 100))
     assert view_of([agent("c", "unreachable")], []) == View()
 
 
