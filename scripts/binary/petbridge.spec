@@ -28,12 +28,10 @@ analysis = Analysis(
         "mpy_cross",
         *("PIL._avif", "PIL._imagingft", "PIL._imagingcms", "PIL._imagingtk", "PIL.ImageQt"),
     ],
+    # Modules stay plain .pyc files, which import faster than from PyInstaller's archive.
+    noarchive=True,
 )
-EXE(
-    PYZ(analysis.pure),
-    analysis.scripts,
-    analysis.binaries,
-    analysis.datas,
-    name="petbridge",
-    strip=True,
-)
+# PyInstaller's start-up scripts import `inspect` and `multiprocessing`, for uses that we do not have.
+scripts = [script for script in analysis.scripts if not script[0].startswith("pyi_rth_")]
+program = EXE(PYZ(analysis.pure), scripts, exclude_binaries=True, name="petbridge", strip=True)
+COLLECT(program, analysis.binaries, analysis.datas, name="petbridge", strip=True)
