@@ -7,7 +7,7 @@ import pytest
 from tests.support.agents import real_agent
 from tests.support.delegation import Delegation, repository, worker_table
 from tests.support.fake_worker import REPORT
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -59,7 +59,11 @@ def test_a_real_worker_asks_writes_continues_and_stops(machine, vendor):
     assert [each["key"] for each in hub.agents()] == ["task:refused"]
     # On a loaded machine, starting can take longer than one question may.
     question = {"workspace": str(machine.project)}
-    catalogue = wait_until(lambda: tasks.send("/workers/models", **question).get("catalogue"))
+    catalogue = wait_until(
+        lambda: tasks.send("/workers/models", **question).get("catalogue"),
+        lambda: tasks.send("/workers/models", **question),
+        timeout=4 * PATIENCE,
+    )
     offered = [offer["id"] for offer in catalogue["models"]]
     assert {"opencode": "mock/b", "codex": "mock-model"}[vendor] in offered
 
