@@ -17,19 +17,22 @@ from ding.file_limit import raise_file_limit
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
 from petbridge.compat.doubles import Doubles
+from petbridge.connectors import script
 from petbridge.device.service import DeviceService
 from petbridge.fleet import mirror
 from petbridge.flow import upkeep
 from petbridge.flow.context import Context, open_context
 from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
+from petbridge.flow.state_folder import KeptFile, StateFolder
 from petbridge.hook_path import wire_hooks
 from petbridge.pets.stage import Stage
 from petbridge.sessions.declared import DeclaredSessions
+from petbridge.settings import effective
 from petbridge.settings.config import Settings, save_effective
 from petbridge.sinks.service import Sinks
 from petbridge.store.database import DATABASE_NAME, StorageError, open_database
-from petbridge.store.lock import hub_lock
+from petbridge.store.lock import HubLock
 from petbridge.store.tokens import Tokens
 from petbridge.tasks.service import Tasks
 from petbridge.web import (
@@ -119,8 +122,8 @@ def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
     """Run until SIGINT or SIGTERM. What can refuse to start does so before anything changes."""
     raise_file_limit()
     with ExitStack() as stack:
-        socket_file = hub_socket(home)
-        stack.enter_context(hub_lock(home))
+        socket_path = hub_socket(home)
+        lock = stack.enter_context(closing(HubLock(home)))
         _require_token(settings, home)
         listeners = {name: stack.enter_context(tcp) for name, tcp in _listen(settings).items()}
         port = listeners["tcp"].getsockname()[1]
@@ -129,24 +132,28 @@ def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
         stack.enter_context(closing(context.db))
         _start_log(context)
         save_effective(home, settings, config_file)
-        listeners["socket"] = stack.enter_context(server.listen_unix(socket_file))
-        stack.callback(socket_file.unlink, missing_ok=True)
+        socket_file = stack.enter_context(closing(server.SocketFile(socket_path)))
+        folder = _state_folder(context, lock, socket_file, config_file)
         try:
-            trio.run(_serve, context, listeners, config_file)
+            trio.run(_serve, context, listeners, socket_file, folder, config_file)
         except StorageError as error:
-            raise UserError(
-                f"Cannot write the database in {home}: {error}. Free some space."
-            ) from None
+            raise UserError(f"Cannot write the database in {home}: {error}. {error.fix}") from None
 
 
 async def _serve(
-    context: Context, listeners: dict[str, socket.socket], config_file: Path | None
+    context: Context,
+    listeners: dict[str, socket.socket],
+    socket_file: server.SocketFile,
+    folder: StateFolder,
+    config_file: Path | None,
 ) -> None:
     routes, services = wire(context)
     dispatcher = Dispatcher(context, routes)
     for name, listener in listeners.items():
         services[name] = partial(server.serve, dispatcher, listener)
-    # What start-up made lasts, so the collector need not walk it again.
+    services |= {"socket": partial(socket_file.serve, dispatcher), "state folder": folder.run}
+    context.health.reporters.append(folder.report)
+    # These objects live as long as the hub, so the garbage collector can skip them.
     gc.collect()
     gc.freeze()
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
@@ -160,6 +167,28 @@ async def _serve(
             deadline.daemon = True
             deadline.start()
             nursery.cancel_scope.cancel()
+
+
+def _state_folder(
+    context: Context, lock: HubLock, socket_file: server.SocketFile, config_file: Path | None
+) -> StateFolder:
+    home, db = context.home, context.db
+
+    async def restore_database() -> None:
+        await trio.to_thread.run_sync(db.copy_aside)
+        db.adopt_copy()
+
+    files = [
+        # First: if another hub has taken the folder, nothing else in it is touched.
+        KeptFile(lock.path, lock.take, lock.in_place),
+        KeptFile(home / script.NAME, partial(script.install, home)),
+        KeptFile(
+            home / effective.FILE_NAME, partial(save_effective, home, context.settings, config_file)
+        ),
+        KeptFile(socket_file.path, socket_file.listen_again, socket_file.in_place),
+        KeptFile(db.path, restore_database, db.in_place),
+    ]
+    return StateFolder(home, files)
 
 
 def _listen(settings: Settings) -> dict[str, socket.socket]:
@@ -194,7 +223,7 @@ def _start_log(context: Context) -> None:
 def _greeting(context: Context, config_file: Path | None) -> str:
     bridge = context.settings.bridge
     host = f"[{bridge.host}]" if ":" in bridge.host else bridge.host
-    connected = (context.home / "hook.sh").exists()
+    connected = (context.home / script.NAME).exists()
     next_step = (
         "`petbridge ls` lists your agents, and `petbridge open` shows them in a browser."
         if connected

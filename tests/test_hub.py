@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import resource
 import signal
 import socket
 import sqlite3
@@ -11,11 +10,9 @@ import stat
 import threading
 
 import httpx
-import psutil
 import pytest
 
 from petbridge.store.database import MIGRATIONS
-from tests.support.programs import missing
 from tests.support.waiting import wait_until
 
 
@@ -97,22 +94,6 @@ def test_every_202_survives_kill_9(machine, hub):
         poster.join()
     unread = machine.start_hub().get("/notifications", limit=10_000)["notifications"]
     assert {notification["message"] for notification in unread} >= set(accepted)
-
-
-def test_a_full_disk_gives_503_and_recovers(hub):
-    process = psutil.Process(hub.process.pid)
-    if not hasattr(process, "rlimit"):
-        missing("another process's file size can be limited only on Linux")
-    event = {"id": "one", "status": "error"}
-    process.rlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
-    reply = hub.tcp.post("/events", json=event)
-    assert (reply.status_code, reply.json()["error"]) == (503, "storage_unavailable")
-    assert hub.get("/health")["storageError"]
-    assert hub.unread() == []
-    process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    assert hub.tcp.post("/events", json=event).status_code == 202
-    assert len(hub.unread()) == 1
-    assert hub.get("/health")["storageError"] is None
 
 
 def test_the_log_holds_raw_payloads_only_when_asked_and_redacted(machine):

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from ding.errors import UserError
+from ding.file_limit import restore_file_limit
 from ding.launch import module_command
 from ding.mail.inbox import Inbox
 from ding.profiles import PLAIN, Profile, check_profile, profile_of_command, program_part
@@ -72,6 +73,7 @@ def launch(
             pass_fds=[lock],
             env={key: value for key, value in os.environ.items() if key != FAMILY_VARIABLE},
             start_new_session=True,
+            preexec_fn=restore_file_limit,
         )
     order = msgspec.to_builtins(Order(str(home), spec, attach, lock))
     try:

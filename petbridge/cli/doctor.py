@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
+from ding.errors import UserError
 from ding.paths import state_home
 from ding.text import visible
 from petbridge.cli.output import json_option, paint, print_json
-from petbridge.doctor import connectors, files, hub, sessions
-from petbridge.doctor.finding import Finding
+from petbridge.doctor import connectors, files, hub, install, sessions
+from petbridge.doctor.finding import Finding, error
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
@@ -31,16 +32,25 @@ def command(config: Path | None, as_json: bool) -> None:
 
 
 def _examine(home: Path, config: Path | None) -> Iterator[Finding]:
-    health, standing = hub.ask_health()
-    yield from files.check_config(home, config, hub_is_up=health is not None)
-    yield standing
-    yield from files.check_store(home)
-    yield from files.check_modes(home)
-    yield from connectors.check_connectors(home, hub_is_up=health is not None)
-    yield from sessions.check_sessions(home)
+    health, about_hub = hub.ask_health()
+    checks = {
+        "config": files.check_config(home, config, hub_is_up=health is not None),
+        "hub": iter([about_hub]),
+        "database": files.check_store(home),
+        "ledger": files.check_ledger(home),
+        "file modes": files.check_modes(home),
+        "install": install.check_install(home),
+        "connectors": connectors.check_connectors(home, hub_is_up=health is not None),
+        "sessions": sessions.check_sessions(home),
+    }
     if health:
-        yield from sessions.check_mail()
-        yield from hub.check_parts(health)
+        checks |= {"mail": sessions.check_mail(), "hub's parts": hub.check_parts(health)}
+    for name, findings in checks.items():
+        try:
+            yield from findings
+        except (UserError, OSError) as problem:
+            fix = "Mend that, and run `petbridge doctor` again."
+            yield error(name, f"it could not be checked: {problem}", fix)
 
 
 def _print(finding: Finding) -> None:

@@ -10,6 +10,7 @@ from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.bundled import bundled
 from petbridge.cli.agent import connect
+from petbridge.cli.output import printable
 from petbridge.connectors import installer
 from petbridge.connectors.install.setup import Setup
 from petbridge.settings.config import default_config_file, find_config_file, load_settings
@@ -46,7 +47,7 @@ def _offer_connectors(yes: bool) -> bool:
             try:
                 connect(connector, setup, [], dry_run=False)
             except UserError as error:
-                click.echo(f"{status.title} is not connected: {error}", err=True)
+                click.echo(printable(f"{status.title} is not connected: {error}"), err=True)
                 succeeded = False
         else:
             click.echo(f"Found {status.title}. To connect it: petbridge agent add {status.name}")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ding.errors import UserError
+from petbridge.cli.output import printable
 from petbridge.compat import emit
 from petbridge.settings import variables
 
@@ -50,7 +51,7 @@ def command(
     try:
         emit.adopt_old_queue(url=bridge_url, queue_file=queue)
     except (UserError, OSError) as error:  # No reason to lose the new event as well.
-        click.echo(f"The old queue was not taken over. {error}", err=True)
+        click.echo(printable(f"The old queue was not taken over. {error}"), err=True)
     if event:
         waiting = emit.emit(event, url=bridge_url, queue_file=queue).queued
     else:

@@ -32,6 +32,11 @@ def paint(text: str, style: str) -> str:
     return click.style(text, dim=True) if style == "dim" else click.style(text, fg=style)
 
 
+def printable(message: str) -> str:
+    """Control characters are spelled out. Later lines are indented, so none can pose as ours."""
+    return visible(message, keep="\n").replace("\n", "\n  ")
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]]) -> None:
     """Control characters in a cell are spelled out. Not rich: it takes 100 ms to import."""
     table = [[Styled(heading.upper(), "dim") for heading in headings]]

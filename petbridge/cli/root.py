@@ -1,12 +1,15 @@
 """The list of commands. Each is the `command` of the module with its name."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ding.errors import UserError
+from ding.errors import NO_ROOM, UserError
 from petbridge import __version__
+from petbridge.cli.output import printable
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -79,15 +82,33 @@ class Root(click.Group):
         options = click.Command.shell_complete(self, ctx, incomplete)
         return [CompletionItem(name, help=COMMANDS[name]) for name in names] + options
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _printable_errors():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _printable_errors():
             return super().invoke(ctx)
-        except UserError as error:
-            raise click.ClickException(str(error)) from None
-        except OSError as error:
-            if error.filename is None:
-                raise
-            raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
+
+
+@contextmanager
+def _printable_errors() -> Iterator[None]:
+    """Every command's failure passes through here, and may quote a name that an agent chose."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        raise click.UsageError(printable(error.format_message()), error.ctx) from None
+    except UserError as error:
+        raise click.ClickException(printable(str(error))) from None
+    except OSError as error:
+        full = error.errno in NO_ROOM
+        if error.filename is None and not full:
+            raise
+        where = f"{error.filename}: " if error.filename else ""
+        message = f"{where}{error.strerror}.{' Free some space.' if full else ''}"
+        raise click.ClickException(printable(message)) from None
 
 
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"]})

@@ -6,6 +6,12 @@ from pathlib import Path
 import click
 
 from ding.paths import state_home
+from petbridge.cli.output import printable
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 @click.command()
@@ -20,6 +26,10 @@ def command(config: Path | None) -> None:
     from petbridge.hub import run_hub
 
     # Other libraries stay at warnings: httpx would log each sink's address, with any token in it.
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler])
+    # On a full disk the log cannot be written either, and a traceback about that helps nobody.
+    logging.raiseExceptions = False
     logging.getLogger("petbridge").setLevel(logging.INFO)
     run_hub(settings, file, state_home())

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,10 +18,13 @@ from ding.paths import private_folder, state_home
 from petbridge import client
 from petbridge.cli.output import json_option, print_json
 from petbridge.client.autostart import MANAGERS, Command, Plan
+from petbridge.flow.backoff import Backoff
 
 # What the hub, and the sessions that it starts, need from the shell. None is a secret.
 _CARRIED = ("PATH", "LANG", "XDG_CONFIG_HOME", "ST_ROOT", "CODEX_HOME", "CLAUDE_CONFIG_DIR")
 _SETTING_PREFIXES = ("PET_BRIDGE_", "PET_NOTIF", "PET_WEBHOOK_", "XIAOZHI_")
+# Seconds for which a manager that is still unloading the old service is tried again.
+BUSY_PATIENCE = 15
 
 manager_option = click.option(
     "--manager",
@@ -51,16 +55,25 @@ def install(config: Path | None, manager: str, dry_run: bool) -> None:
         click.echo(f"The service will not see {', '.join(left)}. Use the config file.", err=True)
     if dry_run:
         click.echo(f"Would write {plan.file}:\n\n{plan.text}")
-        return _run(plan.load, dry_run)
+        return _show(plan.load)
     _require(plan)
     if _succeeds(plan.is_running):
-        _run(plan.unload, dry_run)
+        _run(plan, plan.unload)
     elif _hub_answers():
         raise UserError("A hub is running already, outside the service. Stop it, and try again.")
     private_folder(state_home())
     plan.file.parent.mkdir(parents=True, exist_ok=True)
+    is_new = not plan.file.exists()
     write_atomically(plan.file, plan.text.encode(), 0o644)
-    _run(plan.load, dry_run)
+    try:
+        _run(plan, plan.load)
+    except UserError as error:
+        if not is_new:
+            raise
+        _remove(plan)
+        raise UserError(
+            f"{error}\nNothing was installed. `petbridge run` needs no service."
+        ) from None
     return click.echo(f"Installed {plan.file} and started it. Its log: {plan.where_logs_are}")
 
 
@@ -73,11 +86,10 @@ def uninstall(manager: str, dry_run: bool) -> None:
     if not plan.file.exists():
         click.echo("The service is not installed.")
         return
-    # launchd has nothing to unload unless the job is loaded; systemd must still disable it.
-    if dry_run or manager == "systemd" or _succeeds(plan.is_running):
-        _run(plan.unload, dry_run)
-    if not dry_run:
-        plan.file.unlink()
+    if dry_run:
+        _show(plan.unload)
+    else:
+        _remove(plan)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {plan.file}.")
 
 
@@ -115,12 +127,29 @@ def _require(plan: Plan) -> None:
         raise UserError(f"{program} is not on this machine. Start `petbridge run` another way.")
 
 
-def _run(steps: Sequence[Command], dry_run: bool) -> None:
+def _remove(plan: Plan) -> None:
+    """A manager that is absent, or never loaded the file, fails to unload it. That is no loss."""
+    try:
+        _run(plan, plan.unload)
+    except (UserError, FileNotFoundError):
+        if _succeeds(plan.is_running):
+            raise
+    plan.file.unlink()
+
+
+def _show(steps: Sequence[Command]) -> None:
     for step in steps:
-        if dry_run:
-            click.echo(f"Would run: {shlex.join(step)}")
-        elif (result := subprocess.run(step, capture_output=True, text=True)).returncode:
-            raise UserError(f"`{shlex.join(step)}` failed: {result.stderr.strip()}")
+        click.echo(f"Would run: {shlex.join(step)}")
+
+
+def _run(plan: Plan, steps: Sequence[Command]) -> None:
+    for step in steps:
+        deadline, backoff = time.monotonic() + BUSY_PATIENCE, Backoff(0.25, 2)
+        while (result := subprocess.run(step, capture_output=True, text=True)).returncode:
+            busy = step in plan.load and result.returncode == plan.busy_status
+            if not busy or time.monotonic() > deadline:
+                raise UserError(f"`{shlex.join(step)}` failed: {result.stderr.strip()}")
+            time.sleep(backoff.next())
 
 
 def _succeeds(step: Command) -> bool:

@@ -48,6 +48,8 @@ def test(name: str | None) -> None:
         failed |= not tried["delivered"]
         said = paint("sent", "green") if tried["delivered"] else paint(tried["cause"], "red")
         click.echo(f"{each}: {said}")
+        if hint := tried.get("hint"):
+            click.echo(hint, err=True)
     if failed:
         raise SystemExit(1)
 

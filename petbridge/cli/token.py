@@ -92,11 +92,11 @@ def _without_hub() -> Iterator["Tokens"]:
     """Under the hub's lock, so that no hub can hold an older copy in memory."""
     from petbridge.core.access import Refusal
     from petbridge.store.database import DATABASE_NAME, StorageError, open_database
-    from petbridge.store.lock import hub_lock
+    from petbridge.store.lock import HubLock
     from petbridge.store.tokens import Tokens
 
     home = state_home()
-    with hub_lock(home), closing(open_database(home / DATABASE_NAME)) as db:
+    with closing(HubLock(home)), closing(open_database(home / DATABASE_NAME)) as db:
         try:
             yield Tokens(db)
         except (Refusal, StorageError) as error:

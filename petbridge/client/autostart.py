@@ -1,8 +1,10 @@
 """The file that has systemd or launchd keep the hub running, and the commands that load it."""
 
+import html
 import os
 import plistlib
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +26,10 @@ class Plan:
     # Succeeds while the manager runs the hub.
     is_running: Command
     where_logs_are: str
+    # The program that the text of such a file starts. Empty if it names none.
+    program_in: Callable[[str], str]
+    # The exit status of a `load` step that may work if it is tried again soon.
+    busy_status: int | None = None
 
 
 def systemd(command: Command, environment: Mapping[str, str], home: Path) -> Plan:
@@ -52,6 +58,7 @@ WantedBy=default.target
         unload=[[*control, "disable", "--now", UNIT]],
         is_running=[*control, "is-active", "--quiet", UNIT],
         where_logs_are="journalctl --user -u petbridge",
+        program_in=_program_in_unit,
     )
 
 
@@ -76,10 +83,23 @@ def launchd(command: Command, environment: Mapping[str, str], home: Path) -> Pla
         unload=[["launchctl", "bootout", f"{domain}/{LABEL}"]],
         is_running=["launchctl", "print", f"{domain}/{LABEL}"],
         where_logs_are=log,
+        program_in=_program_in_job,
+        # For some seconds after `bootout`, launchd still holds the old job.
+        busy_status=5,
     )
 
 
 MANAGERS = {"systemd": systemd, "launchd": launchd}
+
+
+def _program_in_unit(text: str) -> str:
+    match = re.search(r'^ExecStart=(?:"((?:\\.|[^"\\])*)"|(\S+))', text, re.MULTILINE)
+    return re.sub(r'\\([\\"])|%(%)', r"\1\2", match[1] or match[2] or "") if match else ""
+
+
+def _program_in_job(text: str) -> str:
+    match = re.search(r"<key>ProgramArguments</key>\s*<array>\s*<string>([^<]*)", text)
+    return html.unescape(match[1]) if match else ""
 
 
 def _quote(word: str) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ding.errors import UserError
+from ding.mail import ledger
 from petbridge.doctor.finding import Finding, error, ok, warning
 from petbridge.settings import effective
 from petbridge.settings.config import Settings, find_config_file, load_settings
-from petbridge.store.database import DATABASE_NAME, check_database
+from petbridge.store.database import DATABASE_NAME, check_database, inspect_file
 
 
 def check_config(home: Path, named: Path | None, hub_is_up: bool) -> Iterator[Finding]:
@@ -33,10 +34,24 @@ def check_store(home: Path) -> Iterator[Finding]:
     try:
         version = check_database(home / DATABASE_NAME)
     except UserError as problem:
-        summary, _, fix = str(problem).partition("). ")
+        summary, _, fix = str(problem).rpartition("). ")
         yield error("database", f"{summary})", fix)
     else:
         yield ok("database", f"sound, format {version}" if version else "not made yet")
+
+
+def check_ledger(home: Path) -> Iterator[Finding]:
+    path = ledger.Ledger(home).path
+    if not path.exists():
+        return
+    version, damage = inspect_file(path)
+    if damage:
+        fix = "Delete it: no mail is lost, and what is unread is announced once more."
+        yield error("ledger", f"{path} is damaged ({damage})", fix)
+    elif version > ledger.VERSION:
+        yield error("ledger", f"{path} is from a newer petbridge", "Upgrade this one.")
+    else:
+        yield ok("ledger", f"sound, format {version}")
 
 
 def check_modes(home: Path) -> Iterator[Finding]:

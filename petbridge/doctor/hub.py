@@ -18,6 +18,9 @@ def ask_health() -> tuple[Json | None, Finding]:
             return None, error("hub", "it is running, but does not answer", fix)
         fix = "Start it with `petbridge run`, or `petbridge service install`."
         return None, error("hub", "it is not running, so hooks are only queued", fix)
+    except client.HubRefused as refusal:
+        fix = "Mend what the other checks find, then restart it."
+        return None, error("hub", f"it is running, but cannot report: {refusal}", fix)
     if health["version"] != __version__:
         summary = f"it runs version {health['version']}, and this is {__version__}"
         return health, warning("hub", summary, "Restart it. Sessions go on meanwhile.")

@@ -12,6 +12,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
+from petbridge.flow.network import describe_failure
 from petbridge.flow.signals import Signal
 from petbridge.settings.fleet import Fleet
 
@@ -55,7 +56,7 @@ class BrokerClient:
 
     @asynccontextmanager
     async def connected(self, will_topic: str, will: bytes) -> AsyncIterator[None]:
-        """Ends with BrokerLost, perhaps in a group. It never says goodbye, so the will is sent."""
+        """Ends with BrokerLost, perhaps in a group. With no DISCONNECT, the will is sent."""
         self._client.will_set(will_topic, will, qos=1, retain=True)
         connection = await trio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
         # With this set, paho leaves all writing to `_write`.
@@ -97,8 +98,10 @@ class BrokerClient:
             raise BrokerLost(problem) from None
         except FileNotFoundError:
             raise BrokerLost(f"the ca file {settings.ca} does not exist") from None
-        except (OSError, UnicodeError) as error:
-            raise BrokerLost(getattr(error, "strerror", None) or str(error)) from None
+        except (ssl.SSLError, UnicodeError) as error:
+            raise BrokerLost(str(error)) from None
+        except OSError as error:
+            raise BrokerLost(describe_failure(error)) from None
         connection = self._client.socket()
         if not isinstance(connection, socket.socket):
             raise BrokerLost("it closed the connection")

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from petbridge.core.agents import Agent
 from petbridge.core.notifications import Notification
 from petbridge.core.untrusted import BadInput, checked, decode_json
-from petbridge.settings.hub import HOST_NAME
+from petbridge.settings.host_name import HOST_NAME
 
 T = TypeVar("T")
 

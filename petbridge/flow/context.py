@@ -1,6 +1,5 @@
 """What every service and route is handed."""
 
-import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from petbridge.flow.health import Health
 from petbridge.flow.intake import Intake
 from petbridge.flow.requests import Requests
 from petbridge.settings.config import Settings
+from petbridge.store.connection import Database
 from petbridge.store.database import DATABASE_NAME, open_database
 from petbridge.store.history import History
 from petbridge.store.tokens import Tokens
@@ -19,7 +19,7 @@ from petbridge.store.tokens import Tokens
 class Context:
     settings: Settings
     home: Path
-    db: sqlite3.Connection
+    db: Database
     board: Board
     intake: Intake
     requests: Requests
@@ -34,5 +34,5 @@ def open_context(settings: Settings, home: Path) -> Context:
     requests = Requests(db, board, intake)
     intake.after_commit.append(requests.follow)
     health = Health()
-    health.reporters.append(intake.report)
+    health.reporters += [db.report, intake.report]
     return Context(settings, home, db, board, intake, requests, Tokens(db), health)

@@ -17,7 +17,7 @@ from petbridge.flow.board import Board
 from petbridge.flow.change import Change
 from petbridge.flow.signals import Signal
 from petbridge.settings.config import Settings
-from petbridge.store.database import StorageError, get_fact, set_fact, transaction
+from petbridge.store.database import get_fact, set_fact, transaction
 
 MAX_THROTTLED = 10_000
 
@@ -35,8 +35,6 @@ class Intake:
         self.deferred = {deferral_key(waiting): waiting for waiting in board.history.deferred()}
         self.deferred_changed = Signal()
         self.overflowed = get_fact(db, "unread_overflow", 0)
-        # Why the last commit failed; None once one has succeeded.
-        self.storage_error: str | None = None
         self._db = db
         self._board = board
         self._settings = settings
@@ -51,16 +49,9 @@ class Intake:
         now = self.clock() if at is None else at
         change = Change(self._board, self._settings, now, self._throttled, self.deferred)
         update = change.update
-        writes = self._db.total_changes
-        try:
-            with transaction(self._db):
-                yield change
-                self._save(change)
-        except StorageError as error:
-            self.storage_error = str(error)
-            raise
-        if self._db.total_changes > writes:
-            self.storage_error = None
+        with transaction(self._db):
+            yield change
+            self._save(change)
         self._remember(change)
         if update.feed or update.agents or update.requests:
             self._board.publish(update)
@@ -100,8 +91,6 @@ class Intake:
 
     def report(self) -> dict[str, object]:
         problems = []
-        if self.storage_error:
-            problems.append(f"The database cannot be written: {self.storage_error}.")
         unread = len(self._board.unread) - self._board.remote_unread
         if self.overflowed and unread >= self._settings.notifications.max_unread:
             problems.append(
@@ -110,7 +99,6 @@ class Intake:
             )
         return {
             "unreadOverflow": self.overflowed,
-            "storageError": self.storage_error,
             "problems": problems,
         }
 

@@ -1,6 +1,8 @@
 """The JSONL log: a line per event, for people and scripts. The database is the record."""
 
 import logging
+import os
+from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -28,6 +30,11 @@ class EventLog(RotatingFileHandler):
     def write(self, update: Update) -> None:
         if events := [item for _, item in update.feed if isinstance(item, Event)]:
             lines = b"\n".join(map(msgspec.json.encode, events)).decode()
+            if self.stream and not os.path.exists(self.baseFilename):
+                # It was deleted. With no stream, `emit` opens a new file.
+                with suppress(OSError):
+                    self.stream.close()
+                self.stream = None
             self.emit(logging.makeLogRecord({"msg": lines}))
 
     def handleError(self, record: logging.LogRecord) -> None:

@@ -19,6 +19,7 @@ from petbridge.settings.device import Device
 from petbridge.settings.environment import VARIABLES
 from petbridge.settings.fields import Secret, Span, Table
 from petbridge.settings.fleet import Fleet
+from petbridge.settings.host_name import keep_default_name
 from petbridge.settings.hub import Approvals, Bridge, Ding, Notifications, Session
 from petbridge.settings.pet import Pet
 from petbridge.settings.reading import BadSetting, read_table, read_value
@@ -91,6 +92,7 @@ def save_effective(home: Path, settings: Settings, file: Path | None) -> None:
     plain = msgspec.to_builtins(settings, enc_hook=_plain)
     record = {"version": 1, "config": file and str(file), **plain}
     write_atomically(home / effective.FILE_NAME, msgspec.json.encode(record))
+    keep_default_name(home)
 
 
 def _plain(value: Any) -> object:

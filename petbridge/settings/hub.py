@@ -1,20 +1,13 @@
 """The tables that the hub itself reads."""
 
-import re
-import socket
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, field
 
 from petbridge.settings.fields import Count, Port, Secret, Span, Table, check_url
+from petbridge.settings.host_name import HOST_NAME, default_name
 from petbridge.settings.mail import MAX_PER_HOUR
-
-HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-
-
-def _machine_name() -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname().partition(".")[0])[:64] or "hub"
 
 
 class Bridge(Table, frozen=True, kw_only=True):
@@ -23,7 +16,7 @@ class Bridge(Table, frozen=True, kw_only=True):
     token: Secret = Secret()
     allowed_origins: tuple[str, ...] = ()
     public_url: str = ""
-    name: str = field(default_factory=_machine_name)
+    name: str = field(default_factory=default_name)
     # None is events.jsonl in the state folder.
     log: Path | None = None
     store_raw: bool = False

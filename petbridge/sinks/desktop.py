@@ -20,6 +20,11 @@ _APPLESCRIPT = (
     *("-e", "display notification (item 2 of argv) with title (item 1 of argv)"),
     *("-e", "end run"),
 )
+# osascript exits 0 whether or not macOS lets it show anything, and may never ask.
+_ALLOW_SCRIPT_EDITOR = (
+    'If nothing showed, run `display notification "hello"` in Script Editor, '
+    "and allow its notifications."
+)
 _SERVICE = "org.freedesktop.Notifications"
 _CLOSE = (
     *("gdbus", "call", "--session", "--dest", _SERVICE),
@@ -33,6 +38,8 @@ class DesktopKind(Alerts):
 
     def __init__(self, sink: Desktop, context: Context) -> None:
         self._on_mac = sys.platform == "darwin"
+        if self._on_mac:
+            self.if_unseen = _ALLOW_SCRIPT_EDITOR
 
     async def show(self, notifications: Sequence[Notification]) -> str | None:
         alert = alert_for(notifications)

@@ -1,7 +1,6 @@
 """Calling one sink's server. No redirect is followed."""
 
 import base64
-import os
 import ssl
 import time
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ import trio
 
 from petbridge import __version__
 from petbridge.core.access import is_loopback
+from petbridge.flow.network import describe_failure
 from petbridge.settings.sinks import Addressed
 from petbridge.sinks.kind import Failed, Refused
 
@@ -129,5 +129,5 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({getattr(error, 'reason', None) or type(error).__name__})"
     if isinstance(error, OSError) and error.errno:
-        return (os.strerror(error.errno) if error.errno > 0 else str(error.strerror)).lower()
+        return describe_failure(error)
     return f"the connection failed ({type(error).__name__})"

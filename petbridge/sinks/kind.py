@@ -31,6 +31,8 @@ class Kind:
 
     # A person can answer approvals from it.
     approver = False
+    # What to try if a trial message was sent and nothing showed.
+    if_unseen = ""
 
     def entry(self, item: Item) -> Entry | None:
         """What to send for an item that passed the filters. Runs inside its transaction: no I/O."""

@@ -11,6 +11,7 @@ MAX_SET_ASIDE = 1000
 # Making room reads the whole outbox, so it frees this share of it at a time.
 SLACK = 0.05
 
+# An entry that was set aside is due at infinity, which SQLite spells 9e999.
 _PLACE = "sink = ? AND due = ? AND seq = ?"
 _WAITING = "sink = :sink AND due < 9e999"
 _SUPERSEDED = f"seq NOT IN (SELECT max(seq) FROM outbox WHERE {_WAITING} GROUP BY subject)"
@@ -69,23 +70,25 @@ class Outbox:
         )
 
     def cancel(self, notification: str) -> None:
-        # Left to itself, SQLite reads all of the sink's entries.
+        # Without the hint, SQLite scans all of the sink's entries.
         self._run(
             "DELETE FROM outbox INDEXED BY outbox_notification WHERE notification = ? AND sink = ?",
             (notification, self._name),
         )
 
     def set_aside(self, entries: Sequence[Entry]) -> None:
+        """Keep refused entries for `sink retry`. Beyond the limit, the oldest are dropped."""
         for entry in entries:
             place = (self._name, entry.due, entry.seq)
             self._run(f"UPDATE outbox SET due = 9e999 WHERE {_PLACE}", place)
         self._count("refused", len(entries))
         aside = "sink = :sink AND due = 9e999"
-        self._run(
+        deleted = self._run(
             f"DELETE FROM outbox WHERE {aside} AND seq <="
             f" (SELECT seq FROM outbox WHERE {aside} ORDER BY seq DESC LIMIT 1 OFFSET :kept)",
             {"sink": self._name, "kept": MAX_SET_ASIDE},
         )
+        self._count("dropped", deleted.rowcount)
 
     def count_aside(self) -> int:
         query = "SELECT count(*) FROM outbox WHERE sink = ? AND due = 9e999"

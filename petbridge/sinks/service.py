@@ -13,7 +13,7 @@ from petbridge.core.updates import Update
 from petbridge.flow.context import Context
 from petbridge.flow.health import Service
 from petbridge.settings.sinks import by_name
-from petbridge.sinks.outbox import sweep_missing
+from petbridge.sinks.outbox import MAX_SET_ASIDE, sweep_missing
 from petbridge.sinks.sender import Sender
 from petbridge.store.database import transaction
 
@@ -137,6 +137,11 @@ def _problems(sink: SinkHealth, overflowed: bool) -> list[str]:
         problems.append(
             f"Sink {name} has {sink.set_aside} set aside. Once it works, "
             f"`petbridge sink retry {name}` sends them."
+        )
+    if sink.set_aside >= MAX_SET_ASIDE and sink.dropped:
+        problems.append(
+            f"Sink {name} keeps only the latest {MAX_SET_ASIDE} that it refused, and has dropped "
+            f"{sink.dropped} in all. `petbridge sink retry {name}` sends those that are left."
         )
     if overflowed:
         problems.append(

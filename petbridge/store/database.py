@@ -1,14 +1,15 @@
 """Opening, checking and migrating the database."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from ding.errors import UserError
+from petbridge.store.connection import Database
+from petbridge.store.connection import StorageError as StorageError
 
 T = TypeVar("T")
 
@@ -20,19 +21,11 @@ MIGRATIONS = {
 }
 
 
-class StorageError(Exception):
-    """A transaction failed and changed nothing: most often the disk is full."""
-
-
-def open_database(path: Path) -> sqlite3.Connection:
+def open_database(path: Path) -> Database:
     version = check_database(path)
     try:
         path.touch(mode=0o600)
-        db = sqlite3.connect(path, isolation_level=None)
-        db.execute("PRAGMA journal_mode = WAL")
-        # A commit then survives kill -9, at no sync to disk; a power cut may take the last ones.
-        db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA foreign_keys = ON")
+        db = Database(path)
         for number, file in MIGRATIONS.items():
             if number > version:
                 marks = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID}"
@@ -46,6 +39,22 @@ def check_database(path: Path) -> int:
     """The format version of a sound database, 0 if there is none. Writes nothing."""
     if not path.exists():
         return 0
+    version, finding = inspect_file(path, _APPLICATION_ID)
+    if version > max(MIGRATIONS):
+        raise UserError(
+            f"{path} is from a newer petbridge (format {version}; this one reads up to "
+            f"{max(MIGRATIONS)}). Upgrade petbridge. Nothing was changed."
+        )
+    if finding:
+        raise UserError(
+            f"{path} is damaged ({finding}). Restore it from a backup, or move it "
+            "and its -wal file away to start afresh. Nothing was changed."
+        )
+    return version
+
+
+def inspect_file(path: Path, application_id: int = 0) -> tuple[int, str]:
+    """An SQLite file's format version, and what is wrong with it, if anything. Writes nothing."""
     # Even a reader makes a write-ahead log, unless it is told that the file cannot change.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
@@ -53,35 +62,18 @@ def check_database(path: Path) -> int:
             (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
             (version,) = db.execute("PRAGMA user_version").fetchone()
             (owner,) = db.execute("PRAGMA application_id").fetchone()
-            if owner != _APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            if owner != application_id and db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 finding = "it is another program's"
-    except sqlite3.Error as error:
+    # SQLite's message quotes a damaged schema, which need not be UTF-8.
+    except (sqlite3.Error, UnicodeDecodeError) as error:
         version, finding = 0, str(error)
-    if version > max(MIGRATIONS):
-        raise UserError(
-            f"{path} is from a newer petbridge (format {version}; this one reads up to "
-            f"{max(MIGRATIONS)}). Upgrade petbridge. Nothing was changed."
-        )
-    if finding != "ok":
-        raise UserError(
-            f"{path} is damaged ({finding.splitlines()[-1]}). Restore it from a backup, or move it "
-            "and its -wal file away to start afresh. Nothing was changed."
-        )
-    return int(version)
+    return version, "" if finding == "ok" else finding.splitlines()[-1]
 
 
-@contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """All or nothing. The connection is shared, so never await inside."""
-    db.execute("BEGIN")
-    try:
-        yield
-        db.execute("COMMIT")
-    except sqlite3.OperationalError as error:
-        raise StorageError(str(error)) from error
-    finally:
-        if db.in_transaction:
-            db.execute("ROLLBACK")
+def transaction(db: sqlite3.Connection) -> AbstractContextManager[None]:
+    """All or nothing; raises StorageError. The connection is shared, so never await inside."""
+    assert isinstance(db, Database)
+    return db.transaction()
 
 
 def get_fact(db: sqlite3.Connection, name: str, default: T) -> T:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from ding.errors import UserError
 from petbridge.core.access import Caller, Refusal, Scope
 from petbridge.core.untrusted import BadInput, checked, decode_json
-from petbridge.store.database import StorageError
+from petbridge.store.connection import is_storage_failure
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
@@ -108,15 +108,18 @@ class Route:
             result = await self.handler(**self._arguments(call), **path_values)
         except Refusal as refusal:
             return refusal_reply(refusal)
-        except (BadInput, UserError) as error:
-            return refusal_reply(Refusal(400, "bad_request", str(error)))
-        except StorageError as error:
-            message = f"The hub cannot write its database ({error}). Nothing was stored; try again."
-            return refusal_reply(Refusal(503, "storage_unavailable", message))
-        except Exception:
-            log.exception("%s %s failed", self.method, self.path)
-            return refusal_reply(Refusal(500, "internal", "The hub's log has the cause."))
+        except Exception as error:
+            return refusal_reply(self._refusal_for(error))
         return result if isinstance(result, Reply) else json_reply(result, self.status)
+
+    def _refusal_for(self, error: Exception) -> Refusal:
+        if is_storage_failure(error):
+            message = f"The hub cannot use its storage ({error}). Nothing was stored; try again."
+            return Refusal(503, "storage_unavailable", message)
+        if isinstance(error, BadInput | UserError):
+            return Refusal(400, "bad_request", str(error))
+        log.error("%s %s failed", self.method, self.path, exc_info=error)
+        return Refusal(500, "internal", "The hub's log has the cause.")
 
     def _arguments(self, call: Call) -> dict[str, Any]:
         arguments: dict[str, Any] = {}

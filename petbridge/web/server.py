@@ -13,6 +13,8 @@ from hypercorn.trio.worker_context import WorkerContext
 
 from ding.errors import UserError
 from petbridge.flow.health import first_cause
+from petbridge.flow.signals import Signal
+from petbridge.store.files import identity
 from petbridge.web.connection import Connection
 
 BACKLOG = 1024
@@ -43,6 +45,36 @@ def listen_unix(path: Path) -> socket.socket:
     return listener
 
 
+class SocketFile:
+    """The hub's Unix socket, which can be made again if its file is deleted."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._listener = listen_unix(path)
+        self._bound = identity(path)
+        self._replaced = Signal()
+
+    def in_place(self) -> bool:
+        return identity(self.path) == self._bound
+
+    def listen_again(self) -> None:
+        old, self._listener = self._listener, listen_unix(self.path)
+        self._bound = identity(self.path)
+        old.close()
+        self._replaced.fire()
+
+    async def serve(self, application: Any) -> None:
+        """Clients of an earlier socket, such as a hook that waits, stay connected."""
+        async with trio.open_nursery() as nursery:
+            async for _ in self._replaced:
+                nursery.start_soon(serve, application, self._listener)
+
+    def close(self) -> None:
+        if self.in_place():
+            self.path.unlink()
+        self._listener.close()
+
+
 async def serve(application: Any, listener: socket.socket) -> None:
     """Serve an ASGI application until cancelled, then drop every connection at once."""
     config = Config()
@@ -52,23 +84,27 @@ async def serve(application: Any, listener: socket.socket) -> None:
     config.websocket_max_message_size = 65536
     app, worker = ASGIWrapper(application), WorkerContext(None)
     state = {"on_socket": listener.family == socket.AF_UNIX}
-    connections: set[Connection] = set()
+    connections: dict[Connection, trio.CancelScope] = {}
 
-    async def converse(stream: trio.SocketStream) -> None:
+    async def serve_connection(stream: trio.SocketStream) -> None:
         connection = Connection(app, config, worker, state, stream)
-        connections.add(connection)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        # Cancelled only once its socket is closed, or Hypercorn would answer with an empty 500.
+        connections[connection] = scope = trio.CancelScope(shield=True)
         try:
-            await connection.run()
+            with scope:
+                await connection.run()
         except Exception as error:
             # The type alone: the text may quote the request, and with it a token.
             log.warning("A connection failed with %s.", type(first_cause(error)).__name__)
         finally:
-            connections.discard(connection)
+            del connections[connection]
 
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener.dup()))]
     async with trio.open_nursery() as nursery:
         try:
-            await trio.serve_listeners(converse, listeners, handler_nursery=nursery)
+            await trio.serve_listeners(serve_connection, listeners, handler_nursery=nursery)
         finally:
-            for connection in connections:
+            for connection, scope in connections.items():
                 connection.socket.close()
+                scope.cancel()

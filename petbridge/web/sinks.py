@@ -23,6 +23,7 @@ class Listed(Ok):
 class Tried(Ok):
     delivered: bool
     cause: str | None = None
+    hint: str = ""
 
 
 class Requeued(Ok):
@@ -56,7 +57,7 @@ def routes(context: Context, sinks: Sinks) -> Routes:
             await sinks.trial(find(name))
         except Failed as failure:
             return Tried(False, str(failure))
-        return Tried(True)
+        return Tried(True, hint=find(name).kind.if_unseen)
 
     @routes.post("/sinks/<name>/retry", Scope.OPERATOR)
     async def retry_sink(name: str) -> Requeued:

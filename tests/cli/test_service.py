@@ -78,3 +78,31 @@ def test_the_launchd_job_s_command_runs_a_hub(machine):
     hub = machine.spawn(*job["ProgramArguments"], env=env, stdout=subprocess.PIPE)
     assert b"listening on" in hub.stdout.readline()
     assert job["AbandonProcessGroup"]
+
+
+def test_a_manager_that_cannot_be_reached_leaves_no_unit_that_cannot_be_removed(machine):
+    unit = machine.home / ".config/systemd/user/petbridge.service"
+    (machine.root / "managers/systemctl").write_text(
+        "#!/bin/sh\necho 'Failed to connect to bus: No medium found' >&2; exit 1"
+    )
+    said = machine.run("service", "install", "--manager", "systemd", check=False).stderr
+    assert "No medium found" in said
+    assert not unit.exists()
+    unit.write_text("left by an earlier release")
+    machine.run("service", "uninstall", "--manager", "systemd")
+    assert not unit.exists()
+
+
+def test_a_service_that_will_not_stop_keeps_its_unit(machine):
+    machine.run("service", "install", "--manager", "systemd")
+    (machine.root / "managers/systemctl").write_text('#!/bin/sh\n[ "$2" = is-active ]')
+    assert machine.run("service", "uninstall", "--manager", "systemd", check=False).returncode
+    assert (machine.home / ".config/systemd/user/petbridge.service").exists()
+
+
+def test_an_upgrade_waits_while_launchd_still_holds_the_old_job(machine):
+    (machine.home / "running").touch()
+    busy_twice = '[ $1 = bootstrap ] && [ $(grep -c ^bootstrap "$HOME/calls") -le 2 ] && exit 5\n'
+    (machine.root / "managers/launchctl").write_text(FAKE.replace("case", busy_twice + "case"))
+    machine.run("service", "install", "--manager", "launchd")
+    assert (machine.home / "running").exists()

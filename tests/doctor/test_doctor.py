@@ -2,10 +2,15 @@
 
 import json
 import os
+import re
 import signal
+import sys
 
 import pytest
 
+from ding.launch import module_command
+from petbridge.client.autostart import MANAGERS
+from petbridge.connectors import script
 from tests.support.agents import real_agent
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
@@ -73,6 +78,7 @@ def test_doctor_follows_a_connector_from_found_to_fired(machine):
     assert "PET_BRIDGE_URL" in doctor(machine, env={"PET_BRIDGE_URL": hub.url})["codex"]
     (machine.state / "hook.sh").write_text("exit 0")
     assert "nothing reached the hub" in doctor(machine)["codex"]
+    hub.stop()  # It would put the script back.
     (machine.state / "hook.sh").unlink()
     assert "missing or out of date" in doctor(machine)["codex"]
     machine.run("agent", "disable", "codex")
@@ -127,3 +133,46 @@ def test_sinks_devices_broker_and_workers(machine):
         assert said[check].startswith("error"), said
     assert said["hub"].count("error: ") == 1
     assert "petbridge ack --all" in said["hub"]
+
+
+def test_a_damaged_database_or_ledger_under_a_running_hub(machine):
+    hub = machine.start_hub()
+    hub.post("/events", [{"message": "x" * 400}] * 100)
+    hub.stop()
+    machine.start_hub()
+    (machine.state / "ledger.db").write_bytes(b"junk" * 2000)
+    with (machine.state / "petbridge.db").open("r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(4096)
+        file.write(b"\xff" * (size - 4096))
+    said = doctor(machine)
+    assert re.match(r"error: .*petbridge.db is damaged \([^()]+\) -> Restore it", said["database"])
+    assert re.match(r"error: .*ledger.db is damaged .* -> Delete it", said["ledger"])
+    assert "connectors" in said
+
+
+def test_a_check_that_cannot_run_is_an_error_and_the_rest_go_on(machine):
+    machine.state.mkdir(mode=0o700)
+    (machine.state / "hook.sh").mkdir(mode=0o700)
+    said = doctor(machine)
+    assert said["install"].startswith("error: it could not be checked")
+    assert "connectors" in said
+
+
+@pytest.mark.parametrize("manager", ["systemd", "launchd"])
+def test_a_moved_install_is_named_wherever_its_old_path_is_kept(machine, manager, monkeypatch):
+    monkeypatch.setattr(os, "environ", machine.env)
+    monkeypatch.setattr(sys, "executable", str(machine.root / 'old "100%" venv/python'))
+    script.install(machine.state)
+    plan = MANAGERS[manager]([*module_command("petbridge"), "run"], {}, machine.state)
+    plan.file.parent.mkdir(parents=True)
+    plan.file.write_text(plan.text)
+    hook, service = doctor(machine)["install"].splitlines()
+    assert hook.startswith(f"error: {machine.state}/hook.sh runs {sys.executable}, ")
+    assert "petbridge agent add" in hook
+    assert service.startswith(f"error: {plan.file} runs {sys.executable}, ")
+    assert "petbridge service install" in service
+
+    plan.file.unlink()
+    machine.run("agent", "add", "claude-code")
+    assert doctor(machine)["install"].startswith("ok")

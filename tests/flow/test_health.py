@@ -1,9 +1,12 @@
+import errno
 import json
+from functools import partial
 
 import trio
 
 from petbridge.flow import log as event_log
 from petbridge.flow.health import Health
+from petbridge.store.connection import StorageError
 
 
 async def test_a_failing_service_is_restarted_with_backoff_and_reported(nursery, autojump_clock):
@@ -35,3 +38,25 @@ def test_the_log_rotates_and_keeps_lines_whole(context, tmp_path, monkeypatch):
     assert len(files) == 1 + event_log.OLD_LOGS
     lines = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
     assert [e["message"] for e in lines] == [f"100% é\n{n}" for n in range(100 - len(lines), 100)]
+
+
+async def test_services_stopped_by_a_full_disk_are_one_problem_and_soon_resume(
+    nursery, autojump_clock, caplog
+):
+    health, full = Health(), True
+    health.reporters.append(lambda: {"storageError": full, "problems": ["Full."] if full else []})
+
+    async def write(error):
+        if full:
+            raise ExceptionGroup("", [error])
+        await trio.sleep_forever()
+
+    errors = [StorageError("database or disk is full"), OSError(errno.ENOSPC, "No space")]
+    for error in errors:
+        nursery.start_soon(health.supervise, type(error).__name__, partial(write, error))
+    await trio.sleep(600)
+    assert health.report()["problems"] == ["Full."]
+    assert [record.exc_info for record in caplog.records] == [None, None]
+    full = False
+    await trio.sleep(2)
+    assert health.report()["problems"] == []

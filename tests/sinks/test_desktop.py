@@ -46,6 +46,7 @@ async def test_text_is_only_ever_an_argument_after_the_dashes(
     *options, dashes, title, text, _ = (tmp_path / f"{program}.arguments").read_text().split("\0")
     assert (dashes, title, text) == ("--", 'Needs review: -"x\\x00 (s)', body)
     assert not any("quoted" in option or "review" in option for option in options)
+    assert ("Script Editor" in sender.kind.if_unseen) == (platform == "darwin")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="dunst is for Linux")

@@ -138,3 +138,17 @@ def test_the_backlog_of_a_sink_that_left_the_config_is_kept_for_a_while(open_hub
     later.intake.clock = lambda: now + 8 * 86400
     assert wired_sinks(later).report()["problems"] == []
     assert waiting(wired_sinks(open_hub(WEBHOOK))) == []
+
+
+def test_refused_entries_beyond_the_limit_are_counted_and_shown(open_hub):
+    context = open_hub(WEBHOOK)
+    sinks = wired_sinks(context)
+    outbox = sinks.senders["webhook"].outbox
+    context.intake.post([{"message": str(number)} for number in range(1007)])
+    outbox.set_aside(outbox.due(1e18, 1000))
+    assert sinks.report()["problems"] == []
+    outbox.set_aside(outbox.due(1e18, 1000))
+    (sink,) = sinks.health()
+    assert (sink.refused, sink.set_aside, sink.dropped) == (1007, 1000, 7)
+    assert sinks.report()["outboxDropped"] == 7
+    assert "has dropped 7" in sinks.report()["problems"][0]

@@ -44,8 +44,11 @@ class Machine:
         self._launcher = []
 
     def cap_memory(self, megabytes):
-        """For each program that is started from now on, and its children."""
-        self._launcher = ["/bin/sh", "-c", f'ulimit -d {megabytes * 1024} && exec "$@"', "sh"]
+        self.limit(f"-d {megabytes * 1024}")
+
+    def limit(self, option):
+        """Apply `ulimit OPTION` to each program that is started from now on, and its children."""
+        self._launcher = ["/bin/sh", "-c", f'ulimit {option} && exec "$@"', "sh"]
 
     def run(self, *arguments, input="", check=True, env=None):
         """Run `petbridge ARGUMENTS` to its end."""

@@ -4,9 +4,11 @@ from itertools import takewhile
 import pytest
 import trio
 
+from petbridge.core.access import Scope
 from petbridge.flow.board import MAX_BACKLOG
 from petbridge.web import connection, server, stream
 from petbridge.web.dispatch import Dispatcher
+from petbridge.web.routes import Routes
 
 
 def until_ready(frames):
@@ -102,3 +104,25 @@ async def test_a_subscriber_s_backlog_is_bounded(context):
         for _ in range(MAX_BACKLOG + 50):
             context.intake.post([{}])
         assert len([update async for update in updates]) == MAX_BACKLOG
+
+
+async def test_a_request_in_flight_when_the_hub_stops_is_dropped_and_not_answered(context):
+    routes, arrived = Routes(), trio.Semaphore(0)
+
+    @routes.post("/slow", Scope.ANYONE, fast=True)
+    async def slow():
+        arrived.release()
+        await trio.sleep_forever()
+
+    path = context.home / "hub.sock"
+    # Several times, since Trio runs the tasks that it cancels together in either order.
+    for _ in range(20):
+        with server.listen_unix(path) as listener:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(server.serve, Dispatcher(context, routes), listener)
+                client = await trio.open_unix_socket(path)
+                await client.send_all(b"POST /slow HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                await arrived.acquire()
+                nursery.cancel_scope.cancel()
+        async with client:
+            assert await client.receive_some() == b""

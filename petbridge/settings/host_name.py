@@ -1,0 +1,28 @@
+"""The default for `[bridge] name`.
+
+A Mac's host name follows its network. So the first one is kept in the state folder, or each
+restart could add a new host to a fleet.
+"""
+
+import re
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from ding.files import write_atomically
+from ding.paths import state_home
+
+HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+FILE_NAME = "host-name"
+
+
+def default_name(home: Path | None = None) -> str:
+    with suppress(OSError, UnicodeDecodeError):
+        kept = ((home or state_home()) / FILE_NAME).read_text("utf-8-sig").strip()
+        if HOST_NAME.fullmatch(kept):
+            return kept
+    return re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname().partition(".")[0])[:64] or "hub"
+
+
+def keep_default_name(home: Path) -> None:
+    write_atomically(home / FILE_NAME, f"{default_name(home)}\n".encode())
