@@ -10,10 +10,12 @@ home=@HOME@
 head=@HEAD@
 curl=@CURL@
 
-[ -e "$home/disabled/$1" ] || [ -n "$PETBRIDGE_TASK" ] || [ -t 0 ] && exit 0
+[ -t 0 ] && exit 0
 # Were one of these exported, a large payload would keep every program from starting.
 unset payload reply
 payload=$("$head" -c @LIMIT@)
+# Only after reading: an agent that finds the pipe closed may report a hook error.
+[ -e "$home/disabled/$1" ] || [ -n "$PETBRIDGE_TASK" ] && exit 0
 
 post() {
     "$curl" -q -s --noproxy '*' --unix-socket "$home/hub.sock" -H Expect: "$@"

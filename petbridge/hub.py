@@ -16,7 +16,7 @@ from ding.errors import UserError
 from ding.file_limit import raise_file_limit
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
-from petbridge.compat.doubles import Doubles
+from petbridge.compat.duplicates import Duplicates
 from petbridge.connectors import script
 from petbridge.device.service import DeviceService
 from petbridge.fleet import mirror
@@ -63,11 +63,11 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     # In this order: the old hub's notifications must not reach sinks again; its queued events must.
     not_taken_over: list[str] = []
     takeover.take_over_state(context, not_taken_over)
-    sinks, doubles = Sinks(context), Doubles(context)
-    context.intake.before_commit += [sinks.enqueue, doubles.remember]
+    sinks, duplicates = Sinks(context), Duplicates(context)
+    context.intake.before_commit += [sinks.enqueue, duplicates.remember]
     takeover.take_over_queues(context, not_taken_over)
 
-    path, tasks, stage = wire_hooks(context, doubles.sift), Tasks(context), Stage(context)
+    path, tasks, stage = wire_hooks(context, duplicates.sift), Tasks(context), Stage(context)
     sessions = DeclaredSessions(context)
     devices = {device.port: DeviceService(context, device) for device in context.settings.device}
     context.health.reporters += [
@@ -97,7 +97,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         "expiry": partial(upkeep.expire_agents, context),
         "history": partial(upkeep.prune_history, context),
         **path.services,
-        "doubles": doubles.remove_twins,
+        "duplicates": duplicates.remove_stale,
         "sessions": sessions.run,
         "fleet": _fleet(context),
         **sinks.services(),

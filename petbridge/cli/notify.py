@@ -1,12 +1,14 @@
 """`petbridge notify`, also started as `pet-notify`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ding.errors import UserError
+from ding.paths import state_home
 from petbridge.cli.output import printable
 from petbridge.compat import emit
 from petbridge.settings import variables
@@ -79,9 +81,11 @@ def _event(flags: dict[str, Any], payload: str | None) -> dict[str, Any] | None:
 
 
 def _from_codex(text: str) -> dict[str, str] | None:
-    from petbridge.compat import secondhand
+    from petbridge.compat import indirect
     from petbridge.connectors.payload import parse
     from petbridge.connectors.vendors.codex import CONNECTOR
+    from petbridge.hooks.envelope import Sender
+    from petbridge.hooks.origin import trace
 
     if not (payload := parse(text)):
         raise click.UsageError(
@@ -89,14 +93,15 @@ def _from_codex(text: str) -> dict[str, str] | None:
             "Put a --message of several words in quotes."
         )
     hook = CONNECTOR.reduce(payload)
-    if hook is None or hook.name != secondhand.FROM_NOTIFY:
+    if hook is None or hook.name != indirect.FROM_NOTIFY:
         return None
     return {
-        "id": secondhand.ending_id(hook.session_id, hook) if hook.turn else "",
+        "id": indirect.ending_id(hook.session_id, hook) if hook.turn else "",
         "source": hook.source,
         "type": hook.name,
         "status": "completed",
         "message": "Codex finished",
         "workspace": hook.workspace,
         "sessionId": hook.session_id,
+        "task": trace(state_home(), hook.source, Sender.here(os.getpid(), os.getppid())).session,
     }

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ding.files import write_atomically
 from ding.paths import private_folder, state_home
-from petbridge.compat import secondhand
+from petbridge.compat import indirect
 from petbridge.connectors import records, registry
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.payload import at, parse
@@ -140,9 +140,9 @@ class Follower:
         ends_turn = last.step in (Step.STOP, Step.FAILURE) and last.turn
         place = f"{session_id[:64]}:{offset}"
         event = {
-            "id": secondhand.ending_id(session_id, last) if ends_turn else place,
+            "id": indirect.ending_id(session_id, last) if ends_turn else place,
             "source": f"{self._prefix}-{shelf.family}",
-            "type": secondhand.FROM_TRANSCRIPT,
+            "type": indirect.FROM_TRANSCRIPT,
             "status": status,
             "message": f"{shelf.connector.title} {_PHRASES[status]}",
             "workspace": about.workspace,

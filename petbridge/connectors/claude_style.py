@@ -1,11 +1,13 @@
 """The hook protocol that Claude Code began and Codex follows."""
 
+from msgspec.structs import replace
+
 from petbridge.connectors.connector import HOOK_TIMEOUT, PERMISSION_TIMEOUT, Connector, Reply
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import HookGroup, Part
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, text
-from petbridge.core.hooks import Step
+from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Verdict
 
 SHARED_STEPS = {
@@ -28,6 +30,10 @@ _TIMEOUTS = {"PermissionRequest": PERMISSION_TIMEOUT, "Interrupt": 3, "SessionEn
 
 
 class ClaudeStyle(Connector):
+    def reduce(self, payload: Payload, event: str = "") -> Hook | None:
+        hook = super().reduce(payload, event)
+        return replace(hook, plan=True) if hook and hook.tool == "ExitPlanMode" else hook
+
     def step(self, name: str, payload: Payload) -> Step | None:
         if name == "SessionStart" and payload.get("source") == "compact":
             return Step.NOTHING  # It can come in the middle of a turn.

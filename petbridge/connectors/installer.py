@@ -16,6 +16,7 @@ from petbridge.connectors.install.changes import Change
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import Feature, Part
 from petbridge.connectors.install.setup import Setup
+from petbridge.connectors.install.skim import skim
 
 USUAL = (Feature.HOOKS, Feature.MCP)
 
@@ -125,7 +126,8 @@ def has_mcp(source: str, workspace: str = "") -> bool:
     for project in [None, repository_of(Path(workspace))] if workspace else [None]:
         try:
             parts = _parts(connector, Setup(state_home(), project)) if connector else []
-            if _present([part for part in parts if part.feature is Feature.MCP]):
+            tools = (part for part in parts if part.feature is Feature.MCP)
+            if any(part.present(skim(part.document, part.keys)) for part in tools):
                 return True
         except (UserError, OSError):
             continue

@@ -72,6 +72,8 @@ class Hooks:
             if arrival is None:
                 return seal(None)
             await self._backlog.drain()
+            if not deadline.in_time() and self._backlog.has_taken(arrival):
+                return seal(None)
             self._activity.note(arrival)
             if concerns_mail(arrival):
                 return await self._with_mail(arrival, deadline)

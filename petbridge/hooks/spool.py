@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from ding.paths import private_folder
 from ding.watch import Watcher
 from petbridge.flow.signals import Signal
-from petbridge.spool import Item, hub_spool
+from petbridge.spool import MAX_ITEMS, Item, hub_spool
 from petbridge.store.database import StorageError
 from petbridge.witness.arrival import Arrival
 from petbridge.witness.processes import Process
@@ -48,9 +48,15 @@ class Backlog:
         # Hooks that are answering their agents themselves, each with its process.
         self._late: deque[tuple[Arrival, Process | None]] = deque(maxlen=MAX_WAITING)
         self._afterwards: deque[Callable[[], None]] = deque(maxlen=MAX_WAITING)
+        # The marks of the latest spooled hooks, whose other copies may still be in the socket.
+        self._taken: deque[int] = deque(maxlen=MAX_ITEMS)
         self._stuck = False
         self._turn = trio.StrictFIFOLock()
         self._changed = Signal()
+        self._watcher = Watcher(lambda folder: self._changed.fire())
+
+    def has_taken(self, arrival: Arrival) -> bool:
+        return arrival.mark in self._taken
 
     def expect(self, arrival: Arrival, hook: Process | None) -> None:
         """Take `arrival` once its hook has ended, unless that has spooled a truer copy."""
@@ -73,17 +79,20 @@ class Backlog:
                 self._stuck = not await self._take_all()
                 for late in ended:
                     self._late.remove(late)
-                    self._witnesses.hear(late[0])
+                    if not self.has_taken(late[0]):
+                        self._witnesses.hear(late[0])
                 while self._afterwards:
                     self._afterwards.popleft()()
 
     async def run(self) -> None:
-        watcher = Watcher(lambda folder: self._changed.fire())
+        folder = self._spool.folder
         async with trio.open_nursery() as nursery:
-            watcher.watch([private_folder(self._spool.folder)])
-            nursery.start_soon(watcher.run)
+            self._watcher.watch([private_folder(folder)])
+            nursery.start_soon(self._watcher.run)
             while True:
                 changed = self._changed.next()
+                if not folder.exists():
+                    self._watcher.watch([private_folder(folder)])
                 await self.drain()
                 with trio.move_on_after(RETRY if self._late or self._stuck else float("inf")):
                     await changed.wait()
@@ -111,6 +120,7 @@ class Backlog:
                 return
             arrival = msgspec.convert(item.body, Arrival)
             arrival = replace(arrival, at=min(arrival.at, self._witnesses.roster.now()))
+            self._taken.append(arrival.mark)
             self._note(arrival)
             self._witnesses.hear(arrival, spooled=True)
         except (ValueError, OverflowError, msgspec.ValidationError) as error:

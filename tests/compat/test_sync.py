@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from petbridge.compat.doubles import Doubles
+from petbridge.compat.duplicates import Duplicates
 from petbridge.compat.sync import Follower
 from petbridge.core.agents import Agent, State
 from tests.support import hooks
@@ -87,13 +87,13 @@ def test_claude_codes_transcript(machine, look):
 
 
 def test_an_agent_in_a_session_is_not_doubled_even_with_no_hooks(context):
-    doubles = Doubles(context)
+    duplicates = Duplicates(context)
     known = Agent(key="session:a", name="a", source="codex", workspace="/api", state=State.WORKING)
     with context.intake.change() as change:
         change.put(known)
     event = {"type": "transcript", "source": "local-codex", "status": "completed"}
     context.intake.post(
-        [event | {"workspace": w, "sessionId": w} for w in ("/api", "/other")], doubles.sift
+        [event | {"workspace": w, "sessionId": w} for w in ("/api", "/other")], duplicates.sift
     )
     assert [unread.workspace for unread in context.board.unread.values()] == ["/other"]
 
@@ -127,3 +127,21 @@ def test_watch_follows_new_folders_and_gives_way_to_hooks_and_to_notify(machine,
     assert [unread["sessionId"] for unread in hub.unread()] == ["b"]
     watcher.send_signal(signal.SIGTERM)
     watcher.wait(PATIENCE)
+
+
+@pytest.mark.slow
+def test_of_two_codexes_in_one_folder_only_the_sessions_finish_is_left_to_its_terminal(
+    machine, hub
+):
+    def finish(thread):
+        ids = {"thread-id": thread, "turn-id": "1", "cwd": str(machine.project)}
+        return json.dumps({"type": "agent-turn-complete"} | ids)
+
+    script = 'read go; petbridge notify "$0"; touch told; cat'
+    flags = ["--name", "own", "--profile", "codex"]
+    machine.run("pty", "run", "-d", *flags, "--", "sh", "-c", script, finish("inside"))
+    wait_until(hub.agents)
+    machine.run("pty", "send", "own", "--seq", "key:return")
+    wait_until((machine.project / "told").exists)
+    machine.run("notify", finish("outside"))
+    assert [unread["sessionId"] for unread in hub.unread()] == ["outside"]

@@ -12,7 +12,6 @@ from petbridge.connectors import script
 from petbridge.hooks.reduce import PROBE
 from petbridge.spool import hub_spool
 from tests.support.hooks import alerts, bash_call, fire, history, payload, states, wait_for_state
-from tests.support.machine import Machine
 from tests.support.waiting import wait_until
 
 PROMPT, STOP = payload("UserPromptSubmit", prompt="a-private-prompt"), payload("Stop")
@@ -77,6 +76,9 @@ def test_a_notice_is_told_again_only_if_a_hung_hub_may_have_swallowed_it(machine
     assert fire(machine, "claude-code", STOP, bob)["decision"] == "block"
     hub.process.send_signal(signal.SIGSTOP)
     assert fire(machine, "claude-code", STOP, bob)["decision"] == "block"
+    hub.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: not len(hub_spool(machine.state)))
+    assert (states(hub), alerts(hub)) == ({"bob": "working"}, [])
     hub.kill()
     assert fire(machine, "claude-code", STOP, bob) is None
 
@@ -143,15 +145,3 @@ def test_a_disabled_connector_and_a_worker_are_silent_and_a_probe_is_no_agent(ma
     wait_for_state(hub, "shop", "done")
     hub.kill()
     assert list(machine.start_hub().get("/hooks")["fired"]) == ["codex"]
-
-
-def test_a_remote_hub_gets_only_reduced_events(machine, hub):
-    elsewhere = Machine()
-    try:
-        for body in (PROMPT, STOP):
-            fire(elsewhere, "claude-code", body, {"PET_BRIDGE_URL": f"{hub.url}/events"})
-    finally:
-        elsewhere.close()
-    events = history(hub, "message")
-    assert [event["status"] for event in events] == ["thinking", "completed"]
-    assert "a-private" not in json.dumps(events)

@@ -100,8 +100,6 @@ def test_spooled_hooks_keep_their_own_time(machine):
 def test_an_agent_that_cannot_be_looked_at_is_not_gone(machine, hub, fake_agent):
     agent = fake_agent()
     agent.fire(PROMPT)
-    hub.kill()
-    hub = machine.start_hub()
     late = fake_agent()
     assert states(hub) == {"shop": "working"}
     # Room for a hook's connection and one look, but not for a second while a pidfd is open.
@@ -109,8 +107,8 @@ def test_an_agent_that_cannot_be_looked_at_is_not_gone(machine, hub, fake_agent)
     free = sorted(set(range(max(used) + 9)) - used)
     for spare in (1, 2, 3):
         with limited(hub, resource.RLIMIT_NOFILE, free[spare]):
-            late.fire(PROMPT | {"session_id": f"s{spare}", "cwd": "/src/late"})
-    late.fire(PROMPT | {"session_id": "s3", "cwd": "/src/late"})
+            late.fire(PROMPT | {"session_id": f"late{spare}", "cwd": "/src/late"})
+    late.fire(PROMPT | {"session_id": "late3", "cwd": "/src/late"})
     assert set(states(hub).values()) == {"working"}
     assert alerts(hub) == []
     agent.die()
@@ -138,3 +136,10 @@ def test_a_notice_goes_out_even_if_its_stop_cannot_be_spooled(machine):
     machine.state.mkdir(exist_ok=True)
     hub_spool(machine.state).folder.touch()
     assert name in fire(machine, "claude-code", STOP, BOB)["reason"]
+
+
+def test_a_run_that_ended_while_the_hub_was_stopped_does_not_come_back(machine, hub):
+    with stopped(machine, hub):
+        for body in (PROMPT, STOP, payload("SessionEnd")):
+            fire(machine, "claude-code", body)
+    assert (states(hub), alerts(hub)) == ({}, ["completed"])

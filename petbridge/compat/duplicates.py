@@ -1,8 +1,8 @@
-"""Keeping `sync` and Codex's notify program from doubling an agent that has better witnesses."""
+"""Keeping `sync` and Codex's notify program from listing again an agent that has witnesses."""
 
 from msgspec.structs import replace
 
-from petbridge.compat import secondhand
+from petbridge.compat import indirect
 from petbridge.core.agents import POSTED, REMOTE, key_of_posted
 from petbridge.core.events import Event
 from petbridge.core.statuses import posted_key
@@ -11,23 +11,23 @@ from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 
 REMEMBERED = 10_000
-# Hooks that arrive as plain events: from another machine, or from codex-pet-bridge's hook.
+# Hooks that arrive as plain events: from an older petbridge, or from codex-pet-bridge.
 _POSTED_HOOKS = ("SessionStart", "UserPromptSubmit", "Stop")
 
 
-class Doubles:
+class Duplicates:
     """It remembers who had hooks, since a transcript is often read after its agent has left."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._run = context.db.execute
-        # Listed from a transcript just before their first hook came.
-        self._twins: set[str] = set()
-        self._found_twin = Signal()
+        # The keys of agents that were listed from a transcript just before their first hook came.
+        self._stale: set[str] = set()
+        self._found_stale = Signal()
 
     def sift(self, event: Event) -> Event | None:
         """The event to store, if any."""
-        if event.type not in secondhand.TYPES:
+        if event.type not in indirect.TYPES:
             return event
         if self._runs_in_a_session(event):
             return None
@@ -37,21 +37,27 @@ class Doubles:
         # `sync` and the notify program have different names for one agent. The first stands.
         return replace(event, source=known[0]) if known[0] else None
 
-    async def remove_twins(self) -> None:
-        async for _ in self._found_twin:
+    async def remove_stale(self) -> None:
+        async for _ in self._found_stale:
             with self._context.intake.change() as change:
-                for key in self._twins:
+                for key in self._stale:
                     change.remove(key)
-            self._twins.clear()
+            self._stale.clear()
 
     def _runs_in_a_session(self, event: Event) -> bool:
-        """A session's terminal tells its agent's state with no hooks, but not its vendor's id."""
+        """A session's terminal tells its agent's state with no hooks, but not its vendor's id.
+
+        The notify program knows which session it runs in. A transcript shows only the folder.
+        """
+        agents = self._context.board.agents
+        if event.type == indirect.FROM_NOTIFY:
+            return f"session:{event.task}" in agents
         return any(
             key.startswith("session:")
             and not agent.session_id
             and agent.workspace == event.workspace
             and agent.source.removesuffix("-code") == event.source.rpartition("-")[2]
-            for key, agent in self._context.board.agents.items()
+            for key, agent in agents.items()
         )
 
     def remember(self, update: Update) -> None:
@@ -60,7 +66,7 @@ class Doubles:
                 continue
             if item.type in _POSTED_HOOKS:
                 self._mark_hooked(item.session_id, posted_key(item))
-            elif item.type in secondhand.TYPES and not self._known(item.session_id):
+            elif item.type in indirect.TYPES and not self._known(item.session_id):
                 self._store(item.session_id, item.source)
         for key, agent in update.agents.items():
             if agent and agent.session_id and not key.startswith((POSTED, REMOTE)):
@@ -70,9 +76,9 @@ class Doubles:
         known = self._known(session_id)
         if known != (None,):
             self._store(session_id, None)
-        if known and known[0] and (twin := key_of_posted(known[0], session_id)) != key:
-            self._twins.add(twin)
-            self._found_twin.fire()
+        if known and known[0] and (listed := key_of_posted(known[0], session_id)) != key:
+            self._stale.add(listed)
+            self._found_stale.fire()
 
     def _known(self, session_id: str) -> tuple[str | None] | None:
         query = "SELECT source FROM conversations WHERE session_id = ?"
