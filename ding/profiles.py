@@ -4,7 +4,6 @@ Profiles are plain data that whoever starts a session hands to its host. A patte
 expression that is matched from the start of a row; an empty one matches nothing.
 """
 
-import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -14,18 +13,6 @@ from msgspec.structs import astuple
 
 from ding.errors import UserError
 from ding.terminal.keys import key_bytes
-
-
-class Flag(Struct, frozen=True):
-    text: str
-    reason: str
-    unless: frozenset[str]  # arguments with which the program does not take it
-    valued: frozenset[str]  # options whose value may look like one of those
-
-    def suits(self, arguments: Sequence[str]) -> bool:
-        pairs = itertools.pairwise(["", *arguments])
-        words = {word.partition("=")[0] for before, word in pairs if before not in self.valued}
-        return not words & self.unless
 
 
 class Box(Struct, frozen=True, omit_defaults=True):
@@ -50,7 +37,6 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     reports_ready: bool = False  # whether its first OSC 7501 report says that it takes prompts
     # For how long its box may be empty between a prompt and any sign of the turn.
     turn_start_seconds: float = 3.0
-    own_flag: Flag | None = None
 
 
 # For any program that reads lines. Every session has it.

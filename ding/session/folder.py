@@ -16,11 +16,10 @@ import msgspec
 from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import private_folder, socket_path
-from ding.session.info import SessionInfo, SessionSpec
+from ding.session.info import COMPANION_SUFFIX, SessionInfo, SessionSpec
 from ding.text import shorten, visible
 
 KEEP_ENDED_SECONDS = 7 * 86400
-COMPANION_SUFFIX = "aux"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")
 
 

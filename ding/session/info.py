@@ -13,6 +13,8 @@ View = Literal["empty", "draft", "working", "dialog", "unknown"]
 
 # `keys` means that nothing but typing is to reach the program.
 Channel = Literal["auto", "keys"]
+# Ends the name of a companion's socket.
+COMPANION_SUFFIX = "aux"
 
 
 class Report(Struct, frozen=True):

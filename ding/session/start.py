@@ -15,7 +15,7 @@ from ding.errors import UserError
 from ding.file_limit import restore_file_limit
 from ding.launch import module_command
 from ding.mail.inbox import Inbox
-from ding.profiles import PLAIN, Profile, check_profile, profile_of_command, program_part
+from ding.profiles import PLAIN, Profile, check_profile
 from ding.session import folder, wire
 from ding.session.control import Connection, NotRunning, not_running
 from ding.session.info import SessionInfo, SessionSpec
@@ -25,7 +25,6 @@ from ding.text import visible
 FAMILY_VARIABLE = "PETBRIDGE_SESSION_KEY"
 # The shell exits at once, so the host is nobody's child to reap or to kill.
 _DETACH = ["/bin/sh", "-c", '"$@" &', "sh"]
-_HELP_PATIENCE = 20
 _START_PATIENCE = 60
 
 
@@ -96,30 +95,6 @@ def restart(home: Path, name: str, profiles: tuple[Profile, ...]) -> SessionInfo
     if record := folder.read_record(home, name):
         return start(home, msgspec.structs.replace(record.spec, profiles=profiles))
     raise not_running(home, name)
-
-
-def with_own_flag(spec: SessionSpec) -> tuple[SessionSpec, str | None]:
-    """Add the flag that keeps an agent's hooks in its session, and say so: Codex's --no-daemon."""
-    profile, program = profile_of_command(spec.profiles, spec.command), program_part(spec.command)
-    flag = profile.own_flag if profile else None
-    arguments = spec.command[len(program) :]
-    if flag is None or flag.text in arguments or not flag.suits(arguments):
-        return spec, None
-    try:
-        usage = subprocess.run(
-            [*program, "--help"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd=spec.cwd,
-            timeout=_HELP_PATIENCE,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return spec, None
-    if flag.text.encode() not in usage:
-        return spec, None
-    command = (*program, flag.text, *arguments)
-    note = f"Added {flag.text}, so that {flag.reason} (--as-is leaves it out)."
-    return msgspec.structs.replace(spec, command=command), note
 
 
 def find_program(spec: SessionSpec, env: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ import shlex
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 import click
 
@@ -17,7 +17,7 @@ from ding.profiles import PLAIN
 from ding.session import control, folder, start, wire
 from ding.session.attach import Attachment, Parting
 from ding.session.console import borrow_console
-from ding.session.info import SessionInfo, SessionSpec
+from ding.session.info import Channel, SessionInfo, SessionSpec
 from ding.text import shorten
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.connectors import registry
@@ -46,7 +46,13 @@ def command() -> None:
 @click.option("--agent", help="Its inbox. Default: its name.")
 @click.option("--profile", type=click.Choice(_PROFILES), help="How notices are typed.")
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False), help="Where it starts.")
-@click.option("--as-is", is_flag=True, help="Do not add --no-daemon to Codex.")
+@click.option(
+    "--channel",
+    type=click.Choice(get_args(Channel)),
+    default="auto",
+    help="With keys, reach the agent by typing alone. Default: by its best channel.",
+)
+@click.option("--as-is", is_flag=True, help="Add nothing to COMMAND, and start nothing beside it.")
 @click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
 def run(
     name: str | None,
@@ -54,6 +60,7 @@ def run(
     agent: str | None,
     profile: str | None,
     cwd: str | None,
+    channel: Channel,
     as_is: bool,
     program: tuple[str, ...],
 ) -> None:
@@ -65,10 +72,12 @@ def run(
         agent or name_from(name),
     )
     spec = SessionSpec(
-        name, program, cwd, inbox.agent, str(inbox.root), profile, registry.profiles()
+        name, program, cwd, inbox.agent, str(inbox.root), profile, registry.profiles(), channel
     )
     if not as_is:
-        spec, note = start.with_own_flag(spec)
+        from petbridge.connectors.planning import plan_launch  # Slow to import.
+
+        spec, note = plan_launch(home, spec)
         if note:
             click.echo(note, err=True)
     if detach:

@@ -41,29 +41,29 @@ class CommandLine(Struct, frozen=True, kw_only=True):
 
     def without_prompt(self, arguments: Sequence[str]) -> tuple[str, ...]:
         """The same launch with no prompt, which is safe to store."""
-        given = list(self._split(arguments))
+        given = list(self.split(arguments))
         kept = self._bare_words_to_keep(given)
         given = [a for n, a in enumerate(given) if a.option or n in kept]
         return _words(given, leaving_out=self.prompt_options)
 
     def resuming(self, arguments: Sequence[str], conversation: str) -> tuple[str, ...] | None:
         """The same flags, for that conversation. None if the launch opened none in a terminal."""
-        given = list(self._split(self.without_prompt(arguments)))
-        command = self._subcommand(given)
+        given = list(self.split(self.without_prompt(arguments)))
+        command = self.subcommand(given)
         names = {command, *(argument.option for argument in given)}
         if not is_id(conversation) or names & {*self.headless.split(), *self.subcommands.split()}:
             return None
         flags = [argument for argument in given if argument.option or not command]
         return (*self.resume.split(), conversation, *_words(flags, leaving_out=self.once))
 
-    def _subcommand(self, given: list[Argument]) -> str:
+    def subcommand(self, given: list[Argument]) -> str:
         first = next((a.words[0] for a in given if a.option in ("", "--")), "")
         known = f"{self.reopening} {self.headless} {self.subcommands}".split()
         return first if first in known else ""
 
     def _bare_words_to_keep(self, given: list[Argument]) -> list[int]:
         places = [place for place, argument in enumerate(given) if not argument.option]
-        command = self._subcommand(given)
+        command = self.subcommand(given)
         if command in self.reopening.split():
             has_id = all(argument.option != self.latest for argument in given)
             return places[: 1 + has_id]
@@ -71,7 +71,7 @@ class CommandLine(Struct, frozen=True, kw_only=True):
             return places[:1]
         return places if command or not self.bare_prompt else []
 
-    def _split(self, arguments: Sequence[str]) -> Iterator[Argument]:
+    def split(self, arguments: Sequence[str]) -> Iterator[Argument]:
         rest = list(arguments)
         while rest:
             word = rest.pop(0)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
+    from petbridge.connectors.launching import Plan, Wish
     from petbridge.connectors.workers.driver import WorkerKind
 
 Reply = dict[str, Any]
@@ -152,6 +153,10 @@ class Connector:
 
     def profile(self) -> Profile | None:
         """How a session reads its screen and types into it. May read the user's key map."""
+        return None
+
+    def launch(self, wish: "Wish") -> "Plan | None":
+        """What a session should run for the user's command. None runs it as it is. May block."""
         return None
 
     def is_shared(self, arguments: Sequence[str]) -> bool:

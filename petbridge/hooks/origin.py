@@ -40,7 +40,10 @@ def trace(home: Path, source: str, sender: Sender) -> Origin:
         return Origin(process, shared=True)
     # What a nested agent has inherited, a session or an inbox, is not its own.
     session = _live_session(home, sender.session)
-    if session and session.pid in pids and all(n > pids.index(session.pid) for n, _ in starters):
+    # A companion runs its program's hooks. It is the host's child too, and its end is no exit.
+    top = session.host_pid if session and session.has_companion else session and session.pid
+    if session and top in pids and all(n > pids.index(top) for n, _ in starters):
+        process = process if session.pid in pids else None
         return Origin(process, False, session.name, session.pid, session.inbox, session.root)
     taken = {inbox for _, inbox in starters} | {session.inbox if session else None}
     if not is_name(sender.inbox) or sender.inbox in taken:

@@ -7,6 +7,8 @@ from ding.session.info import SessionInfo
 
 
 def has_tools(session: SessionInfo) -> bool:
+    if session.brings_tools:
+        return True
     # A vendor's profile has its connector's name.
     return session.profile is not None and _look(session.profile, session.cwd)
 

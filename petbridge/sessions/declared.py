@@ -14,9 +14,10 @@ from ding.session.control import find_session
 from ding.session.folder import sessions_folder
 from ding.session.info import Exit, SessionSpec
 from ding.session.link import open_link
-from ding.session.start import start, with_own_flag
+from ding.session.start import start
 from ding.watch import Watcher
 from petbridge.connectors import registry
+from petbridge.connectors.planning import plan_launch
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
@@ -95,8 +96,9 @@ class Keeper:
             root=str(self._root),
             profile=declared.profile,
             profiles=registry.profiles(),
+            channel=declared.channel,
         )
-        start(self._home, with_own_flag(spec)[0])
+        start(self._home, plan_launch(self._home, spec)[0])
 
     async def _until_it_crashes(self, changed: Signal) -> None:
         """After an ending that was meant, wait for whoever starts it again by hand."""

@@ -1,7 +1,7 @@
 """The tables that the hub itself reads."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -54,6 +54,7 @@ class Session(Table, frozen=True, kw_only=True):
     cwd: Path | None = None
     agent: str | None = None
     profile: str | None = None
+    channel: Literal["auto", "keys"] = "auto"
     restart: bool = False
 
 

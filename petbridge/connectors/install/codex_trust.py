@@ -17,12 +17,13 @@ def all_trusted(hooks: Document, config: Document) -> bool:
     def trusted(event: str, place: str, hook: Data) -> bool:
         recorded = [at(states, f"{file}:{event}:{place}") for file in files]
         return any(
-            at(state, "trusted_hash") == _hash(event, hook) and at(state, "enabled") is not False
+            at(state, "trusted_hash") == hook_hash(event, hook)
+            and at(state, "enabled") is not False
             for state in recorded
         )
 
     return all(
-        trusted(re.sub(r"\B(?=[A-Z])", "_", event).lower(), f"{g}:{h}", hook)
+        trusted(snake_case(event), f"{g}:{h}", hook)
         for event, groups in hooks.read()["hooks"].items()
         for g, group in enumerate(items(groups))
         for h, hook in enumerate(items(at(group, "hooks")))
@@ -30,7 +31,11 @@ def all_trusted(hooks: Document, config: Document) -> bool:
     )
 
 
-def _hash(event: str, hook: Data) -> str:
+def snake_case(event: str) -> str:
+    return re.sub(r"\B(?=[A-Z])", "_", event).lower()
+
+
+def hook_hash(event: str, hook: Data) -> str:
     identity = {"event_name": event, "hooks": [{"async": False} | hook]}
     text = json.dumps(identity, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"

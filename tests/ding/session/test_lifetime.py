@@ -120,21 +120,3 @@ def test_a_host_outlives_rubbish_and_tolerates_a_newer_client(machine, puppet):
     program.wait_to_hear(b"ok")
     with pytest.raises(control.UserError, match="does not understand"):
         program.host.ask(wire.Unknown(), wire.Text)
-
-
-def test_codex_gets_no_daemon_only_where_it_takes_it(machine):
-    codex = machine.project / "codex"
-    codex.write_text("#!/bin/sh\necho --no-daemon\n")
-    codex.chmod(0o755)
-    said = machine.run("pty", "run", "-d", "--name", "a", "./codex", "-p", "review").stderr
-    assert "Added --no-daemon" in said
-    machine.run("pty", "run", "-d", "--name", "b", "--as-is", "./codex")
-    machine.run("pty", "run", "-d", "--name", "c", "./codex", "exec")
-    codex.write_text("#!/bin/sh\necho an older one\n")
-    machine.run("pty", "run", "-d", "./codex")
-    assert {each["name"]: each["command"][1:] for each in machine.json("pty", "ls")} == {
-        "a": ["--no-daemon", "-p", "review"],
-        "b": [],
-        "c": ["exec"],
-        "codex-project": [],
-    }

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ding.profiles import Profile
+from ding.session.info import COMPANION_SUFFIX
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install import files
 from petbridge.connectors.install.codex_trust import all_trusted
@@ -21,6 +22,7 @@ from petbridge.core.hooks import Hook, Step
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.history import History
+    from petbridge.connectors.launching import Plan, Wish
     from petbridge.connectors.workers.driver import WorkerKind
 
 # The one event of the older `notify` program, whose payload has other names.
@@ -66,7 +68,13 @@ class Codex(ClaudeStyle):
         return super().answerable(hook) and _reviewer(hook.transcript) == "user"
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
-        return "app-server" in arguments
+        is_a_sessions = any(word.endswith(f".{COMPANION_SUFFIX}") for word in arguments)
+        return "app-server" in arguments and not is_a_sessions
+
+    def launch(self, wish: "Wish") -> "Plan | None":
+        from petbridge.connectors.vendors.codex.launch import plan
+
+        return plan(wish, self.parts(wish.setup), self.folder())
 
     def reduce_record(self, record: Payload) -> Hook | None:
         return progress.reduce_record(record)

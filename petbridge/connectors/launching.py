@@ -1,0 +1,47 @@
+"""What `Connector.launch` is given, and what it gives back. `planning` is its caller."""
+
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ding.session.info import Launch
+from petbridge.connectors.install.parts import Feature
+from petbridge.connectors.install.setup import Setup
+
+_HELP_PATIENCE = 20
+
+
+class Wish(Struct, frozen=True, kw_only=True):
+    """What the user asked to run, and what petbridge would like to add."""
+
+    # The command up to the program's name, as in `npx -y @openai/codex`, and the rest of it.
+    program: tuple[str, ...]
+    arguments: tuple[str, ...]
+    cwd: str
+    setup: Setup
+    # Whether to open the vendor's own channel, and where a companion must then listen.
+    channel: bool
+    socket: Path
+    # What to connect for this launch alone. It leaves out whatever `agent add` has installed.
+    connect: frozenset[Feature] = frozenset()
+
+    def usage(self) -> str:
+        """What the program's `--help` says, which shows the flags that this version takes."""
+        try:
+            return subprocess.run(
+                [*self.program, "--help"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                cwd=self.cwd,
+                timeout=_HELP_PATIENCE,
+            ).stdout.decode(errors="replace")
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+
+
+class Plan(NamedTuple):
+    launch: Launch
+    # Tells the user what was changed.
+    note: str = ""

@@ -1,0 +1,159 @@
+"""How a session runs Codex: as the client of an app-server of its own, where that changes nothing.
+
+Left alone, Codex joins a daemon that every terminal shares, whose hooks cannot tell sessions
+apart. With `--remote` it refuses some flags and drops others in silence. So only flags that are
+known to hold go that way, and any other command gets `--no-daemon`.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ding.session.info import Launch
+from petbridge.connectors.install.codex_trust import hook_hash, snake_case
+from petbridge.connectors.install.parts import Feature, Part
+from petbridge.connectors.launching import Plan, Wish
+from petbridge.connectors.payload import at, parse
+from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
+
+# Subcommands that open no conversation in this terminal, and flags that choose another server.
+_LEFT_ALONE = {
+    *f"{COMMAND_LINE.headless} {COMMAND_LINE.subcommands}".split(),
+    *("--remote", "--cloud", "--help", "-h", "--version", "-V"),
+}
+_SHORT = {
+    "-a": "--ask-for-approval",
+    "-C": "--cd",
+    "-c": "--config",
+    "-m": "--model",
+    "-s": "--sandbox",
+}
+# Both processes read the settings, so both are given these.
+_SETTINGS = {"--config", "--enable", "--disable"}
+_HOLD_ON_RESUME = {"--cd", "--model", "--no-alt-screen", "--last"}
+_HOLD = {
+    *_HOLD_ON_RESUME,
+    *_SETTINGS,
+    *("--ask-for-approval", "--sandbox", "--approve-for-me"),
+    *("--dangerously-bypass-approvals-and-sandbox", "--yolo"),
+}
+# Where Codex says that a hook given with `-c` comes from.
+_FLAGS_FILE = "/<session-flags>/config.toml"
+# A server names its threads' origin after its first client, which may be the hub.
+_SERVER_ENV = {"CODEX_INTERNAL_ORIGINATOR_OVERRIDE": "codex-tui"}
+_MAX_FIRST_LINE = 2**20
+
+
+class Reading(NamedTuple):
+    subcommand: str
+    # Each flag by its long name, with its value if it takes one.
+    flags: list[tuple[str, str]]
+    # The subcommand, a conversation's id and the prompt: whichever of them there are.
+    words: list[str]
+
+    @property
+    def names(self) -> set[str]:
+        return {self.subcommand, *dict(self.flags)}
+
+    def value(self, flag: str) -> str | None:
+        return dict(self.flags).get(flag)
+
+
+def read_arguments(arguments: Sequence[str]) -> Reading:
+    given = list(COMMAND_LINE.split(arguments))
+    line = Reading(COMMAND_LINE.subcommand(given), [], [])
+    for option, (first, *values) in given:
+        if not option:
+            line.words.append(first)
+        elif option != "--":
+            value = values[0] if values else first.removeprefix(option).removeprefix("=")
+            line.flags.append((_SHORT.get(option, option), value))
+    return line
+
+
+def plan(wish: Wish, parts: Sequence[Part], codex_home: Path) -> Plan | None:
+    line = read_arguments(wish.arguments)
+    if _LEFT_ALONE & line.names:
+        return None
+    usage = wish.usage()
+    ours = _as_flags(part for part in parts if part.feature in wish.connect)
+    apart = ["--no-daemon"] * ("--no-daemon" in usage and "--no-daemon" not in wish.arguments)
+    command = (*wish.program, *apart, *ours, *wish.arguments)
+    alone = Launch(command, brings_tools=Feature.MCP in wish.connect)
+    if wish.channel and "unix://PATH" in usage:
+        if not (obstacle := _obstacle(line, wish.cwd, codex_home)):
+            return Plan(_with_server(wish, line, ours, alone))
+        reason = f"its hooks belong to this session: {obstacle} rules out an app-server of its own"
+    else:
+        reason = "its hooks belong to this session"
+    note = f"Added --no-daemon, so that {reason} (--as-is leaves it out)." if apart else ""
+    return Plan(alone, note)
+
+
+def _with_server(wish: Wish, line: Reading, ours: list[str], fallback: Launch) -> Launch:
+    address = f"unix://{wish.socket}"
+    # Without a folder, Codex would not ask whether the user trusts it.
+    folder = ["-C", wish.cwd] * (line.value("--cd") is None)
+    theirs = [f"{flag}={value}" for flag, value in line.flags if flag in _SETTINGS]
+    return Launch(
+        (*wish.program, "--remote", address, *folder, *wish.arguments),
+        companion=(*wish.program, "app-server", "--listen", address, *ours, *theirs),
+        companion_env=_SERVER_ENV,
+        fallback=fallback,
+        brings_tools=fallback.brings_tools,
+    )
+
+
+def _obstacle(line: Reading, cwd: str, codex_home: Path) -> str:
+    """The part of the command that `--remote` would refuse or change, if any."""
+    subcommand, others = line.subcommand, line.words[1:]
+    if subcommand == "fork":
+        return subcommand
+    holding = _HOLD_ON_RESUME if subcommand == "resume" else _HOLD
+    if flag := next((flag for flag, _ in line.flags if flag not in holding), ""):
+        return flag
+    if (folder := line.value("--cd")) is not None:
+        return "" if os.path.isabs(folder) else "a relative --cd"
+    # Codex asks which of the two folders to use, but not once it has been given `-C`.
+    named = subcommand == "resume" and others and line.value("--last") is None
+    if named and _folder_of(others[0], codex_home) != os.path.realpath(cwd):
+        return "a conversation from another folder"
+    return ""
+
+
+def _folder_of(conversation: str, codex_home: Path) -> str | None:
+    if not re.fullmatch(r"[0-9a-f-]{36}", conversation):
+        return None
+    for rollout in codex_home.glob(f"sessions/*/*/*/rollout-*-{conversation}.jsonl"):
+        with rollout.open("rb") as file:
+            folder = at(parse(file.readline(_MAX_FIRST_LINE)), "payload", "cwd")
+        return os.path.realpath(folder) if isinstance(folder, str) else None
+    return None
+
+
+def _as_flags(parts: Iterator[Part]) -> list[str]:
+    """What `agent add` would write, as `-c` flags. It trusts these hooks, and no others."""
+    settings: dict[str, Any] = {}
+    trusted = {}
+    for part in parts:
+        match part.keys:
+            case ["hooks", event]:
+                settings[f"hooks.{event}"] = [{"hooks": [part.value]}]
+                key = f"{_FLAGS_FILE}:{snake_case(event)}:0:0"
+                trusted[key] = {"trusted_hash": hook_hash(snake_case(event), part.value)}
+            case ["mcp_servers", name]:
+                settings[f"mcp_servers.{name}"] = part.value
+    if trusted:
+        settings["hooks.state"] = trusted
+    return [f"--config={key}={_inline_toml(value)}" for key, value in settings.items()]
+
+
+def _inline_toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f'"{key}"={_inline_toml(each)}' for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_inline_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
