@@ -1,6 +1,5 @@
 """Watching inboxes, and surveying each in a thread when it changes. It needs no session."""
 
-import contextlib
 import logging
 import math
 import time
@@ -9,11 +8,10 @@ from pathlib import Path
 
 import trio
 
-from ding.errors import UserError
 from ding.mail.inbox import Inbox
-from ding.mail.ledger import Ledger
 from ding.mail.status import REFRESH_SECONDS, keep_fresh
-from ding.mail.survey import Survey, survey
+from ding.mail.survey import Survey
+from ding.mail.surveyor import survey_apart, survey_here
 from ding.watch import SharedWatcher
 
 log = logging.getLogger(__name__)
@@ -21,6 +19,8 @@ log = logging.getLogger(__name__)
 # While a sync pours in files, looking at the inbox takes at most a fifth of the time.
 _REST_PER_WORK = 4
 _THREADS = 8
+# Past this many unread, starting a process costs about as much as the survey itself.
+_LARGE = 20_000
 
 
 class InboxWatcher:
@@ -48,6 +48,7 @@ class WatchedInbox:
         self._watcher, self._surveyed = watcher, surveyed
         self._woken = trio.Event()
         self._refresh_at = -math.inf
+        self._unread = 0
 
     def refresh(self) -> None:
         """Look again. Changes of the ledger are not watched, so whoever makes one calls this."""
@@ -71,15 +72,14 @@ class WatchedInbox:
                     await self._woken.wait()
 
     def _look(self) -> tuple[Survey, float]:
-        """Also gives the processor time that it took."""
-        began, watcher = time.thread_time(), self._watcher
+        """Also gives the time that it worked for."""
         self._show_life()
-        try:
-            with contextlib.closing(Ledger(watcher.home)) as ledger:
-                found = survey(ledger, self.inbox, watcher.max_per_hour, time.time())
-        except (UserError, OSError) as error:
-            found = Survey(held=str(error), fault=str(error))
-        return found, time.thread_time() - began
+        large = self._unread > _LARGE
+        look, clock = (survey_apart, time.monotonic) if large else (survey_here, time.thread_time)
+        began = clock()
+        found = look(self._watcher.home, self.inbox, self._watcher.max_per_hour)
+        self._unread = len(found.unread)
+        return found, clock() - began
 
     def _show_life(self) -> None:
         # Looks come at least every REFRESH_SECONDS, and may come much more often.

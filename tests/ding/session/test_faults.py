@@ -140,3 +140,11 @@ def test_send_fails_when_a_banner_drops_its_keys(machine, puppet):
     wait_until(lambda: program.info().banner)
     assert "keys were dropped" in refusal(machine, "send", "a", "y")
     assert program.heard() == b""
+
+
+def test_the_hubs_health_tells_of_a_deleted_socket(machine):
+    start(machine, "cat")
+    hub = machine.start_hub()
+    wait_until(hub.agents)
+    folder.socket_file(machine.state, "a").unlink()
+    wait_until(lambda: "It listens again" in hub.socket.get("/health").text)
