@@ -75,6 +75,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         sinks.report,
         stage.report,
         sessions.report,
+        path.supervision.report,
         *(device.report for device in devices.values()),
     ]
 
