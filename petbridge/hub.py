@@ -73,6 +73,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     context.health.reporters += [
         lambda: {"problems": not_taken_over},
         sinks.report,
+        *tasks.reporters,
         stage.report,
         sessions.report,
         path.supervision.report,

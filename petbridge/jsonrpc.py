@@ -44,7 +44,7 @@ class Closed(Exception):
 
 
 class Garbage(msgspec.Struct, frozen=True):
-    """A line that is no message. `code` is the error with which a server would answer it."""
+    """A line that is not a JSON-RPC message. `code` is the error with which a server would answer it."""
 
     code: int
     reason: str
@@ -84,7 +84,7 @@ class Dialect:
 
 
 class Peer:
-    """Nothing moves until `run` does.
+    """Nothing is read or written until `run` is called.
 
     `on_request` runs in a task of its own for each request. `on_notification` and `on_garbage`
     run in the order of arrival and hold up reading, so they must not wait for a reply.

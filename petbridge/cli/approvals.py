@@ -75,7 +75,7 @@ def _describe(approval: Json) -> str:
         return paint(f"{id}  closed\n", "dim")
     age = format_span(time.time() - epoch(approval["time"]))
     who = visible(f"{approval['name']} ({approval['source']}) asks to use {approval['tool']}")
-    # The bar keeps a line of the request from passing for one of ours.
+    # Each quoted line starts with a bar, so that it cannot imitate petbridge's output.
     detail = "".join(f"  | {line}\n" for line in approval["detail"].split("\n"))
     how = paint(f"  petbridge approve {id}    petbridge deny {id}", "dim")
     return f"{paint(id, 'yellow')}  {who}, {age} ago\n{detail}{how}\n"

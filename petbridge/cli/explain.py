@@ -13,7 +13,7 @@ from petbridge.cli.output import Styled, json_option, paint, print_json, print_t
 from petbridge.core.times import epoch, format_span
 
 # By the first part of a key, for the agents that have no witnesses here.
-_HEARSAY = {
+_NO_WITNESSES = {
     "event": "Its state is that of the last event that was posted for it.",
     "task": "It is a task: its state comes from its worker. See `petbridge task status`.",
     "fleet": "Its own hub weighs its witnesses: run `petbridge explain` there.",
@@ -26,17 +26,17 @@ _HEARSAY = {
 def command(name: str, as_json: bool) -> None:
     """Show what each witness says of an agent, which one won, and why its mail is held."""
     agent = listing.find(name, listing.read_hub().agents)
-    hearsay = _HEARSAY.get(agent["key"].partition(":")[0])
+    no_witnesses = _NO_WITNESSES.get(agent["key"].partition(":")[0])
     found: Json = {"witnesses": [], "gate": None}
-    if not hearsay:
+    if not no_witnesses:
         found = client.call("GET", f"/witnesses?key={quote(agent['key'], safe='')}")
     if as_json:
         return print_json({"agent": agent, "witnesses": found["witnesses"], "gate": found["gate"]})
     now, state = time.time(), paint(agent["state"], COLOURS[agent["state"]])
     who = visible(f"{agent['name']} ({agent['source']})")
     click.echo(f"{who}: {state} for {format_span(now - epoch(agent['since']))}\n")
-    if hearsay:
-        return click.echo(hearsay)
+    if no_witnesses:
+        return click.echo(no_witnesses)
     rows = [_row(statement, now) for statement in found["witnesses"]]
     print_table(["witness", "says", "age", "evidence"], rows)
     if not any(statement["won"] for statement in found["witnesses"]):

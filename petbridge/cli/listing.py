@@ -29,7 +29,7 @@ NO_AGENTS = (
     "No agents are running. Connect one with `petbridge agent add codex`, "
     "then start it with `petbridge pty run -- codex`."
 )
-# A working agent's silence is worth a word after this many seconds.
+# After this many seconds with no event, a working agent is noted as silent.
 _LONG_SILENCE = 120
 _NEARLY_USED = 90
 _USAGE = {"context": "ctx", "fiveHour": "5h", "sevenDay": "7d"}

@@ -143,7 +143,7 @@ def archive(target: tuple[str, ...]) -> None:
     inbox = _inbox(target[0] if named else None)
     filenames = target[1:] if named else target
     for filename in filenames:
-        inbox.locate(filename)  # A mistake in one name moves none.
+        inbox.locate(filename)  # Check every name before moving any.
     for filename in filenames:
         inbox.archive(filename)
 
@@ -174,7 +174,7 @@ def _standard_input() -> str:
 def _inbox(agent: str | None) -> Inbox:
     if name := agent or own_name():
         inbox = Inbox(mail_root(), name)
-        # One's own inbox is merely empty before its first message.
+        # The caller's own inbox may not exist yet, which counts as empty.
         return inbox if name == own_name() else reading.existing(inbox)
     raise UserError("Whose inbox? Name it, or set ST_AGENT. `petbridge status` lists them all.")
 

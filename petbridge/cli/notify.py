@@ -13,7 +13,7 @@ from petbridge.cli.output import printable
 from petbridge.compat import emit
 from petbridge.settings import variables
 
-# The hub's own limit, checked here since a queued event has nobody to be refused to.
+# The hub's limit. It is checked here too: a queued event's refusal would reach nobody.
 MAX_ID = 200
 
 

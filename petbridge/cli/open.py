@@ -85,7 +85,7 @@ def _print_code(link: str) -> None:
 
     drawing = io.StringIO()
     segno.make(link, micro=False).terminal(drawing, compact=True, border=2)
-    # The blocks stand for the light modules, whatever the terminal's own colours are.
+    # Blocks draw the QR code's light squares. Fixed colours keep it readable in any theme.
     for line in drawing.getvalue().splitlines():
         click.secho(line, fg="bright_white", bg="black")
 

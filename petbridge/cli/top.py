@@ -208,7 +208,7 @@ def _keyboard() -> Iterator[InputReader]:
         mode = termios.tcgetattr(_STDIN)
         mode[tty.LFLAG] &= ~termios.ISIG
         termios.tcsetattr(_STDIN, termios.TCSANOW, mode)
-        # So that a pasted "y" is told from a typed one.
+        # Bracketed paste: a pasted "y" must not count as an answer.
         click.echo(_PASTE_ON, nl=False, color=True)
         yield InputReader()
     finally:

@@ -10,7 +10,7 @@ from petbridge.device.dialect import Control, Press
 from petbridge.device.native import frame
 from petbridge.device.view import View, fit, fit_tool
 
-# What the reference firmware keeps of each.
+# The reference firmware cuts these fields to these lengths.
 _MESSAGE_BYTES, _TOOL_BYTES, _HINT_BYTES = 23, 19, 43
 # A snapshot gets no reply, so this follows each one, and its reply is the acknowledgement.
 _PROBE = frame(cmd="status")
@@ -50,7 +50,7 @@ class Buddy:
         return frame(**snapshot) + _PROBE
 
     def farewell(self, conn: int) -> bytes:
-        """Silence alone would leave a request on its screen."""
+        """An empty update: if the hub only went silent, a request would stay on the screen."""
         return frame(total=0, running=0, waiting=0, completed=False, msg="")
 
     def read(self, line: bytes, conn: int, seq: int) -> Control | Press | None:

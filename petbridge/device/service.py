@@ -20,7 +20,7 @@ from petbridge.store.database import StorageError
 SURFACE = "device"
 DIALECTS: dict[str, Dialect] = {"petbridge": Native(), "buddy": Buddy()}
 FIRST_DELAY, LONGEST_DELAY = 0.25, 300.0
-# Opening a port can reset a board, but looking for one that is not there cannot.
+# Opening a port can reset a board, so retries are rare. A missing port is safe to try often.
 LONGEST_DELAY_IF_MISSING = 4.0
 FAREWELL_DEADLINE = 0.1
 

@@ -16,7 +16,7 @@ from petbridge.flow.network import describe_failure
 from petbridge.flow.signals import Signal
 from petbridge.settings.fleet import Fleet
 
-# The broker sends a hub's will after one and a half of these in silence.
+# Seconds. After 1.5 times this in silence, the broker publishes the hub's last will.
 KEEP_ALIVE = 10
 
 # Takes the topic, the payload, and whether it is the broker's stored copy.

@@ -23,9 +23,9 @@ MAX_HOSTS = 2000
 
 @dataclass
 class OtherHub:
-    # On the monotonic clock.
+    # When it counts as lost, on the monotonic clock.
     online_until: float = -math.inf
-    # On the wall clock: the last sign of it.
+    # When it was last heard from, on the wall clock.
     heard: float = 0
     # As its owner last published them.
     agents: list[Agent] = field(default_factory=list)
@@ -155,5 +155,5 @@ class Mirror:
         known = self._context.board.history.notification(id)
         if known is None:
             return not any(id in hub.acks for hub in self.hubs.values())
-        # It left a page and is back, so the page that lacked it was an old copy.
+        # It was withdrawn when a page lacked it. It is back, so that page was stale.
         return known.remote and self._context.board.history.cleared_reason(id) == "withdrawn"

@@ -22,10 +22,10 @@ class Common(Table, frozen=True, kw_only=True, tag_field="kind"):
     after: Span = Span(0)
     quiet: str = ""
     min_priority: Annotated[int, Meta(ge=1, le=3)] = 1
-    # Empty is all of them.
+    # An empty filter lets everything through.
     sources: tuple[str, ...] = ()
     statuses: tuple[str, ...] = ()
-    # None is the kind's own.
+    # None means the default for this kind of sink.
     timeout: Span | None = None
 
     def __post_init__(self) -> None:
@@ -144,7 +144,7 @@ def with_environment(sinks: tuple[Sink, ...], environment: Mapping[str, str]) ->
         known = named.get(name)
         try:
             if isinstance(known, kind):
-                # The file's token was meant for the file's address.
+                # The variable changes the address, so the file's token must not be sent there.
                 moved = (
                     {"token": Secret(), **fixed} if keys.get("url", known.url) != known.url else {}
                 )

@@ -59,8 +59,8 @@ class Alerts(Kind):
     # Seconds between alerts, once a burst has been used up.
     spacing: ClassVar[float]
 
-    # When the whole of a burst is allowed again.
-    _rested = float("-inf")
+    # When a full burst is allowed again, on Trio's clock.
+    _burst_restored = float("-inf")
 
     def entry(self, item: Item) -> Entry | None:
         if not isinstance(item, Notification):
@@ -69,15 +69,17 @@ class Alerts(Kind):
         return Entry(item.id, subject_of(item), Worth.NOTIFICATION, item.id, body)
 
     def choose(self, due: list[Entry]) -> list[Entry]:
-        allowed = BURST - max(0, self._rested - trio.current_time()) / self.spacing
+        allowed = BURST - max(0, self._burst_restored - trio.current_time()) / self.spacing
         return [] if allowed < 1 else due if len(due) > allowed else due[:1]
 
     async def send(self, entries: Sequence[Entry]) -> str | None:
         handle = await self.show([read_notification(entry.body) for entry in entries])
         now = trio.current_time()
-        self._rested = min(max(self._rested, now) + self.spacing, now + BURST * self.spacing)
+        self._burst_restored = min(
+            max(self._burst_restored, now) + self.spacing, now + BURST * self.spacing
+        )
         return handle
 
     async def show(self, notifications: Sequence[Notification]) -> str | None:
-        """Make one alert of them. As `send`."""
+        """Show them as one alert. Returns and raises as `send` does."""
         raise NotImplementedError

@@ -5,7 +5,7 @@ import secrets
 
 from petbridge.core.requests import Verdict
 
-# An approval does not outlive the hub's process, so neither need the key.
+# A new key for each run of the hub: buttons from an earlier run stop working.
 _KEY = secrets.token_bytes(32)
 
 ROUTE = "/buttons"

@@ -110,7 +110,7 @@ def _login(url: SplitResult) -> tuple[bytes, bytes] | None:
 async def _drain(reply: httpcore.Response) -> None:
     """Read a short reply to its end, so that the connection can be used again."""
     left = MAX_REPLY
-    # The status has come, and is all that counts.
+    # Only the status matters, so a body that breaks off is no failure.
     with suppress(*_BROKEN), trio.move_on_after(REPLY_TIMEOUT):
         async with aclosing(cast(Any, reply.aiter_stream())) as chunks:
             async for chunk in chunks:

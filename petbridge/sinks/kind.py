@@ -39,7 +39,7 @@ class Kind:
         raise NotImplementedError
 
     def choose(self, due: list[Entry]) -> list[Entry]:
-        """Which entries make the next delivery. None, to keep within a rate limit."""
+        """The entries to send next. An empty list means: wait for the rate limit."""
         return due[:1]
 
     async def send(self, entries: Sequence[Entry]) -> str | None:
@@ -50,5 +50,5 @@ class Kind:
         raise NotImplementedError
 
     def warnings(self) -> list[str]:
-        """What is amiss in its settings, as sentences that lack their start, "Sink NAME"."""
+        """Problems with its settings. Each is shown after the words "Sink NAME"."""
         return []

@@ -19,6 +19,9 @@ from petbridge.sinks.kind import Refused
 
 # ntfy takes 4096 bytes of message in 8192 of JSON, and escaping can double the text.
 MAX_MESSAGE_BYTES = 3000
+# Firebase carries a push's text and buttons twice in 4000 bytes, and Android shows what is left of
+# the text with no sign of the cut. This is the size in JSON that is sure to arrive whole.
+MAX_BYTES_WITH_BUTTONS = 800
 _PRIORITIES = {2: 4, 3: 5}
 _LABELS: dict[Verdict, str] = {"allow": "Approve", "deny": "Deny"}
 
@@ -50,17 +53,21 @@ class NtfyKind(Alerts):
         # A push with the same sequence id replaces the one before, so a retry is not shown twice.
         handle = hashlib.sha256(notifications[0].id.encode()).hexdigest()[:24]
         request = self._request_of(notifications[0]) if len(notifications) == 1 else None
+        text = self._describe(request) if request else alert.text
         push: dict[str, object] = {
             "topic": self._sink.topic,
             "sequence_id": handle,
             "title": shorten(alert.title, 120),
-            "message": cut(self._describe(request) if request else alert.text, MAX_MESSAGE_BYTES),
+            "message": cut(text, MAX_MESSAGE_BYTES),
             "priority": _PRIORITIES.get(alert.priority, 3),
         }
         if self._hub_url:
             push["click"] = self._hub_url
         if request and self.approver:
-            push["actions"] = [self._button(request, verdict) for verdict in _LABELS]
+            push["message"] = shown = _fit_beside_buttons(text)
+            # Nobody should approve a command of which they saw only the start.
+            verdicts = [verdict for verdict in _LABELS if shown == text or verdict == "deny"]
+            push["actions"] = [self._button(request, verdict) for verdict in verdicts]
         await self._server.call("POST", self._root, msgspec.json.encode(push))
         return handle
 
@@ -110,6 +117,18 @@ class NtfyKind(Alerts):
             "body": msgspec.json.encode(answer).decode(),
             "clear": True,
         }
+
+
+def _fit_beside_buttons(text: str) -> str:
+    size = MAX_BYTES_WITH_BUTTONS
+    while _size_in_json(shown := cut(text, size)) > MAX_BYTES_WITH_BUTTONS:
+        size = size * 9 // 10
+    return shown
+
+
+def _size_in_json(text: str) -> int:
+    """As ntfy's server writes it: Go spends six bytes on each of `<`, `>` and `&`."""
+    return len(msgspec.json.encode(text)) + 5 * sum(map(text.count, "<>&"))
 
 
 KIND = NtfyKind

@@ -23,7 +23,7 @@ from petbridge.store.database import transaction
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
-# A timeout after the receiver has acted means a repeat, and waiting holds up nothing else.
+# A shorter timeout would resend what a slow receiver has already taken.
 SHORTEST_TIMEOUT = 1.0
 # A receiver that is merely slow gets longer on each try, up to this many timeouts.
 MOST_TIMEOUTS = 8
@@ -73,7 +73,7 @@ class Sender:
                 added = True
         if added:
             self.overflowed |= bool(self.outbox.make_room(self._context.settings.bridge.max_outbox))
-            # The task runs only after this transaction has ended, one way or the other.
+            # Safe before the commit: the sending task cannot run until the transaction ends.
             self._arrived.fire()
 
     def hurry(self) -> None:
@@ -130,7 +130,7 @@ class Sender:
 
     def _choose(self) -> list[Entry]:
         due = self.outbox.due(self._due_by(self._context.intake.clock()), self.kind.look_ahead)
-        # News goes before tidying up, which may be long after an `ack --all`.
+        # Withdrawals go last: after an `ack --all` there may be thousands.
         news = [entry for entry in due if not self._withdraws(entry)]
         return self.kind.choose(news) if news else due[:1]
 
@@ -190,7 +190,7 @@ def _until(wake: float, now: float) -> float:
 
 
 async def _give_way() -> None:
-    """Let ingest go first: an outbox can catch up later, while an agent's hook is waiting now."""
+    """Pause while the hub is busy: an outbox can catch up later, and a hook cannot wait."""
     before = time.thread_time()
     await trio.lowlevel.checkpoint()
     if (waited := time.thread_time() - before) > BUSY:

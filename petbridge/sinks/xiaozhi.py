@@ -36,7 +36,7 @@ class XiaozhiKind(Kind):
         self._path = f"{self._server.url.path.rstrip('/')}/assistant/notifications"
 
     def entry(self, item: Item) -> Entry | None:
-        # A withdrawal needs no word: the event that caused it has the task's new state.
+        # Nothing is sent for a withdrawal: the event that caused it has the new state.
         if isinstance(item, Cleared) and item.reason == "acknowledged":
             read = msgspec.structs.replace(item.notification, message="Notification acknowledged")
             return self._entry(f"{read.id}:clear", Worth.WITHDRAWAL, read, "clear", False)

@@ -32,7 +32,7 @@ class StorageError(Exception):
 
 
 def is_storage_failure(error: BaseException | None) -> bool:
-    """Whether `error`, or what caused it, is the fault of the disk or the database, and no bug."""
+    """Whether `error`, or what caused it, comes from the disk or the database, not a bug."""
     if isinstance(error, OSError):
         return error.errno in NO_ROOM
     if isinstance(error, sqlite3.Error):
@@ -77,7 +77,7 @@ class Database(sqlite3.Connection):
             self.error = None
 
     def report(self) -> dict[str, object]:
-        """Its part of `/health`. Nothing tells of a disk that has room again, so it tries."""
+        """Its part of `/health`. After a failure, a trial write shows if there is room again."""
         if self.error:
             self._try_writing()
         error = self.error
@@ -89,8 +89,8 @@ class Database(sqlite3.Connection):
         return (identity(self.path), identity(self._wal)) == self._opened
 
     def copy_aside(self) -> None:
-        """The slow half of putting a deleted database back, for a thread. Then `adopt_copy`."""
-        self._give_way_to_replacement()
+        """Copy a deleted database to a new file. Run it in a thread, then `adopt_copy`."""
+        self._refuse_if_replaced()
         self._copy.unlink(missing_ok=True)
         self._copy.touch(mode=0o600)
         try:
@@ -102,7 +102,7 @@ class Database(sqlite3.Connection):
 
     def adopt_copy(self) -> None:
         """The old file stays open until the copy has its name, so a failure loses nothing."""
-        self._give_way_to_replacement()
+        self._refuse_if_replaced()
         self._remove_wal()
         os.replace(self._copy, self.path)
         self.close()
@@ -128,10 +128,10 @@ class Database(sqlite3.Connection):
 
     def _require_file(self) -> None:
         if not self.in_place():
-            self._give_way_to_replacement()
+            self._refuse_if_replaced()
             raise StorageError("it was deleted", "The hub is putting it back.")
 
-    def _give_way_to_replacement(self) -> None:
+    def _refuse_if_replaced(self) -> None:
         """Another file under this name may be a restored backup, and is never overwritten."""
         if identity(self.path) in (None, self._opened[0]):
             return

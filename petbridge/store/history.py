@@ -141,5 +141,5 @@ class History:
         return max(gone, 0)
 
     def prune_cleared(self, age: int) -> None:
-        """Forget the notifications cleared more than `age` places of the sequence ago."""
+        """Delete notifications that were cleared more than `age` sequence numbers ago."""
         self._run("DELETE FROM notifications WHERE cleared_seq < ?", (self.last_seq() - age,))

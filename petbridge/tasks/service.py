@@ -22,4 +22,4 @@ class Tasks:
         self.review = Review(self.journal, scheduler, self.admission)
         self.queries = Queries(self.journal, scheduler)
         self.services: dict[str, Service] = {"tasks": scheduler.run, "task mail": mail_writer.run}
-        context.health.reporters += [self.queries.report, mail_writer.report]
+        self.reporters = [self.queries.report, mail_writer.report]

@@ -1,7 +1,10 @@
 """Hypercorn's connection, with its writing and its idle timer replaced.
 
 Hypercorn shields each write and gives it no deadline, so one client that stops reading would hold
-its connection, and the hub's exit, for ever. It also spends two writes and a task on each request.
+its connection, and the hub's exit, for ever. It also spends two writes and a task on each request:
+`scripts/bench web` shows what avoiding them saves (docs/performance.md).
+
+The class is private to Hypercorn, so pyproject.toml pins its minor version.
 """
 
 import math
@@ -67,5 +70,5 @@ class _IdleTimer:
 
 
 def _is_head_of_whole_reply(data: bytes) -> bool:
-    """Its body, or the empty end of it, is sure to follow at once."""
+    """Whether the body follows at once, so that both can go in one write."""
     return data.startswith(b"HTTP/1.1 ") and b"\r\ncontent-length: " in data

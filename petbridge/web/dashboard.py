@@ -55,7 +55,7 @@ class SignedIn(Ok):
 def routes(context: Context) -> Routes:
     routes, tokens = Routes(), context.tokens
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
-    # By the digest of its code, when each unused link lapses. Oldest first.
+    # When each unused sign-in link expires, by the digest of its code. Oldest first.
     links: dict[bytes, float] = {}
 
     def serve(name: str) -> Reply:

@@ -1,4 +1,8 @@
-"""The one access check, as the ASGI app that every request meets first."""
+"""The ASGI app that every request meets first: the one access check, then its route.
+
+Routes marked `fast`, such as hooks and posted events, are answered here, and the rest by Quart.
+`scripts/bench web` shows what that saves (docs/performance.md).
+"""
 
 import hmac
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -162,6 +166,8 @@ async def _reply_unread(reply: Reply, extra: Headers, receive: Receive, send: Se
 
 
 def finishing(send: Send, extra: Headers) -> Send:
+    """`send`, adding the `extra` headers and never cancelled in a reply's last part."""
+
     async def send_whole(message: Message) -> None:
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], *extra]

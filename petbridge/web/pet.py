@@ -11,7 +11,7 @@ from petbridge.pets.stage import Scene, Stage
 from petbridge.web.routes import Ok, Reply, Routes
 from petbridge.web.stream import KEEP_ALIVE, event_stream, frame
 
-# The least time between two looks at the whole board, so that a flood of events stays cheap.
+# The board is read at most this often, so that a flood of events stays cheap.
 PACE = 0.05
 
 

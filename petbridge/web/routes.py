@@ -93,9 +93,9 @@ class Route:
         self.needs = needs
         self.handler = handler
         self.status = status
-        # None is `[bridge] max_body_bytes`.
+        # None means `[bridge] max_body_bytes`.
         self.max_body = max_body
-        # Answered without Quart, which costs 0.35 ms. It has a fixed path and does not stream.
+        # Answered by the dispatcher, without Quart. It must have a fixed path and not stream.
         self.fast = fast
         self.types = get_type_hints(handler, include_extras=True)
         self.summary = inspect.getdoc(handler) or ""

@@ -95,7 +95,7 @@ async def serve(application: Any, listener: socket.socket) -> None:
             with scope:
                 await connection.run()
         except Exception as error:
-            # The type alone: the text may quote the request, and with it a token.
+            # Log only the type: the message may quote the request, token included.
             log.warning("A connection failed with %s.", type(first_cause(error)).__name__)
         finally:
             del connections[connection]

@@ -47,7 +47,7 @@ def routes(context: Context) -> Routes:
         if query.approver:
             call.caller.require(Scope.OPERATOR)
         last = call.headers.get("last-event-id", "")
-        # An id from codex-pet-bridge, or from a database that is gone, starts afresh.
+        # An id from codex-pet-bridge or a deleted database cannot be resumed from.
         resumes = last.isdecimal() and len(last) < 19 and int(last) <= context.board.seq
         return event_stream(_frames(context, call.caller, int(last) if resumes else None, query))
 

@@ -92,13 +92,27 @@ def test_a_button_answers_its_own_request_once_and_the_push_is_cleared(machine, 
     assert {decided["surface"] for decided in hub.get("/decisions")["decisions"]} == {"phone"}
 
 
+def test_approve_is_offered_only_under_a_command_that_firebase_carries_whole(machine, phone):
+    start_hub(machine, phone, "detail = true")
+    for count, command in enumerate(["x" * 700, "a&&b " * 140], start=1):
+        ask(machine, command, str(count))
+        phone.wait_for(count)
+    whole, cut = phone.got()
+    assert whole["message"].endswith("x" * 700)
+    assert [action["label"] for action in whole["actions"]] == ["Approve", "Deny"]
+    assert cut["message"].endswith("more characters]")
+    assert [action["label"] for action in cut["actions"]] == ["Deny"]
+    as_sent = phone.http.get(f"{phone.url}/json?poll=1").content.splitlines()
+    assert all(2 * len(line) < 4000 for line in as_sent)
+
+
 def test_a_long_detail_and_a_burst_keep_within_ntfys_limits(machine, phone):
     hub = start_hub(machine, phone, "detail = true")
     ask(machine, "echo unusual-word " + '"\\好\x1b' * 5000, "one")
     push = phone.wait_for(1)
     assert push["message"].startswith('Asks to use Bash:\necho unusual-word "\\好\\x1b')
     assert push["message"].endswith("more characters]")
-    assert len(push["actions"]) == 2
+    assert [action["label"] for action in push["actions"]] == ["Deny"]
     stored = b"".join(file.read_bytes() for file in machine.state.rglob("*") if file.is_file())
     assert b"unusual-word" not in stored
 
