@@ -44,7 +44,7 @@ class Closed(Exception):
 
 
 class Garbage(msgspec.Struct, frozen=True):
-    """A line that is not a JSON-RPC message. `code` is the error with which a server would answer it."""
+    """A line that is not JSON-RPC. `code` is the error with which a server would answer it."""
 
     code: int
     reason: str

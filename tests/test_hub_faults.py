@@ -9,6 +9,8 @@ import pytest
 from tests.support.programs import missing
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def health(hub):
     return hub.tcp.get("/health").json()
@@ -109,3 +111,15 @@ def test_the_limit_on_open_files_is_raised_for_the_hub_alone(machine):
     )
     assert limits_of(hub)(resource.RLIMIT_NOFILE)[0] > 256
     assert wait_until(lambda: seen.exists() and seen.read_text(), hub.output) == "256\n"
+
+
+def test_sessions_and_hooks_work_in_a_state_folder_that_was_made_again(machine, hub):
+    machine.run("pty", "run", "-d", "--name", "old", "--", "cat")
+    wait_until(hub.agents)
+    shutil.rmtree(machine.state, ignore_errors=True)
+    wait_until(lambda: "petbridge.db" in restored(hub), hub.output)
+    machine.run("pty", "run", "-d", "--name", "new", "--", "cat")
+    stop = '{"hook_event_name": "Stop", "session_id": "s", "cwd": "/code/hooked"}'
+    machine.run("hook", "claude-code", input=stop)
+    wait_until(lambda: len(hub.agents()) == 3, hub.agents)
+    assert "Traceback" not in hub.output()

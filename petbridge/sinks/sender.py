@@ -3,8 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 
 import trio
 
@@ -14,12 +15,13 @@ from petbridge.core.times import iso
 from petbridge.core.updates import Update
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
+from petbridge.flow.health import LONGEST_DELAY_IF_FULL
 from petbridge.flow.signals import Signal
 from petbridge.settings.sinks import Sink
 from petbridge.sinks.entries import Entry, Worth, wanted
 from petbridge.sinks.kind import Failed, Kind, Refused
 from petbridge.sinks.outbox import Outbox
-from petbridge.store.database import transaction
+from petbridge.store.database import StorageError, transaction
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
@@ -142,8 +144,7 @@ class Sender:
             self._note(refusal)
             self._failures = 0
             self._backoff.reset()
-            with transaction(self._context.db):
-                self.outbox.set_aside(entries)
+            await self._record(partial(self.outbox.set_aside, entries))
             return True
         except Failed as failure:
             self._note(failure)
@@ -153,11 +154,23 @@ class Sender:
             return False
         self.error, self._failures = None, 0
         self._backoff.reset()
-        with transaction(self._context.db):
-            self.outbox.delivered(entries, iso(self._context.intake.clock()))
-            if handle:
-                self._remember(entries, handle)
+        await self._record(partial(self._mark_delivered, entries, handle))
         return True
+
+    async def _record(self, write: Callable[[], None]) -> None:
+        """Waits out a full disk. Giving up would send the same entries again, over and over."""
+        backoff = Backoff(FIRST_BACKOFF, LONGEST_DELAY_IF_FULL)
+        while True:
+            with suppress(StorageError):
+                with transaction(self._context.db):
+                    write()
+                return
+            await trio.sleep(backoff.next())
+
+    def _mark_delivered(self, entries: list[Entry], handle: str | None) -> None:
+        self.outbox.delivered(entries, iso(self._context.intake.clock()))
+        if handle:
+            self._remember(entries, handle)
 
     def _remember(self, entries: list[Entry], handle: str) -> None:
         unread = [entry.key for entry in entries if entry.key in self._context.board.unread]

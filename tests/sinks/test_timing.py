@@ -218,3 +218,16 @@ def test_retry_after(header, seconds):
     with pytest.raises(Failed) as failure:
         http.check_status(429, {b"retry-after": header.encode()}, now=100)
     assert (type(failure.value), failure.value.wait) == (Failed, seconds)
+
+
+async def test_what_was_sent_is_not_sent_again_while_the_disk_is_full(
+    start, nursery, wire, autojump_clock
+):
+    context, wire.takes = start(nursery, WEBHOOK), 0.5
+    fail(context)
+    context.db.execute("PRAGMA query_only = ON")
+    await trio.sleep(600)
+    context.db.execute("PRAGMA query_only = OFF")
+    fail(context, "later")
+    await trio.sleep(5)
+    assert wire.messages() == ["broke", "later"]
