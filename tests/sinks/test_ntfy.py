@@ -127,3 +127,14 @@ def test_a_long_detail_and_a_burst_keep_within_ntfys_limits(machine, phone):
     assert machine.run("sink", "test", "ntfy").stdout == "ntfy: sent\n"
     assert "trial" in phone.wait_for(3)["message"]
     assert not any("attachment" in push for push in phone.got())
+
+
+@pytest.mark.slow
+def test_two_requests_of_one_agent_have_a_push_each(machine, phone):
+    start_hub(machine, phone, "detail = true")
+    asking = {command: ask(machine, command, "one") for command in ("touch a", "touch b")}
+    phone.wait_for(2)
+    pushes = {push["message"].splitlines()[-1]: push for push in phone.got()}
+    for place, (command, expected) in enumerate([("touch a", "allow"), ("touch b", "deny")]):
+        phone.press(pushes[command]["actions"][place]).raise_for_status()
+        assert verdict(asking[command]) == expected
