@@ -14,7 +14,7 @@ from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.changes import Change
 from petbridge.connectors.install.parts import Feature
 from petbridge.connectors.install.setup import Setup
-from petbridge.connectors.installer import Status
+from petbridge.connectors.installer import Installation
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -156,7 +156,7 @@ def list_connectors(setup: Setup, as_json: bool) -> None:
     return print_table(["name", "agent", "found", "connector", "has"], rows)
 
 
-def _standing(status: Status) -> Styled:
+def _standing(status: Installation) -> Styled:
     for applies, word, colour in (
         (status.error, "unreadable", "red"),
         (not status.installed, "not installed", "dim"),

@@ -21,7 +21,7 @@ from petbridge.connectors.install.skim import skim
 USUAL = (Feature.HOOKS, Feature.MCP)
 
 
-class Status(Struct, kw_only=True, rename="camel"):
+class Installation(Struct, kw_only=True, rename="camel"):
     name: str
     title: str
     # The path of the vendor's program, if it is on PATH.
@@ -82,11 +82,11 @@ def disable(connector: Connector, setup: Setup, dry_run: bool = False) -> None:
         _off_file(connector, setup).touch()
 
 
-def status(connector: Connector, setup: Setup) -> Status:
+def status(connector: Connector, setup: Setup) -> Installation:
     program = next(filter(None, map(shutil.which, connector.programs)), None)
     folder = connector.folder()
     found = bool(program or (folder and folder.is_dir()))
-    result = Status(
+    result = Installation(
         name=connector.name,
         title=connector.title,
         program=program,
@@ -100,7 +100,7 @@ def status(connector: Connector, setup: Setup) -> Status:
     return result
 
 
-def _inspect(connector: Connector, setup: Setup, result: Status) -> None:
+def _inspect(connector: Connector, setup: Setup, result: Installation) -> None:
     parts = _parts(connector, setup)
     load = functools.cache(Document.read)
     warnings = (warning for part in parts for warning in part.warnings(load(part.document)))

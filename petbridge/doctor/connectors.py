@@ -13,7 +13,7 @@ from petbridge import client
 from petbridge.connectors import installer
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.setup import Setup
-from petbridge.connectors.installer import Status
+from petbridge.connectors.installer import Installation
 from petbridge.doctor.finding import Finding, error, ok, warning
 from petbridge.hooks.reduce import PROBE
 
@@ -40,7 +40,9 @@ def check_connectors(home: Path, hub_is_up: bool) -> Iterator[Finding]:
         yield warning("connectors", "no coding agent was found", fix)
 
 
-def _check(connector: Connector, status: Status, add: str, hub_is_up: bool) -> Iterator[Finding]:
+def _check(
+    connector: Connector, status: Installation, add: str, hub_is_up: bool
+) -> Iterator[Finding]:
     name = status.name
     for text in status.warnings:
         summary, _, fix = text.partition(". ")
@@ -61,7 +63,7 @@ def _check(connector: Connector, status: Status, add: str, hub_is_up: bool) -> I
         yield from _check_path(connector, status, add) if hub_is_up else [ok(name, "installed")]
 
 
-def _check_path(connector: Connector, status: Status, add: str) -> Iterator[Finding]:
+def _check_path(connector: Connector, status: Installation, add: str) -> Iterator[Finding]:
     """Run the very command that the agent runs, and see the hub receive it."""
     name, nonce = status.name, secrets.token_hex(8)
     if os.environ.get("PET_BRIDGE_URL"):
@@ -82,7 +84,7 @@ def _check_path(connector: Connector, status: Status, add: str) -> Iterator[Find
         yield warning(name, summary, f"Give it a prompt. {connector.next_step}")
 
 
-def _check_version(status: Status) -> Iterator[Finding]:
+def _check_version(status: Installation) -> Iterator[Finding]:
     check = f"{status.name} version"
     if not status.program:
         return
