@@ -16,7 +16,7 @@ from ding.processes import UNREADABLE
 from ding.session import folder
 from ding.session.child import GRACE_SECONDS
 from ding.session.info import Exit, SessionInfo
-from ding.session.start import FAMILY_VARIABLE
+from ding.session.start import FAMILY_VARIABLE, HOST_MODULE
 
 # Enough for a session host to end its program in the usual way.
 _HOST_SECONDS = 2 * (GRACE_SECONDS + family.KILL_SECONDS)
@@ -57,6 +57,6 @@ def _session_host(home: Path, info: SessionInfo) -> psutil.Process | None:
     """None unless it still runs. Its pid may be another process's by now."""
     if folder.is_locked(home, info.name):
         with contextlib.suppress(*UNREADABLE):
-            if "ding.session.boot" in (process := psutil.Process(info.host_pid)).cmdline():
+            if HOST_MODULE in (process := psutil.Process(info.host_pid)).cmdline():
                 return process
     return None

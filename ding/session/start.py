@@ -1,4 +1,4 @@
-"""Starting a session's host, and starting a session again. Blocking: from Trio, use a thread."""
+"""Starting a session host, and starting a session again. Blocking: from Trio, use a thread."""
 
 import contextlib
 import json
@@ -23,13 +23,14 @@ from ding.text import visible
 
 # Marks each process of one session, so that `kill` finds those that left the tree.
 FAMILY_VARIABLE = "PETBRIDGE_SESSION_KEY"
-# The shell exits at once, so the host is nobody's child to reap or to kill.
+HOST_MODULE = "ding.session.boot"
+# The shell exits at once, so the session host is nobody's child to reap or to kill.
 _DETACH = ["/bin/sh", "-c", '"$@" &', "sh"]
 _START_PATIENCE = 60
 
 
 class Order(msgspec.Struct):
-    """What a new host is told, beside the program's environment."""
+    """What a new session host is told, beside the program's environment."""
 
     home: str
     spec: SessionSpec
@@ -39,8 +40,8 @@ class Order(msgspec.Struct):
 
 def start(home: Path, spec: SessionSpec, *, env: Mapping[str, str] | None = None) -> SessionInfo:
     """Returns once the program runs, in `env` (by default this process's)."""
-    with launch(home, spec, env=env) as host:
-        return host.ask(wire.Describe(), wire.Info).info
+    with launch(home, spec, env=env) as connection:
+        return connection.ask(wire.Describe(), wire.Info).info
 
 
 def launch(
@@ -60,12 +61,12 @@ def launch(
         lock = folder.lock_name(home, spec.name)
         ours_to_close.callback(os.close, lock)
         Inbox(Path(spec.root), spec.inbox).create()
-        log = os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        log = folder.open_log(home, spec.name)
         ours_to_close.callback(os.close, log)
         near, far = socket.socketpair()
         ours_to_close.enter_context(far)
         subprocess.run(
-            [*_DETACH, *module_command("ding.session.boot")],
+            [*_DETACH, *module_command(HOST_MODULE)],
             stdin=subprocess.DEVNULL,
             stdout=far.fileno(),
             stderr=log,
@@ -89,8 +90,8 @@ def restart(home: Path, name: str, profiles: tuple[Profile, ...]) -> SessionInfo
 
     An ended one also gets `profiles`, since its record may be from a release that stored none.
     """
-    with contextlib.suppress(NotRunning), Connection(home, name) as host:
-        if not (info := host.ask(wire.Restart(), wire.Info).info).exit:
+    with contextlib.suppress(NotRunning), Connection(home, name) as connection:
+        if not (info := connection.ask(wire.Restart(), wire.Info).info).exit:
             return info
     if record := folder.read_record(home, name):
         return start(home, msgspec.structs.replace(record.spec, profiles=profiles))
