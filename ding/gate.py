@@ -17,8 +17,11 @@ QUIET_SECONDS = 1.0
 SETTLE_SECONDS = 0.15
 # A program that has not reported itself ready by then is a version that never reports.
 LOADING_SECONDS = 20.0
+# A notice that has stood in the box for this long, untouched, was not taken.
+NOT_TAKEN_SECONDS = 5.0
 
 NO_PROFILE = "no profile for this program; run it with --profile plain to allow typing"
+NO_SUBMIT_KEY = "the program's key map has no submit key that can be sent safely"
 WAITING = "a dialog is open"
 WORKING = "the agent is working"
 DRAFT = "there is a draft in the input box"
@@ -53,6 +56,8 @@ class Hold(NamedTuple):
 def hold(facts: Facts, now: float) -> Hold | None:
     if facts.profile is None:
         return Hold(NO_PROFILE)
+    if not facts.profile.submit:
+        return Hold(NO_SUBMIT_KEY)
     veto = None if facts.report else facts.veto
     if facts.banner:
         return Hold("a permission request is waiting")
@@ -89,6 +94,14 @@ def submit_at(facts: Facts) -> float | None:
     if facts.typed_at > facts.notice_at or facts.view in ("dialog", "working") or facts.blocked:
         return None
     return facts.view_at + SETTLE_SECONDS if facts.view == "draft" else math.inf
+
+
+def erase_at(facts: Facts) -> float:
+    """When to take back a notice that is all that the box holds, so that it holds up no other."""
+    busy = facts.blocked or facts.banner or (facts.report and facts.report.state == "working")
+    if facts.view != "draft" or busy or facts.unshown:
+        return math.inf
+    return max(facts.view_at, facts.typed_at, facts.notice_at) + NOT_TAKEN_SECONDS
 
 
 def as_paste(text: str, pastes: bool) -> bytes:

@@ -22,7 +22,8 @@ class Box(Struct, frozen=True, omit_defaults=True):
     barred: bool = False  # whether every row has that mark
     shows_cursor: bool = False
     placeholder: str = ""  # one that is not dim
-    other_mode: str = ""  # matches a row below it while it takes no prompts
+    # Matches its first row, or one below it, while text would not go to the main conversation.
+    other_mode: str = ""
     status_rows_above: int = 0
 
 
@@ -32,9 +33,11 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     box: Box | None = None  # with none, quiet is all there is to go by
     working: str = ""  # matches a row next to the box
     dialog: str = ""  # matches one of the last rows
-    submit: str = "return"  # a key's name, as `pty send` takes it
+    submit: str = "return"  # a key's name, as `pty send` takes it; empty if none will do
     submits_apart: bool = False  # whether that key must wait for the paste to be drawn
     reports_ready: bool = False  # whether its first OSC 7501 report says that it takes prompts
+    # Matches the message of a `working` report that it makes although its turn is over.
+    done_message: str = ""
     # For how long its box may be empty between a prompt and any sign of the turn.
     turn_start_seconds: float = 3.0
 
@@ -82,8 +85,9 @@ def check_profile(profile: Profile) -> None:
     """Raises UserError for one that would fail inside a session host."""
     box = profile.box or Box("")
     try:
-        key_bytes(profile.submit)
-        for pattern in (profile.working, profile.dialog, *astuple(box)):
+        if profile.submit:
+            key_bytes(profile.submit)
+        for pattern in (profile.working, profile.dialog, profile.done_message, *astuple(box)):
             if isinstance(pattern, str):
                 re.compile(pattern)
     except re.error as error:

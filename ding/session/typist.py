@@ -10,11 +10,14 @@ from ding.profiles import choose_profile
 from ding.session.child import Child
 from ding.session.info import SessionSpec
 from ding.terminal.emulator import Emulator
+from ding.terminal.hints import Hints
 from ding.terminal.input import PASTE_END, PASTE_START
 from ding.terminal.keys import key_bytes
-from ding.terminal.view import read_view
+from ding.terminal.view import Contents, read_screen, squeezed
 
 _BRACKETED_PASTE = 2004
+# For what a submit key may have added to the box instead: a line break, or a tab's spaces.
+_SPARE_BACKSPACES = 8
 _ENTERED = re.compile(rb"([\r\n]|\x1b\[13(;1(:1)?)?u)\Z")
 
 
@@ -37,6 +40,9 @@ class Typist:
         self._receipt_due = False
         self._key_owed: bytes | None = None
         self._pasting = False
+        self._hints = Hints()
+        self._box: Contents | None = None
+        self._last_notice = ""
 
     def saw_output(self, now: float) -> None:
         self.facts.output_at, self.facts.unshown = now, False
@@ -46,16 +52,20 @@ class Typist:
             self._pasting = keys.rfind(PASTE_START) > keys.rfind(PASTE_END)
         self.facts.typed_at = now
         self.facts.unsent = self._pasting or not _ENTERED.search(keys[-16:])
+        self._hints.saw_keys(now, entered=not self.facts.unsent)
         if not self.facts.unsent and self.facts.view not in ("dialog", "working"):
             self.facts.entered_at = now
         self.facts.unshown |= keys[:1] >= b" " and keys[:1] != b"\x7f"
+        if self.facts.unshown:  # whatever the box comes to hold is now the person's
+            self._last_notice = ""
         self._receipt_due = self._receipt_due and not self.facts.unsent
 
     def saw_report(self, sequence: bytes) -> bool:
         """Whether it was news."""
         reports = self._emulator.reports
         self._reporter = self._child.foreground()
-        if not reports.follow(sequence, time.time()):
+        profile = self.facts.profile
+        if not reports.follow(sequence, time.time(), profile.done_message if profile else ""):
             return False
         if reports.main and reports.main.state == "working":
             self._turn_started()
@@ -74,7 +84,10 @@ class Typist:
         spec = self._spec
         facts.profile = choose_profile(spec.profiles, spec.profile, app, spec.command)
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
-        if (view := read_view(screen, facts.profile)) != facts.view:
+        view, self._box = read_screen(screen, facts.profile)
+        if self._box and self._hints.is_empty(self._box, now, looks_empty=view == "empty"):
+            view = "empty"
+        if view != facts.view:
             facts.view, facts.view_at, self.view_since = view, now, time.time()
             if view == "working":
                 self._turn_started()
@@ -87,9 +100,27 @@ class Typist:
         self._child.input.write(gate.as_paste(notice, self.facts.pastes) + key)
         self._key_owed = key_bytes(profile.submit) if profile.submits_apart else None
         self.facts.notice_at, self._receipt_due = now, True
+        self._hints.saw_keys(now, entered=True)
+        self._last_notice = notice
 
     def submit(self, now: float) -> float:
-        """Send a notice's key, if one is owed and due. Returns when to try again."""
+        """See a typed notice through: send its key, or take it back. Returns when to try again."""
+        return min(self._send_key(now), self._erase(now))
+
+    def _erase(self, now: float) -> float:
+        if not self._last_notice:
+            return math.inf
+        self.look(now)
+        notice = squeezed(self._last_notice)
+        if not (self._box and self._box.before_cursor == self._box.text == notice):
+            return math.inf
+        if (due := gate.erase_at(self.facts)) > now:
+            return due
+        self._child.input.write(b"\x7f" * (len(self._last_notice) + _SPARE_BACKSPACES))
+        self._last_notice, self._receipt_due = "", False
+        return math.inf
+
+    def _send_key(self, now: float) -> float:
         if self._key_owed is None:
             return math.inf
         self.look(now)

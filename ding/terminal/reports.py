@@ -1,5 +1,6 @@
 """A program's OSC 7501 status reports."""
 
+import base64
 import re
 from typing import cast, get_args
 
@@ -23,8 +24,8 @@ class Reports:
     def others(self) -> tuple[Report, ...]:
         return tuple(report for report in self._records.values() if report.id)
 
-    def follow(self, sequence: bytes, now: float) -> bool:
-        """Whether `sequence` said anything new."""
+    def follow(self, sequence: bytes, now: float, done_message: str = "") -> bool:
+        """Whether `sequence` said anything new. `done_message` is the profile's."""
         body = sequence.partition(b";")[2].removesuffix(b"\x1b\\").removesuffix(b"\x07")
         pairs = (pair.partition("=") for pair in body.decode("latin-1").split(":"))
         fields = {key.strip(): value.strip() for key, _, value in pairs}
@@ -35,6 +36,8 @@ class Reports:
             return self.clear(name)
         if state not in get_args(ReportedState):
             return False
+        if state == "working" and not name and _matches(done_message, fields.get("msg", "")):
+            state = "done"
         # Two requests in a row differ only in their text, of which nothing more is kept.
         message = hash(fields.get("msg")) if state == "blocked" else 0
         old = self._records.pop(name, None)
@@ -62,3 +65,10 @@ class Reports:
 
     def _drop(self, name: str) -> None:
         del self._records[name], self._messages[name]
+
+
+def _matches(pattern: str, encoded: str) -> bool:
+    try:
+        return bool(pattern and re.match(pattern, base64.b64decode(encoded).decode()))
+    except ValueError:
+        return False

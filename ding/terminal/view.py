@@ -1,5 +1,6 @@
 """Reading a screen by a profile's rules. What no rule matches is `unknown`, never `empty`."""
 
+import itertools
 import re
 import unicodedata
 from typing import NamedTuple
@@ -28,22 +29,55 @@ class Area(NamedTuple):
     right: int | None = None
 
 
-def read_view(screen: Screen, profile: Profile | None) -> View:
+class Contents(NamedTuple):
+    """What an input box shows, hint or draft, without the white space that wrapping changes."""
+
+    before_cursor: str
+    text: str
+    at_start: bool  # whether the cursor stands where a first letter would go
+
+
+class Reading(NamedTuple):
+    view: View
+    box: Contents | None = None  # for `empty` and `draft`
+
+
+def read_screen(screen: Screen, profile: Profile | None) -> Reading:
     lines = screen.lines()
     box = profile.box if profile else None
     area = box and _find_area(screen, lines, box)
     below = _written(lines[area.rows.stop :] if area else lines)
-    if profile and _any(profile.dialog, below[-_HINT_ROWS:]):
-        return "dialog"
+    if profile and _says(profile.dialog, below[-_HINT_ROWS:]):
+        return Reading("dialog")
     if not (profile and box and area):
         chosen = _any(_CHOSEN_OPTION, below[-_MENU_ROWS:])
-        return "dialog" if chosen and _any(_OPTION, below[-_LAST_OPTION_ROWS:]) else "unknown"
-    above = _written(lines[: area.rows.start])[::-1][: box.status_rows_above]
-    if _any(profile.working, above + below):
-        return "working"
-    if _any(box.other_mode, below):
-        return "unknown"
-    return "empty" if _is_empty(screen, lines, box, area) else "draft"
+        menu = chosen and _any(_OPTION, below[-_LAST_OPTION_ROWS:])
+        return Reading("dialog" if menu else "unknown")
+    above = _written(lines[: area.rows.start])[::-1][: box.status_rows_above][::-1]
+    if _says(profile.working, above + below):
+        return Reading("working")
+    if _says(box.other_mode, [lines[area.rows.start], *below]):
+        return Reading("unknown")
+    view: View = "empty" if _is_empty(screen, lines, box, area) else "draft"
+    return Reading(view, _contents(screen, lines, area))
+
+
+def squeezed(text: str) -> str:
+    """Without white space, and without the sides of a box."""
+    return re.sub(r"[\s│]", "", text)
+
+
+def _contents(screen: Screen, lines: list[str], area: Area) -> Contents:
+    x, y = screen.cursor
+    rows = [lines[row][area.left : area.right] for row in area.rows]
+    before = squeezed("".join([*rows[: y - area.rows.start], lines[y][area.left : x]]))
+    return Contents(before, squeezed("".join(rows)), x == area.left and not before)
+
+
+def _says(pattern: str, lines: list[str]) -> bool:
+    """Also where a narrow screen has wrapped the phrase on to the next row."""
+    joined = [f"{first} {second.strip()}" for first, second in itertools.pairwise(lines)]
+    return _any(pattern, lines + joined)
 
 
 def _written(lines: list[str]) -> list[str]:

@@ -25,7 +25,9 @@ from petbridge.connectors.environment import inside_agent
 from petbridge.core.times import format_span, iso
 from petbridge.settings.mail import mail_root
 
-_PROFILES = [profile.name for profile in (*registry.profiles(), PLAIN)]
+
+def _complete_profile(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
+    return [each.name for each in (*registry.profiles(), PLAIN) if each.name.startswith(begun)]
 
 
 def _complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
@@ -44,7 +46,11 @@ def command() -> None:
 @click.option("--name", help="The session's name. Default: the program's and this folder's.")
 @click.option("-d", "--detach", is_flag=True, help="Start it and do not attach.")
 @click.option("--agent", help="Its inbox. Default: its name.")
-@click.option("--profile", type=click.Choice(_PROFILES), help="How notices are typed.")
+@click.option(
+    "--profile",
+    shell_complete=_complete_profile,
+    help="How notices are typed: a connector's name, or plain.",
+)
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False), help="Where it starts.")
 @click.option(
     "--channel",

@@ -18,10 +18,11 @@ from ding.paths import private_folder, state_home
 from petbridge import client
 from petbridge.cli.output import json_option, print_json
 from petbridge.client.autostart import MANAGERS, Command, Plan
+from petbridge.connectors.environment import folder_variables
 from petbridge.flow.backoff import Backoff
 
 # What the hub, and the sessions that it starts, need from the shell. None is a secret.
-_CARRIED = ("PATH", "LANG", "XDG_CONFIG_HOME", "ST_ROOT", "CODEX_HOME", "CLAUDE_CONFIG_DIR")
+_CARRIED = ("PATH", "LANG", "XDG_CONFIG_HOME", "ST_ROOT")
 _SETTING_PREFIXES = ("PET_BRIDGE_", "PET_NOTIF", "PET_WEBHOOK_", "XIAOZHI_")
 # Seconds for which a manager that is still unloading the old service is tried again.
 BUSY_PATIENCE = 15
@@ -116,7 +117,8 @@ def status(manager: str, as_json: bool) -> None:
 
 
 def _plan(manager: str, arguments: Sequence[str] = ()) -> Plan:
-    carried = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    names = (*_CARRIED, *folder_variables())
+    carried = {name: os.environ[name] for name in names if os.environ.get(name)}
     environment = {"PETBRIDGE_HOME": str(state_home()), **carried}
     hub = [*module_command("petbridge"), "run", *arguments]
     return MANAGERS[manager](hub, environment, state_home())

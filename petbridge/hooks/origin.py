@@ -19,6 +19,7 @@ from petbridge.witness.arrival import Origin
 from petbridge.witness.processes import Process
 
 MAX_ANCESTORS = 32
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
 
 
 class _Lineage(NamedTuple):
@@ -33,8 +34,9 @@ class _Lineage(NamedTuple):
 def trace(home: Path, source: str, sender: Sender) -> Origin:
     """Call it while the hook is running. Raises OSError if its ancestors cannot be looked at."""
     parent = Process.of(sender.parent)
+    detached = _session_of(sender.pid) not in (None, _session_of(sender.parent))
     pids, process, shared, starters = (
-        _lineage(parent, source, sender.home) if parent else _Lineage()
+        _lineage(parent, source, sender.home, detached) if parent else _Lineage()
     )
     if shared:
         return Origin(process, shared=True)
@@ -52,7 +54,7 @@ def trace(home: Path, source: str, sender: Sender) -> Origin:
 
 
 @functools.lru_cache(maxsize=256)
-def _lineage(parent: Process, source: str, users_home: str) -> _Lineage:
+def _lineage(parent: Process, source: str, users_home: str, detached: bool) -> _Lineage:
     """Cached, since an agent waits for its hook and is the parent of every one."""
     ancestors = list(ancestors_of(parent.pid))
     pids = tuple(process.pid for process, _ in ancestors)
@@ -66,8 +68,31 @@ def _lineage(parent: Process, source: str, users_home: str) -> _Lineage:
     if agents and agents[0][1].connector.name == source:
         place, program = agents.pop(0)
         process, shared = Process.of(pids[place]), program.shared
+    elif (place := _caller(ancestors, detached)) >= 0 and (connector := registry.find(source)):
+        command_line = ancestors[place][1]
+        if registry.program_of(command_line) is None:
+            process, shared = Process.of(pids[place]), connector.is_shared(command_line[1:])
     starters = tuple((place, variable_of(ancestors[place][0], "ST_AGENT")) for place, _ in agents)
     return _Lineage(pids, process, shared, starters)
+
+
+def _caller(ancestors: list[tuple[psutil.Process, list[str]]], detached: bool) -> int:
+    """The place of the program that ran the hook, whatever it is called. -1 if that is not clear.
+
+    Agents run a hook through a shell, in a process session of its own. `detached` says that the
+    hook's session is not its parent's. A script that only wraps the hook shares its session.
+    """
+    for place, (process, command_line) in enumerate(ancestors):
+        if os.path.basename("".join(command_line[:1])) not in _SHELLS:
+            apart = detached or _session_of(process.pid) != _session_of(ancestors[0][0].pid)
+            return place if apart else -1
+    return -1
+
+
+def _session_of(pid: int) -> int | None:
+    with suppress(OSError, OverflowError):
+        return os.getsid(pid)
+    return None
 
 
 def ancestors_of(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:

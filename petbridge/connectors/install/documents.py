@@ -33,6 +33,13 @@ class Document(NamedTuple):
     def read(self) -> Data:
         return self.load(files.read(self.path))
 
+    def peek(self) -> object:
+        """Whatever it holds, for a reader that can do without. None if it cannot be read."""
+        with contextlib.suppress(UserError, OSError, ValueError, RecursionError):
+            if (content := files.read(self.path)) and not self._is_too_large(content):
+                return _load(self.syntax, content.decode("utf-8-sig"))
+        return None
+
     def load(self, content: bytes | None) -> Data:
         if self._is_too_large(content or b""):
             raise self.refusal(f"it is over the limit of {MAX_HAND_WRITTEN >> 10} KiB")

@@ -4,7 +4,7 @@ import pytest
 
 from ding.profiles import choose_profile, profile_named
 from ding.terminal.screen import Screen
-from ding.terminal.view import read_view
+from ding.terminal.view import read_screen
 from petbridge.connectors.registry import profiles
 
 PROFILES = profiles()
@@ -52,7 +52,15 @@ def opencode(box, footer="ctrl+p commands"):
         ("opencode", "empty", opencode("  ┃  ^" + " " * 25 + "sidebar")),
         ("opencode", "draft", opencode("  ┃  first\n  ┃  ^")),
         ("opencode", "working", opencode("  ┃  ^", "esc interrupt")),
-        ("opencode", "unknown", opencode("  ┃  ^", "esc exit shell mode")),
+        ("opencode", "unknown", opencode("  ┃  ^", "esc exit").replace("Build · a", "Shell")),
+        ("codex", "unknown", "› ^{Ask a follow-up question}\n\n  project · Agent"),
+        ("claude-code", "unknown", claude("^{Message @general-purpose…}")),
+        ("claude-code", "unknown", claude("^", "◯ main\n  ● general-purpose  look")),
+        ("claude-code", "empty", claude("^", "● main\n  ◯ general-purpose  look")),
+        ("claude-code", "dialog", "Resume\n ❯ one\n tab to amend · esc to\n cancel^"),
+        ("gemini", "empty", " > ^  Type your message or\n   @path/to/file\n\n folder\n ~"),
+        ("gemini", "empty", f" > ^  Press 'i' for INSERT\n   mode.\n{RULE}\n [NORMAL]"),
+        ("gemini", "working", f" ⠋ Thinking... (esc to\n cancel, 2s)\n{RULE}\n > ^"),
         ("opencode", "unknown", "  ┃  old   ^Search\n\n" + opencode("  ┃")),
         ("plain", "dialog", "> 1. Yes\n  2. No\n^"),
         ("plain", "unknown", "> 1. Yes\n  2. No\n" + "more\n" * 6 + "^"),
@@ -64,7 +72,7 @@ def test_what_a_screen_shows(profile, view, drawing):
         drawing = drawing.replace(mark, sequence)
     screen = Screen(60, 12)
     screen.feed(drawing.encode() + b"\x1b8")
-    assert read_view(screen, profile_named(PROFILES, profile)) == view
+    assert read_screen(screen, profile_named(PROFILES, profile)).view == view
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,8 @@ class ClaudeCode(ClaudeStyle):
         return None if _is_from_copilot(payload) else super().reduce(payload, event)
 
     def step(self, name: str, payload: Payload) -> Step | None:
-        tasks = items(payload.get("background_tasks"))
+        # A background shell, such as a server, may never end, so the turn does not wait for it.
+        tasks = [t for t in items(payload.get("background_tasks")) if at(t, "type") != "shell"]
         if name == "Stop" and any(at(task, "status") == "running" for task in tasks):
             return Step.PAUSE
         if name == "Notification" and payload.get("notification_type") in _DIALOG_NOTICES:
@@ -91,9 +92,9 @@ class ClaudeCode(ClaudeStyle):
         return COMMAND_LINE
 
     def profile(self) -> Profile:
-        from petbridge.connectors.vendors.claude_code.screen import PROFILE
+        from petbridge.connectors.vendors.claude_code import screen
 
-        return PROFILE
+        return screen.profile(self.folder())
 
     def worker(self) -> "WorkerKind":
         from petbridge.connectors.vendors.claude_code.worker import KIND

@@ -6,7 +6,12 @@ from petbridge.connectors.payload import MAX_PATH, Payload, at, items, text
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
 
-STATUSES = {"busy": State.WORKING, "waiting": State.WAITING, "idle": State.IDLE}
+STATUSES = {
+    "busy": State.WORKING,
+    "waiting": State.WAITING,
+    "idle": State.IDLE,
+    "shell": State.IDLE,  # at rest, with a shell running in the background
+}
 INTERRUPTED = ("[Request interrupted by user]", "[Request interrupted by user for tool use]")
 
 

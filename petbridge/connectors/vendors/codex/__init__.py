@@ -90,9 +90,9 @@ class Codex(ClaudeStyle):
         return COMMAND_LINE
 
     def profile(self) -> Profile:
-        from petbridge.connectors.vendors.codex.screen import PROFILE
+        from petbridge.connectors.vendors.codex import screen
 
-        return PROFILE
+        return screen.profile(self.folder())
 
     def worker(self) -> "WorkerKind":
         from petbridge.connectors.vendors.codex.worker import CodexDriver

@@ -1,13 +1,32 @@
 """How Codex looks in a terminal, and which key sends its input box."""
 
-from ding.profiles import Box, Profile
+from pathlib import Path
 
-PROFILE = Profile(
-    name="codex",
-    programs=("codex",),
-    box=Box("› ", shows_cursor=True),
-    working=r".*esc to interrupt",
-    dialog=r"(?i).*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))",
-    submit="tab",  # Enter would approve a dialog that came up in the same instant
-    reports_ready=True,  # the box that it draws while it loads keeps a paste, and drops the Tab
-)
+from ding.profiles import Box, Profile
+from petbridge.connectors.install.documents import Document, Syntax
+from petbridge.connectors.keymaps import key_name, one_or_many, submit_key
+from petbridge.connectors.payload import at
+
+
+def profile(folder: Path) -> Profile:
+    return Profile(
+        name="codex",
+        programs=("codex",),
+        box=Box(
+            "› ",
+            shows_cursor=True,
+            other_mode=r"› Ask a follow-up question|.*Side from main thread",
+        ),
+        working=r".*esc to interrupt",
+        dialog=r"(?i).*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))",
+        submit=_queue_key(folder),
+        reports_ready=True,  # the box that it draws while it loads keeps a paste, and drops the Tab
+    )
+
+
+def _queue_key(folder: Path) -> str:
+    """Never Enter, which would approve a dialog that came up in the same instant."""
+    keymap = at(Document(folder / "config.toml", Syntax.TOML).peek(), "tui", "keymap")
+    bound = (at(keymap, context, "queue") for context in ("composer", "global"))
+    keys = one_or_many(next((each for each in bound if each is not None), "tab"))
+    return submit_key("tab", (key for key in keys if key_name(key) != "return"))

@@ -50,9 +50,9 @@ class Gemini(Connector):
         return {"decision": "deny", "reason": words}
 
     def profile(self) -> Profile:
-        from petbridge.connectors.vendors.gemini.screen import PROFILE
+        from petbridge.connectors.vendors.gemini import screen
 
-        return PROFILE
+        return screen.profile(self.folder())
 
     def worker(self) -> "WorkerKind":
         from petbridge.connectors.workers.acp import Acp

@@ -66,9 +66,9 @@ class OpenCode(Connector):
         return COMMAND_LINE
 
     def profile(self) -> Profile:
-        from petbridge.connectors.vendors.opencode.screen import PROFILE
+        from petbridge.connectors.vendors.opencode import screen
 
-        return PROFILE
+        return screen.profile(self.folder())
 
     def worker(self) -> "WorkerKind":
         from petbridge.connectors.workers.acp import Acp

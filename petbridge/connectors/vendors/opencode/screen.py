@@ -1,18 +1,34 @@
 """How OpenCode looks in a terminal, and which key sends its input box."""
 
-from ding.profiles import Box, Profile
+from pathlib import Path
 
-PROFILE = Profile(
-    name="opencode",
-    programs=("opencode", "opencode-ai"),
-    box=Box(
-        r" *┃  ",
-        barred=True,
-        shows_cursor=True,
-        placeholder=r"Ask anything(…|\.\.\.) ",
-        other_mode=r".*esc exit shell mode",
-    ),
-    working=r".*esc (again to )?interrupt",
-    dialog=r".*(enter confirm|esc dismiss)",
-    turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
-)
+from ding.profiles import Box, Profile
+from petbridge.connectors.install.documents import Document, Syntax
+from petbridge.connectors.keymaps import one_or_many, submit_key
+from petbridge.connectors.payload import at
+
+
+def profile(folder: Path) -> Profile:
+    return Profile(
+        name="opencode",
+        programs=("opencode", "opencode-ai"),
+        box=Box(
+            r" *┃  ",
+            barred=True,
+            shows_cursor=True,
+            placeholder=r"Ask anything(…|\.\.\.)",
+            # By the label in the box: a narrow footer breaks its words up.
+            other_mode=r" *┃  Shell\s*$| *┃  Shell  ",
+        ),
+        working=r".*esc (again to )?interrupt",
+        dialog=r".*(enter confirm|esc dismiss)",
+        submit=_submit_key(folder),
+        turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
+    )
+
+
+def _submit_key(folder: Path) -> str:
+    files = (Document(folder / name, Syntax.JSON5).peek() for name in ("tui.jsonc", "tui.json"))
+    bound = (at(settings, "keybinds", "input_submit") for settings in files)
+    keys = one_or_many(next((each for each in bound if each is not None), "return"))
+    return submit_key("return", (key for each in keys for key in str(each).split(",")))

@@ -1,0 +1,190 @@
+"""However a real agent is set up, mail arrives once in its main conversation, or is seen held."""
+
+import json
+import os
+import subprocess
+import threading
+from unittest import mock
+
+import pytest
+
+from petbridge.connectors.registry import find
+from tests.e2e.setups import NO_BOX, SETUPS, SUBAGENT, Setup, claude_keys, prompt
+from tests.e2e.test_main_job import NAME, Desk
+from tests.support.agents import real_agent
+from tests.support.machine import PETBRIDGE
+from tests.support.terminal import Terminal
+from tests.support.waiting import wait_until
+
+CHANNELS = {"best": (), "keys": ("--channel", "keys")}
+
+
+class Watched(Desk):
+    """An agent in a session, with a terminal attached as a person would have it."""
+
+    def __init__(self, machine, setup, channel):
+        super().__init__(machine, real_agent(machine, setup.vendor))
+        for path, content in setup.files.items():
+            add_to(machine.home / path, content)
+        machine.env |= setup.env
+        self.agent.connect()
+        self.hub = machine.start_hub()
+        flags = CHANNELS[channel]
+        self.session = self.agent.start(NAME, *flags, arguments=setup.arguments, wait=False)
+        self.terminal = Terminal(machine, PETBRIDGE, "pty", "attach", NAME, rows=30)
+        self._over = threading.Event()
+        self._reader = threading.Thread(target=self._read)
+        self._reader.start()
+
+    def _read(self):
+        while not self._over.is_set():
+            self.terminal.read()
+
+    def close(self):
+        self._over.set()
+        self._reader.join()
+        self.terminal.close()
+
+    def info(self):
+        return self.machine.json("pty", "ls")[0]
+
+    def wait_until_free(self):
+        wait_until(lambda: not self.info()["held"], lambda: f"{self.info()}\n{self.screen()}")
+
+    def enter(self, scene):
+        if scene.columns:
+            self.terminal.resize(scene.columns, 30)
+            wait_until(lambda: self._width() == scene.columns, self.screen)
+        if scene.keys:
+            self.session.send(*scene.keys)
+        self.session.wait_for(scene.shows)
+
+    def _width(self):
+        """As the agent sees it."""
+        pid = self.info()["pid"]
+        name = subprocess.check_output(["ps", "-o", "tty=", "-p", str(pid)], text=True).strip()
+        tty = os.open(f"/dev/{name}", os.O_RDONLY | os.O_NOCTTY)
+        try:
+            return os.get_terminal_size(tty).columns
+        finally:
+            os.close(tty)
+
+    def told(self, filename):
+        """How often the main conversation has been told, by the vendor's own record if it can."""
+        conversation = (self.row() or {}).get("sessionId") or ""
+        with mock.patch.dict(os.environ, self.machine.env, clear=True):
+            history = find(self.agent.name).history(conversation)
+        if history is None:
+            return len(self.mentions(filename))
+        return sum(turn.prompt.count(filename) for turn in history.last(99))
+
+    def see_it_arrive(self, filename):
+        wait_until(lambda: self.told(filename), lambda: f"{self.row()}\n{self.screen()}")
+
+
+def add_to(file, content):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    before = file.read_text() if file.exists() else ""
+    if isinstance(content, dict):
+        old = json.loads(before or "{}")
+        for key, value in content.items():
+            old[key] = old.get(key, {}) | value if isinstance(value, dict) else value
+        before, content = "", json.dumps(old)
+    file.write_text(before + content)
+
+
+@pytest.fixture
+def watch(machine):
+    made = []
+
+    def watch(setup, channel):
+        made.append(Watched(machine, setup, channel))
+        made[-1].wait_until_free()
+        return made[-1]
+
+    yield watch
+    for each in made:
+        each.close()
+
+
+@pytest.mark.parametrize("channel", CHANNELS)
+@pytest.mark.parametrize("name", SETUPS)
+def test_mail_arrives_once_in_every_scene(watch, name, channel):
+    desk, sent = watch(SETUPS[name], channel), []
+    for scene in SETUPS[name].scenes:
+        print(f"Scene: {scene.name}")
+        desk.enter(scene)
+        if scene.held and desk.row().get("channel", "keys") == "keys":
+            sent.append(desk.send_and_see_it_held(scene.held))
+            continue
+        sent.append(desk.send()[0])
+        desk.see_it_arrive(sent[-1])
+        if not scene.held:
+            desk.wait_for("done", held="", unconfirmed=0)
+            desk.wait_until_free()  # so no stray key is left in the box
+    assert [desk.told(filename) for filename in sent] == [1] * len(sent)
+
+
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_mail_never_goes_to_the_subagent_that_is_on_screen(watch, channel):
+    desk = watch(Setup("claude-code", ()), channel)
+    desk.session.send(*prompt(SUBAGENT))
+    desk.session.wait_for("◯ general-purpose")
+    desk.session.send("key:down", "key:down", "key:return")
+    desk.session.wait_for("Message @general-purpose")
+    desk.session.send("x", "key:backspace")  # which puts the cursor in the subagent's box
+    desk.agent.model.release()
+    desk.wait_for("done")
+    if channel == "keys":
+        filename = desk.send_and_see_it_held(NO_BOX)
+        desk.session.send("key:escape")
+    else:
+        filename, _ = desk.send()
+    desk.see_it_arrive(filename)
+    assert len(desk.mentions(filename)) == 1
+
+
+def test_a_notice_that_is_not_taken_is_erased_and_holds_up_no_other(watch, machine):
+    desk = watch(Setup("claude-code", ()), "keys")
+    # The session read the key map when it started, but Claude Code follows changes to it.
+    [(path, keys)] = claude_keys(enter="newline").items()
+    add_to(machine.home / path, keys)
+
+    def enter_makes_a_line():
+        desk.session.send("probe", "key:return")
+        return desk.info()["screen"] == "draft"
+
+    wait_until(enter_makes_a_line, desk.screen)
+    desk.session.send("\x7f" * 20)
+    for _ in range(2):
+        filename, _ = desk.send()
+        desk.session.wait_for(filename)
+        desk.session.wait_until_gone(filename)
+        desk.wait_until_free()
+        assert desk.mentions(filename) == []
+
+
+@pytest.mark.parametrize(
+    ("vendor", "binary"),
+    [
+        ("claude-code", "@anthropic-ai/claude-code/bin/claude.exe"),
+        ("codex", "@openai/*/*/*/bin/codex"),
+    ],
+    ids=["claude-code", "codex"],
+)
+def test_a_kill_outside_a_session_is_seen_whatever_the_process_is_called(machine, vendor, binary):
+    agent = real_agent(machine, vendor)
+    agent.connect()
+    hub = machine.start_hub()
+    renamed = machine.root / "assistant"
+    renamed.symlink_to(next(agent.folder.parent.glob(binary)))
+    terminal = Terminal(machine, renamed, "HOLD")
+
+    def wait_for(state):
+        terminal.until(lambda: [each["state"] for each in hub.agents()] == [state], state)
+
+    terminal.until(agent.model.prompts, "the prompt")
+    wait_for("working")
+    terminal.process.kill()
+    wait_for("error")
+    terminal.close()
