@@ -11,6 +11,7 @@ import psutil
 
 from ding.errors import UserError
 from ding.mail.inbox import is_name
+from ding.processes import DENIED, UNREADABLE
 from ding.session.folder import read_record
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
@@ -104,14 +105,14 @@ def ancestors_of(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:
             pid = process.ppid()
             try:
                 yield process, process.cmdline()
-            except psutil.AccessDenied:  # macOS, at `login` or `sudo`
+            except DENIED:  # macOS, at `login` or `sudo`
                 yield process, []
 
 
 def variable_of(process: psutil.Process, name: str) -> str | None:
     try:
         return os.fsencode(process.environ()[name]).decode(errors="replace")
-    except (psutil.Error, KeyError):
+    except (*UNREADABLE, KeyError):
         return None
 
 
