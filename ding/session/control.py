@@ -28,6 +28,10 @@ class NoAnswer(UserError):
     """The session host is there, but is stopped or starved, or has lost its socket."""
 
 
+class ScreenChanged(UserError):
+    """The screen is not the one that the keys were meant for. Nothing was typed."""
+
+
 class Connection:
     def __init__(
         self, home: Path, name: str, patience: float = PATIENCE, to: socket.socket | None = None
@@ -69,6 +73,8 @@ class Connection:
             while not isinstance(reply := self._next(), expected):
                 if isinstance(reply, wire.Refused):
                     raise UserError(reply.reason)
+                if isinstance(reply, wire.Stale):
+                    raise ScreenChanged(reply.reason)
         except ConnectionError:
             raise not_running(self._home, self.name) from None
         return reply

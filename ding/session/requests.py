@@ -15,6 +15,10 @@ from ding.terminal.input import Input
 from ding.terminal.keys import key_bytes
 
 _APPLICATION_CURSOR = 1
+# How long a program has to begin to redraw after a key, and then to finish.
+_REDRAW_BEGINS = 0.5
+_REDRAW_LASTS = 0.08
+_CHANGED = "The screen has changed since you saw it, so nothing was typed. Look again."
 _SWALLOWED = (
     "The keys were dropped: a permission request was being held, and its dialog comes up now. "
     "Look at it with `petbridge pty peek`."
@@ -47,6 +51,10 @@ async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> No
             client.send(wire.Text(session.emulator.screen.text(scrollback=scrollback)))
         case wire.Send():
             client.send(wire.Done(await _send(session, item)))
+        case wire.Look():
+            client.send(session.snapshot())
+        case wire.Press():
+            client.send(await _press(session, item))
         case wire.Attach():
             if item.by_agent and not item.watch_only:
                 _refuse_if_waiting(session)
@@ -107,22 +115,50 @@ async def _send(session: Session, request: wire.Send) -> str:
     for kind, name in parts:
         if kind == "key":
             key_bytes(name)  # a bad name is refused before anything is typed
-    for index, (kind, text) in enumerate(parts):
+    for index in range(len(parts)):
         await trio.sleep(request.delay if index else 0)
         if request.by_agent:
             _refuse_if_waiting(session)
-        if session.exit:
-            raise UserError(f"Session {session.spec.name} has ended.")
-        if session.child.input.backlog > MAX_UNREAD_INPUT:
-            raise UserError(f"The program in session {session.spec.name} is not reading its input.")
+        _refuse_unless_reading(session)
         if session.swallows_key():
             return _SWALLOWED
-        if kind == "key":
-            application = session.emulator.screen.mode(_APPLICATION_CURSOR)
-            session.type(key_bytes(text, application_cursor=application))
-        else:
-            session.type(gate.as_paste(text, _must_paste(session, text, parts[index + 1 :])))
+        session.type(_bytes_of(session, parts[index:]))
     return ""
+
+
+async def _press(session: Session, request: wire.Press) -> wire.Snapshot | wire.Stale:
+    """Nothing is awaited between comparing the digest and typing."""
+    _refuse_unless_reading(session)
+    parts = request.parts
+    if not all(kind == "key" or text.isprintable() for kind, text in parts):
+        raise UserError("Text is one line with no control characters. Send those as keys.")
+    keys = b"".join(_bytes_of(session, parts[index:]) for index in range(len(parts)))
+    # Input that the program has yet to read would act on this screen before these keys do.
+    if request.digest != session.digest() or session.child.input.backlog:
+        return wire.Stale(_CHANGED)
+    if session.swallows_key():
+        return wire.Stale(_SWALLOWED)
+    session.type(keys)
+    with trio.move_on_after(_REDRAW_BEGINS):
+        await session.next_output()
+        await trio.sleep(_REDRAW_LASTS)
+    return session.snapshot()
+
+
+def _refuse_unless_reading(session: Session) -> None:
+    if session.exit:
+        raise UserError(f"Session {session.spec.name} has ended.")
+    if session.child.input.backlog > MAX_UNREAD_INPUT:
+        raise UserError(f"The program in session {session.spec.name} is not reading its input.")
+
+
+def _bytes_of(session: Session, parts: tuple[tuple[str, str], ...]) -> bytes:
+    """What the first of `parts` sends, which depends on what follows it."""
+    kind, text = parts[0]
+    if kind == "key":
+        application = session.emulator.screen.mode(_APPLICATION_CURSOR)
+        return key_bytes(text, application_cursor=application)
+    return gate.as_paste(text, _must_paste(session, text, parts[1:]))
 
 
 def _must_paste(session: Session, text: str, rest: tuple[tuple[str, str], ...]) -> bool:

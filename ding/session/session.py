@@ -13,10 +13,12 @@ from ding.session import wire
 from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.clients import Client, Clients
+from ding.session.digest import ScreenDigest
 from ding.session.info import Exit, SessionInfo, SessionSpec
 from ding.session.suspension import Resumer
 from ding.session.typist import Typist
 from ding.terminal.emulator import Emulator
+from ding.terminal.styled import styled_rows
 
 # The screen is read this long after it changes, so once for a burst of output.
 LOOK_DELAY = 0.04
@@ -26,6 +28,7 @@ SWALLOW_SECONDS = 0.5
 MAX_UNREAD_INPUT = 2 << 20
 _REPLAY_FRAME = 64 << 10
 _LAST_READS = 64
+_CURSOR_SHOWN = 25
 _ECHO_SECONDS = 0.001
 
 
@@ -49,11 +52,13 @@ class Session:
         )
         self.exit: Exit | None = None
         self.restored_at: float | None = None
+        self._digest = ScreenDigest(self.emulator)
         self._resumer = Resumer(self.child)
         self._banner: str | None = None
         self._swallow_until = self._counted_at = -math.inf
         self._typing = 0
         self._changed = trio.Event()
+        self._output = trio.lowlevel.ParkingLot()
         self._published: SessionInfo | None = None
 
     async def run(self) -> None:
@@ -70,9 +75,7 @@ class Session:
 
     def finish(self, ending: Exit) -> SessionInfo:
         """Take what the program wrote last, and tell the watchers."""
-        for _ in range(_LAST_READS):
-            if not self._relay():
-                break
+        self._catch_up()
         for client in self._clients:
             client.banner = None
         self.update_banner()
@@ -116,17 +119,32 @@ class Session:
             self._clients.publish(info)
         return info
 
+    def digest(self) -> str:
+        """Of the screen as it is now, with all that the program has written."""
+        self._catch_up()
+        return self._digest.current(self.publish().view)
+
+    def snapshot(self) -> wire.Snapshot:
+        digest, screen = self.digest(), self.emulator.screen
+        cursor = screen.cursor if screen.mode(_CURSOR_SHOWN) else None
+        view = self.typist.facts.view
+        return wire.Snapshot(styled_rows(screen), screen.cols, cursor, view, digest)
+
     def type(self, keys: bytes) -> None:
         """A person's keys."""
         if not keys:
             return
         self.child.input.write(keys)
+        self._digest.lapse()
         now = trio.current_time()
         self.typist.saw_keys(keys, now)
         self._resumer.saw_keys(keys)
         if now - self._counted_at >= 1:
             self._typing, self._counted_at = self._typing + 1, now
         self._changed.set()
+
+    async def next_output(self) -> None:
+        await self._output.park()
 
     def catch_echo(self) -> None:
         """An echo that comes at once is relayed without a turn of the scheduler, its main cost."""
@@ -181,6 +199,11 @@ class Session:
     def wake(self) -> None:
         self._changed.set()
 
+    def _catch_up(self) -> None:
+        for _ in range(_LAST_READS):
+            if self.exit or not self._relay():
+                break
+
     def _relay(self) -> bool:
         """Whether there was anything to relay."""
         if not (data := self.child.read()):
@@ -192,6 +215,7 @@ class Session:
         self._clients.show(before + shown + after)
         if replies and self.child.input.backlog < MAX_UNREAD_INPUT:
             self.child.input.write(replies)
+        self._output.unpark_all()
         self.typist.saw_output(trio.current_time())
         for report in reports:
             if self.typist.saw_report(report):
@@ -204,6 +228,7 @@ class Session:
             return gate.Hold("the session has ended")
         now, facts = trio.current_time(), self.typist.facts
         self.typist.look(now)
+        self._digest.follow(facts.view)
         facts.banner = self._banner is not None
         facts.veto = next((p.offer.veto for p in self._clients if p.offer and p.offer.veto), None)
         return gate.hold(facts, now)
@@ -215,6 +240,7 @@ class Session:
         return self._look() is None and not self._relay() and not self.child.input.backlog
 
     def _type_notice(self, text: str) -> None:
+        self._digest.lapse()
         self.typist.type_notice(text, trio.current_time())
 
     async def _tend(self) -> None:

@@ -12,7 +12,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ding.errors import UserError
-from ding.session.info import SessionInfo
+from ding.session.info import SessionInfo, View
+from ding.terminal.runs import Row
 
 VERSION = 1
 MAX_FRAME = 8 << 20
@@ -66,6 +67,20 @@ class Send(Message, frozen=True):
     by_agent: bool = False
 
 
+class Look(Message, frozen=True):
+    """Answered with `Snapshot`."""
+
+
+class Press(Message, frozen=True):
+    """Type `parts`, as in `Send`, all at once and only if `digest` is still the screen's.
+
+    Answered with the `Snapshot` that follows the keys, or with `Stale` if nothing was typed.
+    """
+
+    digest: str
+    parts: tuple[tuple[str, str], ...]
+
+
 class Attach(Message, frozen=True):
     """Answered with `Repaint` and terminal bytes, and with `Info` when the program has ended."""
 
@@ -112,6 +127,22 @@ class Text(Message, frozen=True):
     text: str
 
 
+class Snapshot(Message, frozen=True):
+    rows: tuple[Row, ...]
+    cols: int
+    # Column and row, from 0. None while it is hidden.
+    cursor: tuple[int, int] | None = None
+    view: View = "unknown"
+    digest: str = ""
+
+    def lines(self) -> list[str]:
+        return ["".join(run.text for run in row).rstrip() for row in self.rows]
+
+
+class Stale(Message, frozen=True):
+    reason: str
+
+
 class Repaint(Message, frozen=True):
     """The bytes that follow draw everything, on a terminal whose modes are at their defaults."""
 
@@ -130,7 +161,7 @@ class Unknown(Message, frozen=True):
 
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(
     Hello | Describe | Watch | Peek | Send | Attach | Adjust | MailOffer | Banner | Kill | Restart
-    | Info | Text | Repaint | Done | Refused
+    | Info | Text | Repaint | Done | Refused | Look | Press | Snapshot | Stale
 )  # fmt: skip
 
 

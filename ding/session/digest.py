@@ -1,0 +1,65 @@
+"""The digest that ties a person's keys to the screen that they were shown.
+
+A digest stands for one appearance of a screen. It lapses for good when the screen changes or
+anything is typed, so a later screen that looks the same has another. Spinners and clocks are not
+changes, or no key could be pressed while one runs.
+"""
+
+import hashlib
+import os
+import re
+
+from ding.session.info import View
+from ding.terminal.emulator import Emulator
+from ding.terminal.runs import Row
+from ding.terminal.styled import styled_rows
+
+# No dialog is open in these views. Their text may stream, and a draft changes only by keys.
+_WITHOUT_DIALOG = ("working", "empty", "draft")
+_SPINNER = r"[⠀-⣿✢✳✶✻✽◐-◓◴-◷]|[■⬝]{4,}|^\s*[·*|/\\-](?= )|(?<= )[|/\\-]\s*$"
+_CLOCK = r"(?<![\w./-])(?:(?:\d+(?:\.\d)?[hms] ?)+|\d\d?(?::\d\d){1,2})(?![\w./-])"
+_ANIMATION = re.compile(f"{_SPINNER}|{_CLOCK}")
+# Before a tool call that is under way. Further in, the same mark is a menu's chosen option.
+_BLINKING = ("●", "⏺", "•", "◦")
+
+
+class ScreenDigest:
+    def __init__(self, emulator: Emulator) -> None:
+        self._emulator = emulator
+        self._digest = ""
+        self._essence: object = None
+
+    def current(self, view: View) -> str:
+        self.follow(view)
+        if not self._digest:
+            self._essence = self._read(view)
+            salted = os.urandom(16) + repr(self._essence).encode()
+            self._digest = hashlib.sha256(salted).hexdigest()[:24]
+        return self._digest
+
+    def follow(self, view: View) -> None:
+        """Call it after output. It costs nothing unless a digest has been given out."""
+        if self._digest and self._read(view) != self._essence:
+            self.lapse()
+
+    def lapse(self) -> None:
+        self._digest = ""
+
+    def _read(self, view: View) -> object:
+        """All that must stay the same for a key to mean the same."""
+        reports = self._emulator.reports
+        blocks = [r.count for r in (reports.main, *reports.others) if r and r.state == "blocked"]
+        if view in _WITHOUT_DIALOG and not blocks:
+            return view
+        return blocks, [without_animation(row) for row in styled_rows(self._emulator.screen)]
+
+
+def without_animation(row: Row) -> object:
+    """Colour counts, since it may be all that marks a choice. Beside a spinner it shimmers."""
+    text = "".join(run.text for run in row)
+    if _ANIMATION.search(text):
+        return _ANIMATION.sub("", text.lstrip("".join(_BLINKING))).split()
+    styles = [(run.fg, run.bg, run.effects) for run in row for c in run.text if c != " "]
+    if text.startswith(_BLINKING):
+        return text[1:].split(), styles[1:]
+    return text.split(), styles
