@@ -18,6 +18,7 @@ from petbridge.client import hub_socket
 from petbridge.compat import takeover
 from petbridge.compat.duplicates import Duplicates
 from petbridge.connectors import script
+from petbridge.delivery.service import Deliveries
 from petbridge.device.service import DeviceService
 from petbridge.fleet import mirror
 from petbridge.flow import upkeep
@@ -37,6 +38,7 @@ from petbridge.store.tokens import Tokens
 from petbridge.tasks.service import Tasks
 from petbridge.web import (
     approvals,
+    channels,
     dashboard,
     dashboard_sessions,
     events,
@@ -68,6 +70,8 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     takeover.take_over_queues(context, not_taken_over)
 
     path, tasks, stage = wire_hooks(context, duplicates.sift), Tasks(context), Stage(context)
+    deliveries = Deliveries(context, path.witnesses.channels)
+    path.witnesses.names.has_prompts = deliveries.has_prompts
     sessions = DeclaredSessions(context)
     devices = {device.port: DeviceService(context, device) for device in context.settings.device}
     context.health.reporters += [
@@ -87,6 +91,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         *approvals.routes(context),
         *tokens.routes(context),
         *hooks.routes(path.hooks, path.holding, path.activity, path.witnesses),
+        *channels.routes(deliveries),
         *sink_routes.routes(context, sinks),
         *task_routes.routes(tasks),
         *dashboard.routes(context),
@@ -99,6 +104,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         "expiry": partial(upkeep.expire_agents, context),
         "history": partial(upkeep.prune_history, context),
         **path.services,
+        "delivery": deliveries.run,
         "duplicates": duplicates.remove_stale,
         "sessions": sessions.run,
         "fleet": _fleet(context),

@@ -9,6 +9,7 @@ import trio
 from ding.session.info import SessionInfo
 from ding.session.link import Link
 from ding.supervisor import MailState, Supervisor
+from petbridge.core.agents import KEYS
 from petbridge.mail.tools import has_tools
 from petbridge.witness.service import Witnesses
 from petbridge.witness.sessions import veto_of
@@ -28,6 +29,8 @@ class Supervision:
         self._roster, self._sessions = witnesses.roster, witnesses.sessions
         self._after_spool = after_spool
         self._supervisor: Supervisor | None = None
+        # The sessions whose best channel is keys. Only their session hosts are offered mail.
+        self._typed_to: set[str] = set()
 
     def link(self, session: str) -> Link | None:
         return self._supervisor.link(session) if self._supervisor else None
@@ -48,18 +51,23 @@ class Supervision:
             has_tools=has_tools,
             report=self._report,
             gone=lambda name: None,
+            use_keys=lambda info: info.name in self._typed_to,
         )
         async with trio.open_nursery() as nursery:
             await nursery.start(supervisor.run)
             self._after_spool(self._sessions.all_reported.set)
             async for _ in self._roster.changed:
-                for record in self._roster.records.values():
+                records, before = self._roster.records.values(), self._typed_to
+                for record in records:
                     supervisor.veto(record.origin.session, veto_of(record))
+                self._typed_to = {r.origin.session for r in records if r.channel == KEYS}
+                for session in before ^ self._typed_to:
+                    supervisor.refresh(session)
 
     def _report(self, info: SessionInfo, mail: MailState) -> None:
-        self._after_spool(partial(self._take, info, mail))
+        self._after_spool(partial(self._take, info))
 
-    def _take(self, info: SessionInfo, mail: MailState) -> None:
-        self._sessions.take(info, mail)
+    def _take(self, info: SessionInfo) -> None:
+        self._sessions.take(info)
         if self._supervisor and (record := self._roster.records.get(f"session:{info.name}")):
             self._supervisor.veto(info.name, veto_of(record))

@@ -67,3 +67,12 @@ def open_hub(machine):
 @pytest.fixture
 def context(open_hub):
     return open_hub()
+
+
+@pytest.fixture
+def start_inner_hub(machine, monkeypatch):
+    """Starts a whole hub in this process. Each call first ends the last, as a kill would."""
+    from tests.support.inner_hub import inner_hubs
+
+    with inner_hubs(machine, monkeypatch) as start:
+        yield start

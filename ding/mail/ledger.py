@@ -132,6 +132,11 @@ class Ledger:
         self._run(query, inbox, number, listed)
         return Claim(number, now, dict(repeated))
 
+    def claim_at(self, inbox: Inbox, at: float) -> Claim | None:
+        """The claim that was made at exactly that time, by one who repeats no notice."""
+        rows = self._run("SELECT id FROM notices WHERE inbox = ? AND at = ?", inbox, at)
+        return Claim(rows[0][0], at, {}) if rows else None
+
     def give_back(self, claim: Claim) -> None:
         """Undo a claim whose notice was certainly not sent. Doing so twice is harmless."""
         with self.exclusively():

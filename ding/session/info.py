@@ -81,6 +81,13 @@ class SessionSpec(Struct, frozen=True):
     launch: Launch | None = None
 
 
+class TypedPrompt(Struct, frozen=True):
+    """The last prompt that was typed. Its `id` is empty until one has been."""
+
+    id: str = ""
+    taken: bool = False  # whether a turn began
+
+
 class SessionInfo(Struct, frozen=True):
     name: str
     command: tuple[str, ...]
@@ -99,6 +106,7 @@ class SessionInfo(Struct, frozen=True):
     held: str | None = None  # why the gate is shut, whether or not mail waits
     supervised: bool = False  # whether anyone is there to offer mail
     notices: int = 0  # rises when a notice is typed, given back or confirmed
+    prompt: TypedPrompt | None = None  # None from a session host that types no prompts
     typing: int = 0  # rises when a person types: once a second, and at once under a banner
     banner: bool = False
     clients: int = 0

@@ -70,6 +70,9 @@ async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> No
         case wire.MailOffer():
             client.offer = item
             session.offered()
+        case wire.Prompt(id, text):
+            session.type_prompt(id, text)
+            client.send(wire.Done())
         case wire.Banner(text):
             client.banner = text or None
             session.update_banner()

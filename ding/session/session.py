@@ -9,12 +9,13 @@ from pathlib import Path
 import trio
 
 from ding import gate
+from ding.errors import UserError
 from ding.session import wire
 from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.clients import Client, Clients
 from ding.session.digest import ScreenDigest
-from ding.session.info import Exit, SessionInfo, SessionSpec
+from ding.session.info import Exit, SessionInfo, SessionSpec, TypedPrompt
 from ding.session.suspension import Resumer
 from ding.session.typist import Typist
 from ding.terminal.emulator import Emulator
@@ -47,9 +48,7 @@ class Session:
         self.announcer = Announcer(
             home, spec, clients, self._may_type, self._type_notice, self.wake
         )
-        self.typist = Typist(
-            spec, self.child, self.emulator, trio.current_time(), self.announcer.notice_taken
-        )
+        self.typist = Typist(spec, self.child, self.emulator, trio.current_time(), self._turn_began)
         self.exit: Exit | None = None
         self.restored_at: float | None = None
         self._digest = ScreenDigest(self.emulator)
@@ -57,6 +56,7 @@ class Session:
         self._banner: str | None = None
         self._swallow_until = self._counted_at = -math.inf
         self._typing = 0
+        self._prompt, self._prompt_was_last = TypedPrompt(), False
         self._changed = trio.Event()
         self._output = trio.lowlevel.ParkingLot()
         self._published: SessionInfo | None = None
@@ -106,6 +106,7 @@ class Session:
             held=hold.reason if hold else self.announcer.fault,
             supervised=any(client.offer for client in self._clients),
             notices=self.announcer.ledger_changes,
+            prompt=self._prompt,
             typing=self._typing,
             banner=facts.banner,
             clients=len(self._clients.attached),
@@ -145,6 +146,23 @@ class Session:
 
     async def next_output(self) -> None:
         await self._output.park()
+
+    def type_prompt(self, id: str, text: str) -> None:
+        """Raises UserError, having typed nothing, unless the gate is open."""
+        facts = self.typist.facts
+        if not self._may_type():
+            hold = self._look()
+            raise UserError(hold.reason if hold else "the screen has just changed")
+        if "\n" in text and not facts.pastes:
+            raise UserError("the program would take each line for a prompt of its own")
+        # A last word such as @file leaves a list of completions open, which takes the submit key.
+        ending = " " if text.strip() and text.split()[-1][0] in "@$/" else ""
+        self._type_notice(text + ending)
+        # With no input box there is no sign of a turn to wait for.
+        has_box = facts.profile is not None and facts.profile.box is not None
+        self._prompt, self._prompt_was_last = TypedPrompt(id, taken=not has_box), True
+        self.publish()
+        self._changed.set()
 
     def catch_echo(self) -> None:
         """An echo that comes at once is relayed without a turn of the scheduler, its main cost."""
@@ -242,6 +260,13 @@ class Session:
     def _type_notice(self, text: str) -> None:
         self._digest.lapse()
         self.typist.type_notice(text, trio.current_time())
+        self._prompt_was_last = False
+
+    def _turn_began(self) -> None:
+        if self._prompt_was_last:
+            self._prompt = TypedPrompt(self._prompt.id, taken=True)
+        else:
+            self.announcer.notice_taken()
 
     async def _tend(self) -> None:
         """Wakes for a change, or when a hold runs out. At rest it has no timer."""

@@ -105,6 +105,13 @@ class MailOffer(Message, frozen=True, tag="offer"):
     veto: str | None = None  # "working" or "waiting" by its hooks; a report outranks it
 
 
+class Prompt(Message, frozen=True):
+    """Paste and submit it if the gate is open. Answered with `Done`, or `Refused` and why."""
+
+    id: str
+    text: str
+
+
 class Banner(Message, frozen=True):
     """Shown until a key is typed, a `Banner` with no text follows, or the connection closes."""
 
@@ -161,7 +168,7 @@ class Unknown(Message, frozen=True):
 
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(
     Hello | Describe | Watch | Peek | Send | Attach | Adjust | MailOffer | Banner | Kill | Restart
-    | Info | Text | Repaint | Done | Refused | Look | Press | Snapshot | Stale
+    | Prompt | Info | Text | Repaint | Done | Refused | Look | Press | Snapshot | Stale
 )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from ding.errors import UserError
 from ding.paths import state_home
 from ding.text import visible
 from petbridge.cli.output import json_option, paint, print_json
-from petbridge.doctor import connectors, files, hub, install, sessions
+from petbridge.doctor import channels, connectors, files, hub, install, sessions
 from petbridge.doctor.finding import Finding, error
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
@@ -44,6 +44,7 @@ def _examine(home: Path, config: Path | None) -> Iterator[Finding]:
         "sessions": sessions.check_sessions(home),
     }
     if health:
+        checks["channels"] = channels.check_channels()
         checks |= {"mail": sessions.check_mail(), "hub's parts": hub.check_parts(health)}
     for name, findings in checks.items():
         try:

@@ -11,6 +11,7 @@ from petbridge.cli import listing
 from petbridge.cli.listing import COLOURS, Json
 from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
 from petbridge.core.times import epoch, format_span
+from petbridge.mail.reached import reached_by_hub
 
 # By the first part of a key, for the agents that have no witnesses here.
 _NO_WITNESSES = {
@@ -30,6 +31,8 @@ def command(name: str, as_json: bool) -> None:
     found: Json = {"witnesses": [], "gate": None}
     if not no_witnesses:
         found = client.call("GET", f"/witnesses?key={quote(agent['key'], safe='')}")
+        reached = (each for each in reached_by_hub() if each["key"] == agent["key"])
+        found["gate"] = next((each["held"] or None for each in reached), found["gate"])
     if as_json:
         return print_json({"agent": agent, "witnesses": found["witnesses"], "gate": found["gate"]})
     now, state = time.time(), paint(agent["state"], COLOURS[agent["state"]])
@@ -41,7 +44,8 @@ def command(name: str, as_json: bool) -> None:
     print_table(["witness", "says", "age", "evidence"], rows)
     if not any(statement["won"] for statement in found["witnesses"]):
         click.echo("\nNo witness names a state, and what is running is never taken for idle.")
-    return click.echo(f"\n{visible(_mail(agent['mail'], found['gate']))}")
+    click.echo(f"\nChannel: {visible(agent['channel'] or 'none')}")
+    return click.echo(f"{visible(_mail(agent['mail'], found['gate']))}")
 
 
 def _row(statement: Json, now: float) -> list[str | Styled]:
@@ -58,7 +62,7 @@ def _row(statement: Json, now: float) -> list[str | Styled]:
 
 def _mail(mail: Json | None, gate: str | None) -> str:
     if mail is None:
-        return "Mail: outside a session nothing is typed. Given ST_AGENT, its hooks announce mail."
+        return "Mail: it has no inbox on this machine."
     counts = f"{mail['unread']} unread"
     counts += f", {mail['unconfirmed']} unconfirmed" if mail["unconfirmed"] else ""
     if mail["held"]:

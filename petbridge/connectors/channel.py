@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook
-from petbridge.core.requests import Answer
+from petbridge.core.requests import Answer, Content
 
 
 class Ability(StrEnum):
@@ -32,7 +32,7 @@ class Ability(StrEnum):
 class Delivery(Struct, frozen=True):
     """One notice or prompt. Its text must reach the model as text, even after a `!` or `/`."""
 
-    # Never used for another text, so the vendor may be given it as the message's id.
+    # New for each try, so the vendor may be given it as the message's id. See `core.ids`.
     id: str
     text: str
     # A prompt has the user's authority. A channel that cannot give it that refuses it.
@@ -52,6 +52,8 @@ class Refused(Struct, frozen=True, tag="refused"):
     cause: str
     # A sentence that tells a person what to do, if anything helps.
     fix: str = ""
+    # The moment was wrong, as when a turn has just begun. No other channel is tried.
+    later: bool = False
 
 
 class Uncertain(Struct, frozen=True, tag="uncertain"):
@@ -97,7 +99,7 @@ class Channel:
         """End the running turn, as Esc does."""
         return Refused("it cannot interrupt")
 
-    async def answer(self, request_id: str, decision: Answer) -> Outcome:
+    async def answer(self, request_id: str, answer: Answer) -> Outcome:
         """Answer a request that this channel opened."""
         return Refused("it cannot answer")
 
@@ -129,10 +131,16 @@ class Hub(Protocol):
     def left(self, conversation_id: str) -> None:
         """Nobody has the conversation open any more. Outside a session, the agent leaves."""
 
-    def open_request(self, request_id: str, asking: Hook, detail: str = "") -> None:
-        """List a request. `asking` is a permission or question step, as a hook would give it."""
+    async def exit_of(self, pid: int) -> None:
+        """Wait for a process to end."""
 
-    def fill_request(self, request_id: str, detail: str) -> None:
+    def open_request(self, request_id: str, asking: Hook, content: Content | None = None) -> None:
+        """List a request. `asking` is a permission or question step, as a hook would give it.
+
+        While a kind that can answer is connected, the agent's own hooks open no request.
+        """
+
+    def fill_request(self, request_id: str, content: Content) -> None:
         """Say what is asked, where that comes later than the request."""
 
     def close_request(self, request_id: str) -> None:
@@ -145,6 +153,10 @@ class ChannelKind:
     can: ClassVar[frozenset[Ability]]
     # What to do when an agent lacks it, as a sentence.
     fix: ClassVar[str] = ""
+
+    def objection(self, delivery: Delivery) -> str:
+        """Why this kind can never carry that delivery, if so. No I/O."""
+        return ""
 
     def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Hashable]:
         """Where to dial, given the vendor's listed agents. Asked at each change, so no I/O.
@@ -163,4 +175,7 @@ class ChannelKind:
 
 
 class CallsIn(ChannelKind):
-    """Code inside the agent calls the hub, as docs/channels.md describes. Nothing is dialled."""
+    """Code inside the agent calls the hub, as docs/channels.md describes. Nothing is dialled.
+
+    Calling in lists no agent, since a program may load such code where nobody sees it. A hook does.
+    """

@@ -159,6 +159,18 @@ class Connector:
         """What a session should run for the user's command. None runs it as it is. May block."""
         return None
 
+    def paste_objection(self, text: str) -> str:
+        """Why a prompt would not reach its model unchanged if it were pasted, if so."""
+        return ""
+
+    def predecessor(self, hook: Hook) -> str:
+        """At `Step.START`: the conversation that has moved to this new id. May read files."""
+        return ""
+
+    def own_conversation(self, meta: Payload, environment: Mapping[str, str]) -> str:
+        """The conversation of an MCP call, by its `_meta` or the server's variables."""
+        return ""
+
     def is_shared(self, arguments: Sequence[str]) -> bool:
         """Whether its program, so started, serves many agents with one environment."""
         return False

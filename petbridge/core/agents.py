@@ -11,6 +11,10 @@ REMOTE = "fleet:"
 # And the keys of agents that have witnesses.
 WITNESSED = ("session:", "hook:")
 
+# The channels that are no vendor's own.
+KEYS = "keys"
+HOOK_REPLIES = "hooks"
+
 
 def key_of_posted(source: str, session_or_task: str) -> str:
     return f"{POSTED}{source}:{session_or_task}"
@@ -39,7 +43,7 @@ class Usage(Struct, frozen=True, rename="camel"):
 
 
 class Mail(Struct, frozen=True, rename="camel"):
-    """The inbox of an agent in a session. `held` says why a notice is not being typed."""
+    """An agent's inbox. `held` says why a notice is not going out."""
 
     inbox: str
     status: str
@@ -74,6 +78,8 @@ class Agent(Struct, frozen=True, kw_only=True, rename="camel"):
     expires: str | None = None
     usage: Usage | None = None
     mail: Mail | None = None
+    # The channel that its next notice would go by, if it has one.
+    channel: str | None = None
 
 
 def by_need(agents: Iterable[Agent]) -> list[Agent]:

@@ -37,6 +37,8 @@ class Hook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     step: Step
     session_id: str = ""
+    # The id that this conversation had until now, if it has moved to a new one.
+    predecessor: str = ""
     # `turn_id` or `prompt_id`.
     turn: str = ""
     # The id of the subagent that it concerns, if any.

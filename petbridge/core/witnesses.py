@@ -1,8 +1,8 @@
-"""An agent's true state, weighed from its hooks, its terminal and its process.
+"""An agent's true state, weighed from its channel, its hooks, its terminal and its process.
 
 Hooks know most but miss things: an API error, Esc, a kill. So each witness keeps its last claim,
-and `OVERRULES` says when the terminal's beats the hooks'. An exit beats both. Claims are ordered
-by arrival, never by the clock, and time alone changes nothing. `weigh` is the only way in.
+and `OVERRULES` says when a channel's or the terminal's beats the hooks'. An exit beats all. Claims
+are ordered by arrival, never by the clock, and time alone changes nothing. `weigh` is the way in.
 """
 
 from enum import Enum, StrEnum, auto
@@ -21,6 +21,8 @@ BUSY = (WORKING, WAITING)
 
 
 class Witness(StrEnum):
+    # What the program says through its own interface. It tells a result as a hook would.
+    CHANNEL = "channel"
     HOOKS = "hooks"
     # Read as the hook that the vendor did not send.
     TRANSCRIPT = "transcript"
@@ -40,21 +42,26 @@ class When(Enum):
 
 ALWAYS, NEWER, NEVER = When
 
-# When a claim of the terminal beats the hooks, by what the hooks say. The first that does, wins.
+# When another claim beats the hooks, by what the hooks say. The first that does, wins.
 # fmt: off
-_HOOKS_SAY =                   (None,   IDLE,   WORKING, WAITING, DONE,   ERROR)
+_HOOKS_SAY =                    (None,   IDLE,   WORKING, WAITING, DONE,   ERROR)
 OVERRULES = {
-    (Witness.REPORT, WAITING): (ALWAYS, ALWAYS, ALWAYS,  ALWAYS,  ALWAYS, ALWAYS),
-    (Witness.REPORT, WORKING): (ALWAYS, ALWAYS, ALWAYS,  NEWER,   ALWAYS, ALWAYS),
-    (Witness.REPORT, DONE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEVER),
-    (Witness.REPORT, ERROR):   (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
-    (Witness.REPORT, IDLE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
-    (Witness.STATUS, WAITING): (NEVER,  NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
-    (Witness.STATUS, WORKING): (ALWAYS, NEVER,  NEVER,   NEWER,   ALWAYS, NEVER),
-    (Witness.STATUS, IDLE):    (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
-    (Witness.SCREEN, WAITING): (ALWAYS, NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
-    (Witness.SCREEN, WORKING): (ALWAYS, NEWER,  NEVER,   NEWER,   NEVER,  NEVER),
-    (Witness.SCREEN, IDLE):    (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
+    (Witness.CHANNEL, WAITING): (ALWAYS, ALWAYS, ALWAYS,  ALWAYS,  ALWAYS, ALWAYS),
+    (Witness.CHANNEL, WORKING): (ALWAYS, ALWAYS, ALWAYS,  NEWER,   ALWAYS, ALWAYS),
+    (Witness.CHANNEL, DONE):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEVER),
+    (Witness.CHANNEL, ERROR):   (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
+    (Witness.CHANNEL, IDLE):    (ALWAYS, ALWAYS, NEWER,   NEWER,   NEVER,  NEVER),
+    (Witness.REPORT, WAITING):  (ALWAYS, ALWAYS, ALWAYS,  ALWAYS,  ALWAYS, ALWAYS),
+    (Witness.REPORT, WORKING):  (ALWAYS, ALWAYS, ALWAYS,  NEWER,   ALWAYS, ALWAYS),
+    (Witness.REPORT, DONE):     (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEVER),
+    (Witness.REPORT, ERROR):    (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
+    (Witness.REPORT, IDLE):     (ALWAYS, NEWER,  NEWER,   NEWER,   NEWER,  NEWER),
+    (Witness.STATUS, WAITING):  (NEVER,  NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
+    (Witness.STATUS, WORKING):  (ALWAYS, NEVER,  NEVER,   NEWER,   ALWAYS, NEVER),
+    (Witness.STATUS, IDLE):     (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
+    (Witness.SCREEN, WAITING):  (ALWAYS, NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
+    (Witness.SCREEN, WORKING):  (ALWAYS, NEWER,  NEVER,   NEWER,   NEVER,  NEVER),
+    (Witness.SCREEN, IDLE):     (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
 }
 # fmt: on
 
@@ -118,6 +125,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
     gone: bool = False
 
     turn: Turn = Turn()
+    channel: Claim | None = None
     hooks: Claim | None = None
     report: Claim | None = None
     screen: Claim | None = None
@@ -134,7 +142,8 @@ class Case(Struct, frozen=True, omit_defaults=True):
 
     @property
     def terminal(self) -> Claim | None:
-        return self.report or self.screen
+        """The best word on what a person at the agent sees."""
+        return self.channel or self.report or self.screen
 
     @property
     def in_dialog(self) -> bool:
@@ -152,7 +161,7 @@ def weigh(before: Case, testimony: Testimony, at: float) -> Case:
     if before.exit:
         return before
     case = _take(replace(before, order=before.order + 1), testimony, at)
-    winner = _winner(case)
+    winner = winning_claim(case)
     state = winner.state if winner else WORKING
     # After `/compact` a program reports a result, or its last one again. Nobody waits for that.
     if state in (DONE, ERROR) and case.turn.compacting and not case.exit:
@@ -171,20 +180,35 @@ def weigh(before: Case, testimony: Testimony, at: float) -> Case:
     )
 
 
-def _winner(case: Case) -> Claim | None:
+def winning_claim(case: Case) -> Claim | None:
     hooks = case.hooks
     if case.exit or any(request in case.held for request in case.turn.requests):
         return case.exit or hooks
     # A start-up menu is drawn by a program that reports itself idle.
     if not hooks and not case.ready and case.screen and case.screen.state is WAITING:
         return case.screen
-    # A program that reports is not second-guessed from its screen, except that it is at rest.
-    screen = None if case.report and case.screen and case.screen.state in BUSY else case.screen
-    for claim in filter(None, (case.report, screen)):
+    for claim in _challengers(case):
         when = OVERRULES[claim.witness, claim.state][_HOOKS_SAY.index(hooks and hooks.state)]
         if when is ALWAYS or (when is NEWER and hooks and claim.order > hooks.order):
             return claim
     return hooks
+
+
+def _challengers(case: Case) -> list[Claim]:
+    """The claims that may beat the hooks', the best first."""
+    # A program that reports is not second-guessed from its screen, except that it is at rest.
+    screen = None if case.report and case.screen and case.screen.state in BUSY else case.screen
+    shown, channel = [claim for claim in (case.report, screen) if claim], case.channel
+    if channel is None:
+        return shown
+    # The terminal may show a side view, so it adds only a dialog that the channel cannot see.
+    dialogs = [
+        claim
+        for claim in shown
+        if claim.state is WAITING and (channel.state not in BUSY or claim.order > channel.order)
+    ]
+    agreeing = [claim for claim in shown if claim.state is channel.state]
+    return [channel] if channel.state is WAITING else [*dialogs, channel, *agreeing]
 
 
 def _is_another(before: Case, case: Case, testimony: Testimony) -> bool:
@@ -220,15 +244,20 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             )
             leaving = hook.step is Step.END
             return replace(case, turn=turn, hooks=new, answered=answered, leaving=leaving)
+        case Reported(state, evidence, Witness.CHANNEL):
+            told = replace(case, channel=claim(Witness.CHANNEL, state, evidence))
+            # A channel that is lost has answered no dialog.
+            return _after_terminal(case, told) if state else told
         case Reported(state, evidence, witness):
             # A program clears its report as it exits. It is idle then, whatever older hooks said.
             if not state and case.report and case.report.state not in BUSY:
                 state, evidence = IDLE, "cleared"
-            new = claim(witness, state, evidence)
-            return _after_terminal(case, replace(case, report=new))
+            told = replace(case, report=claim(witness, state, evidence))
+            return told if case.channel else _after_terminal(case, told)
         case Shown(state, evidence):
             shown = replace(case, screen=claim(Witness.SCREEN, state, evidence))
-            return shown if case.report and state is not IDLE else _after_terminal(case, shown)
+            is_outranked = case.channel or (case.report and state is not IDLE)
+            return shown if is_outranked else _after_terminal(case, shown)
         case Held(requests):
             # The dialog is about to come up, so an earlier "working" must not win meanwhile.
             if case.hooks and case.terminal and case.terminal.state is WORKING:

@@ -38,7 +38,10 @@ def _hook_of(envelope: Envelope) -> Hook | None:
     if payload.get("hook_event_name") == PROBE:
         echo = text(payload.get("session_id"))
         return Hook(source=connector.name, name=PROBE, step=Step.NOTHING, session_id=echo)
-    return connector.reduce(payload, envelope.event)
+    hook = connector.reduce(payload, envelope.event)
+    if hook and hook.step is Step.START:
+        return msgspec.structs.replace(hook, predecessor=connector.predecessor(hook))
+    return hook
 
 
 def _skim(raw: bytes | memoryview) -> Payload:

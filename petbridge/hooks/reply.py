@@ -32,10 +32,9 @@ Reply = dict[str, Any] | None
 _STOPS = (Step.STOP, Step.PAUSE)
 
 
-def concerns_mail(arrival: Arrival) -> bool:
-    hook = arrival.hook
+def concerns_mail(hook: Hook) -> bool:
     steps = (Step.START, Step.PROMPT, *_STOPS)
-    return bool(arrival.origin.inbox) and hook.step in steps and not hook.subagent
+    return hook.step in steps and not hook.subagent
 
 
 def is_stop(hook: Hook) -> bool:
@@ -48,7 +47,7 @@ def continued(arrival: Arrival) -> Arrival:
 
 
 class Replies:
-    """For hooks that `concerns_mail`. `root` is that of an inbox whose agent names none."""
+    """For a hook that `concerns_mail` and has an inbox. `root` is for one that names none."""
 
     def __init__(self, home: Path, root: Path, max_per_hour: int) -> None:
         self._home, self._root, self._max_per_hour = home, root, max_per_hour

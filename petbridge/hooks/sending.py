@@ -72,7 +72,7 @@ def _without_hub(envelope: Envelope, *, again: bool) -> Reply:
     arrival = reduce(home, envelope, time.time())
     if arrival is None or arrival.hook.step is Step.NOTHING:
         return None
-    if concerns_mail(arrival):
+    if arrival.origin.inbox and concerns_mail(arrival.hook):
         reply = Replies(home, mail_root(), max_per_hour()).reply(arrival, again=again)
     if reply and is_stop(arrival.hook):
         arrival = continued(arrival)

@@ -11,6 +11,7 @@ from petbridge.connectors import registry, script
 from petbridge.connectors.payload import parse
 from petbridge.core.hooks import Step
 from petbridge.core.requests import Content
+from petbridge.core.turns import ASKING
 from petbridge.hooks.activity import Activity
 from petbridge.hooks.envelope import HOLD, NO_REPLY, PATIENCE, Envelope, seal
 from petbridge.hooks.holding import Holding
@@ -75,25 +76,39 @@ class Hooks:
             if not deadline.in_time() and self._backlog.has_taken(arrival):
                 return seal(None)
             self._activity.note(arrival)
-            if concerns_mail(arrival):
-                return await self._with_mail(arrival, deadline)
+            if arrival.hook.step in ASKING and self._witnesses.channels.answers_for(arrival.hook):
+                # Its channel opens the request, once the program has really asked a person.
+                arrival = replace(arrival, hook=replace(arrival.hook, step=Step.TOOL))
+            if concerns_mail(arrival.hook) and (addressed := self._addressed(arrival)):
+                return await self._with_mail(arrival, addressed, deadline)
             if arrival.hook.step is Step.PERMISSION:
                 return await self._with_request(arrival, envelope, deadline)
             self._witnesses.hear(arrival)
         return seal(None)
 
-    async def _with_mail(self, arrival: Arrival, deadline: Deadline) -> bytes:
+    def _addressed(self, arrival: Arrival) -> Arrival | None:
+        """The hook with its agent's inbox. None where its reply is not the way to tell of mail."""
+        record = self._witnesses.record_for(arrival)
+        if record is None or not record.inbox:
+            return None
+        if is_stop(arrival.hook) and record.has_own_channel and not arrival.hook.continued:
+            return None
+        if record.keys_only and arrival.hook.step is not Step.PROMPT:
+            return None
+        return replace(arrival, origin=replace(record.origin, inbox=record.inbox))
+
+    async def _with_mail(self, arrival: Arrival, addressed: Arrival, deadline: Deadline) -> bytes:
         # A turn that a notice will continue is not done, and must raise no notification.
         goes_on = is_stop(arrival.hook) and await trio.to_thread.run_sync(
-            self._replies.would_continue, arrival, limiter=self._mail_threads
+            self._replies.would_continue, addressed, limiter=self._mail_threads
         )
         if is_stop(arrival.hook) and not deadline.in_time():
             self._backlog.expect(arrival, deadline.hook)
             return NO_REPLY
         if self._witnesses.hear(continued(arrival) if goes_on else arrival) is None:
             return seal(None)
-        reply = await self._claim(arrival, deadline)
-        self._ledger_used(arrival.origin.session)
+        reply = await self._claim(addressed, deadline)
+        self._ledger_used(addressed.origin.session)
         if not (reply or deadline.in_time() or arrival.hook.step is Step.PROMPT):
             if goes_on:
                 self._backlog.expect(arrival, deadline.hook)

@@ -15,11 +15,13 @@ from ding.paths import state_home
 from ding.session.control import find_session
 from ding.session.folder import read_record, session_names
 from ding.session.info import SessionInfo
+from petbridge.core.agents import KEYS
+from petbridge.mail.reached import reached_by_hub
 from petbridge.settings.mail import max_per_hour
 
 
 def post(inbox: Inbox, message: Message) -> tuple[str, str]:
-    """The file name, and a note for the sender unless the notice is being typed now."""
+    """The file name, and a note for the sender unless the notice is going out now."""
     is_new = not inbox.exists()
     filename = inbox.send(message)
     # The message is sent. A failure from here on must not make its sender send it again.
@@ -38,16 +40,22 @@ def post(inbox: Inbox, message: Message) -> tuple[str, str]:
 def _why_held(inbox: Inbox, filename: str) -> str:
     if (status := read_status(inbox)).holds_mail:
         return f"its status is {status.word}"
-    sessions = _sessions_of(inbox)
-    if not sessions:
+    # A session host knows best why it does not type. Of any other channel, only the hub knows.
+    reached = [each for each in reached_by_hub() if _is_in(inbox, each["root"], each["inbox"])]
+    reasons = [each["held"] for each in reached if each["channel"] != KEYS]
+    reasons = reasons or [_why_not(session) for session in _sessions_of(inbox)]
+    if not reasons:
         return "no session here has that inbox, so it waits for one, or for the agent's next hook"
-    # After the hosts have spoken: a gate may be shut by the turn that this very notice began.
+    # After they have spoken: a gate may be shut by the turn that this very notice began.
     with contextlib.closing(Ledger(state_home())) as ledger:
         found = survey(ledger, inbox, max_per_hour(), time.time())
     if filename not in found.waiting:
         return ""
-    reasons = [_why_not(session) for session in sessions]
     return found.held or (reasons[0] if all(reasons) else "")
+
+
+def _is_in(inbox: Inbox, root: str, name: str) -> bool:
+    return os.path.realpath(os.path.join(root, name)) == os.path.realpath(inbox.folder)
 
 
 def _why_not(session: SessionInfo) -> str:
@@ -58,11 +66,11 @@ def _why_not(session: SessionInfo) -> str:
 
 def _sessions_of(inbox: Inbox) -> list[SessionInfo]:
     """Only their hosts are asked, so that a stalled one elsewhere costs the sender nothing."""
-    home, folder = state_home(), os.path.realpath(inbox.folder)
+    home = state_home()
     found = (
         find_session(home, name)
         for name in session_names(home)
         if (record := read_record(home, name))
-        and os.path.realpath(os.path.join(record.spec.root, record.spec.inbox)) == folder
+        and _is_in(inbox, record.spec.root, record.spec.inbox)
     )
     return [session for session in found if session and not session.exit]

@@ -1,17 +1,55 @@
-"""Whether `$ST_AGENT` is this MCP server's agent's own, or has merely been inherited."""
+"""Whose inbox an MCP call may act as: the one in `$ST_AGENT`, or the one that the hub has given."""
 
 import functools
 import os
+from pathlib import Path
 
+from ding.errors import UserError
+from ding.mail.inbox import Inbox
 from ding.paths import state_home
 from petbridge.connectors import registry
 from petbridge.hooks.envelope import Sender
 from petbridge.hooks.origin import ancestors_of, trace, variable_of
+from petbridge.mail.reached import reached_by_hub
+from petbridge.mcp.server import Meta
+from petbridge.settings.mail import mail_root, own_name
+
+_NO_INBOX = (
+    "You have no inbox, since ST_AGENT is not set and no hub lists you. "
+    "The user can start a hub with `petbridge run`, or start you with ST_AGENT=NAME."
+)
+
+
+def own_inbox(meta: Meta) -> Inbox:
+    """Raises UserError if it has none."""
+    name = own_name()
+    doubt = why_not_own(name) if name else _NO_INBOX
+    if name and not doubt:
+        return Inbox(mail_root(), name)
+    if inbox := _given_by_hub(meta):
+        return inbox
+    raise UserError(doubt)
+
+
+def _given_by_hub(meta: Meta) -> Inbox | None:
+    """Asked at each call, since a program can move to another conversation."""
+    ancestors = list(ancestors_of(os.getppid()))
+    agents = registry.programs_among(line for _, line in ancestors)
+    if not agents:
+        return None
+    place, program = agents[0]
+    listed = reached_by_hub()
+    conversation = program.connector.own_conversation(meta, os.environ)
+    named = [each for each in listed if conversation and each["conversation"] == conversation]
+    # A variable can be inherited or out of date, so a process of its own says more.
+    own = [each for each in listed if each["pid"] == ancestors[place][0].pid]
+    found = named if program.shared else [each for each in own if each in named] or own
+    return Inbox(Path(found[-1]["root"]), found[-1]["inbox"]) if found else None
 
 
 @functools.cache
 def why_not_own(name: str) -> str:
-    """Empty if it is. The rule is the one that decides which hooks get mail."""
+    """Empty unless the name is merely inherited. The same rule gives hooks their inbox."""
     ancestors = list(ancestors_of(os.getppid()))
     agents = registry.programs_among(line for _, line in ancestors)
     if not agents:

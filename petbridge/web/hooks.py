@@ -68,7 +68,7 @@ def routes(hooks: Hooks, holding: Holding, activity: Activity, witnesses: Witnes
         """What each witness says of the agent with this key, and which one won."""
         if (record := witnesses.roster.records.get(query.key)) is None:
             raise Refusal(404, "not_found", "No agent with witnesses has that key.")
-        session, _ = witnesses.sessions.live.get(record.origin.session, (None, None))
+        session = witnesses.sessions.live.get(record.origin.session)
         return Explanation(statements(record, session), session.held if session else None)
 
     return routes

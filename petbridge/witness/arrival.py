@@ -22,6 +22,11 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     # The name of another machine, for a hook that came through PET_BRIDGE_URL.
     machine: str = ""
 
+    @property
+    def own_pid(self) -> int:
+        """Of the process that is this agent alone, or 0."""
+        return self.process.pid if self.process and not self.shared else 0
+
 
 class Arrival(Struct, frozen=True):
     hook: Hook

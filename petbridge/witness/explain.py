@@ -5,7 +5,7 @@ from msgspec import Struct
 from ding.session.info import SessionInfo
 from petbridge.core.agents import State
 from petbridge.core.times import iso
-from petbridge.core.witnesses import Claim, Witness
+from petbridge.core.witnesses import Claim, Witness, winning_claim
 from petbridge.witness.roster import Record
 
 _VIEWS = {
@@ -26,18 +26,19 @@ class Statement(Struct):
 
 def statements(record: Record, session: SessionInfo | None) -> list[Statement]:
     case, origin = record.case, record.origin
+    winner = winning_claim(case)
 
     def statement(witness: Witness, claim: Claim | None, silence: str) -> Statement:
         if claim is None:
             return Statement(witness, None, silence)
-        won = claim.witness is case.winner
-        return Statement(claim.witness, claim.state, claim.evidence, iso(claim.at), won)
+        return Statement(claim.witness, claim.state, claim.evidence, iso(claim.at), claim is winner)
 
     outside = "" if origin.session else "it is not in a session"
     view = _VIEWS.get(session.view if session else "", "")
     # A claim stands until the next one, but the screen may have moved on.
     screen = case.screen if case.winner is Witness.SCREEN or not view else None
     return [
+        *([statement(Witness.CHANNEL, case.channel, "")] if case.channel else []),
         statement(Witness.HOOKS, case.hooks, "none has fired"),
         statement(
             Witness.REPORT, case.report, "the program makes none" if origin.session else outside

@@ -4,16 +4,19 @@ from collections import deque
 
 from msgspec.structs import replace
 
+from ding.mail.inbox import is_name
 from petbridge.core.agents import State, Usage, project_of
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.turns import ENDINGS, STOPS, Turn
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
 from petbridge.witness.arrival import Arrival, Origin
 from petbridge.witness.files import with_status
+from petbridge.witness.names import Names
 from petbridge.witness.roster import Record, Roster
 
 MAX_MARKS = 32
 MAX_ENDED = 256
+MAX_ECHOES = 64
 # The feed's word for a hook that is worth an event although the state has stayed.
 _STATUSES = {
     (Step.START, State.IDLE): "started",
@@ -25,8 +28,10 @@ _LEAVING = (Step.CLEAR, Step.END)
 
 
 class HookWitness:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, names: Names) -> None:
+        self._roster, self._names = roster, names
+        # What a channel has carried, and the hook's own process is yet to tell again.
+        self._echoes: deque[Hook] = deque(maxlen=MAX_ECHOES)
         # Conversations that have ended, so that a late hook does not bring one back.
         self._ended: deque[str] = deque(maxlen=MAX_ENDED)
 
@@ -35,6 +40,9 @@ class HookWitness:
     ) -> Record | None:
         """Returns the agent's record, unless the hook was passed over."""
         hook, roster = arrival.hook, self._roster
+        if arrival.pid and hook in self._echoes:
+            self._echoes.remove(hook)
+            return None
         record = self.record_for(arrival)
         if record is None or _is_repeat(record, arrival, spooled):
             return None
@@ -55,7 +63,9 @@ class HookWitness:
                 return None  # Codex sends SessionEnd for every thread that it has had open.
         for old in self._predecessors(record.key, record.origin):
             roster.remove(old.key, "replaced", at)
-        record = _identified(record, arrival)
+        known, record = record.session_id, _identified(record, arrival)
+        if record.session_id != known and record.inbox:
+            self._names.remember(record.inbox, record.session_id)
         if not spooled:
             record = with_status(record, at)
         record = record.after(Heard(hook, witness), at)
@@ -64,12 +74,32 @@ class HookWitness:
         roster.save(record, hook.name, _STATUSES.get((hook.step, record.case.state), ""), at)
         return roster.records.get(record.key)
 
+    def expect_echo(self, hook: Hook) -> None:
+        self._echoes.append(hook)
+
+    def settle_names(self) -> None:
+        """Rename an agent whose name cannot be an inbox, or that the user has given to another."""
+        records = list(self._roster.records.values())
+        given = {record.origin.inbox for record in records if not record.case.exit}
+        for record in records:
+            is_derived = record.inbox and not record.origin.inbox
+            if is_derived and (record.name in given or not is_name(record.name)):
+                taken = self._taken(leaving={record.key})
+                name = self._names.choose(record.source, record.session_id, record.workspace, taken)
+                self._names.remember(name, record.session_id)
+                self._roster.amend(record.key, name=name)
+
     def bury(self, key: str) -> None:
         """Its process is gone, though a hook that it started may yet arrive."""
         self._ended.append(key)
 
     def record_for(self, arrival: Arrival) -> Record | None:
         hook, origin, records = arrival.hook, arrival.origin, self._roster.records
+        # A process that serves many agents cannot say whose hook it is. The conversation can.
+        for conversation in (hook.session_id, hook.predecessor):
+            known = self._roster.in_conversation(hook.source, conversation)
+            if known and (origin.shared or origin == known.origin) and not origin.machine:
+                return known if known.origin != Origin() else replace(known, origin=origin)
         key = f"session:{origin.session}"
         if not origin.session or _has_another_agent(records.get(key), arrival):
             key = _key_outside(arrival)
@@ -95,11 +125,20 @@ class HookWitness:
         )
 
     def _free_name(self, key: str, hook: Hook, origin: Origin) -> str:
+        taken = self._taken(leaving={key, *(old.key for old in self._predecessors(key, origin))})
+        if not (origin.inbox or origin.machine):
+            return self._names.choose(hook.source, hook.session_id, hook.workspace, taken)
+        # Its name is only for show: ST_AGENT names its inbox, or it has none here.
         name = origin.inbox or project_of(hook.workspace)[:40] or hook.source
-        leaving = {key, *(old.key for old in self._predecessors(key, origin))}
-        taken = {r.name for r in self._roster.records.values() if r.key not in leaving}
+        taken -= {
+            r.name for r in self._roster.records.values() if origin.inbox and not r.origin.inbox
+        }
         names = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
         return next(name for name in names if name not in taken)
+
+    def _taken(self, leaving: set[str]) -> set[str]:
+        others = (record for record in self._roster.records.values() if record.key not in leaving)
+        return {name for record in others for name in (record.name, record.inbox)}
 
     def _predecessors(self, key: str, origin: Origin) -> list[Record]:
         """Codex opens a new conversation without a word of the old one."""

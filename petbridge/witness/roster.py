@@ -3,13 +3,13 @@
 import sqlite3
 from collections import deque
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from petbridge.core.agents import Agent, Mail, State, Usage
+from petbridge.core.agents import HOOK_REPLIES, KEYS, Agent, Mail, State, Usage
 from petbridge.core.requests import Move, Request, identify
 from petbridge.core.statuses import SILENCE
 from petbridge.core.times import iso
@@ -44,6 +44,10 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tool: str = ""
     usage: Usage | None = None
     mail: Mail | None = None
+    # The channel that its next notice would go by. None if it has none, or until that is chosen.
+    channel: str | None = None
+    # Its session is run with `--channel keys`.
+    keys_only: bool = False
     # Its transcript, how much of that has been read, and the last turn that it named.
     transcript: str = ""
     offset: int = 0
@@ -63,6 +67,15 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
             moved, seed = case.moment != self.case.moment, f"{self.key} {self.first} {case.order}"
             requests = identify(case.requests, self.requests, moved=moved, seed=seed, time=iso(at))
         return replace(self, case=case, requests=requests, seen=max(self.seen, at))
+
+    @property
+    def inbox(self) -> str:
+        """What its session or ST_AGENT names, else its own name. Empty on another machine."""
+        return "" if self.origin.machine else self.origin.inbox or self.name
+
+    @property
+    def has_own_channel(self) -> bool:
+        return self.channel not in (None, KEYS, HOOK_REPLIES)
 
     @property
     def expires(self) -> bool:
@@ -101,6 +114,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
             expires=iso(self.seen + SILENCE) if self.expires else None,
             usage=self.usage,
             mail=self.mail,
+            channel=self.channel,
         )
 
 
@@ -135,6 +149,19 @@ class Roster:
 
     def now(self) -> float:
         return self._intake.clock()
+
+    def in_conversation(self, source: str, conversation: str) -> Record | None:
+        """The running agent on this machine whose main conversation that is."""
+        for record in self.records.values() if conversation else ():
+            is_here = not (record.case.exit or record.origin.machine)
+            if record.session_id == conversation and record.source == source and is_here:
+                return record
+        return None
+
+    def amend(self, key: str, **fields: Any) -> None:
+        """Change what is kept of an agent, where that says nothing of its state."""
+        if record := self.records.get(key):
+            self.save(replace(record, **fields), "")
 
     def testify(self, key: str, testimony: Testimony, cause: str) -> None:
         if record := self.records.get(key):

@@ -5,14 +5,16 @@ from functools import partial
 
 import trio
 
-from petbridge.core.hooks import Hook, Step
+from ding.mail.inbox import default_root
 from petbridge.core.statuses import SILENCE
-from petbridge.core.witnesses import Exited, Heard, Reported
+from petbridge.core.witnesses import Exited
 from petbridge.flow.context import Context
 from petbridge.flow.upkeep import LONGEST_SLEEP
-from petbridge.witness.arrival import Arrival, Origin
+from petbridge.witness.arrival import Arrival
+from petbridge.witness.channels import ChannelWitness
 from petbridge.witness.files import Files
 from petbridge.witness.hooks import HookWitness
+from petbridge.witness.names import Names
 from petbridge.witness.processes import Process
 from petbridge.witness.roster import Record, Roster
 from petbridge.witness.sessions import FOLLOW_SECONDS, Sessions
@@ -30,27 +32,18 @@ class Witnesses:
         self.roster = Roster(context.db, context.board, context.intake)
         self.sessions = Sessions(self.roster, context.home, context.board)
         self.files = Files(self.roster)
-        self._hooks = HookWitness(self.roster)
+        self.names = Names(context.db, default_root(context.settings.ding.root), self.roster.now)
+        self._hooks = HookWitness(self.roster, self.names)
+        self.channels = ChannelWitness(self.roster, self.sessions, self._hooks, context.home)
         self._board = context.board
 
     def hear(self, arrival: Arrival, *, spooled: bool = False) -> Record | None:
         """Decide on a hook and commit. Gives its agent's record, unless it was passed over."""
         return self._heard(self._hooks.take(arrival, spooled=spooled))
 
-    def report(
-        self, source: str, conversation: str, origin: Origin, said: Heard | Reported
-    ) -> Record | None:
-        """For a channel: a hook or a state of the agent that has this conversation.
-
-        A hook lists an agent that is not listed yet. A state does not.
-        """
-        now = self.roster.now()
-        if isinstance(said, Heard):
-            return self._heard(self._hooks.take(Arrival(said.hook, origin, now), said.witness))
-        about = Hook(source=source, name="", step=Step.NOTHING, session_id=conversation)
-        if record := self._hooks.record_for(Arrival(about, origin, now)):
-            self.roster.testify(record.key, said, said.witness)
-        return self.roster.records.get(record.key) if record else None
+    def record_for(self, arrival: Arrival) -> Record | None:
+        """The agent that a hook speaks of, listed yet or not. It commits nothing."""
+        return self._hooks.record_for(arrival)
 
     async def run(self, catch_up: CatchUp) -> None:
         await catch_up()
@@ -63,7 +56,7 @@ class Witnesses:
     def _heard(self, record: Record | None) -> Record | None:
         if record:
             self.files.read_soon(record.key)
-            if record.mail is None:
+            if not record.view:  # The hook has come before its session's report.
                 self.sessions.relist(record.origin.session)
         return record
 
@@ -78,6 +71,7 @@ class Witnesses:
                 self._retire(record)
 
     def _jobs(self, catch_up: CatchUp) -> Jobs:
+        self._hooks.settle_names()
         jobs: Jobs = {"commit": self._commit_later} if self.roster.is_behind else {}
         for record in self.roster.records.values():
             if record.expires:

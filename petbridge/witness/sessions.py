@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from ding.session.control import ended_session
 from ding.session.info import SessionInfo
-from ding.supervisor import MailState
-from petbridge.core.agents import Mail, State
+from petbridge.core.agents import KEYS, State
 from petbridge.core.witnesses import BUSY, Case, Exited, Reported, Shown, Testimony, Witness
 from petbridge.flow.board import Board
 from petbridge.flow.signals import Signal
@@ -37,25 +36,27 @@ _AT_REST = Shown(State.IDLE, "the input box, at rest")
 class Sessions:
     def __init__(self, roster: Roster, home: Path, board: Board) -> None:
         self._roster, self._home, self._board = roster, home, board
-        # What each live session's host and inbox last said, by name.
-        self.live: dict[str, tuple[SessionInfo, MailState]] = {}
+        # What each live session's host last said, by name.
+        self.live: dict[str, SessionInfo] = {}
+        self.changed = Signal()
         # Set once every session that was live when the hub started has been heard from.
         self.all_reported = trio.Event()
         # By session: how often a person has typed while a banner was shown.
         self.banner_keys: Counter[str] = Counter()
         self.banner_key_typed = Signal()
 
-    def take(self, info: SessionInfo, mail: MailState) -> None:
+    def take(self, info: SessionInfo) -> None:
         roster, key = self._roster, f"session:{info.name}"
+        self.changed.fire()
         if info.exit:
             self.live.pop(info.name, None)
             self.banner_keys.pop(info.name, None)
             return self._end(key, info)
-        before, _ = self.live.get(info.name, (info, mail))
+        before = self.live.get(info.name, info)
         if before.banner and before.typing != info.typing:
             self.banner_keys[info.name] += 1
             self.banner_key_typed.fire()
-        self.live[info.name] = (info, mail)
+        self.live[info.name] = info
         record = roster.records.get(key)
         if record is None or record.origin.session_pid != info.pid:
             record = Record(
@@ -71,12 +72,14 @@ class Sessions:
             record = record.after(testimony, roster.now())
         source = record.source if record.case.hooks else _source(info)
         seen = {"reported": _report_count(info), "view": info.view}
-        return roster.save(replace(record, source=source, mail=Mail(*mail), **seen), "terminal")
+        return roster.save(
+            replace(record, source=source, keys_only=info.channel == KEYS, **seen), "terminal"
+        )
 
     def relist(self, name: str) -> None:
         """The agent has left, but the session goes on: it was started from a shell there."""
         if name in self.live:
-            self.take(*self.live[name])
+            self.take(self.live[name])
 
     def jobs(self) -> Jobs:
         # While a hook is held, the input box can show although the agent waits.
@@ -118,9 +121,10 @@ class Sessions:
 
 
 def veto_of(record: Record) -> str | None:
-    """For a host whose program makes no reports: whether the hooks say that it is busy."""
+    """For a host whose program makes no reports: whether hooks or a channel say it is busy."""
     case = record.case
-    return case.state.value if case.winner is Witness.HOOKS and case.state in BUSY else None
+    is_own_word = case.winner in (Witness.HOOKS, Witness.CHANNEL)
+    return case.state.value if is_own_word and case.state in BUSY else None
 
 
 def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:

@@ -87,7 +87,7 @@ def test_main_job(machine, vendor):
     agent.model.release()
     desk.see_it_arrive(filename)
     assert [text.count(filename) for text in desk.mentions(filename)] == [1]
-    assert agent.model.prompts()[-1].strip() == desk.notice(filename)
+    assert desk.notice(filename) in agent.model.prompts()[-1]
     assert [each["status"] for each in hub.unread()] == ["completed"]
     assert len(machine.json("ls")) == 1
     assert "please review" not in str(agent.model.requests())

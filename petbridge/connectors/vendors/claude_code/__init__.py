@@ -1,12 +1,21 @@
 """Anthropic's Claude Code."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ding.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install.documents import Document
-from petbridge.connectors.install.parts import Feature, Item, OffSwitch, Part, servers, skills
+from petbridge.connectors.install.parts import (
+    Feature,
+    Item,
+    OffSwitch,
+    Part,
+    plugin,
+    servers,
+    skills,
+)
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.install.status_line import StatusLine
 from petbridge.connectors.payload import MAX_PATH, Payload, at, items, percent, text
@@ -17,6 +26,7 @@ from petbridge.core.hooks import Hook, Step
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
     from petbridge.connectors.workers.driver import WorkerKind
 
@@ -24,6 +34,8 @@ if TYPE_CHECKING:
 STATUS_LINE = "StatusLine"
 # Other notices, such as the idle reminder that repeats, ask for nothing. Old versions name no kind.
 _DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
+# It hands a longer paste to the model as an attachment, and not as the user's own words.
+_PASTE_CHARACTERS, _PASTE_LINES = 800, 4
 
 
 class ClaudeCode(ClaudeStyle):
@@ -58,6 +70,10 @@ class ClaudeCode(ClaudeStyle):
             return Step.REMINDER
         if name == "SubagentStop" and payload.get("agent_type") == "":
             return None  # Its own helper, such as the one that compacts, which never "started".
+        if name == "SessionStart" and _is_spare(payload):
+            return None
+        if name == "Interrupt":  # Only the mod carries it, so it is not among the `steps`.
+            return Step.INTERRUPT
         return Step.NOTHING if name == STATUS_LINE else super().step(name, payload)
 
     def usage(self, payload: Payload) -> Usage | None:
@@ -70,6 +86,28 @@ class ClaudeCode(ClaudeStyle):
 
     def hides_dialog(self, hook: Hook) -> bool:
         return bool(hook.subagent)
+
+    def channels(self) -> "Sequence[ChannelKind]":
+        from petbridge.connectors.vendors.claude_code.channels import InboxSocket, Mod
+
+        return Mod(), InboxSocket()
+
+    def paste_objection(self, text: str) -> str:
+        if len(text) < _PASTE_CHARACTERS and text.count("\n") < _PASTE_LINES:
+            return ""
+        return "Claude Code takes a long paste for an attachment"
+
+    def predecessor(self, hook: Hook) -> str:
+        from petbridge.connectors.vendors.claude_code.running import parked_in
+
+        return parked_in(hook.session_id, hook.transcript)
+
+    def own_conversation(self, meta: Payload, environment: Mapping[str, str]) -> str:
+        return environment.get("CLAUDE_CODE_SESSION_ID", "")
+
+    def is_shared(self, arguments: Sequence[str]) -> bool:
+        """Background conversations have the environment of the launch that started their daemon."""
+        return bool({"daemon", "--bg-pty-host", "--bg-spare"}.intersection(arguments[:1]))
 
     def reduce_record(self, record: Payload) -> Hook | None:
         return progress.reduce_record(record)
@@ -118,7 +156,13 @@ class ClaudeCode(ClaudeStyle):
             Item(settings, ["permissions", "allow"], "mcp__petbridge", feature=Feature.MCP),
             StatusLine(settings, ["statusLine"], line, feature=Feature.STATUS_LINE),
             *skills(folder / "skills"),
+            *([] if setup.project else plugin(self.name, folder / "skills/petbridge", setup)),
         ]
+
+
+def _is_spare(payload: Payload) -> bool:
+    """Its daemon keeps a conversation ready that nobody sees. Its first prompt lists it."""
+    return payload.get("source") == "startup" and payload.get("agent_type") == "claude"
 
 
 def _is_from_copilot(payload: Payload) -> bool:

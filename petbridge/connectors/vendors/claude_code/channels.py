@@ -1,0 +1,115 @@
+"""Claude Code's own ways in: the mod in hooks/plugins/claude-code, and its inbox socket."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import trio
+
+from petbridge.connectors.channel import (
+    Ability,
+    CallsIn,
+    Channel,
+    ChannelKind,
+    Conversation,
+    Delivery,
+    Hub,
+    Outcome,
+    Refused,
+    Taken,
+    Uncertain,
+)
+from petbridge.connectors.payload import MAX_PATH, text
+from petbridge.connectors.records import read_whole
+from petbridge.connectors.vendors.claude_code import running
+
+# With any of these, Claude Code may put a peer's message behind a dialog, or drop it.
+_MAY_HOLD = re.compile(
+    r'dangerously-skip-permissions|bypassPermissions|"crossSessionInbound"\s*:\s*"(?!accept)'
+)
+_ACCEPTS = re.compile(r'"crossSessionInbound"\s*:\s*"accept"')
+_FIX = "Run `petbridge agent add claude-code`, and restart it."
+
+
+class Mod(CallsIn):
+    name = "mod"
+    can = frozenset({Ability.DELIVER, Ability.INTERRUPT, Ability.REPORT})
+    fix = f"{_FIX} A mod does not load with --bare, --safe-mode or disableAllHooks."
+
+    def objection(self, delivery: Delivery) -> str:
+        is_command = delivery.text.lstrip().startswith("/")
+        return "Claude Code takes text that starts with / as a command" if is_command else ""
+
+
+class InboxSocket(ChannelKind):
+    name = "inbox-socket"
+    can = frozenset({Ability.DELIVER})
+
+    def objection(self, delivery: Delivery) -> str:
+        return "its inbox socket speaks as a peer, not as you" if delivery.is_prompt else ""
+
+    def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Conversation]:
+        return [conversation for conversation in listed if conversation.transcript]
+
+    async def dial(self, address: Any, hub: Hub) -> None:
+        channel = _Inbox(address)
+        if isinstance(await channel.probe(), Taken):
+            with hub.connected(address, channel):
+                await trio.sleep_forever()
+
+
+class _Inbox(Channel):
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+
+    async def deliver(self, delivery: Delivery) -> Outcome:
+        # It drops the same text twice in a row. Two notices never name the same files.
+        message = {"role": "user", "content": delivery.text}
+        line = {"type": "user", "message": message, "session_id": self._conversation.id}
+        if isinstance(stream := await self._open(), Refused):
+            return stream
+        async with stream:
+            await stream.send_all(json.dumps(line).encode() + b"\n")
+        return Uncertain("it sends nothing back, so the prompt hook is the receipt")
+
+    async def probe(self) -> Outcome:
+        if isinstance(stream := await self._open(), Refused):
+            return stream
+        await stream.aclose()
+        return Taken()
+
+    async def _open(self) -> trio.SocketStream | Refused:
+        path = await trio.to_thread.run_sync(_socket_of, self._conversation)
+        try:
+            return path if isinstance(path, Refused) else await trio.open_unix_socket(path)
+        except OSError:
+            return Refused("its inbox socket does not answer", _FIX)
+
+
+def _socket_of(conversation: Conversation) -> str | Refused:
+    for pid, about in running.processes(conversation.transcript):
+        # A headless run has an `entrypoint` of its own, and leaves after its turn.
+        if about.get("sessionId") != conversation.id or about.get("entrypoint") != "cli":
+            continue
+        with suppress(psutil.Error):
+            if _may_hold_messages(psutil.Process(pid).cmdline(), conversation):
+                return Refused("in bypass mode Claude Code holds a peer's message", _FIX)
+            return text(about.get("messagingSocketPath"), MAX_PATH)
+    return Refused("it has no inbox socket", _FIX)
+
+
+def _may_hold_messages(arguments: list[str], conversation: Conversation) -> bool:
+    """Bypass mode can be reached only if a flag or a setting allowed it at launch."""
+    workspace = Path(conversation.workspace)
+    named = (word.removeprefix("--settings=") for word in arguments if word.endswith(".json"))
+    files = [
+        running.folder_of(conversation.transcript) / "settings.json",
+        *workspace.glob(".claude/settings*.json"),
+        *(workspace / name for name in named),
+    ]
+    setup = " ".join([*arguments, *(json.dumps(read_whole(str(file))) for file in files)])
+    return bool(_MAY_HOLD.search(setup)) and not _ACCEPTS.search(setup)

@@ -1,0 +1,26 @@
+"""What each running Claude Code says of itself, in `sessions/PID.json` beside `projects`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from petbridge.connectors.payload import Payload, text
+from petbridge.connectors.records import read_whole
+
+
+def folder_of(transcript: str) -> Path:
+    """The settings folder of the Claude Code that writes this transcript."""
+    return Path(transcript).parent.parent.parent
+
+
+def processes(transcript: str) -> Iterator[tuple[int, Payload]]:
+    for file in folder_of(transcript).glob("sessions/*.json") if transcript else ():
+        if file.stem.isdecimal():
+            yield int(file.stem), read_whole(str(file))
+
+
+def parked_in(conversation: str, transcript: str) -> str:
+    """Left at an empty prompt moves a conversation to a job. Its new id starts with the job's."""
+    for _, about in processes(transcript):
+        if (job := text(about.get("parkedJobId"))) and conversation.startswith(job):
+            return text(about.get("sessionId"))
+    return ""

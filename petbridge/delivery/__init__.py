@@ -1,0 +1,1 @@
+"""Getting notices and prompts into agents: the queue, the choice of channel, and receipts."""

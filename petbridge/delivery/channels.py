@@ -1,0 +1,240 @@
+"""The vendors' channels that are live: dialling them, and what each may do to the hub."""
+
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import trio
+
+from petbridge.connectors import registry
+from petbridge.connectors.channel import (
+    Ability,
+    CallsIn,
+    Channel,
+    ChannelKind,
+    Conversation,
+    Outcome,
+    Taken,
+    Uncertain,
+)
+from petbridge.connectors.connector import Connector
+from petbridge.connectors.payload import Payload
+from petbridge.core.access import Refusal
+from petbridge.core.agents import State
+from petbridge.core.hooks import Hook
+from petbridge.core.requests import Content, Request
+from petbridge.flow.backoff import Backoff
+from petbridge.flow.context import Context
+from petbridge.flow.requests import Through, Way
+from petbridge.flow.signals import Signal
+from petbridge.witness.channels import ChannelWitness
+from petbridge.witness.processes import Process
+from petbridge.witness.roster import Record
+from petbridge.witness.waiting import Jobs, exit_of
+
+# How long a channel may take over one call.
+CALL_SECONDS = 30
+
+log = logging.getLogger("petbridge")
+
+
+async def attempt(
+    call: Callable[..., Awaitable[Outcome]], *arguments: Any, seconds: float = CALL_SECONDS
+) -> Outcome:
+    """One call on a channel, which can neither hang nor break its caller."""
+    with trio.move_on_after(seconds):
+        try:
+            return await call(*arguments)
+        except Exception as error:
+            # Only its type: its words may quote a prompt.
+            return Uncertain(f"the channel failed with {type(error).__name__}")
+    return Uncertain(f"the channel did not answer within {seconds} s")
+
+
+class Live(NamedTuple):
+    kind: ChannelKind
+    channel: Channel
+
+
+class Channels:
+    def __init__(self, context: Context, witness: ChannelWitness) -> None:
+        self.now = witness.now
+        # Fired when a channel comes, goes or reports, and when a request opens.
+        self.changed = Signal()
+        # By vendor, the best first.
+        self._handles = {
+            connector.name: [
+                Handle(context, witness, connector, kind, self.changed)
+                for kind in connector.channels()
+            ]
+            for connector in registry.every()
+        }
+
+    def kinds(self, source: str) -> list[ChannelKind]:
+        return [handle.kind for handle in self._handles.get(source, ())]
+
+    def of(self, record: Record) -> list[Live]:
+        """The agent's live channels, best first."""
+        return [
+            Live(handle.kind, channel)
+            for handle in self._handles.get(record.source, ())
+            if (channel := handle.channel_to(record.session_id))
+        ]
+
+    def calling_in(self, source: str, name: str) -> "Handle":
+        for handle in self._handles.get(source, ()):
+            if handle.kind.name == name and isinstance(handle.kind, CallsIn):
+                return handle
+        raise Refusal(404, "not_found", "No connector has a channel of that name that calls in.")
+
+    def jobs(self) -> Jobs:
+        handles = (handle for vendor in self._handles.values() for handle in vendor)
+        return {key: job for handle in handles for key, job in handle.jobs().items()}
+
+
+class _Asked(NamedTuple):
+    conversation: str
+    subject: Request
+    way: Way
+
+
+class Handle:
+    """The `Hub` that one kind of channel sees."""
+
+    def __init__(
+        self,
+        context: Context,
+        witness: ChannelWitness,
+        connector: Connector,
+        kind: ChannelKind,
+        changed: Signal,
+    ) -> None:
+        self.home, self.kind = context.home, kind
+        self._board, self._requests = context.board, context.requests
+        self._witness, self._connector, self._changed = witness, connector, changed
+        self._source = connector.name
+        # By conversation, the newest last. Two overlap while a caller is being loaded anew.
+        self._bound: dict[str, list[Channel]] = {}
+        # The conversations on whose state it has a claim.
+        self._reported: set[str] = set()
+        # By the vendor's id of the request.
+        self._asked: dict[str, _Asked] = {}
+
+    def channel_to(self, conversation_id: str) -> Channel | None:
+        bound = self._bound.get(conversation_id)
+        return bound[-1] if bound and self._witness.allows(self._source, conversation_id) else None
+
+    @contextmanager
+    def connected(self, conversation: Conversation, channel: Channel) -> Iterator[None]:
+        self._witness.enter(self._source, conversation)
+        with self.bound(conversation.id, channel):
+            yield
+
+    @contextmanager
+    def bound(self, conversation_id: str, channel: Channel) -> Iterator[None]:
+        """As `connected`, but it lists no agent."""
+        if conversation_id:
+            self._bound.setdefault(conversation_id, []).append(channel)
+            self._witness.answering += self._answers(conversation_id)
+        self._changed.fire()
+        try:
+            yield
+        finally:
+            if conversation_id:
+                self._unbind(conversation_id, channel)
+
+    def heard(self, hook: Hook) -> None:
+        self._witness.heard(hook)
+
+    def carry(self, event: str, payload: Payload) -> None:
+        """A hook's own payload, which the channel brings in place of the hook or before it."""
+        if hook := self._connector.reduce(payload, event):
+            self._witness.heard(hook, echoes=True)
+
+    def report(self, conversation_id: str, state: State, evidence: str) -> None:
+        if conversation_id in self._bound:
+            self._reported.add(conversation_id)
+            self._witness.report(self._source, conversation_id, state, evidence)
+            self._changed.fire()
+
+    def left(self, conversation_id: str) -> None:
+        self._witness.left(self._source, conversation_id)
+
+    async def exit_of(self, pid: int) -> None:
+        if process := Process.of(pid):
+            await exit_of(process)
+
+    def open_request(self, request_id: str, asking: Hook, content: Content | None = None) -> None:
+        self._detach(request_id)
+        record, subject = self._witness.heard(asking), Request.of(asking)
+        for request in self._board.requests_of(record.key) if record else ():
+            if request.subject == subject:
+                way = self._requests.attach(request.id, Through.CHANNEL, content or Content())
+                self._asked[request_id] = _Asked(asking.session_id, subject, way)
+                self._changed.fire()
+
+    def fill_request(self, request_id: str, content: Content) -> None:
+        if asked := self._asked.get(request_id):
+            asked.way.content = content
+
+    def close_request(self, request_id: str) -> None:
+        if asked := self._asked.get(request_id):
+            self._witness.answered(self._source, asked.conversation, asked.subject)
+        self._detach(request_id)
+
+    def jobs(self) -> Jobs:
+        name = (self._source, self.kind.name)
+        jobs: Jobs = {
+            (name, asked.way): partial(self._carry_answer, request_id, asked)
+            for request_id, asked in self._asked.items()
+        }
+        if not isinstance(self.kind, CallsIn):
+            listed = self._witness.conversations(self._source)
+            for address in self.kind.addresses(self.home, listed):
+                jobs[name, address] = partial(self._keep_dialling, address)
+        return jobs
+
+    async def _keep_dialling(self, address: Hashable) -> None:
+        backoff, last_fault = Backoff(0.25, 60), ""
+        while True:
+            began = trio.current_time()
+            try:
+                await self.kind.dial(address, self)
+            except Exception as error:
+                if repr(error) != last_fault:
+                    last_fault = repr(error)
+                    log.warning("The %s of %s failed: %r", self.kind.name, self._source, error)
+            await trio.sleep(backoff.next(ran_for=trio.current_time() - began))
+
+    async def _carry_answer(self, request_id: str, asked: _Asked) -> None:
+        answer, channel = await asked.way.wait(), self.channel_to(asked.conversation)
+        if not (answer and channel):
+            return
+        if isinstance(await attempt(channel.answer, request_id, answer), Taken):
+            self.close_request(request_id)
+        self._detach(request_id)
+
+    def _answers(self, conversation_id: str) -> Counter[str]:
+        return Counter({conversation_id: int(Ability.ANSWER in self.kind.can)})
+
+    def _detach(self, request_id: str) -> None:
+        if asked := self._asked.pop(request_id, None):
+            self._requests.detach(asked.way)
+            self._changed.fire()
+
+    def _unbind(self, conversation_id: str, channel: Channel) -> None:
+        self._bound[conversation_id].remove(channel)
+        self._witness.answering -= self._answers(conversation_id)
+        self._changed.fire()
+        if self._bound[conversation_id]:
+            return
+        del self._bound[conversation_id]
+        for request_id, asked in list(self._asked.items()):
+            if asked.conversation == conversation_id:
+                self._detach(request_id)
+        if conversation_id in self._reported:
+            self._reported.remove(conversation_id)
+            self._witness.report(self._source, conversation_id, None, "")

@@ -1,0 +1,150 @@
+"""Keys as a channel. The session host checks the gate and types in one step.
+
+A notice does not come this way: the session host claims and types that itself when it is offered
+mail, as those of earlier releases do.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from ding.errors import UserError
+from ding.mail.ledger import RECEIPT_SECONDS
+from ding.session import control, wire
+from ding.session.info import SessionInfo
+from petbridge.connectors import registry
+from petbridge.connectors.channel import (
+    Ability,
+    Channel,
+    ChannelKind,
+    Delivery,
+    Outcome,
+    Refused,
+    Taken,
+    Uncertain,
+)
+from petbridge.core.agents import KEYS, State
+from petbridge.core.ids import time_of
+from petbridge.delivery import rules
+from petbridge.flow.signals import Signal
+from petbridge.witness.roster import Record
+
+# How long after a turn has begun its prompt hook may take to name it.
+_TURN_ID_SECONDS = 5
+# Some programs take the first Esc as a warning, or to leave insert mode.
+_ESC_PRESSES = 2
+_ESC_SECONDS = 3
+_ENDED = Refused("its session has ended")
+
+
+class Typing(ChannelKind):
+    name = KEYS
+    can = frozenset({Ability.DELIVER, Ability.INTERRUPT})
+
+    def __init__(self, source: str) -> None:
+        self._connector = registry.find(source)
+
+    def objection(self, delivery: Delivery) -> str:
+        vendors = self._connector.paste_objection(delivery.text) if self._connector else ""
+        return rules.typing_objection(delivery.text) or vendors
+
+
+class Keys(Channel):
+    """`look` gives the agent's record and session as they are now, and `changed` tells when."""
+
+    def __init__(
+        self, home: Path, look: Callable[[], tuple[Record, SessionInfo | None]], changed: Signal
+    ) -> None:
+        self._home, self._look, self._changed = home, look, changed
+
+    async def deliver(self, delivery: Delivery) -> Outcome:
+        before, session = self._look()
+        if session is None:
+            return _ENDED
+        if session.prompt is None:
+            return Refused(
+                "its session was started by an earlier petbridge, which types no prompts",
+                f"Stop it with `petbridge pty kill {session.name}`, and run it again.",
+            )
+        if refusal := await self._ask(session, wire.Prompt(delivery.id, delivery.text)):
+            return refusal
+        if not await self._until(RECEIPT_SECONDS - _TURN_ID_SECONDS - 1, self._took, delivery.id):
+            return Uncertain(rules.NOT_TAKEN.cause)
+        earlier = before.case.turn.id
+        named = bool(self._look()[0].case.hooks) and await self._until(
+            _TURN_ID_SECONDS, lambda: self._look()[0].case.turn.id != earlier
+        )
+        return Taken(self._look()[0].case.turn.id if named else "")
+
+    async def recall(self, delivery_id: str) -> Outcome:
+        if self._took(delivery_id):
+            return Taken()
+        _, session = self._look()
+        # Ids sort by time, so this run of the program has typed neither it nor a later one.
+        same_run = session and session.started < time_of(delivery_id)
+        if same_run and session and session.prompt and session.prompt.id < delivery_id:
+            return Refused("it was never typed")
+        return Uncertain(rules.NOT_TAKEN.cause)
+
+    async def interrupt(self) -> Outcome:
+        for _ in range(_ESC_PRESSES):
+            record, session = self._look()
+            if session is None:
+                return _ENDED
+            if session.waiting or record.case.state is State.WAITING:
+                return Refused("a dialog is open, and Esc would answer it", "Answer it first.")
+            if record.case.winner is None:
+                return Refused("nothing shows that it is in a turn")
+            # `by_agent` makes the session host refuse if a dialog has come up meanwhile.
+            escape = wire.Send((("key", "escape"),), by_agent=True)
+            if refusal := await self._ask(session, escape):
+                return refusal
+            if await self._until(_ESC_SECONDS, self._has_stopped):
+                return Taken()
+        return Uncertain("Esc was pressed, and it still works")
+
+    async def probe(self) -> Outcome:
+        _, session = self._look()
+        if session is None:
+            return _ENDED
+        if session.profile is None:
+            return Refused(session.held or "")
+        return await self._ask(session, wire.Describe(), wire.Info) or Taken()
+
+    def _took(self, delivery_id: str) -> bool:
+        _, session = self._look()
+        prompt = session.prompt if session else None
+        return bool(prompt and prompt.id == delivery_id and prompt.taken)
+
+    def _has_stopped(self) -> bool:
+        record, session = self._look()
+        return record.case.state is not State.WORKING or not session
+
+    async def _until(self, seconds: float, holds: Callable[..., bool], *arguments: str) -> bool:
+        with trio.move_on_after(seconds):
+            async for _ in self._changed:
+                if holds(*arguments):
+                    return True
+        return False
+
+    async def _ask(
+        self, session: SessionInfo, request: wire.Message, reply: type[wire.Message] = wire.Done
+    ) -> Refused | None:
+        """Raises if the session host took the request and gave no answer."""
+
+        def ask() -> Refused | None:
+            try:
+                host = control.Connection(self._home, session.name)
+            except UserError as error:
+                return Refused(str(error))
+            with host:
+                try:
+                    host.ask(request, reply)
+                except (control.NoAnswer, control.NotRunning):
+                    raise
+                except UserError as error:
+                    return rules.not_now(str(error))
+            return None
+
+        return await trio.to_thread.run_sync(ask, abandon_on_cancel=True)

@@ -1,0 +1,131 @@
+"""The ways into one agent, as they stand: its live channels, and which have lately refused."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from ding.session.info import SessionInfo
+from petbridge.connectors import registry
+from petbridge.connectors.channel import Ability, ChannelKind, Delivery, Refused
+from petbridge.core.agents import HOOK_REPLIES, KEYS, State
+from petbridge.delivery import rules
+from petbridge.delivery.channels import Channels, Live
+from petbridge.delivery.keys import Keys, Typing
+from petbridge.delivery.rules import Choice, Option
+from petbridge.flow.backoff import Backoff
+from petbridge.flow.signals import Signal
+from petbridge.witness.roster import Record
+
+# How long a worse channel waits for the best one: after the agent's launch, and after the best
+# was last live. It comes back within that when the hub restarts or the conversation changes.
+LAUNCH_SECONDS = 3.0
+RETURN_SECONDS = 5.0
+_NOTICE = Delivery("", "")
+_CONNECTING = Refused("its channel is connecting", later=True)
+
+
+class _Refusal(NamedTuple):
+    refused: Refused
+    until: float
+    # The turn after whose good end the channel is worth another try at once.
+    turn: str
+
+
+class Reach:
+    def __init__(self, home: Path, channels: Channels, record: Record) -> None:
+        self.record = record
+        self.session: SessionInfo | None = None
+        # Fired after `update`, and by whoever else knows that something has changed.
+        self.changed = Signal()
+        self._channels = channels
+        self._keys = Keys(home, lambda: (self.record, self.session), self.changed)
+        self._refusals: dict[str, _Refusal] = {}
+        self._backoff = Backoff(1, 60)
+        age = channels.now() - record.first
+        patience = RETURN_SECONDS if record.has_own_channel else LAUNCH_SECONDS - age
+        self._awaits_best_until = trio.current_time() + min(patience, RETURN_SECONDS)
+
+    def update(self, record: Record, session: SessionInfo | None) -> None:
+        if record is not self.record or session is not self.session:
+            self.record, self.session = record, session
+            self.changed.fire()
+
+    def kinds(self) -> list[ChannelKind]:
+        """All that it could have, best first."""
+        source = self.record.source
+        own = [] if self.record.keys_only else self._channels.kinds(source)
+        return [*own, Typing(source)] if self.record.origin.session else own
+
+    def live(self, ability: Ability | None = None) -> list[Live]:
+        found = self._channels.of(self.record)
+        if self.session:
+            found.append(Live(Typing(self.record.source), self._keys))
+        return [live for live in found if ability is None or ability in live.kind.can]
+
+    @property
+    def fix(self) -> str:
+        """How it could get a channel."""
+        return next((kind.fix for kind in self.kinds() if kind.fix), rules.USE_A_SESSION)
+
+    def choose(self, delivery: Delivery = _NOTICE) -> Choice:
+        choice = rules.choose(list(self._options(delivery)), self.fix)
+        if choice.channel or delivery.is_prompt or not self._has_hook_replies():
+            return choice
+        return Choice(HOOK_REPLIES, rules.while_busy(self.record.case.state) or choice.held)
+
+    def is_connecting(self) -> bool:
+        return self.choose().held == _CONNECTING
+
+    def refused(self, channel: str, refused: Refused) -> None:
+        delay = 1.0 if refused.later else self._backoff.next()
+        self._refusals[channel] = _Refusal(
+            refused, trio.current_time() + delay, self.record.case.turn.id
+        )
+
+    def took(self, channel: str) -> None:
+        self._refusals.pop(channel, None)
+        if not self._refusals:
+            self._backoff.reset()
+
+    def changes_at(self, since: float) -> float:
+        """When time alone changes a choice that was made at `since`."""
+        times = (self._awaits_best_until, *(refusal.until for refusal in self._refusals.values()))
+        return min((at for at in times if at > since), default=math.inf)
+
+    def _options(self, delivery: Delivery) -> Iterator[Option]:
+        live = [kind for kind, _ in self.live(Ability.DELIVER)]
+        best = next((kind for kind in self.kinds() if kind.name != KEYS), None)
+        if best and self._awaits(best in live) and not best.objection(delivery):
+            yield Option(best.name, _CONNECTING)
+        for kind in live:
+            if objection := kind.objection(delivery):
+                yield Option(kind.name, Refused(objection))
+            else:
+                yield Option(kind.name, self._standing_refusal(kind.name) or self._gate(kind.name))
+
+    def _awaits(self, is_live: bool) -> bool:
+        now = trio.current_time()
+        if is_live:
+            self._awaits_best_until = math.inf
+        else:
+            self._awaits_best_until = min(self._awaits_best_until, now + RETURN_SECONDS)
+        return not is_live and now < self._awaits_best_until
+
+    def _standing_refusal(self, channel: str) -> Refused | None:
+        refusal, case = self._refusals.get(channel), self.record.case
+        if refusal is None or trio.current_time() >= refusal.until:
+            return None
+        has_moved_on = case.state is State.DONE and case.turn.id != refusal.turn
+        return None if has_moved_on else refusal.refused
+
+    def _gate(self, channel: str) -> Refused | None:
+        if channel == KEYS and self.session:
+            return rules.not_now(self.session.held)
+        return rules.while_busy(self.record.case.state)
+
+    def _has_hook_replies(self) -> bool:
+        connector = registry.find(self.record.source)
+        return bool(connector and connector.carry_on("") and not self.record.origin.session)

@@ -1,0 +1,106 @@
+"""Which channel a delivery goes by, and what holds it back. No I/O."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ding import gate
+from ding.errors import UserError
+from ding.mail.survey import Survey
+from petbridge.connectors.channel import Refused
+from petbridge.core.agents import State
+
+MAX_PROMPT_BYTES = 256 * 1024
+
+_BUSY = {State.WORKING: gate.WORKING, State.WAITING: gate.WAITING}
+_FIXES = {
+    gate.DRAFT: "Send or clear the draft.",
+    gate.WAITING: "Answer or close it.",
+}
+# All but tab and newline. In a paste they could end it, or act as keys.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+USE_A_SESSION = "Start it with `petbridge pty run`, where it can be typed to."
+NOT_TAKEN = Refused(
+    "it was sent, but no turn began",
+    "Look at the agent's input box: the text may be there, waiting for your own submit key.",
+)
+QUEUED = Refused("it waits for its turn in the queue", later=True)
+FOR_ANOTHER = Refused(
+    "it was meant for an earlier agent of that name",
+    "Resume that conversation, or withdraw the prompt.",
+)
+
+
+class Option(NamedTuple):
+    """One of an agent's channels, and why it will not take a delivery now, if it will not."""
+
+    name: str
+    refusal: Refused | None = None
+
+
+class Choice(NamedTuple):
+    # The best channel that has not refused, if any.
+    channel: str | None
+    # Why the delivery cannot go now.
+    held: Refused | None
+
+
+def choose(options: Sequence[Option], fix: str = "") -> Choice:
+    """`options` come best first. `fix` says how an agent with none could get one.
+
+    A channel is passed over only after a definite refusal. One that says "later" keeps its place.
+    """
+    passed_over = None
+    for name, refusal in options:
+        if refusal is None or refusal.later:
+            return Choice(name, refusal)
+        # The best channel's cause is the one worth mending, unless only a later one has a fix.
+        if passed_over is None or (refusal.fix and not passed_over.fix):
+            passed_over = refusal
+    return Choice(None, passed_over or Refused("no channel can start a turn in this agent", fix))
+
+
+def while_busy(state: State) -> Refused | None:
+    """A delivery waits for the turn to end. The session host decides this for keys."""
+    return not_now(_BUSY.get(state))
+
+
+def not_now(cause: str | None) -> Refused | None:
+    return Refused(cause, _FIXES.get(cause, ""), later=True) if cause else None
+
+
+def inbox_hold(found: Survey) -> Refused | None:
+    """Its status, `max_per_hour`, or a fault. None of them holds a prompt."""
+    if not found.held:
+        return None
+    limited = "max_per_hour" in found.held
+    return Refused(found.held, "Wait, or raise [ding] max_per_hour." if limited else "", later=True)
+
+
+def typing_objection(text: str) -> str:
+    """Why `text` would not stay text if it were pasted into an input box."""
+    if (first := text.lstrip()[:1]) in ("!", "/"):
+        return f"typed text that starts with {first} runs a command"
+    if _CONTROLS.search(text):
+        return "typed text cannot hold control characters"
+    if text.rstrip().endswith("\\"):
+        return "typed text that ends with a backslash is not submitted"
+    return ""
+
+
+def checked_prompt(text: str) -> str:
+    """The text as a clean file would give it. Raises UserError."""
+    text = text.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise UserError("A prompt must be valid UTF-8.") from None
+    if not text.strip():
+        raise UserError("The prompt is empty.")
+    if size > MAX_PROMPT_BYTES:
+        raise UserError(
+            f"The prompt is over {MAX_PROMPT_BYTES // 1024} KiB. "
+            "Put the text in a file, and name the file in the prompt."
+        )
+    return text

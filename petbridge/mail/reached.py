@@ -1,0 +1,16 @@
+"""Asking the hub whom it can reach, for commands and tools that also work without one."""
+
+from typing import Any
+
+from ding.errors import UserError
+from petbridge import client
+
+PATIENCE = 2.0
+
+
+def reached_by_hub() -> list[dict[str, Any]]:
+    """The rows of `GET /channels`. None if no hub answers."""
+    try:
+        return list(client.call("GET", "/channels", timeout=PATIENCE)["agents"])
+    except UserError:
+        return []

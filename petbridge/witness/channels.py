@@ -1,0 +1,107 @@
+"""Channels as a witness. They name an agent by its conversation, and never by its environment."""
+
+from collections import Counter
+from pathlib import Path
+
+from ding.session.info import SessionInfo
+from petbridge.connectors.channel import Conversation
+from petbridge.connectors.records import size_of
+from petbridge.core.agents import State
+from petbridge.core.hooks import Hook, Step
+from petbridge.core.requests import Request
+from petbridge.core.witnesses import Answered, Reported, Witness
+from petbridge.witness.arrival import Arrival, Origin
+from petbridge.witness.hooks import HookWitness
+from petbridge.witness.processes import Process
+from petbridge.witness.roster import Record, Roster
+from petbridge.witness.sessions import Sessions
+
+
+class ChannelWitness:
+    def __init__(self, roster: Roster, sessions: Sessions, hooks: HookWitness, home: Path) -> None:
+        self.roster, self.sessions, self.now = roster, sessions, roster.now
+        # By conversation: how many live channels open its requests, so that its hooks need not.
+        self.answering: Counter[str] = Counter()
+        self._hooks, self._home = hooks, home
+        # No channel outlives the hub that heard it.
+        for record in list(roster.records.values()):
+            if record.case.channel:
+                roster.testify(record.key, Reported(None, "", Witness.CHANNEL), Witness.CHANNEL)
+
+    def allows(self, source: str, conversation_id: str) -> bool:
+        """False after `agent disable`, and in a session that is run with `--channel keys`."""
+        record = self.roster.in_conversation(source, conversation_id)
+        return not (record and record.keys_only) and not (self._home / "disabled" / source).exists()
+
+    def answers_for(self, hook: Hook) -> bool:
+        return self.answering[hook.session_id] > 0 and self.allows(hook.source, hook.session_id)
+
+    def session_of(self, record: Record) -> SessionInfo | None:
+        info = self.sessions.live.get(record.origin.session)
+        return info if info and info.pid == record.origin.session_pid else None
+
+    def conversations(self, source: str) -> list[Conversation]:
+        return [
+            Conversation(
+                r.session_id, r.origin.session, r.origin.own_pid, r.workspace, r.transcript
+            )
+            for r in self.roster.records.values()
+            if r.source == source and not (r.case.exit or r.keys_only or r.origin.machine)
+        ]
+
+    def enter(self, source: str, conversation: Conversation) -> None:
+        """List the conversation's agent, or make it the main conversation of its session."""
+        known = self.roster.in_conversation(source, conversation.id)
+        session = self.roster.records.get(f"session:{conversation.session}")
+        process = Process.of(conversation.pid) if conversation.pid else None
+        if not self.allows(source, conversation.id) or (session and session.keys_only):
+            return
+        if known and session in (None, known):
+            if process and not known.origin.session and not known.origin.own_pid:
+                self.roster.amend(known.key, origin=Origin(process))
+            return
+        if known and not known.origin.session:  # A hook of it came first, through a shared process.
+            self.roster.remove(known.key, "replaced")
+        start = Hook(
+            source=source,
+            name="connected",
+            step=Step.START,
+            session_id=conversation.id,
+            workspace=conversation.workspace or (session.workspace if session else ""),
+            transcript=conversation.transcript,
+        )
+        self._take(start, session.origin if session else Origin(process))
+
+    def heard(self, hook: Hook, *, echoes: bool = False) -> Record | None:
+        """`echoes` says that the agent's own hook may tell the same again."""
+        record = self._listed(hook.source, hook.session_id)
+        if record and echoes:
+            self._hooks.expect_echo(hook)
+        return self._take(hook, record.origin) if record else None
+
+    def report(self, source: str, conversation_id: str, state: State | None, evidence: str) -> None:
+        """None takes the channel's word back."""
+        record = self.roster.in_conversation(source, conversation_id)
+        if record and not self.allows(source, conversation_id):
+            state = None
+        if record and (state or record.case.channel):
+            said = Reported(state, evidence, Witness.CHANNEL)
+            self.roster.testify(record.key, said, Witness.CHANNEL)
+
+    def answered(self, source: str, conversation_id: str, subject: Request) -> None:
+        record = self._listed(source, conversation_id)
+        if record and subject in record.case.turn.requests:
+            self.roster.testify(record.key, Answered(subject), Witness.CHANNEL)
+
+    def left(self, source: str, conversation_id: str) -> None:
+        record = self._listed(source, conversation_id)
+        if record and not record.origin.session:
+            self.heard(Hook(source=source, name="left", step=Step.END, session_id=conversation_id))
+
+    def _listed(self, source: str, conversation_id: str) -> Record | None:
+        record = self.roster.in_conversation(source, conversation_id)
+        return record if record and self.allows(source, conversation_id) else None
+
+    def _take(self, hook: Hook, origin: Origin) -> Record | None:
+        arrival = Arrival(hook, origin, self.now(), transcript_size=size_of(hook.transcript))
+        return self._hooks.take(arrival, Witness.CHANNEL)

@@ -1,0 +1,46 @@
+from tests.support.hooks import fire, payload
+from tests.support.waiting import wait_until
+
+
+def tell(machine, event, conversation, cwd="/src/shop", env=None):
+    return fire(machine, "claude-code", payload(event, session_id=conversation, cwd=cwd), env)
+
+
+def names(hub):
+    return {agent["sessionId"]: agent["name"] for agent in hub.agents()}
+
+
+def test_every_folder_gives_a_name_that_can_be_an_inbox(machine, hub):
+    for conversation, folder in enumerate(["My_App", "猫", "inbox"]):
+        tell(machine, "SessionStart", str(conversation), f"/src/{folder}")
+    assert names(hub) == {"0": "my-app", "1": "claude-code", "2": "inbox-2"}
+    wait_until(lambda: all(agent["mail"] for agent in hub.agents()))
+    assert all(agent["mail"]["inbox"] == agent["name"] for agent in hub.agents())
+
+
+def test_a_name_stays_with_its_conversation_while_mail_waits(machine, hub):
+    tell(machine, "SessionStart", "a")
+    filename = machine.run("msg", "send", "shop", "-m", "for a").stdout.strip()
+    tell(machine, "SessionEnd", "a")
+    assert tell(machine, "SessionStart", "b") is None
+    assert filename in str(tell(machine, "SessionStart", "a"))
+    assert names(hub) == {"a": "shop", "b": "shop-2"}
+
+    machine.run("msg", "archive", "shop", filename)
+    tell(machine, "SessionEnd", "a")
+    tell(machine, "SessionEnd", "b")
+    tell(machine, "SessionStart", "b")
+    tell(machine, "SessionStart", "c")
+    assert names(hub) == {"b": "shop-2", "c": "shop"}
+
+
+def test_an_inbox_that_someone_else_keeps_is_not_taken(machine, hub):
+    machine.run("status", "shop", "--set", "available")
+    tell(machine, "SessionStart", "a")
+    assert names(hub) == {"a": "shop-2"}
+
+
+def test_a_name_that_the_user_gives_wins_over_one_after_a_folder(machine, hub):
+    tell(machine, "SessionStart", "a")
+    tell(machine, "SessionStart", "b", env={"ST_AGENT": "shop"})
+    wait_until(lambda: names(hub) == {"a": "shop-2", "b": "shop"}, lambda: names(hub))
