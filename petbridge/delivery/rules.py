@@ -16,6 +16,7 @@ _BUSY = {State.WORKING: gate.WORKING, State.WAITING: gate.WAITING}
 _FIXES = {
     gate.DRAFT: "Send or clear the draft.",
     gate.WAITING: "Answer or close it.",
+    gate.NO_SUBMIT_KEY: "Bind submit to Enter or a Ctrl key in its key map, and restart it.",
 }
 # All but tab and newline. In a paste they could end it, or act as keys.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -23,7 +24,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 USE_A_SESSION = "Start it with `petbridge pty run`, where it can be typed to."
 NOT_TAKEN = Refused(
     "it was sent, but no turn began",
-    "Look at the agent's input box: the text may be there, waiting for your own submit key.",
+    "Look at its terminal, and check that Enter submits there. Then submit a prompt yourself.",
 )
 QUEUED = Refused("it waits for its turn in the queue", later=True)
 FOR_ANOTHER = Refused(

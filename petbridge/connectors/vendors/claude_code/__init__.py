@@ -28,12 +28,14 @@ if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
+    from petbridge.connectors.launching import Plan, Wish
     from petbridge.connectors.workers.driver import WorkerKind
 
 # Not a hook: the status line's input is passed on under this name.
 STATUS_LINE = "StatusLine"
 # Other notices, such as the idle reminder that repeats, ask for nothing. Old versions name no kind.
 _DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
+_MOD_FOLDER = "skills/petbridge"
 # It hands a longer paste to the model as an attachment, and not as the user's own words.
 _PASTE_CHARACTERS, _PASTE_LINES = 800, 4
 
@@ -91,6 +93,14 @@ class ClaudeCode(ClaudeStyle):
         from petbridge.connectors.vendors.claude_code.channels import InboxSocket, Mod
 
         return Mod(), InboxSocket()
+
+    def launch(self, wish: "Wish") -> "Plan | None":
+        from petbridge.connectors.vendors.claude_code.launch import plan
+
+        # Without hooks nothing names its conversation, so a mod would be of no use.
+        has_hooks = Feature.HOOKS in wish.connect or wish.setup.script.exists()
+        has_mod = (self.folder() / _MOD_FOLDER / "hooks/mod.js").exists()
+        return plan(wish, self.parts(wish.setup), lacks_mod=has_hooks and not has_mod)
 
     def paste_objection(self, text: str) -> str:
         if len(text) < _PASTE_CHARACTERS and text.count("\n") < _PASTE_LINES:
@@ -156,7 +166,7 @@ class ClaudeCode(ClaudeStyle):
             Item(settings, ["permissions", "allow"], "mcp__petbridge", feature=Feature.MCP),
             StatusLine(settings, ["statusLine"], line, feature=Feature.STATUS_LINE),
             *skills(folder / "skills"),
-            *([] if setup.project else plugin(self.name, folder / "skills/petbridge", setup)),
+            *([] if setup.project else plugin(self.name, folder / _MOD_FOLDER, setup)),
         ]
 
 
