@@ -97,7 +97,9 @@ class Queries:
     def report(self) -> dict[str, object]:
         workers = self.workers()
         held = [claim for claim in self._store.claims().values() if claim.held]
-        problems = [worker.error for worker in workers if worker.error]
+        # A program that is merely installed, and not set up, is no fault of the hub's.
+        configured = {worker.name for worker in self._scheduler.workers.configured}
+        problems = [w.error for w in workers if w.error and w.name in configured]
         problems += [f"The folder of task {claim.task} is held: {claim.held}" for claim in held]
         return {"workers": workers, "problems": problems}
 

@@ -74,13 +74,13 @@ class Review:
     async def _work(self, task: Task) -> Work | None:
         """None if the task has changed nothing. Raises GitError."""
         attempts, baseline = self._store.attempts(task.id), self._store.baseline(task.id)
-        if task.worktree and not attempts[-1].merged_at:
-            return await worktree.read_work(
-                task.workspace, task.worktree, baseline.commit if baseline else None
-            )
         started = [attempt for attempt in attempts if attempt.started_at]
-        if not started or (baseline is None and started[-1].status is TaskStatus.RUNNING):
+        preparing = attempts[-1].status is TaskStatus.RUNNING and not (attempts[-1].pid or baseline)
+        if not started or preparing:
             return None
+        if task.worktree and not attempts[-1].merged_at:
+            start = baseline.commit if baseline else None
+            return await worktree.read_work(task.workspace, task.worktree, start)
         if baseline and not baseline.after:
             found = await changes_so_far(self._store, task, started[-1])
             baseline = found[1] if found else None

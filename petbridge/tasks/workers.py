@@ -1,9 +1,10 @@
 """Which workers there are, and the command and environment that start one.
 
 The config's come first. After them, every connector whose program can work and is installed.
-Nothing is remembered, so a program that is installed while the hub runs is found.
+Programs are looked for each time, so one that is installed while the hub runs is found.
 """
 
+import functools
 import os
 import shutil
 from collections.abc import Sequence
@@ -32,19 +33,19 @@ _WITHHELD = (
 
 class Workers:
     def __init__(self, configured: Sequence[Worker]) -> None:
-        self._configured = configured
+        self.configured = configured
         for worker in configured:
             kind_of(worker)
 
     def available(self) -> list[Worker]:
         """The first is the default."""
-        defaults = (worker for worker in _defaults() if self.find(worker.name) == worker)
-        installed = [w for w in defaults if w not in self._configured and _is_installed(w)]
-        return [*self._configured, *installed]
+        taken = {worker.name.casefold() for worker in self.configured}
+        installed = [w for w in _defaults() if w.name not in taken and _is_installed(w)]
+        return [*self.configured, *installed]
 
     def find(self, name: str) -> Worker | None:
         """By its name or a connector's alias, whether or not its program is installed."""
-        known = {w.name.casefold(): w for w in (*_defaults(), *self._configured)}
+        known = {w.name.casefold(): w for w in (*_defaults(), *self.configured)}
         connector = registry.find(name.casefold())
         return known.get(name.casefold()) or (known.get(connector.name) if connector else None)
 
@@ -97,6 +98,7 @@ def launch_of(worker: Worker) -> Launch:
     return Launch([os.path.abspath(found), *arguments], env | needed | worker.env)
 
 
+@functools.cache
 def _defaults() -> list[Worker]:
     return [Worker(name=connector.name) for connector in registry.every() if connector.worker()]
 

@@ -94,7 +94,7 @@ async def is_unused(worktree: Worktree, start: str) -> bool:
         git = await Git.open(worktree.path)
         tips = {await git.commit_of("HEAD"), await _tip(git, worktree)}
         status = ("status", "--porcelain", "--ignored", "--untracked-files=normal")
-        return tips == {start} and not await git.run(*status)
+        return tips == {start} and not await git.run(*status, "--ignore-submodules=none")
     except GitError:
         return False
 

@@ -70,7 +70,7 @@ async def connected(machine, flag, prefix):
 async def test_the_task_tools(machine):
     tasks = Delegation(machine).fake()
     async with connected(machine, "--tasks", "task_") as tool:
-        verbs = "submit ls status events result reply continue cancel models abandon"
+        verbs = "submit ls status events result diff reply continue cancel models abandon"
         assert list(await tool.listed()) == verbs.split()
         assert await tool.error("ls") == "BRIDGE_BUSY"
         tasks.start()
@@ -206,3 +206,16 @@ async def test_the_zcode_tools_keep_their_arguments_results_and_codes(machine):
         assert await tool.error("cancel", **which) == "TASK_STATE"
         await tool("continue", **which, feedback="gate never")
         assert (await tool("cancel", **which))["status"] == "cancelled"
+
+
+@pytest.mark.slow
+async def test_a_long_diff_comes_in_pages(machine):
+    repository(machine.project)
+    tasks = Delegation(machine).fake().start()
+    tasks.submit("t", "sh seq 8000 >numbers", worktree=True)
+    tasks.result("t")
+    async with connected(machine, "--tasks", "task_") as tool:
+        first = await tool("diff", task_id="t")
+        last = await tool("diff", task_id="t", offset=first["next_offset"])
+    assert (first["files"], last["next_offset"]) == ([{"path": "numbers", "change": "added"}], None)
+    assert first["patch"] + last["patch"] == tasks.hub.get("/tasks/t/diff")["diff"]["patch"]

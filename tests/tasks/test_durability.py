@@ -153,7 +153,7 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     await eventually(lambda: not alive(store.latest("t").pid))
     context.db.execute("PRAGMA query_only = OFF")
     await eventually(lambda: store.latest("t").finished_at)
-    result = inside.reading.result("t")
+    result = inside.queries.result("t")
     assert (result.error_code, result.output, result.held) == ("worker_lost", "begun", None)
     assert "Task t failed: attempt to write a readonly database" in caplog.text
     assert "Traceback" not in caplog.text

@@ -52,7 +52,12 @@ class Copilot(Connector):
         from petbridge.connectors.workers.acp import Acp
         from petbridge.connectors.workers.driver import WorkerKind, runs
 
-        return WorkerKind(Acp, runs("copilot", "--acp", ask_env={"COPILOT_ALLOW_ALL": "false"}))
+        class CopilotAcp(Acp):
+            error_prefix = "Error: "
+
+        return WorkerKind(
+            CopilotAcp, runs("copilot", "--acp", ask_env={"COPILOT_ALLOW_ALL": "false"})
+        )
 
     def folder(self) -> Path:
         return path_from("COPILOT_HOME", ".copilot")

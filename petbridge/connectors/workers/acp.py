@@ -1,6 +1,6 @@
 """Any agent that speaks version 1 of the Agent Client Protocol."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from petbridge import __version__
 from petbridge.connectors.payload import MAX_PATH, at, items, text
@@ -32,6 +32,8 @@ _HELLO = {
 
 class Acp(Driver):
     tagged = True
+    # For an agent that ends a failed turn like any other: how its last piece of text then begins.
+    error_prefix: ClassVar[str] = ""
 
     def __init__(self, worker: Worker, listener: Listener, resume: str | None = None) -> None:
         super().__init__(worker, listener, resume)
@@ -40,6 +42,7 @@ class Acp(Driver):
         self._old_models: list[Option] = []
         # Loading a session replays its history as updates.
         self._listening = False
+        self._last_piece = ""
         # The open tool calls. An update, or a permission request, may give only the id.
         self._calls: dict[str, dict[str, Any]] = {}
 
@@ -87,6 +90,8 @@ class Acp(Driver):
             self.listener.count(read_tokens("turn", usage, *_TOKENS))
         if (reason := text(at(reply, "stopReason"))) != "end_turn":
             raise Failed("worker_error", f"The worker stopped early: {reason or 'no reason'}.")
+        if self.error_prefix and self._last_piece.startswith(self.error_prefix):
+            raise Failed("worker_error", f"The worker says: {text(self._last_piece, MAX_TEXT)}")
 
     async def stop(self) -> None:
         await self.peer.notify("session/cancel", {"sessionId": self.conversation})
@@ -95,6 +100,7 @@ class Acp(Driver):
         ours = method == "session/update" and at(params, "sessionId") == self.conversation
         match at(params, "update") if ours and self._listening else None:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(piece)}}:
+                self._last_piece = piece
                 self.listener.say(piece)
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
                 self._tool_updated(id, params["update"])
@@ -112,6 +118,8 @@ class Acp(Driver):
         more = {
             "title": title != input.get("command") and title,
             "locations": call.get("locations"),
+            # Gemini CLI gives an edit only in this form.
+            "content": not raw and at(asked, "content"),
         }
         cwd = text(input.get("workdir") or input.get("cwd"), MAX_PATH)
         answer = await self.listener.permit(_kind(call), given(input | more), cwd=cwd)

@@ -131,7 +131,7 @@ class WorkerKind(NamedTuple):
 def runs(
     program: str, *arguments: str, ask_env: Mapping[str, str] | None = None
 ) -> Callable[[Worker, Mapping[str, str]], Launch]:
-    """The usual `launch`. `ask_env` holds the variables that make the program ask."""
+    """The usual `launch`. `ask_env` is added to the environment unless permissions are "allow"."""
 
     def launch(worker: Worker, env: Mapping[str, str]) -> Launch:
         command = list(worker.command or [program])

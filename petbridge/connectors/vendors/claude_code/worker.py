@@ -37,7 +37,11 @@ _STREAM_JSON = (
     *("--permission-prompt-tool", "stdio"),
     # With no mode given it may start in auto mode, which asks for nothing.
     *("--permission-mode", "default"),
+    # It would move the work out of the task's folder.
+    "--disallowed-tools=EnterWorktree",
 )
+# A request does not say where its shell is. With this, every command starts in the task's folder.
+_FIXED_FOLDER = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
 _MAX_PLAN = 50_000
 
 
@@ -227,4 +231,4 @@ def _tokens(usage: Any) -> Tokens:
     )
 
 
-KIND = WorkerKind(ClaudeCodeDriver, runs("claude", *_STREAM_JSON))
+KIND = WorkerKind(ClaudeCodeDriver, runs("claude", *_STREAM_JSON, ask_env=_FIXED_FOLDER))

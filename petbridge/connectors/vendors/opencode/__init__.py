@@ -74,8 +74,9 @@ class OpenCode(Connector):
         from petbridge.connectors.workers.acp import Acp
         from petbridge.connectors.workers.driver import WorkerKind, runs
 
-        # Left alone, it runs commands and edits files without asking.
-        rules = '{"bash": "ask", "edit": "ask", "webfetch": "ask"}'
+        # Left alone, it runs commands and edits files without asking. A subagent's requests never
+        # reach an ACP client, so it would wait for ever: the `task` tool, which starts one, is off.
+        rules = '{"bash": "ask", "edit": "ask", "webfetch": "ask", "task": "deny"}'
         return WorkerKind(Acp, runs("opencode", "acp", ask_env={"OPENCODE_PERMISSION": rules}))
 
     def folder(self) -> Path:

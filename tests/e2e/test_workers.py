@@ -1,0 +1,118 @@
+"""Each real vendor as a worker with no config."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.agents import real_agent
+from tests.support.delegation import Delegation, repository
+from tests.support.fake_worker import REPORT
+from tests.support.waiting import PATIENCE, wait_until
+
+pytestmark = pytest.mark.timeout(600)
+
+# A model to ask for, and what the worker calls its shell.
+WORKERS = {
+    "claude-code": ("claude-haiku-5-5", "Bash"),
+    "codex": ("another-model", "Bash"),
+    "copilot": ("", "execute"),
+    "gemini": ("gemini-2.5-pro", "execute"),
+    "opencode": ("mock/b", "execute"),
+}
+
+
+def with_worker(machine, vendor):
+    """It is connected too, so that its own hooks would show as a second agent or approval."""
+    agent = real_agent(machine, vendor)
+    # Left to its own settings, each of these would now run a command without asking.
+    if vendor == "claude-code":
+        agent.write(".claude/settings.json", {})
+    if vendor == "copilot":
+        machine.env["COPILOT_ALLOW_ALL"] = "true"
+    if vendor == "opencode":
+        config = json.loads(machine.env["OPENCODE_CONFIG_CONTENT"]) | {"permission": {}}
+        machine.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    agent.connect()
+    repository(machine.project)
+    return agent, Delegation(machine)
+
+
+@pytest.mark.parametrize("vendor", WORKERS)
+def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor):
+    agent, tasks = with_worker(machine, vendor)
+    hub, (model, tool) = tasks.start().hub, WORKERS[vendor]
+    tasks.submit("t", agent.asking("touch made"), worker=vendor, model=model, worktree=True)
+    assert tasks.request("t")["tool"] == tool
+    [approval] = hub.get("/approvals")["approvals"]
+    assert "touch made" in approval["detail"]
+    assert [(each["key"], each["state"]) for each in hub.agents()] == [("task:t", "waiting")]
+    after_the_command = r"^(?!.*Objective)(?s:.*)(exit(ed with)? code 0|no output|\(empty\))"
+    agent.model.on(after_the_command, f"SAY: {json.dumps(REPORT)}")
+    machine.run("approve", approval["id"])
+    first = tasks.result("t")
+    assert (first["status"], first["git"]["changed"]) == ("completed", ["made"]), first
+    assert first["report"] == REPORT
+    assert not model or first["model"]["model"] == model
+    assert first["usage"]["output_tokens"] > 0
+
+    tasks.go_on("t", agent.asking("touch refused"))
+    tasks.reply("t", "deny")
+    second = tasks.result("t")
+    assert (second["status"], second["session_id"]) == ("completed", first["session_id"])
+    assert "Did it" not in second["output"]
+
+    if vendor == "gemini":
+        edit = {"file_path": "edited", "content": "the new text"}
+        tasks.go_on("t", f"TOOL: write_file {json.dumps(edit)}")
+        assert "the new text" in json.dumps(tasks.request("t"))
+        tasks.reply("t", "deny")
+        tasks.result("t")
+    if vendor == "opencode":
+        subagent = {"description": "d", "prompt": "RUN: touch a", "subagent_type": "general"}
+        tasks.go_on("t", f"TOOL: task {json.dumps(subagent)}")
+        assert tasks.result("t")["status"] == "completed"
+
+    tasks.go_on("t", "HOLD")
+    tasks.said("t", "tick")
+    assert tasks.cancel("t")["status"] == "cancelled"
+    assert tasks.send("/tasks/t/merge")["merged"]["files"] == [{"path": "made", "change": "added"}]
+    tasks.submit("refused", "FAIL", worker=vendor)
+    assert tasks.result("refused")["error_code"] == "worker_error", tasks.result("refused")
+    assert [each["key"] for each in hub.agents()] == ["task:refused"]
+    # On a loaded machine, starting can take longer than one question may.
+    question = {"workspace": str(machine.project), "worker": vendor}
+    catalogue = wait_until(
+        lambda: tasks.send("/workers/models", **question).get("catalogue"), timeout=4 * PATIENCE
+    )
+    offered = [offer["id"] for offer in catalogue["models"]]
+    assert not model or {"codex": "mock-model"}.get(vendor, model) in offered
+
+
+def test_claude_code_asks_a_question_waits_for_its_subagent_and_can_lose_its_conversation(machine):
+    agent, tasks = with_worker(machine, "claude-code")
+    tasks.start().submit("t", "ASK", worker="claude", reasoning_level="low")
+    [question] = tasks.request("t")["questions"]
+    assert [option["value"] for option in question["options"]] == ["Red", "Blue"]
+    tasks.reply("t", "accept", answers={question["question"]: "Turquoise"})
+    agent.model.wait_for("Turquoise")
+    assert tasks.result("t")["model"]["reasoning_level"] == "low"
+
+    subagent = {"description": "d", "prompt": "RUN: touch late", "run_in_background": True}
+    tasks.go_on("t", f"TOOL: Agent {json.dumps(subagent)}")
+    wait_until(
+        lambda: [e for e in tasks.events("t") if (e["attempt"], e["type"]) == (2, "model_output")]
+    )
+    tasks.reply("t", "allow")
+    assert tasks.result("t")["git"]["changed"] == ["late"]
+
+    (machine.project / "sub").mkdir()
+    agent.model.on(r"^(?!.*Feedback)(?s:.*)moved-there", "RUN: touch after-cd")
+    tasks.go_on("t", "RUN: cd sub && echo moved-there")
+    assert tasks.request("t")["cwd"] == str(machine.project)
+    tasks.reply("t", "allow")
+    assert tasks.result("t")["git"]["changed"] == ["after-cd", "late"]
+
+    shutil.rmtree(machine.home / ".claude/projects")
+    tasks.go_on("t", "SAY: lost")
+    assert tasks.result("t")["error_code"] == "session_not_resumable"
