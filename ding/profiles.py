@@ -24,6 +24,9 @@ class Box(Struct, frozen=True, omit_defaults=True):
     placeholder: str = ""  # one that is not dim
     # Matches its first row, or one below it, while text would not go to the main conversation.
     other_mode: str = ""
+    # For a program whose subagents' boxes look like the main one, but for this label below it.
+    # Once the label has been seen, a box without it takes no notice until a turn begins there.
+    main_label: str = ""
     status_rows_above: int = 0
 
 

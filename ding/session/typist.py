@@ -41,6 +41,7 @@ class Typist:
         self._key_owed: bytes | None = None
         self._pasting = False
         self._hints = Hints()
+        self._main_is_labelled = False
         self._box: Contents | None = None
         self._last_notice = ""
 
@@ -84,9 +85,12 @@ class Typist:
         spec = self._spec
         facts.profile = choose_profile(spec.profiles, spec.profile, app, spec.command)
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
-        view, self._box = read_screen(screen, facts.profile)
+        view, self._box, labelled_main = read_screen(screen, facts.profile)
+        self._main_is_labelled |= labelled_main
         if self._box and self._hints.is_empty(self._box, now, looks_empty=view == "empty"):
             view = "empty"
+        if self._box and self._main_is_labelled and not labelled_main:
+            view = "unknown"
         if view != facts.view:
             facts.view, facts.view_at, self.view_since = view, now, time.time()
             if view == "working":
@@ -135,6 +139,7 @@ class Typist:
     def _turn_started(self) -> None:
         self.facts.notice_at = self.facts.entered_at = -math.inf
         self.facts.has_worked = True
+        self._main_is_labelled = False  # a new conversation has no subagents, and so no label
         if self._receipt_due:
             self._receipt_due = False
             self._notice_taken()

@@ -40,6 +40,7 @@ class Contents(NamedTuple):
 class Reading(NamedTuple):
     view: View
     box: Contents | None = None  # for `empty` and `draft`
+    labelled_main: bool = False
 
 
 def read_screen(screen: Screen, profile: Profile | None) -> Reading:
@@ -59,7 +60,7 @@ def read_screen(screen: Screen, profile: Profile | None) -> Reading:
     if _says(box.other_mode, [lines[area.rows.start], *below]):
         return Reading("unknown")
     view: View = "empty" if _is_empty(screen, lines, box, area) else "draft"
-    return Reading(view, _contents(screen, lines, area))
+    return Reading(view, _contents(screen, lines, area), _says(box.main_label, below))
 
 
 def squeezed(text: str) -> str:

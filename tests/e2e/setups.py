@@ -34,6 +34,7 @@ def prompt(text, key="return"):
 NO_BOX = "input box is not on screen"
 FOCUS = "\x1b[I"
 SUBAGENT = 'TOOL: Agent {"description":"look","prompt":"HOLD","subagent_type":"general-purpose"}'
+CODEX_SUBAGENT = 'TOOL: multi_agent_v1.spawn_agent {"message":"SAY: sub"}'
 ENDLESS_SHELL = 'TOOL: Bash {"command":"tail -f /dev/null","run_in_background":true}'
 
 
@@ -80,6 +81,15 @@ SETUPS = {
             Scene("a side chat", 0, prompt("/side"), "Ask a follow-up", held=NO_BOX),
             Scene("back from it", 0, ("\x1f",), "Ask Codex"),
             Scene("plan and normal mode", 300, ("key:shift+tab", "key:escape"), "NORMAL"),
+        ),
+    ),
+    "codex-at-its-highest-effort": Setup(
+        "codex",
+        arguments=("-c", "model_reasoning_effort=ultra", "--no-alt-screen"),
+        scenes=(
+            Scene("another prompt sign", 0, prompt(CODEX_SUBAGENT), "Main [default]"),
+            Scene("a subagent's box", 0, ("key:alt+right",), "• sub", held=NO_BOX),
+            Scene("back from it", 0, ("key:alt+left",), "Main [default]"),
         ),
     ),
     "opencode-with-its-own-keys": Setup(

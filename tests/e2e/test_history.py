@@ -8,6 +8,7 @@ import pytest
 
 from petbridge.connectors.registry import find
 from tests.support.agents import real_agent
+from tests.support.machine import PETBRIDGE
 from tests.support.waiting import wait_until
 
 FIRST = "Café, two lines.\nSAY: hello"
@@ -48,7 +49,7 @@ def test_a_conversation_is_read_and_resumed(machine, name):
     assert history.title()
     assert not other.exists()
 
-    command = "petbridge approve 1234 2> refused"
+    command = f"{PETBRIDGE} approve 1234 2> refused"
     submit(agent.asking(command))
     session.wait_for(agent.dialog)
     action = wait_until(lambda: (found := history.action()) and found.detail and found)

@@ -110,15 +110,20 @@ def watch(machine):
 @pytest.mark.parametrize("channel", CHANNELS)
 @pytest.mark.parametrize("name", SETUPS)
 def test_mail_arrives_once_in_every_scene(watch, name, channel):
-    desk, sent = watch(SETUPS[name], channel), []
+    desk, sent, held = watch(SETUPS[name], channel), [], False
     for scene in SETUPS[name].scenes:
         print(f"Scene: {scene.name}")
         desk.enter(scene)
-        if scene.held and desk.row().get("channel", "keys") == "keys":
+        if scene.held and desk.row()["channel"] == "keys":
             sent.append(desk.send_and_see_it_held(scene.held))
+            held = True
             continue
-        sent.append(desk.send()[0])
+        if not held:
+            if not scene.held:
+                desk.wait_until_free()  # else the end of a turn might take the mail
+            sent.append(desk.send()[0])
         desk.see_it_arrive(sent[-1])
+        held = False
         if not scene.held:
             desk.wait_for("done", held="", unconfirmed=0)
             desk.wait_until_free()  # so no stray key is left in the box

@@ -13,9 +13,10 @@ def profile(folder: Path) -> Profile:
         name="codex",
         programs=("codex",),
         box=Box(
-            "› ",
+            "[›»] ",  # the second is for the highest reasoning effort
             shows_cursor=True,
-            other_mode=r"› Ask a follow-up question|.*Side from main thread",
+            other_mode=r"[›»] Ask a follow-up question|.*Side from main thread",
+            main_label=r".*Main \[default\]",
         ),
         working=r".*esc to interrupt",
         dialog=r"(?i).*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))",

@@ -20,7 +20,7 @@ def profile(folder: Path) -> Profile:
             # By the label in the box: a narrow footer breaks its words up.
             other_mode=r" *┃  Shell\s*$| *┃  Shell  ",
         ),
-        working=r".*esc (again to )?interrupt",
+        working=r".*(esc (again to )?interrupt|[⬝■]{8})",  # only the spinner fits at 30 columns
         dialog=r".*(enter confirm|esc dismiss)",
         submit=_submit_key(folder),
         turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
