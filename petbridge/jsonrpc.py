@@ -88,6 +88,8 @@ class Peer:
 
     `on_request` runs in a task of its own for each request. `on_notification` and `on_garbage`
     run in the order of arrival and hold up reading, so they must not wait for a reply.
+    `on_shared_request` is like them. It takes the place of `on_request` where each request goes to
+    several clients and the first reply counts, even an error: nothing is sent except by `reply`.
     `tagged=False` leaves out the `jsonrpc` key, as app-servers do. It is never demanded.
     """
 
@@ -98,6 +100,7 @@ class Peer:
         on_request: Callable[[str, Any], Awaitable[Any]] = _refuse,
         on_notification: Callable[[str, Any], Awaitable[None]] = _ignore,
         on_garbage: Callable[[Garbage], Awaitable[None]] = _ignore,
+        on_shared_request: Callable[[str, Any, Id], Awaitable[None]] | None = None,
         tagged: bool = True,
         dialect: Dialect | None = None,
         max_line: int = MAX_LINE_BYTES,
@@ -106,6 +109,7 @@ class Peer:
         self._on_request = on_request
         self._on_notification = on_notification
         self._on_garbage = on_garbage
+        self._on_shared_request = on_shared_request
         self._tag = {"jsonrpc": "2.0"} if tagged else {}
         self._dialect = dialect or Dialect()
         self._max_line = max_line
@@ -152,6 +156,10 @@ class Peer:
         """Raises Closed."""
         await self._send(_call(method, params))
 
+    async def reply(self, id: Id, result: Any) -> None:
+        """Raises Closed."""
+        await self._send({"id": id, "result": result})
+
     async def reply_error(self, id: Id | None, error: RpcError) -> None:
         with contextlib.suppress(Closed):
             await self._send({"id": id, "error": _Failure(error.code, str(error), error.data)})
@@ -170,6 +178,8 @@ class Peer:
                 waiter.send_nowait(message)
         elif message.id is None:
             await self._on_notification(message.method, message.params)
+        elif self._on_shared_request:
+            await self._on_shared_request(message.method, message.params, message.id)
         elif message.id in self._answering:
             await self.reply_error(message.id, RpcError(INVALID_REQUEST, "That id is in use."))
         elif len(self._answering) >= MAX_CONCURRENT:
@@ -185,7 +195,7 @@ class Peer:
     async def _answer(self, id: Id, method: str, params: Any) -> None:
         with self._answering[id]:
             try:
-                await self._send({"id": id, "result": await self._on_request(method, params)})
+                await self.reply(id, await self._on_request(method, params))
             except RpcError as error:
                 await self.reply_error(id, error)
             except Closed:

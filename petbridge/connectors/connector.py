@@ -9,8 +9,8 @@ from petbridge.connectors.install.parts import Part
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_out, text
 from petbridge.core.agents import State, Usage
-from petbridge.core.approvals import Verdict
 from petbridge.core.hooks import Hook, Step
+from petbridge.core.requests import Content, Verdict
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
@@ -126,6 +126,14 @@ class Connector:
     def detail(self, payload: Payload) -> str:
         """All that a permission request asks for. Not yet safe for a terminal."""
         return spell_out(payload.get("tool_input", {}))
+
+    def content(self, payload: Payload) -> Content:
+        """All that a request asks, where a channel that calls in has brought its payload."""
+        return Content(self.detail(payload))
+
+    def aside(self, hook: Hook, *, by_companion: bool) -> Hook | None:
+        """The hook as its main conversation should hear it, if at all. May read a file."""
+        return hook
 
     def channels(self) -> "Sequence[ChannelKind]":
         """Its own ways into a running agent, best first. Import them here: hooks need none."""

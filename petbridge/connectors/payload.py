@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+from petbridge.core.requests import Question
+
 Payload = dict[str, Any]
 
 MAX_NAME = 128
@@ -53,6 +55,12 @@ def spell_out(arguments: object) -> str:
     lines: list[Any] = [fields.pop("command")] if isinstance(fields.get("command"), str) else []
     lines += [f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in fields.items()]
     return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+def question_of(asked: object) -> Question:
+    """From `{question, options: [{label}], multiple}`, a shape that several vendors share."""
+    labels = (str(at(option, "label")) for option in items(at(asked, "options")))
+    return Question(str(at(asked, "question")), tuple(labels), at(asked, "multiple") is True)
 
 
 def _json(value: object) -> str:

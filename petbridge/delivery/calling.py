@@ -12,6 +12,7 @@ from petbridge.connectors.channel import Channel, Delivery, Outcome, Refused, Ta
 from petbridge.core.access import Refusal
 from petbridge.core.agents import State
 from petbridge.core.ids import time_of
+from petbridge.core.requests import Answer
 from petbridge.delivery.channels import Channels, Handle, attempt
 from petbridge.flow.signals import Signal
 
@@ -48,7 +49,19 @@ class HookNews(Struct, tag="hook"):
     event: Short = ""
 
 
-News = Result | StateNews | HookNews
+class RequestNews(Struct, tag="request"):
+    """The agent waits for a person. `payload` is as the hook for `event` has it, with content."""
+
+    id: Short
+    event: Short
+    payload: dict[str, Any]
+
+
+class ClosedNews(Struct, tag="closed"):
+    id: Short
+
+
+News = Result | StateNews | HookNews | RequestNews | ClosedNews
 
 
 class Caller(Struct):
@@ -64,10 +77,12 @@ class Caller(Struct):
 
 class Command(Struct, rename="camel", omit_defaults=True):
     id: int
-    do: Literal["probe", "deliver", "recall", "interrupt"]
+    do: Literal["probe", "deliver", "recall", "interrupt", "answer"]
     delivery: str = ""
     text: str = ""
     is_prompt: bool = False
+    request: str = ""
+    answer: Answer | None = None
 
 
 class Callers:
@@ -156,6 +171,10 @@ class _Line(Channel):
     async def interrupt(self) -> Outcome:
         return await self._ask("interrupt") or Refused("it no longer calls in")
 
+    async def answer(self, request_id: str, answer: Answer) -> Outcome:
+        given = {"request": request_id, "answer": answer}
+        return await self._ask("answer", **given) or Refused("it no longer calls in")
+
     async def probe(self) -> Outcome:
         return await self._ask("probe") or Refused("it no longer calls in")
 
@@ -188,6 +207,10 @@ class _Line(Channel):
                 self.report_state()
             elif isinstance(item, HookNews):
                 self.handle.carry(item.event, item.payload)
+            elif isinstance(item, RequestNews):
+                self.handle.carry_request(item.id, item.event, item.payload)
+            elif isinstance(item, ClosedNews):
+                self.handle.close_request(item.id)
 
     def report_state(self) -> None:
         if self._state:

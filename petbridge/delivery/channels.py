@@ -154,6 +154,10 @@ class Handle:
         if hook := self._connector.reduce(payload, event):
             self._witness.heard(hook, echoes=True)
 
+    def carry_request(self, request_id: str, event: str, payload: Payload) -> None:
+        if hook := self._connector.reduce(payload, event):
+            self.open_request(request_id, hook, self._connector.content(payload))
+
     def report(self, conversation_id: str, state: State, evidence: str) -> None:
         if conversation_id in self._bound:
             self._reported.add(conversation_id)

@@ -28,6 +28,12 @@ def reduce(home: Path, envelope: Envelope, now: float) -> Arrival | None:
     if (hook := _hook_of(envelope)) is None:
         return None
     origin = trace(home, hook.source, envelope.sender)
+    connector, by_companion = (
+        registry.find(hook.source),
+        bool(origin.session and not origin.process),
+    )
+    if not (connector and (hook := connector.aside(hook, by_companion=by_companion))):
+        return None
     return Arrival(hook, origin, now, envelope.sender.pid, size_of(hook.transcript))
 
 

@@ -3,9 +3,11 @@
 import codecs
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
+
+from msgspec.structs import replace
 
 from ding.profiles import Profile
 from ding.session.info import COMPANION_SUFFIX
@@ -16,11 +18,13 @@ from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload, items, parse, text
-from petbridge.connectors.vendors.codex import progress
+from petbridge.connectors.vendors.codex import progress, rollout
 from petbridge.core.hooks import Hook, Step
+from petbridge.core.turns import ASKING
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
     from petbridge.connectors.launching import Plan, Wish
     from petbridge.connectors.workers.driver import WorkerKind
@@ -70,6 +74,26 @@ class Codex(ClaudeStyle):
     def is_shared(self, arguments: Sequence[str]) -> bool:
         is_a_sessions = any(word.endswith(f".{COMPANION_SUFFIX}") for word in arguments)
         return "app-server" in arguments and not is_a_sessions
+
+    def own_conversation(self, meta: Payload, environment: Mapping[str, str]) -> str:
+        return text(meta.get("sessionId") or meta.get("threadId"))
+
+    def aside(self, hook: Hook, *, by_companion: bool) -> Hook | None:
+        """A `/side` chat sends hooks as if it were a conversation. Only its requests count."""
+        if by_companion and not hook.transcript and hook.step is not Step.NOTHING:
+            return (
+                None  # There it has no rollout to name its parent. The terminal shows its dialogs.
+            )
+        if hook.subagent or not (main := rollout.main_conversation_of(hook.transcript)):
+            return hook
+        step = hook.step if hook.step in (*ASKING, Step.TOOL) else Step.TOOL_END
+        return replace(hook, step=step, session_id=main, subagent=hook.session_id, transcript="")
+
+    def channels(self) -> "Sequence[ChannelKind]":
+        from petbridge.connectors.vendors.codex.channel import AppServer
+        from petbridge.connectors.vendors.codex.queue import Queue
+
+        return AppServer(self.folder()), Queue()
 
     def launch(self, wish: "Wish") -> "Plan | None":
         from petbridge.connectors.vendors.codex.launch import plan

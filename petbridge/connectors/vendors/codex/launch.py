@@ -16,8 +16,8 @@ from ding.session.info import Launch
 from petbridge.connectors.install.codex_trust import hook_hash, snake_case
 from petbridge.connectors.install.parts import Feature, Part
 from petbridge.connectors.launching import Plan, Wish
-from petbridge.connectors.payload import at, parse
 from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
+from petbridge.connectors.vendors.codex.rollout import folder_of
 
 # Subcommands that open no conversation in this terminal, and flags that choose another server.
 _LEFT_ALONE = {
@@ -44,7 +44,6 @@ _HOLD = {
 _FLAGS_FILE = "/<session-flags>/config.toml"
 # A server names its threads' origin after its first client, which may be the hub.
 _SERVER_ENV = {"CODEX_INTERNAL_ORIGINATOR_OVERRIDE": "codex-tui"}
-_MAX_FIRST_LINE = 2**20
 
 
 class Reading(NamedTuple):
@@ -72,6 +71,14 @@ def read_arguments(arguments: Sequence[str]) -> Reading:
             value = values[0] if values else first.removeprefix(option).removeprefix("=")
             line.flags.append((_SHORT.get(option, option), value))
     return line
+
+
+def joins_daemon(line: Reading) -> bool:
+    """Whether Codex, so started, is a terminal of the shared daemon."""
+    if (remote := line.value("--remote")) is not None:
+        return remote == "unix://"
+    apart = {*_LEFT_ALONE, *_SETTINGS, "--no-daemon"} - {"agents"}
+    return not apart & line.names
 
 
 def plan(wish: Wish, parts: Sequence[Part], codex_home: Path) -> Plan | None:
@@ -128,9 +135,7 @@ def _folder_of(conversation: str, codex_home: Path) -> str | None:
     if not re.fullmatch(r"[0-9a-f-]{36}", conversation):
         return None
     for rollout in codex_home.glob(f"sessions/*/*/*/rollout-*-{conversation}.jsonl"):
-        with rollout.open("rb") as file:
-            folder = at(parse(file.readline(_MAX_FIRST_LINE)), "payload", "cwd")
-        return os.path.realpath(folder) if isinstance(folder, str) else None
+        return os.path.realpath(folder) if (folder := folder_of(str(rollout))) else None
     return None
 
 

@@ -9,15 +9,20 @@ from ding.paths import xdg_folder
 from ding.profiles import Profile
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
-from petbridge.connectors.install.parts import Entry, Feature, Part, plugin, servers, skills
+from petbridge.connectors.install.parts import Entry, Feature, Item, Part, plugin, servers, skills
 from petbridge.connectors.install.setup import Setup
-from petbridge.connectors.payload import Payload, text
+from petbridge.connectors.payload import Payload, items, question_of, text
 from petbridge.core.hooks import Step
+from petbridge.core.requests import Content
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
+    from petbridge.connectors.launching import Plan, Wish
     from petbridge.connectors.workers.driver import WorkerKind
+
+_TUI_PLUGIN = "./plugins/petbridge/channel.mjs"
 
 
 class OpenCode(Connector):
@@ -51,6 +56,22 @@ class OpenCode(Connector):
     def request(self, tool: str, arguments: object) -> str:
         return text(arguments)
 
+    def content(self, payload: Payload) -> Content:
+        if asked := items(payload.get("questions")):
+            return Content(questions=tuple(map(question_of, asked)))
+        return super().content(payload)
+
+    def channels(self) -> "Sequence[ChannelKind]":
+        from petbridge.connectors.vendors.opencode.channel import Plugin
+
+        return (Plugin(),)
+
+    def launch(self, wish: "Wish") -> "Plan | None":
+        from petbridge.connectors.vendors.opencode.launch import plan
+
+        folder = wish.setup.home / "launch" / self.name
+        return plan(wish, folder, self._parts_in(folder, wish.setup))
+
     def is_shared(self, arguments: Sequence[str]) -> bool:
         return bool({"serve", "web", "acp"}.intersection(arguments[:1]))
 
@@ -83,7 +104,9 @@ class OpenCode(Connector):
         return xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode"
 
     def parts(self, setup: Setup) -> list[Part]:
-        folder = setup.within(".opencode", self.folder())
+        return self._parts_in(setup.within(".opencode", self.folder()), setup)
+
+    def _parts_in(self, folder: Path, setup: Setup) -> list[Part]:
         # It merges the two. The plain name stays ours even if the other appears later.
         config = Document(folder / "opencode.json", Syntax.JSON5)
         mail, tasks = (
@@ -93,6 +116,8 @@ class OpenCode(Connector):
         return [
             *plugin("opencode", folder / "plugins", setup),
             *plugin("js", folder / "plugins/petbridge", setup),
+            *plugin("opencode-tui", folder / "plugins/petbridge", setup),
+            Item(Document(folder / "tui.json", Syntax.JSON5), ["plugin"], _TUI_PLUGIN),
             *servers(config, ["mcp"], mail, tasks),
             # It allows any tool that has no rule.
             Entry(config, ["permission", "petbridge-tasks_*"], "ask", feature=Feature.TASKS),

@@ -1,0 +1,60 @@
+// Written by petbridge. Calls in to the hub by long poll, as docs/channels.md describes.
+import { connect } from "node:net";
+
+const SOCKET = "@SCRIPT@".replace(/hook\.sh$/, "hub.sock");
+// The hub answers a poll within 25 s.
+const TIMEOUT_MS = 40000;
+const RETRY_MS = { first: 100, longest: 1000 };
+
+// Not `fetch`, which would obey the user's proxy settings. No call keeps the agent from exiting.
+function post(route, fields) {
+  return new Promise((resolve, reject) => {
+    const body = JSON.stringify(fields);
+    const socket = connect(SOCKET).unref();
+    const chunks = [];
+    socket.setTimeout(TIMEOUT_MS, () => socket.destroy());
+    socket.on("error", reject).on("data", (chunk) => chunks.push(chunk));
+    socket.on("close", () => {
+      const [head, reply] = Buffer.concat(chunks).toString().split("\r\n\r\n");
+      if (/^HTTP\/\S+ 2/.test(head)) resolve(reply);
+      else reject(new Error("The hub did not take the call"));
+    });
+    socket.write(
+      `POST /channels/${route} HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/json\r\n` +
+        `Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`,
+    );
+  });
+}
+
+// `caller` gives the fields of every call, and `obey` the outcome of a command. Gives `tell`.
+export function callIn(caller, obey, signal) {
+  let telling = Promise.resolve();
+
+  // One at a time, so that the hub hears things in the order that they happened.
+  function tell(...news) {
+    telling = telling.then(() => post("tell", { ...caller(), news })).catch(() => {});
+    return telling;
+  }
+
+  async function carryOut(command) {
+    // An error's own words may quote a prompt.
+    const failed = () => ({ outcome: "uncertain", cause: "the plugin failed" });
+    tell({ type: "result", id: command.id, ...(await obey(command).catch(failed)) });
+  }
+
+  async function keepPolling() {
+    let pause = RETRY_MS.first;
+    while (!signal.aborted) {
+      try {
+        JSON.parse(await post("poll", caller())).commands.forEach(carryOut);
+        pause = RETRY_MS.first;
+      } catch {
+        await new Promise((resolve) => setTimeout(resolve, pause).unref());
+        pause = Math.min(2 * pause, RETRY_MS.longest);
+      }
+    }
+  }
+
+  keepPolling();
+  return tell;
+}

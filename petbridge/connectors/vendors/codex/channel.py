@@ -1,0 +1,98 @@
+"""Codex's first channel: being a second client of the app-server that its terminal uses."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from ding.session.folder import companion_socket
+from ding.watch import Watcher
+from petbridge.connectors.channel import Ability, ChannelKind, Conversation, Hub
+from petbridge.connectors.install.setup import Setup
+from petbridge.connectors.payload import at, items
+from petbridge.connectors.records import read_whole
+from petbridge.connectors.vendors.codex.follower import LOCKS, Follower
+from petbridge.connectors.vendors.codex.rollout import home_of
+from petbridge.connectors.vendors.codex.server import connect
+from petbridge.connectors.vendors.codex.terminals import Terminal, clients_of_daemon
+from petbridge.flow.signals import Signal
+
+DAEMON_SOCKET = "app-server-control/app-server-control.sock"
+
+
+class Private(NamedTuple):
+    session: str
+
+
+class Shared(NamedTuple):
+    codex_home: Path
+
+
+class AppServer(ChannelKind):
+    name = "app-server"
+    can = frozenset(Ability)
+    fix = "Start Codex with `petbridge pty run`, or with none of --no-daemon, -c and --enable."
+
+    def __init__(self, codex_home: Path) -> None:
+        self._codex_home = codex_home
+        # By address, the conversations that are in a turn. See `Follower`.
+        self._running: dict[Hashable, set[str]] = defaultdict(set)
+
+    def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Hashable]:
+        homes = {self._codex_home, *(home_of(c.transcript) for c in listed if not c.session)}
+        sessions = [Private(c.session) for c in listed if c.session]
+        return [*sessions, *(Shared(folder) for folder in homes if folder)]
+
+    async def dial(self, address: Hashable, hub: Hub) -> None:
+        terminals: Callable[[], list[Terminal]]
+        if isinstance(address, Private):
+            session, socket = address.session, companion_socket(hub.home, address.session)
+            await _until(socket.exists, [socket.parent])
+            terminals = partial(list, [Terminal(pid=0)])
+        else:
+            assert isinstance(address, Shared)
+            folder = address.codex_home
+            session, socket = "", folder / DAEMON_SOCKET
+            folders = [folder.parent, folder, socket.parent, folder / LOCKS]
+            await _until(partial(_may_join, folder, hub.home), folders)
+            terminals = partial(clients_of_daemon, folder)
+        try:
+            async with connect(socket) as server:
+                await Follower(server, hub, session, terminals, self._running[address]).run()
+        except* (ConnectionRefusedError, FileNotFoundError):
+            pass  # A server that was killed has left its socket behind.
+        except* trio.Cancelled:
+            del self._running[address]
+            raise
+
+
+def _may_join(codex_home: Path, home: Path) -> bool:
+    """Only where the user has connected Codex to this hub, and only after a terminal has joined.
+
+    The daemon tells OpenAI that all its threads come from its first client.
+    """
+    socket = codex_home / DAEMON_SOCKET
+    try:
+        began = socket.lstat().st_mtime
+        in_use = any(lock.stat().st_mtime >= began for lock in (codex_home / LOCKS).glob("0*.lock"))
+    except OSError:
+        return False
+    groups = items(at(read_whole(str(codex_home / "hooks.json")), "hooks", "Stop"))
+    commands = [at(hook, "command") for group in groups for hook in items(at(group, "hooks"))]
+    connected = Setup(home).command("codex") in commands
+    return in_use and connected and socket.exists()
+
+
+async def _until(condition: Callable[[], bool], folders: list[Path]) -> None:
+    changed = Signal()
+    watcher = Watcher(lambda _: changed.fire(), writes=False)
+    watcher.watch(folders)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(watcher.run)
+        async for _ in changed:
+            if await trio.to_thread.run_sync(condition):
+                break
+        nursery.cancel_scope.cancel()

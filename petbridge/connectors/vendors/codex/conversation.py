@@ -1,0 +1,147 @@
+"""The channel into one conversation of an app-server."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import trio
+
+from petbridge.connectors.channel import Channel, Delivery, Hub, Outcome, Refused, Taken
+from petbridge.connectors.payload import Payload, at, digest, items, text
+from petbridge.connectors.vendors.codex import asking
+from petbridge.connectors.vendors.codex.server import News, Server
+from petbridge.connectors.vendors.codex.threads import Role, Thread, turn_with
+from petbridge.core.hooks import Hook
+from petbridge.core.requests import Answer
+from petbridge.flow.signals import Signal
+from petbridge.jsonrpc import RpcError
+
+# How long a turn that has begun may take to record its prompt: its hooks run first.
+RECEIPT_SECONDS = 5
+_BUSY = Refused("a turn has just begun", later=True)
+
+
+class _Open(NamedTuple):
+    news: News
+    resolved: trio.Event
+
+
+class OpenConversation(Channel):
+    def __init__(self, server: Server, hub: Hub, main: Thread) -> None:
+        self._server, self._hub, self._id = server, hub, main.id
+        self._requests: dict[str, _Open] = {}
+        # Fires at any news of this thread.
+        self.stirred = Signal()
+
+    async def deliver(self, delivery: Delivery) -> Outcome:
+        """Through Codex's queue, since `turn/start` would cut into a turn that had just begun.
+
+        Nothing is left waiting there, as Esc would pause it for good.
+        """
+        message = {"input": _as_input(delivery.text), "clientUserMessageId": delivery.id}
+        try:
+            added = await self._server.ask("thread/queue/add", self._id, **message)
+        except RpcError:
+            return Refused("the app-server would not queue it")
+        queued = {"queuedSubmissionId": at(added, "queuedSubmission", "id")}
+        # An idle thread has taken it by itself, unless its last turn was interrupted.
+        with suppress(RpcError):
+            started = await self._server.ask("thread/queue/start", self._id, **queued)
+            return Taken(text(at(started, "turn", "id")))
+        if at(await self._server.ask("thread/queue/delete", self._id, **queued), "deleted"):
+            return _BUSY
+        return Taken(await self._turn_of(delivery.id))
+
+    async def recall(self, delivery_id: str) -> Outcome:
+        for queued in items(at(await self._server.ask("thread/queue/list", self._id), "data")):
+            if at(queued, "clientUserMessageId") == delivery_id:
+                which = {"queuedSubmissionId": at(queued, "id")}
+                if at(await self._server.ask("thread/queue/delete", self._id, **which), "deleted"):
+                    return _BUSY
+        if turn := await self._turn_of(delivery_id):
+            return Taken(turn)
+        with suppress(RpcError):  # It has had no prompt yet.
+            if turn := turn_with(delivery_id, await self._server.all_turns(self._id)):
+                return Taken(turn)
+        return Refused("it never reached the app-server", later=True)
+
+    async def interrupt(self) -> Outcome:
+        with suppress(RpcError):
+            for turn in await self._server.turns(self._id):
+                if turn.get("status") == "inProgress":
+                    await self._server.ask("turn/interrupt", self._id, turnId=turn.get("id"))
+                    return Taken(text(turn.get("id")))
+        return Refused("no turn is running")
+
+    async def answer(self, request_id: str, answer: Answer) -> Outcome:
+        if not (request := self._requests.get(request_id)):
+            return Refused("it has been answered already")
+        method, params, id = request.news
+        if (result := asking.reply(method, params, answer)) is None or id is None:
+            return Refused("only Codex's own dialog can take that answer")
+        if answer.verdict == "deny" and answer.reason:
+            # A refusal has no room for words. These join the turn once the dialog has closed.
+            words = {"input": _as_input(answer.reason), "expectedTurnId": params.get("turnId")}
+            with suppress(RpcError):
+                await self._server.ask("turn/steer", params["threadId"], **words)
+        await self._server.peer.reply(id, result)
+        await request.resolved.wait()
+        return Taken()
+
+    async def probe(self) -> Outcome:
+        await self._server.ask("thread/read", self._id)
+        return Taken()
+
+    async def open_request(self, thread: Thread, news: News) -> None:
+        """`thread` is this conversation, or one that serves it."""
+        method, params, id = news
+        key = digest(thread.id, params.get("turnId"), id)
+        if key in self._requests:  # Each subscription repeats the open ones.
+            return
+        changes = await self._changes(thread, params) if method == asking.FILE_CHANGE else None
+        if asked := asking.read(method, params, changes):
+            self._requests[key] = _Open(news, trio.Event())
+            hook = Hook(
+                source="codex",
+                name=method,
+                step=asked.step,
+                session_id=self._id,
+                turn=text(params.get("turnId")),
+                subagent="" if thread.role is Role.MAIN else thread.id,
+                tool=asked.tool,
+                request=key,
+            )
+            self._hub.open_request(key, hook, asked.content)
+
+    def resolved(self, id: object) -> None:
+        """Someone has answered the server's request with this id, or its turn has ended."""
+        for key in [key for key, request in self._requests.items() if request.news.id == id]:
+            self._requests.pop(key).resolved.set()
+            self._hub.close_request(key)
+
+    async def _changes(self, thread: Thread, params: Payload) -> object:
+        """The request omits its patch, and only subscribing shows a turn's open items."""
+        page = {"excludeTurns": True, "initialTurnsPage": {"limit": 1, "itemsView": "full"}}
+        resumed = await self._server.ask("thread/resume", thread.id, **page)
+        for turn in items(at(resumed, "initialTurnsPage", "data")):
+            for item in items(at(turn, "items")):
+                if at(item, "id") == params.get("itemId"):
+                    return at(item, "changes")
+        return None
+
+    async def _turn_of(self, message_id: str) -> str:
+        """Empty if the latest turns do not show that message, as when a hook has dropped it."""
+        with trio.move_on_after(RECEIPT_SECONDS), suppress(RpcError):
+            async for _ in self.stirred:
+                turns = await self._server.turns(self._id, 2)
+                turn = turn_with(message_id, turns)
+                if turn or not (turns and _is_beginning(turns[0])):
+                    return turn
+        return ""
+
+
+def _is_beginning(turn: Payload) -> bool:
+    return turn.get("completedAt") is None and not turn.get("items")
+
+
+def _as_input(words: str) -> list[Payload]:
+    return [{"type": "text", "text": words}]

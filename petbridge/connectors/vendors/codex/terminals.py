@@ -1,0 +1,85 @@
+"""Which terminal shows which conversation. An app-server does not say, so it is worked out.
+
+Codex itself closes a conversation a minute after its terminal has left it. That is the fallback
+wherever the terminal is not certain.
+"""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from petbridge.connectors import registry
+from petbridge.connectors.vendors.codex.launch import joins_daemon, read_arguments
+
+# A process's start is known to about this many seconds.
+_SLACK = 1.0
+
+
+class Terminal(NamedTuple):
+    """A Codex that draws an interface and is a client of the app-server."""
+
+    pid: int
+    started: float = 0
+    folder: str = ""
+
+
+class Seats:
+    """The terminals that each conversation may be shown in."""
+
+    def __init__(self) -> None:
+        self._possible: dict[str, set[int]] = {}
+
+    def seat(
+        self, thread: str, folder: str, opened: float, live: Collection[Terminal]
+    ) -> list[str]:
+        """Note that a thread was opened. Gives those whose place it has taken, as after `/new`."""
+        self._possible.pop(thread, None)
+        older = [terminal for terminal in live if terminal.started <= opened + _SLACK]
+        taken = {pid for pids in self._possible.values() if len(pids) == 1 for pid in pids}
+        here = {terminal.pid for terminal in older if terminal.folder in ("", folder)}
+        # One that was resumed from another folder is in a terminal that shows nothing else.
+        possible = here - taken or here or {terminal.pid for terminal in older} - taken
+        same = [old for old, pids in self._possible.items() if pids == possible]
+        replaced = same if len(possible) == 1 else []
+        for old in replaced:
+            del self._possible[old]
+        if possible:
+            self._possible[thread] = possible
+        return replaced
+
+    def of(self, thread: str) -> set[int]:
+        return self._possible.get(thread, set())
+
+    def forget(self, thread: str) -> None:
+        self._possible.pop(thread, None)
+
+    def close(self, pid: int) -> list[str]:
+        """Note that a terminal has gone. Gives the threads that now have none."""
+        for pids in self._possible.values():
+            pids.discard(pid)
+        deserted = [thread for thread, pids in self._possible.items() if not pids]
+        for thread in deserted:
+            del self._possible[thread]
+        return deserted
+
+
+def clients_of_daemon(codex_home: Path) -> list[Terminal]:
+    """Blocking: it reads the list of processes."""
+    found: dict[int, Terminal] = {}
+    launchers = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            program = registry.program_of(process.cmdline())
+            if not (program and program.connector.name == "codex" and process.terminal()):
+                continue
+            line, env = read_arguments(program.arguments), process.environ()
+            home = env.get("CODEX_HOME") or os.path.join(env.get("HOME", ""), ".codex")
+            if joins_daemon(line) and os.path.samefile(home, codex_home):
+                folder = os.path.realpath(os.path.join(process.cwd(), line.value("--cd") or ""))
+                found[process.pid] = Terminal(process.pid, process.create_time(), folder)
+                launchers.add(process.ppid())
+    return [terminal for pid, terminal in found.items() if pid not in launchers]

@@ -1,0 +1,59 @@
+"""How a session runs OpenCode: with extra settings files, which it merges with the user's."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ding.files import write_atomically
+from ding.paths import private_folder
+from ding.session.info import Launch
+from petbridge.connectors import script
+from petbridge.connectors.install.documents import Data, Syntax
+from petbridge.connectors.install.parts import Feature, Part
+from petbridge.connectors.launching import Plan, Wish
+
+# The variable that names one more settings file, by the name of the usual file.
+_VARIABLES = {"opencode.json": "OPENCODE_CONFIG", "tui.json": "OPENCODE_TUI_CONFIG"}
+
+
+def plan(wish: Wish, folder: Path, parts: Sequence[Part]) -> Plan | None:
+    """`parts` are what `agent add` would put in `folder`, which is petbridge's own."""
+    settings: dict[str, Data] = {name: {} for name in _VARIABLES}
+    for part in parts:
+        name = part.document.path.name
+        if name in settings and (
+            wish.channel if name == "tui.json" else part.feature in wish.connect
+        ):
+            part.add(settings[name])
+    if Feature.HOOKS in wish.connect:
+        settings["opencode.json"]["plugin"] = [(folder / "plugins/petbridge.js").as_uri()]
+    if not any(settings.values()):
+        return None
+    script.install(wish.setup.home)
+    for part in parts:
+        if part.document.syntax is Syntax.TEXT and part.feature is Feature.HOOKS:
+            _write(part.document.path, part.value)
+    env, taken = {}, []
+    for name, variable in _VARIABLES.items():
+        if settings[name] and _is_set_by_user(variable, wish, folder):
+            taken.append(variable)
+        elif settings[name]:
+            # Sessions with other settings may be running, or may be restarted.
+            env[variable] = str(folder / "-".join([*sorted(settings[name]), name]))
+            _write(Path(env[variable]), json.dumps(settings[name]))
+    brings_tools = Feature.MCP in wish.connect and "OPENCODE_CONFIG" in env
+    note = f"{' and '.join(taken)} is yours, so run `petbridge agent add opencode` to connect it."
+    launch = Launch((*wish.program, *wish.arguments), env, brings_tools=brings_tools)
+    return Plan(launch, note if taken else "")
+
+
+def _is_set_by_user(variable: str, wish: Wish, folder: Path) -> bool:
+    value = os.environ.get(variable)
+    is_theirs = bool(value) and Path(value or "").parent != folder
+    return is_theirs or any(word.startswith(f"{variable}=") for word in wish.program)
+
+
+def _write(path: Path, text: str) -> None:
+    private_folder(path.parent)
+    write_atomically(path, text.encode())

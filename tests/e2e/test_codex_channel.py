@@ -1,0 +1,172 @@
+"""The real Codex, reached through its app-server and its queue."""
+
+import contextlib
+import json
+
+from petbridge.core.requests import Question
+from tests.e2e.test_codex_launch import servers
+from tests.support.agents import real_agent
+from tests.support.machine import PETBRIDGE
+from tests.support.tmux import Tmux
+from tests.support.waiting import wait_until
+
+QUESTION = {
+    "id": "colour",
+    "header": "Colour",
+    "question": "Which colour?",
+    "options": [{"label": name, "description": name} for name in ("Red", "Blue")],
+}
+
+
+def submit(terminal, text):
+    terminal.type(f"\x1b[200~{text}\x1b[201~\r")
+
+
+def test_in_a_session(machine, reach):
+    agent = real_agent(machine, "codex")
+    agent.connect()
+    hub = reach(agent)
+    other = f'{{command="{PETBRIDGE}",args=["mcp"],env_vars=["ST_AGENT","PETBRIDGE_SESSION"]}}'
+    settings = ["-c", f"mcp_servers.other={other}", "--enable", "default_mode_request_user_input"]
+    session = agent.start("a", arguments=[*settings, "-s", "read-only"])
+    watching = contextlib.ExitStack()
+    hub.wait_for("a", state="idle", channel="app-server")
+
+    session.paste("my draft")
+    hub.mail_arrives("a")
+    session.wait_for("› my draft")
+    session.send("key:ctrl+u")
+
+    # A subagent's request outlasts the hub, and Codex's own dialog shows all the while.
+    session.submit('TOOL: multi_agent_v1.spawn_agent {"message":"ESCALATE: touch made"}')
+    session.wait_for(agent.dialog)
+    before, _ = hub.request()
+    hub.restart()
+    request, content = hub.request()
+    assert request.id == before.id
+    assert "touch made" in content.detail
+    hub.answer(request)
+    wait_until((machine.project / "made").exists)
+    # Codex leaves a subagent's dialog up when another client has answered it.
+    session.send("y")
+    hub.wait_for("a", state="done")
+
+    hub.do(watching.enter_context, hub.context.requests.approver("top"))
+    session.submit(agent.asking("touch refused"))
+    session.wait_for(agent.dialog)
+    hub.answer(hub.request()[0], "deny", reason="not that file")
+    agent.model.wait_for("not that file")
+    hub.wait_for("a", state="done")
+    assert not (machine.project / "refused").exists()
+    hub.do(watching.close)
+
+    patch = "*** Begin Patch\n*** Add File: ../outside\n+new line\n*** End Patch"
+    session.submit("TOOL: exec_command " + json.dumps({"cmd": f"apply_patch <<'E'\n{patch}\nE"}))
+    request, content = hub.request()
+    assert (request.tool, "new line" in content.detail) == ("apply_patch", True)
+    hub.answer(request)
+    hub.wait_for("a", state="done")
+    assert (machine.home / "outside").exists()
+
+    session.submit(agent.calling("st_msg_send", {"to": "b", "body": "hello"}, server="other"))
+    request, _ = hub.request()
+    assert request.tool == "mcp__other__st_msg_send"
+    hub.answer(request)
+    hub.wait_for("a", state="done")
+    assert list((machine.mail / "b/inbox").iterdir())
+
+    session.submit(f"TOOL: request_user_input {json.dumps({'questions': [QUESTION]})}")
+    request, content = hub.request()
+    assert content.questions == (Question("Which colour?", ("Red", "Blue")),)
+    hub.answer(request, choices=(("Green",),))
+    agent.model.wait_for("Green")
+    hub.wait_for("a", state="done")
+
+    # A prompt waits for the turn's end, is text whatever it starts with, and has a turn of its own.
+    first, second = hub.prompt("a", "HOLD"), hub.prompt("a", "!touch shell")
+    session.wait_for("tick")
+    assert hub.interrupt("a").turn == hub.delivered(first).turn
+    assert hub.delivered(second).turn not in ("", hub.delivered(first).turn)
+    agent.model.wait_for("!touch shell")
+    hub.wait_for("a", state="done")
+
+    # Mail goes to the conversation on screen, also after Esc.
+    session.submit("/new")
+    session.wait_until_gone("touch shell")
+    session.submit("HOLD")
+    session.wait_for("tick")
+    session.send("key:escape")
+    hub.wait_for("a", state="idle")
+    session.wait_for(hub.mail_arrives("a")[:12])
+
+    # Its app-server dies in the middle of a turn.
+    session.submit("HOLD")
+    hub.wait_for("a", state="working")
+    wait_until(lambda: agent.model.prompts().count("HOLD") == 3)
+    for process in servers(machine):
+        process.kill()
+    hub.wait_for("a", state="error", channel="app-server")
+    hub.mail_arrives("a")
+    assert len(hub.notices()) == 3
+
+
+def test_under_the_shared_daemon(machine, reach):
+    agent = real_agent(machine, "codex")
+    agent.connect()
+    hub = reach(agent)
+    # What the daemon runs, without its copy of 400 MB.
+    machine.spawn(*agent.command, "app-server", "--listen", "unix://")
+    wait_until((machine.home / ".codex/app-server-control/app-server-control.sock").exists)
+    first, second = Tmux(machine), Tmux(machine)
+    for terminal, name in ((first, "project"), (second, "project-2")):
+        terminal.run("codex")
+        hub.wait_for(name, state="idle", channel="app-server")
+
+    second.type("my draft")
+    second.wait_for(hub.mail_arrives("project-2")[:12])
+    second.wait_for("› my draft")
+    assert "[petbridge]" not in first.screen()
+
+    submit(first, agent.calling("st_msg_send", {"to": "b", "body": "hello"}))
+    hub.wait_for("project", state="done")
+    [message] = (machine.mail / "b/inbox").iterdir()
+    assert "from: project\n" in message.read_text()
+
+    submit(first, "FAIL")
+    hub.wait_for("project", state="error")
+
+    (machine.project / "there").mkdir()
+    call = {"cmd": "until [ -e go ]; do sleep 0.1; done", "workdir": str(machine.project / "there")}
+    call |= {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+    submit(first, f"TOOL: exec_command {json.dumps(call | {'yield_time_ms': 30000})}")
+    first.wait_for(agent.dialog)
+    assert hub.request()[1].cwd == call["workdir"]
+    first.press("y")
+    hub.wait_for("project", state="working")
+    (machine.project / "there/go").touch()
+    hub.wait_for("project", state="done")
+
+    # A side chat's end is not the conversation's, and it is no agent of its own.
+    submit(first, "HOLD")
+    first.wait_for("tick")
+    submit(first, "/side")
+    first.wait_for("Ask a follow-up")
+    submit(first, "SAY: aside")
+    first.wait_for("• aside")
+    assert hub.states() == {"project": "working", "project-2": "done"}
+    agent.model.release()
+    hub.wait_for("project", state="done")
+
+    second.tmux("kill-server")
+    wait_until(lambda: list(hub.states()) == ["project"], hub.states)
+
+
+def test_with_no_daemon_mail_goes_by_its_queue(machine, reach):
+    agent = real_agent(machine, "codex")
+    agent.connect()
+    hub, terminal = reach(agent), Tmux(machine)
+    terminal.run("codex --no-daemon hello")
+    hub.wait_for("project", state="done", channel="queue")
+    terminal.type("my draft")
+    hub.mail_arrives("project")
+    terminal.wait_for("› my draft")
