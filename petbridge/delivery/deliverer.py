@@ -104,14 +104,21 @@ class Deliverer:
             return began
         for_prompt = self._choose_for(prompt) if prompt else Choice(None, None)
         for_notice = self.outlook()
-        again_at = self._publish(for_notice, for_prompt)
-        if prompt and for_prompt.channel and not for_prompt.held:
-            await self._send(prompt, for_prompt.channel)
-        elif self._found and self._found.waiting and _is_ours_to_send(for_notice):
-            await self._announce(for_notice.channel or "")
-        else:
-            patience = self._began + RECEIPT_SECONDS
+        goes = prompt if prompt and not for_prompt.held else None
+        if not goes and self._found and self._found.waiting and _is_ours_to_send(for_notice):
+            now = self._roster.now()
+            goes = Entry.new(self.reach.record, new_id(now), now, is_prompt=False)
+        if goes is None:
+            again_at, patience = (
+                self._publish(for_notice, for_prompt),
+                self._began + RECEIPT_SECONDS,
+            )
             return min(again_at, self.reach.changes_at(began), _if_after(began, patience))
+        channel = (for_prompt if goes.is_prompt else for_notice).channel or ""
+        # Another try at a channel that has refused is no sign yet that the wait is over.
+        if not self.reach.has_refused(channel):
+            self._publish(for_notice, for_prompt)
+        await self._send(goes, channel)
         return began
 
     def _own(self, stage: Stage) -> list[Entry]:
@@ -141,44 +148,46 @@ class Deliverer:
             self._watched.refresh()
         self._ledger_users = users
 
-    async def _announce(self, channel: str) -> None:
-        record, now = self.reach.record, self._roster.now()
-        if self._tools is None:
-            self._tools = await trio.to_thread.run_sync(_has_tools, record, self.reach.session)
-        await self._send(Entry.new(record, new_id(now), now, is_prompt=False), channel)
-
     async def _send(self, entry: Entry, channel: str) -> None:
-        if (live := self._channel(channel)) is None:
-            return
-        entry = replace(
-            entry, stage=Stage.SENT, attempt=new_id(self._roster.now()), channel=channel
-        )
+        live = self._channel(channel)
+        assert live, "it was chosen with no await since"
+        attempt_id, moment = new_id(self._roster.now()), self.reach.record.case.moment
+        entry = replace(entry, stage=Stage.SENT, attempt=attempt_id, channel=channel)
         self._queue.save(entry)
-        self.sending, moment = entry.id, self.reach.record.case.moment
+        self.sending = entry.id
         try:
-            text = self._texts.pop(entry.id) if entry.is_prompt else await self._claim(entry)
-            if text is None:
-                self._queue.save(replace(entry, stage=Stage.WITHDRAWN))
-                return
-            outcome = await attempt(live.deliver, Delivery(entry.attempt, text, entry.is_prompt))
-            await self._settle(entry, outcome)
+            outcome = await self._hand_over(entry, live)
         finally:
             self.sending = ""
         if isinstance(outcome, Refused):
             self.reach.refused(channel, outcome)
             return
-        self.reach.took(channel)
-        with trio.move_on_after(TURN_START_SECONDS):
-            async for _ in self.reach.changed:
-                if self.reach.record.case.moment != moment:
-                    break
+        if not entry.is_prompt:
+            self._found = self._found and self._found._replace(waiting=())
+            self._watched.refresh()
+        if outcome:
+            self.reach.took(channel)
+            with trio.move_on_after(TURN_START_SECONDS):
+                async for _ in self.reach.changed:
+                    if self.reach.record.case.moment != moment:
+                        break
+
+    async def _hand_over(self, entry: Entry, live: Channel) -> Outcome | None:
+        """None if someone else has announced the mail first."""
+        text = self._texts.pop(entry.id) if entry.is_prompt else await self._claim(entry)
+        if text is None:
+            self._queue.save(replace(entry, stage=Stage.WITHDRAWN))
+            return None
+        outcome = await attempt(live.deliver, Delivery(entry.attempt, text, entry.is_prompt))
+        await self._settle(entry, outcome)
+        return outcome
 
     async def _claim(self, entry: Entry) -> str | None:
-        terms = Terms(bool(self._tools), self._max_per_hour)
-        text = await self._notices.claim(terms, entry.at, entry.channel)
-        self._found = self._found and self._found._replace(waiting=())
-        self._watched.refresh()
-        return text
+        if self._tools is None:
+            reach = self.reach
+            self._tools = await trio.to_thread.run_sync(_has_tools, reach.record, reach.session)
+        terms = Terms(self._tools, self._max_per_hour)
+        return await self._notices.claim(terms, entry.at, entry.channel)
 
     async def _recall(self, entry: Entry) -> None:
         live = self._channel(entry.channel)

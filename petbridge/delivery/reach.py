@@ -43,7 +43,7 @@ class Reach:
         self._channels = channels
         self._keys = Keys(home, lambda: (self.record, self.session), self.changed)
         self._refusals: dict[str, _Refusal] = {}
-        self._backoff = Backoff(1, 60)
+        self._after_refusal, self._after_later = Backoff(1, 60), Backoff(0.25, 5)
         age = channels.now() - record.first
         patience = RETURN_SECONDS if record.has_own_channel else LAUNCH_SECONDS - age
         self._awaits_best_until = trio.current_time() + min(patience, RETURN_SECONDS)
@@ -80,15 +80,19 @@ class Reach:
         return self.choose().held == _CONNECTING
 
     def refused(self, channel: str, refused: Refused) -> None:
-        delay = 1.0 if refused.later else self._backoff.next()
+        delay = (self._after_later if refused.later else self._after_refusal).next()
         self._refusals[channel] = _Refusal(
             refused, trio.current_time() + delay, self.record.case.turn.id
         )
 
     def took(self, channel: str) -> None:
         self._refusals.pop(channel, None)
+        self._after_later.reset()
         if not self._refusals:
-            self._backoff.reset()
+            self._after_refusal.reset()
+
+    def has_refused(self, channel: str | None) -> bool:
+        return channel in self._refusals
 
     def changes_at(self, since: float) -> float:
         """When time alone changes a choice that was made at `since`."""

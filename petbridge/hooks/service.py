@@ -79,21 +79,23 @@ class Hooks:
             if arrival.hook.step in ASKING and self._witnesses.channels.answers_for(arrival.hook):
                 # Its channel opens the request, once the program has really asked a person.
                 arrival = replace(arrival, hook=replace(arrival.hook, step=Step.TOOL))
-            if concerns_mail(arrival.hook) and (addressed := self._addressed(arrival)):
+            if concerns_mail(arrival.hook) and (addressed := self._addressed(arrival, deadline)):
                 return await self._with_mail(arrival, addressed, deadline)
             if arrival.hook.step is Step.PERMISSION:
                 return await self._with_request(arrival, envelope, deadline)
             self._witnesses.hear(arrival)
         return seal(None)
 
-    def _addressed(self, arrival: Arrival) -> Arrival | None:
+    def _addressed(self, arrival: Arrival, deadline: Deadline) -> Arrival | None:
         """The hook with its agent's inbox. None where its reply is not the way to tell of mail."""
         record = self._witnesses.record_for(arrival)
         if record is None or not record.inbox:
             return None
         if is_stop(arrival.hook) and record.has_own_channel and not arrival.hook.continued:
             return None
-        if record.keys_only and arrival.hook.step is not Step.PROMPT:
+        # A hook that has given up on the hub can answer for mail itself only if it knows its inbox.
+        is_lost = not (arrival.origin.inbox or deadline.in_time())
+        if (record.keys_only or is_lost) and arrival.hook.step is not Step.PROMPT:
             return None
         return replace(arrival, origin=replace(record.origin, inbox=record.inbox))
 

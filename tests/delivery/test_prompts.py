@@ -2,7 +2,8 @@ import pytest
 
 from ding.errors import UserError
 from petbridge.connectors.channel import Refused, Taken
-from petbridge.delivery import service
+from petbridge.delivery import reach, service, stuck
+from petbridge.flow.backoff import Backoff
 from tests.support.hooks import fire, payload
 from tests.support.inner_hub import files_with
 from tests.support.stand_in import StandIn
@@ -89,6 +90,27 @@ def test_a_prompt_keeps_its_name_and_waits_for_its_own_conversation(start_inner_
 
     hub.delivered(prompt)
     assert (first.taken, second.taken) == (["for the first"], [])
+
+
+def test_a_prompt_that_is_refused_again_and_again_raises_one_notification(
+    start_inner_hub, call_in, monkeypatch
+):
+    monkeypatch.setattr(stuck, "STUCK_SECONDS", 1.2)
+    monkeypatch.setattr(reach, "Backoff", lambda *_: Backoff(0.1, 0.1))
+    hub, agent = start_inner_hub(), call_in()
+    hub.wait_for("shop", channel="mod")
+    agent.outcome = {"outcome": "refused", "cause": "it is after Esc", "fix": "Submit one."}
+    prompt = hub.prompt("shop", SECRET)
+
+    [told] = wait_until(hub.unread)
+    assert told.message == "A prompt for shop is stuck: it is after Esc. Submit one."
+    refusals = agent.refusals
+    wait_until(lambda: agent.refusals > refusals + 2)
+    assert hub.unread() == [told]
+
+    agent.outcome = {"outcome": "taken"}
+    hub.delivered(prompt)
+    wait_until(lambda: told not in hub.unread())
 
 
 def test_an_interrupt_goes_by_the_channel_and_only_into_a_turn(start_inner_hub, call_in):

@@ -19,7 +19,7 @@ class Caller:
         self.outcome = {"outcome": "taken"}
         # Set to lose deliveries on the way, as if the hub had been killed before it sent them.
         self.deaf = False
-        self.lost, self.taken, self.interrupts = [], [], 0
+        self.lost, self.taken, self.interrupts, self.refusals = [], [], 0, 0
         self._turns = {}
         self._about = {"source": "claude-code", "channel": "mod", "instance": uuid.uuid4().hex}
         self._about["since"] = time.time() * 1000 - 1
@@ -72,6 +72,8 @@ class Caller:
                 self.taken.append(command["text"])
                 result = result and result | {"turn": turn}
                 news = [{"type": "state", "state": state} for state in ("working", "idle")]
+            else:
+                self.refusals += 1
         if result:
             self.tell(*news, {"type": "result", "id": command["id"]} | result)
         return None

@@ -1,8 +1,10 @@
 // Written by petbridge. A Claude Code mod that calls in to the hub, as docs/channels.md describes.
-// With no hub it does nothing. `$` may be passed to a top-level function, but never stored.
+// With no hub it does nothing. It does not load if `$` is stored, or passed with a spread.
 const SOCKET = "@SCRIPT@".replace(/hook\.sh$/, "hub.sock");
-// The hub answers a poll within 25 s. Claude Code waits for the events that are told.
-const TIMEOUTS = { poll: 40000, tell: 1000 };
+// The hub answers a poll within 25 s.
+const TIMEOUTS = { poll: 40000, tell: 10000 };
+// The most that Claude Code is kept waiting for the hub to take a hook.
+const HOOK_MS = 500;
 const RETRY_MS = { first: 100, longest: 1000 };
 const REMEMBERED = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
@@ -32,7 +34,7 @@ async function call($, route, news) {
 }
 
 // One at a time, so that the hub hears things in the order that they happened.
-function tell($, ...news) {
+function tell($, news) {
   telling = telling.then(() => connected && call($, "tell", news)).catch(() => {});
   return telling;
 }
@@ -54,13 +56,13 @@ async function keepPolling($) {
 }
 
 async function obey($, command) {
-  await tell($, { type: "result", id: command.id, ...(await carryOut($, command)) });
+  await tell($, [{ type: "result", id: command.id, ...(await carryOut($, command)) }]);
 }
 
 async function carryOut($, command) {
   switch (command.do) {
     case "probe":
-      await tell($, ...stateNews((await $.session.info()).state));
+      await tell($, stateNews((await $.session.info()).state));
       return { outcome: "taken" };
     case "deliver":
       outcomes.set(command.delivery, deliver($, command));
@@ -124,7 +126,7 @@ export function register(on) {
     return next(e);
   });
   on("session.state", async ($, e, next) => {
-    tell($, ...stateNews(e));
+    tell($, stateNews(e));
     return next(e);
   });
   on("turn.start", async ($, e, next) => {
@@ -137,9 +139,10 @@ export function register(on) {
       submitting.turn = e.prompt_id;
     }
     // After /clear the conversation has another id, which every call carries.
-    if (event === "SessionStart") tell($);
+    if (event === "SessionStart") tell($, []);
     if (CARRIED.includes(event)) {
-      await tell($, { type: "hook", event, payload: { ...e, tool_response: undefined } });
+      const news = [{ type: "hook", event, payload: { ...e, tool_response: undefined } }];
+      await Promise.race([tell($, news), $.clock.sleep(HOOK_MS).catch(() => {})]);
     }
     return next(e);
   });
