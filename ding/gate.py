@@ -15,6 +15,9 @@ TYPING_SECONDS = 2.0
 QUIET_SECONDS = 1.0
 # A box that is being redrawn is empty for a moment, draft or no draft.
 SETTLE_SECONDS = 0.15
+# Straight after a paste, a program may take the submit key for a part of it. On a busy machine it
+# goes on doing so well after the paste is drawn.
+PASTE_SECONDS = 0.8
 # A program that has not reported itself ready by then is a version that never reports.
 LOADING_SECONDS = 20.0
 # A notice that has stood in the box for this long, untouched, was not taken.
@@ -93,7 +96,7 @@ def submit_at(facts: Facts) -> float | None:
     """When to send the key for a notice that was pasted without it. None means never."""
     if facts.typed_at > facts.notice_at or facts.view in ("dialog", "working") or facts.blocked:
         return None
-    return facts.view_at + SETTLE_SECONDS if facts.view == "draft" else math.inf
+    return facts.view_at + PASTE_SECONDS if facts.view == "draft" else math.inf
 
 
 def erase_at(facts: Facts) -> float:
