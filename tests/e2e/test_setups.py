@@ -122,8 +122,9 @@ def test_mail_arrives_once_in_every_scene(watch, name, channel):
             if not scene.held:
                 desk.wait_until_free()  # else the end of a turn might take the mail
             sent.append(desk.send()[0])
+        if held := scene.held == "dialog":  # the agent itself starts no turn behind one
+            continue
         desk.see_it_arrive(sent[-1])
-        held = False
         if not scene.held:
             desk.wait_for("done", held="", unconfirmed=0)
             desk.wait_until_free()  # so no stray key is left in the box
