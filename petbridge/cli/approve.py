@@ -6,7 +6,7 @@ from petbridge.cli.answering import answer, id_argument
 
 
 @click.command()
-@id_argument
+@id_argument("approval")
 def command(id: str) -> None:
     """Allow one permission request, once. `petbridge approvals` gives the ID."""
     click.echo(answer(id, "allow", "shell"))

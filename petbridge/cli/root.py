@@ -32,6 +32,8 @@ SECTIONS = {
         "pet": "Show and choose the desk pet",
     },
     "Answer": {
+        "requests": "List or watch all that agents wait for",
+        "answer": "Answer a permission, question, plan or menu",
         "approvals": "List or watch open permission requests",
         "approve": "Allow a request",
         "deny": "Refuse a request",

@@ -109,10 +109,15 @@ REMINDED = Request()
 ON_SCREEN = Request(kind=Kind.MENU)
 
 
-class Question(Struct, frozen=True):
+class Question(Struct, frozen=True, rename="camel"):
     text: str
+    # Their labels.
     options: tuple[str, ...] = ()
     multiple: bool = False
+    # One for each option, or none at all.
+    descriptions: tuple[str, ...] = ()
+    # Whether it takes an answer that is none of its options.
+    free_text: bool = True
 
 
 class Content(Struct, frozen=True):

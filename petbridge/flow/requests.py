@@ -45,6 +45,9 @@ class Way:
     # Set only on the one way that is to carry it.
     answer: Answer | None = None
     closed: trio.Event = field(default_factory=trio.Event)
+    # Set when it has carried its answer, or has failed to. `lost` then says why it failed.
+    done: trio.Event = field(default_factory=trio.Event)
+    lost: str = ""
 
     async def wait(self) -> Answer | None:
         """The answer to carry. None if the request has closed, or another way carries it."""
@@ -82,10 +85,12 @@ class Requests:
         id, time = request_id(os.urandom(16)), iso(self._intake.clock())
         asked = Request(kind=kind, tool=tool, id=id, time=time)
         self._show(id, replace(asked, agent=agent.key, name=agent.name, source=agent.source))
+        way = self.attach(id, Through.WORKER, content)
         try:
-            yield self.attach(id, Through.WORKER, content)
+            yield way
         finally:
             self.withdraw(id)
+            self.detach(way)
 
     def withdraw(self, id: str) -> None:
         """Close a request that `ask` opened, with no answer."""
@@ -110,6 +115,7 @@ class Requests:
     def detach(self, way: Way) -> None:
         """If `way` has an answer and its request is still listed, the answer counts as lost."""
         way.closed.set()
+        way.done.set()
         request, ways = self._board.requests.get(way.id), self._ways.get(way.id, [])
         if way in ways:
             ways.remove(way)
@@ -117,14 +123,18 @@ class Requests:
                 del self._ways[way.id]
                 self._show(way.id, replace(request, answerable=False))
         elif request and way.answer and (reopened := request.after(Move.ANSWER_LOST)):
+            way.lost = way.lost or "it did not arrive"
             self._show(way.id, reopened)
 
-    def answer(self, id: str, answer: Answer) -> bool:
-        """False if no such request is answerable. Raises StorageError if it cannot be recorded."""
+    def answer(self, id: str, answer: Answer) -> Way | None:
+        """Gives the way that carries it, or None if no such request is answerable.
+
+        Raises StorageError if it cannot be recorded.
+        """
         request = self._board.requests.get(id)
         answered = request.after(Move.ANSWER) if request and id in self._ways else None
         if answered is None:
-            return False
+            return None
         with self._intake.change() as change:
             row = (id, iso(change.now), answered.name, answered.source, answered.tool)
             added = self._db.execute(
@@ -133,14 +143,15 @@ class Requests:
             )
             oldest_kept = (added.lastrowid or 0) - KEPT_DECISIONS
             self._db.execute("DELETE FROM decisions WHERE rowid <= ?", (oldest_kept,))
-        self._ways[id][0].answer = answer
+        way = self._ways[id][0]
+        way.answer = answer
         self._close_ways(id)
         self._show(id, replace(answered, answerable=False))
-        return True
+        return way
 
     def approve(self, id: str, answer: Answer) -> bool:
         """As `answer`, for a surface that shows only permissions."""
-        return id in self._board.approvals and self.answer(id, answer)
+        return id in self._board.approvals and bool(self.answer(id, answer))
 
     def content(self, id: str) -> Content:
         """What is asked, for the operator alone. Empty if no way knows."""

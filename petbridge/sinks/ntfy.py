@@ -62,7 +62,8 @@ class NtfyKind(Alerts):
             "priority": _PRIORITIES.get(alert.priority, 3),
         }
         if self._hub_url:
-            push["click"] = self._hub_url
+            about = notifications[0].request if len(notifications) == 1 else None
+            push["click"] = f"{self._hub_url}/#request={about}" if about else self._hub_url
         if request and self.approver:
             push["message"] = shown = _fit_beside_buttons(text)
             # Nobody should approve a command of which they saw only the start.

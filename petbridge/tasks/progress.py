@@ -121,7 +121,7 @@ class Progress(Listener):
         why_not = why_not_allow(self._worker.permissions, caller, self._attempt.caller)
         if reply.decision == "allow" and why_not:
             raise wrong_state(why_not)
-        return self._listed.answer(reply.request_id, answer)
+        return bool(self._listed.answer(reply.request_id, answer))
 
     def withdraw_requests(self) -> None:
         """And refuse any more."""

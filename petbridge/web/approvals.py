@@ -11,6 +11,7 @@ from petbridge.flow.context import Context
 from petbridge.web.routes import Call, Ok, Routes
 
 Surface = Literal["shell", "top", "dashboard", "api"]
+Reason = Annotated[str, Meta(max_length=2000)]
 
 
 class Shown(Struct, kw_only=True):
@@ -31,7 +32,7 @@ class Open(Ok):
 
 class Decision(Struct):
     decision: Verdict
-    reason: Annotated[str, Meta(max_length=2000)] = ""
+    reason: Reason = ""
     surface: Surface = "api"
 
 

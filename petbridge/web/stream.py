@@ -13,6 +13,7 @@ from petbridge.core.notifications import Cleared, Notification
 from petbridge.core.updates import Item, Update
 from petbridge.flow.context import Context
 from petbridge.web.approvals import Surface, all_shown, shown
+from petbridge.web.requests import all_listed, listed
 from petbridge.web.routes import Call, Reply, Routes
 
 KEEP_ALIVE = 15.0
@@ -43,7 +44,7 @@ def routes(context: Context) -> Routes:
 
     @routes.get("/stream", Scope.READ, gives="text/event-stream")
     async def stream(call: Call, query: Options) -> Reply:
-        """Events, notifications, agents and approvals as they change. Honours `Last-Event-ID`."""
+        """Events, notifications, agents and requests as they change. Honours `Last-Event-ID`."""
         if query.approver:
             call.caller.require(Scope.OPERATOR)
         last = call.headers.get("last-event-id", "")
@@ -74,6 +75,7 @@ async def _frames(
         ready = {
             "agents": board.ranked_agents(),
             "approvals": all_shown(context, caller),
+            "requests": all_listed(context, caller),
             "unreadCount": len(board.unread),
             "gap": gap,
         }
@@ -100,6 +102,8 @@ def _parts(context: Context, caller: Caller, update: Update) -> Iterator[bytes]:
         yield frame(_NAMES[type(item)], item, seq)
     for key, agent in update.agents.items():
         yield frame(b"agent", agent or {"key": key, "gone": True})
+    for id in update.requests:
+        yield frame(b"request", listed(context, id, caller) or {"id": id, "gone": True})
     for id, approval in update.approvals.items():
         if approval is None:
             yield frame(b"approval", {"id": id, "gone": True})
