@@ -1,4 +1,4 @@
-"""Builds the device's art pack and the desk pet's package: `python -m firmware.art.build`."""
+"""Builds the device's art, the desk pet and the page's icons: `python -m firmware.art.build`."""
 
 import binascii
 import json
@@ -25,6 +25,9 @@ PET_ROWS = (
     "waiting", "running", "review",
 )  # fmt: skip
 COLUMNS, CELL_WIDTH, CELL_HEIGHT, PET_SCALE = 8, 192, 208, 3
+ICONS = PET.parents[2] / "web/static"
+ICON_SIDES = (192, 512)
+ICON_BACKGROUND = "#2b2840"
 MANIFEST = {
     "id": "wick",
     "displayName": "Wick",
@@ -60,12 +63,26 @@ def build_sheet(animations):
     return sheet
 
 
+def build_icon(sheet, side):
+    """For a home screen, which may cut away all but a circle of four fifths of the side."""
+    pet = sheet.convert("RGBA").crop((0, 0, CELL_WIDTH, CELL_HEIGHT))
+    pet = pet.crop(pet.getbbox())
+    height = side * 2 // 3
+    pet = pet.resize((pet.width * height // pet.height, height), Image.Resampling.NEAREST)
+    icon = Image.new("RGB", (side, side), ICON_BACKGROUND)
+    icon.paste(pet, ((side - pet.width) // 2, (side - height) // 2), pet)
+    return icon
+
+
 def main():
     animations = poses.animations()
     PACK.write_bytes(build_pack(animations))
     PET.mkdir(parents=True, exist_ok=True)
     (PET / "pet.json").write_text(json.dumps(MANIFEST, indent=2) + "\n")
-    build_sheet(animations).save(PET / MANIFEST["spritesheetPath"], optimize=True)
+    sheet = build_sheet(animations)
+    sheet.save(PET / MANIFEST["spritesheetPath"], optimize=True)
+    for side in ICON_SIDES:
+        build_icon(sheet, side).save(ICONS / f"icon-{side}.png", optimize=True)
 
 
 if __name__ == "__main__":

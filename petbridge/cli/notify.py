@@ -60,6 +60,22 @@ def command(
         waiting = emit.flush(url=bridge_url, queue_file=queue)
     if waiting:
         click.echo(f"Queued. {waiting}", err=True)
+    if event and "notify" not in event and (hint := _hint(event["status"])):
+        click.echo(printable(hint), err=True)
+
+
+def _hint(status: str) -> str:
+    """For a status that means the same as one that notifies by default, but does not itself."""
+    from petbridge.core.statuses import STATE_OF_STATUS, STATUS_OF_STATE
+
+    state = STATE_OF_STATUS.get(status.lower())
+    usual = STATUS_OF_STATE[state] if state else ""
+    if usual == status or usual not in ("error", "completed", "needs-attention"):
+        return ""
+    return (
+        f"By default, --status {status} changes the state and makes no notification. "
+        f"--status {usual} would have notified, and so would --notify."
+    )
 
 
 def _event(flags: dict[str, Any], payload: str | None) -> dict[str, Any] | None:

@@ -84,7 +84,8 @@ class Agent(Struct, frozen=True, kw_only=True, rename="camel"):
 
 def by_need(agents: Iterable[Agent]) -> list[Agent]:
     """Who needs a person most comes first; within a state, the newest."""
-    newest_first = sorted(agents, key=lambda agent: agent.since, reverse=True)
+    by_key = sorted(agents, key=lambda agent: agent.key)
+    newest_first = sorted(by_key, key=lambda agent: agent.since, reverse=True)
     return sorted(newest_first, key=lambda agent: _RANK[agent.state])
 
 

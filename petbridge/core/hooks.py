@@ -49,6 +49,8 @@ class Hook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     request: str = ""
     # What it asks is whether to follow a plan.
     plan: bool = False
+    # Of a failure: one of the fixed phrases in `causes`.
+    cause: str = ""
     transcript: str = ""
     # This Stop ends a turn that a hook had continued.
     continued: bool = False

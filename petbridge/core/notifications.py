@@ -44,6 +44,8 @@ class Notification(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
     request: str | UnsetType = UNSET
     # Another hub of the fleet made it, and that hub alone sends it to sinks.
     remote: bool = False
+    # It stands for one that was marked read by mistake, so no sink tells of it again.
+    restored: bool | UnsetType = UNSET
 
 
 Reason = Literal["acknowledged", "withdrawn", "overflow"]

@@ -1,8 +1,10 @@
 """One transaction's changes, staged on top of the board until they are committed."""
 
+import uuid
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from petbridge.core.agents import POSTED, Agent, State
@@ -119,6 +121,7 @@ class Change:
         """The agent left. With a `cause`, the feed gets an `idle` event of that type."""
         if agent := self.agent(key):
             self.update.agents[key] = None
+            self._board.history.mark_timeline(key, None, self.now)
             if cause:
                 left = replace(agent, state=State.IDLE, message=f"{agent.name} left", tool="")
                 self.record(event_about(left, cause, "", self.now))
@@ -157,6 +160,24 @@ class Change:
         read = replace(unread, read=True, read_at=iso(self.now))
         self._append(Cleared(read, reason))
         return read
+
+    def restore(self, id: str) -> Notification | None:
+        """Undo the reading of a notification of this hub, unless its moment has passed since.
+
+        It comes back under a new id, because readers of the feed have seen the old one end.
+        """
+        history, new = self._board.history, str(uuid.uuid5(uuid.NAMESPACE_OID, id))
+        read = history.notification(id) if history.cleared_reason(id) == "acknowledged" else None
+        if read is None or read.remote or new in self._raised or history.notification(new):
+            return None
+        if read.request and read.request not in self._board.requests:
+            return None
+        agent = self.agent(read.agent)
+        moved_on = agent is None or STATUS_OF_STATE.get(agent.state) != read.status
+        if read.agent and moved_on and outdates(agent.state if agent else None, read):
+            return None
+        self.notify(unread := replace(read, id=new, read=False, read_at=UNSET, restored=True))
+        return unread
 
     def keep_within_limits(self) -> None:
         """Other hubs' notifications and agents never push out this one's."""

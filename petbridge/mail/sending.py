@@ -20,10 +20,10 @@ from petbridge.mail.reached import reached_by_hub
 from petbridge.settings.mail import max_per_hour
 
 
-def post(inbox: Inbox, message: Message) -> tuple[str, str]:
+def post(inbox: Inbox, message: Message, filename: str = "") -> tuple[str, str]:
     """The file name, and a note for the sender unless the notice is going out now."""
     is_new = not inbox.exists()
-    filename = inbox.send(message)
+    filename = inbox.send(message, filename)
     # The message is sent. A failure from here on must not make its sender send it again.
     with contextlib.suppress(OSError):
         Inbox(inbox.root, message.sender).create()  # So that the reader can find whom to answer.

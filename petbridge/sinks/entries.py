@@ -61,7 +61,8 @@ def as_notification(item: Event | Notification) -> Notification:
 
 def wanted(sink: Common, item: Event | Notification) -> bool:
     return (
-        _matches(item.source, sink.sources)
+        not (isinstance(item, Notification) and item.restored)
+        and _matches(item.source, sink.sources)
         and _matches(item.status, sink.statuses)
         and (sink.min_priority == 1 or as_notification(item).priority >= sink.min_priority)
     )

@@ -49,6 +49,8 @@ class Sender:
         # Why the last try failed. None once one has succeeded.
         self.error: str | None = None
         # It has dropped entries, and has not been empty since.
+        # Why the latest entries were set aside. Unlike `error`, it outlasts a later success.
+        self.refusal = ""
         self.overflowed = False
         self._context = context
         self._timeout = sink.timeout or kind.timeout or context.settings.bridge.sink_timeout
@@ -142,6 +144,7 @@ class Sender:
             handle = await self.send(entries)
         except Refused as refusal:
             self._note(refusal)
+            self.refusal = str(refusal)
             self._failures = 0
             self._backoff.reset()
             await self._record(partial(self.outbox.set_aside, entries))

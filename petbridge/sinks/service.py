@@ -74,7 +74,7 @@ class Sinks:
         sinks = self.health()
         errors = (f"{sink.name}: {sink.last_error}" for sink in sinks if sink.last_error)
         successes = (sink.last_success_at for sink in sinks if sink.last_success_at)
-        problems = [p for s in sinks for p in _problems(s, self.senders[s.name].overflowed)]
+        problems = [p for s in sinks for p in _problems(s, self.senders[s.name])]
         return {
             "outboxDepth": sum(sink.depth for sink in sinks),
             "outboxDropped": sum(sink.dropped for sink in sinks),
@@ -127,15 +127,16 @@ def _health(sender: Sender, now: float) -> SinkHealth:
     )
 
 
-def _problems(sink: SinkHealth, overflowed: bool) -> list[str]:
+def _problems(sink: SinkHealth, sender: Sender) -> list[str]:
     name, problems = sink.name, []
     if sink.last_error:
         problems.append(
             f"Sink {name} is failing: {sink.last_error}. Try it with `petbridge sink test {name}`."
         )
-    if sink.set_aside and sink.last_error:
+    if sink.set_aside:
+        cause = sender.refusal or "its receiver refused them"
         problems.append(
-            f"Sink {name} has {sink.set_aside} set aside. Once it works, "
+            f"Sink {name} has {sink.set_aside} set aside: {cause}. Once it works, "
             f"`petbridge sink retry {name}` sends them."
         )
     if sink.set_aside >= MAX_SET_ASIDE and sink.dropped:
@@ -143,7 +144,7 @@ def _problems(sink: SinkHealth, overflowed: bool) -> list[str]:
             f"Sink {name} keeps only the latest {MAX_SET_ASIDE} that it refused, and has dropped "
             f"{sink.dropped} in all. `petbridge sink retry {name}` sends those that are left."
         )
-    if overflowed:
+    if sender.overflowed:
         problems.append(
             f"The outbox of sink {name} is full, and has dropped {sink.dropped}, superseded "
             "progress first. Bring the receiver back, or raise [bridge] max_outbox."

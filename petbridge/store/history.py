@@ -44,8 +44,9 @@ class History:
             else:
                 self._run("INSERT OR REPLACE INTO agents VALUES (?, ?)", (key, _encode(agent)))
 
-    def mark_timeline(self, key: str, state: State, now: float) -> None:
-        self._run("INSERT INTO timeline VALUES (?, ?, ?)", (now, key, state.value))
+    def mark_timeline(self, key: str, state: State | None, now: float) -> None:
+        """None for an agent that has left."""
+        self._run("INSERT INTO timeline VALUES (?, ?, ?)", (now, key, state or ""))
 
     def defer(self, key: str, notification: Notification | None) -> None:
         if notification is None:
@@ -112,14 +113,14 @@ class History:
         ]
         return list(islice(heapq.merge(*parts, key=lambda entry: entry[0]), count))
 
-    def timeline(self, since: float) -> dict[str, list[tuple[float, State]]]:
+    def timeline(self, since: float) -> dict[str, list[tuple[float, State | None]]]:
         """Each agent's changes of state, oldest first, led by the last one before `since`."""
-        changes: dict[str, list[tuple[float, State]]] = {}
+        changes: dict[str, list[tuple[float, State | None]]] = {}
         query = "SELECT at, agent, state FROM timeline ORDER BY rowid DESC LIMIT ?"
         for at, key, state in self._run(query, (MAX_TIMELINE_ROWS,)):
             newer = changes.setdefault(key, [])
             if not newer or newer[-1][0] >= since:
-                newer.append((at, State(state)))
+                newer.append((at, State(state) if state else None))
         return {key: newest_first[::-1] for key, newest_first in changes.items()}
 
     def prune(self, excess: int, before: float, most: int) -> int:

@@ -54,6 +54,8 @@ class Tokens:
 
     def revoke(self, id_or_name: str) -> Token:
         matches = [token for token in self.all() if id_or_name in (token.id, token.name)]
+        # `dashboard` also names `dashboard (Safari on iPhone)`.
+        matches = matches or [t for t in self.all() if t.name.startswith(f"{id_or_name} (")]
         if not matches:
             raise Refusal(
                 404, "not_found", "No token has that id or name. See `petbridge token ls`."

@@ -1,6 +1,7 @@
 """The declared routes as a Quart app. It is reached only through the dispatcher."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import aclosing
 from typing import Any
 
 from quart import Response, request, websocket
@@ -13,6 +14,8 @@ from petbridge.web.routes import Call, Reply, Route, refusal_reply, too_large
 # Where the dispatcher leaves the admitted call in the ASGI scope.
 CALL = "petbridge.call"
 BODY_TIMEOUT = 30.0
+# A browser cannot add a header to a WebSocket, so it offers this protocol and then its token.
+STREAM_PROTOCOL = "petbridge"
 
 _HTTP_ERRORS = {
     404: ("not_found", "No such route. /openapi.json lists them."),
@@ -33,6 +36,8 @@ def build_app(routes: Iterable[Route], max_body: int) -> QuartTrio:
             view = _view(route, route.max_body or max_body)
             app.add_url_rule(route.path, name, view, methods=[route.method])
             largest = max(largest, 0 if route.fast else route.max_body or 0)
+        if route.gives == "text/event-stream":
+            app.add_websocket(route.path, f"WEBSOCKET {route.path}", _stream_view(route))
     app.config.update(MAX_CONTENT_LENGTH=largest, BODY_TIMEOUT=BODY_TIMEOUT, RESPONSE_TIMEOUT=None)
     app.register_error_handler(HTTPException, _http_error)
     return app
@@ -62,6 +67,28 @@ def _websocket_view(route: Route) -> Callable[..., Awaitable[Response | None]]:
         except Refusal as refusal:
             return _response(refusal_reply(refusal))
         await route.handler()
+        return None
+
+    return view
+
+
+def _stream_view(route: Route) -> Callable[..., Awaitable[Response | None]]:
+    """The same frames over a WebSocket. A browser keeps only six plain connections to a server."""
+
+    async def view(**path_values: str) -> Response | None:
+        call = _call_in(websocket.scope)
+        try:
+            call.caller.require(route.needs)
+        except Refusal as refusal:
+            return _response(refusal_reply(refusal))
+        reply = await route.answer(call, path_values)
+        if isinstance(reply.body, bytes):
+            return _response(reply)
+        offered = STREAM_PROTOCOL in websocket.requested_subprotocols
+        async with aclosing(reply.body) as frames:
+            await websocket.accept(subprotocol=STREAM_PROTOCOL if offered else None)
+            async for frame in frames:
+                await websocket.send(frame.decode())
         return None
 
     return view

@@ -9,21 +9,28 @@ from msgspec import Meta, Struct
 from petbridge.core.access import Refusal, Scope
 from petbridge.flow.context import Context
 from petbridge.store.tokens import digest
+from petbridge.web import browsers
 from petbridge.web.routes import Call, Ok, Reply, Routes
 
 LINK_SECONDS = 300
 MAX_LINKS = 32
-TOKEN_NAME = "dashboard"
 
 _STATIC = Path(__file__).with_name("static")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".png": "image/png",
+    ".webmanifest": "application/manifest+json",
+}
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
     "connect-src 'self'",
     # The tab's icon is drawn in the page.
-    "img-src data:",
+    "img-src 'self' data:",
+    "manifest-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
@@ -61,7 +68,7 @@ def routes(context: Context) -> Routes:
     def serve(name: str) -> Reply:
         if name not in files:
             raise Refusal(404, "not_found", "The dashboard has no such file.")
-        kind = f"{_TYPES[files[name].suffix]}; charset=utf-8"
+        kind = _TYPES[files[name].suffix]
         return Reply(files[name].read_bytes(), content_type=kind, headers=_HEADERS)
 
     @routes.get("/", Scope.ANYONE, gives="text/html")
@@ -76,7 +83,7 @@ def routes(context: Context) -> Routes:
 
     @routes.get("/static/<name>", Scope.ANYONE)
     async def static(name: str) -> Reply:
-        """A script or style sheet of the pages."""
+        """A script, style sheet, icon or manifest of the pages."""
         return serve(name)
 
     @routes.post("/sign-in/links", Scope.SOCKET)
@@ -88,6 +95,11 @@ def routes(context: Context) -> Routes:
         links[digest(code)] = context.intake.clock() + LINK_SECONDS
         return SignInLink(code, LINK_SECONDS)
 
+    @routes.get("/sign-in", Scope.OPERATOR)
+    async def signed_in() -> Ok:
+        """Whether the caller is the operator. A page asks before it opens its stream."""
+        return Ok()
+
     # These two are `fast` because revoking a token ends the other requests that came with it.
     @routes.post("/sign-in", Scope.ANYONE, fast=True)
     async def sign_in(call: Call, body: Code) -> SignedIn:
@@ -95,9 +107,11 @@ def routes(context: Context) -> Routes:
         if links.get(digest(body.code), 0) <= context.intake.clock():
             message = "This link has been used, or has lapsed. Run `petbridge open` for another."
             raise Refusal(401, "unauthorized", message)
-        if (earlier := call.caller.token) and earlier.name == TOKEN_NAME:
+        if (earlier := call.caller.token) and earlier.name.partition(" (")[0] == browsers.FAMILY:
             tokens.revoke(earlier.id)
-        _, secret = tokens.create(TOKEN_NAME, [Scope.OPERATOR])
+        taken = {token.name for token in tokens.all()}
+        name = browsers.token_name(call.headers.get("user-agent", ""), taken)
+        _, secret = tokens.create(name, [Scope.OPERATOR])
         del links[digest(body.code)]
         return SignedIn(secret)
 

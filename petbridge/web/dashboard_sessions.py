@@ -30,6 +30,8 @@ class Declared(Struct):
 class NewMessage(Struct):
     body: str
     subject: Annotated[str, Meta(max_length=MAX_FIELD_CHARS)] = ""
+    # Such as 1790000000000-k3x9qa.md. A retry with the same one sends nothing more.
+    filename: str = ""
 
 
 class Sent(Ok):
@@ -61,7 +63,7 @@ def routes(context: Context) -> Routes:
     async def send(name: str, body: NewMessage) -> Sent:
         """Put a message in a session's inbox, from the user that the hub runs as."""
         message = Message(body.body, login_name(), body.subject)
-        return Sent(*await _in_thread(lambda: post(inbox_of(name), message)))
+        return Sent(*await _in_thread(lambda: post(inbox_of(name), message, body.filename)))
 
     return routes
 

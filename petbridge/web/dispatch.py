@@ -26,7 +26,7 @@ from petbridge.core.access import (
 from petbridge.flow.context import Context
 from petbridge.settings.hub import Bridge
 from petbridge.store.tokens import digest
-from petbridge.web.app import BODY_TIMEOUT, CALL, build_app
+from petbridge.web.app import BODY_TIMEOUT, CALL, STREAM_PROTOCOL, build_app
 from petbridge.web.routes import Call, Reply, Route, refusal_reply, too_large
 
 Message = dict[str, Any]
@@ -96,6 +96,8 @@ class Dispatcher:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = self._find(bearer.strip() if scheme.lower() == "bearer" else "")
         token = token or self._find(headers.get("x-pet-bridge-token", ""))
+        protocol, _, offered = headers.get("sec-websocket-protocol", "").partition(",")
+        token = token or self._find(offered.strip() if protocol == STREAM_PROTOCOL else "")
         return Credentials(
             on_socket=on_socket,
             host=headers.get("host", ""),

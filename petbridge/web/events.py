@@ -38,11 +38,13 @@ class Agents(Ok):
 
 class Hours(Struct):
     hours: Annotated[float, Meta(gt=0, le=168)] = 6
+    # Also list when each agent left, with a state of null.
+    gaps: bool = False
 
 
 class Timeline(Ok):
     # By agent key, oldest first: when each state began.
-    timeline: dict[str, list[tuple[str, State]]]
+    timeline: dict[str, list[tuple[str, State | None]]]
 
 
 def routes(context: Context, post: Callable[[list[Any]], list[Event]]) -> Routes:
@@ -78,9 +80,11 @@ def routes(context: Context, post: Callable[[list[Any]], list[Event]]) -> Routes
     async def timeline(query: Hours) -> Timeline:
         """Each listed agent's changes of state over the last hours."""
         changes = board.history.timeline(context.intake.clock() - query.hours * 3600)
-        return Timeline(
-            {key: [(iso(at), state) for at, state in changes.get(key, [])] for key in board.agents}
-        )
+
+        def entries(key: str) -> list[tuple[str, State | None]]:
+            return [(iso(at), state) for at, state in changes.get(key, []) if state or query.gaps]
+
+        return Timeline({key: entries(key) for key in board.agents})
 
     @routes.get("/health", Scope.READ)
     async def health() -> dict[str, Any]:

@@ -14,6 +14,8 @@ from petbridge.flow.context import Context
 from petbridge.web.routes import Ok, Routes
 
 FLEET_POLL_AGENTS = 8
+# Room for the ids of 50,000 notifications.
+MAX_IDS_BYTES = 2 << 20
 
 
 class Listing(Struct):
@@ -32,6 +34,10 @@ class OneNotification(Ok):
 
 class Counted(Ok):
     count: int
+
+
+class Ids(Struct):
+    ids: list[str]
 
 
 class Poll(Struct):
@@ -95,6 +101,17 @@ def routes(context: Context) -> Routes:
     async def acknowledge_all() -> Counted:
         """Mark every notification read."""
         return Counted(len(intake.acknowledge(board.unread)))
+
+    @routes.post("/notifications/ack", Scope.READ, max_body=MAX_IDS_BYTES)
+    async def acknowledge_these(body: Ids) -> Counted:
+        """Mark these read, and none that has arrived since the caller looked."""
+        return Counted(len(intake.acknowledge(body.ids)))
+
+    @routes.post("/notifications/restore", Scope.READ, max_body=MAX_IDS_BYTES)
+    async def restore(body: Ids) -> Counted:
+        """Undo marking these read. Those that still hold come back, with new ids."""
+        with intake.change() as change:
+            return Counted(sum(change.restore(id) is not None for id in body.ids))
 
     @routes.get("/esp32/poll", Scope.READ)
     async def poll(query: Poll) -> Polled:

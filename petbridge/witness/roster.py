@@ -9,12 +9,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from petbridge.core import causes
 from petbridge.core.agents import HOOK_REPLIES, KEYS, Agent, Mail, State, Usage
 from petbridge.core.requests import Move, Request, identify
 from petbridge.core.statuses import SILENCE
 from petbridge.core.times import iso
 from petbridge.core.updates import Update
-from petbridge.core.witnesses import Case, Testimony, weigh
+from petbridge.core.witnesses import BUSY, Case, Heard, Testimony, weigh
 from petbridge.flow.board import Board
 from petbridge.flow.change import Change
 from petbridge.flow.intake import Intake
@@ -42,6 +43,9 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     session_id: str = ""
     workspace: str = ""
     tool: str = ""
+    # The last tool of its latest turn, and why that turn failed, if that is known.
+    last_tool: str = ""
+    cause: str = ""
     usage: Usage | None = None
     mail: Mail | None = None
     # The channel that its next notice would go by. None if it has none, or until that is chosen.
@@ -59,7 +63,15 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     view: str = ""
 
     def after(self, testimony: Testimony, at: float) -> "Record":
-        return self.with_case(weigh(self.case, testimony, at), at)
+        record = self.with_case(weigh(self.case, testimony, at), at)
+        if record.case.state in BUSY and self.case.state not in BUSY:
+            record = replace(record, last_tool="", cause="")
+        if not isinstance(testimony, Heard):
+            return record
+        hook = testimony.hook
+        return replace(
+            record, last_tool=hook.tool or record.last_tool, cause=hook.cause or record.cause
+        )
 
     def with_case(self, case: Case, at: float) -> "Record":
         requests: tuple[Request, ...] = ()
@@ -91,9 +103,12 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def as_agent(self) -> Agent:
         case, origin = self.case, self.origin
         asked = self.requests[-1] if self.requests and case.state is State.WAITING else None
+        tools = {State.WORKING: self.tool, State.ERROR: self.last_tool}
         message = ""
         if case.exit:
             message = f"{self.name} died in the middle of a turn: {case.exit.evidence}"
+        elif case.state is State.ERROR:
+            message = f"{self.name} {self.cause or causes.UNKNOWN}"
         elif asked:
             message = asked.summary(self.name)
         elif self.tool and case.state is State.WORKING:
@@ -109,7 +124,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
             state=case.state,
             moment=f"{self.first:.3f}-{case.moment}",
             message=message,
-            tool=asked.tool if asked else self.tool if case.state is State.WORKING else "",
+            tool=asked.tool if asked else tools.get(case.state, ""),
             seen=iso(self.seen),
             expires=iso(self.seen + SILENCE) if self.expires else None,
             usage=self.usage,

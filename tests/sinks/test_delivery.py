@@ -110,6 +110,9 @@ def test_refusals_are_set_aside_and_dead_sinks_slow_no_other(machine, receivers)
     wait_until(lambda: sum(bool(s["lastError"]) for s in hub.get("/sinks")["sinks"]) == 2)
     listed = {each["name"]: each for each in machine.json("sink", "ls")}
     assert (listed["picky"]["refused"], listed["picky"]["setAside"]) == (1, 1)
+    problems = " ".join(hub.get("/health")["problems"])
+    assert listed["picky"]["lastError"] is None
+    assert "Sink picky has 1 set aside: the server said 422" in problems
     assert listed["dead"]["lastError"] == "connection refused"
     assert "redirect" in listed["moved"]["lastError"]
     assert elsewhere.requests == []

@@ -146,9 +146,9 @@ def test_refused_entries_beyond_the_limit_are_counted_and_shown(open_hub):
     outbox = sinks.senders["webhook"].outbox
     context.intake.post([{"message": str(number)} for number in range(1007)])
     outbox.set_aside(outbox.due(1e18, 1000))
-    assert sinks.report()["problems"] == []
+    assert "dropped" not in " ".join(sinks.report()["problems"])
     outbox.set_aside(outbox.due(1e18, 1000))
     (sink,) = sinks.health()
     assert (sink.refused, sink.set_aside, sink.dropped) == (1007, 1000, 7)
     assert sinks.report()["outboxDropped"] == 7
-    assert "has dropped 7" in sinks.report()["problems"][0]
+    assert "has dropped 7" in sinks.report()["problems"][-1]

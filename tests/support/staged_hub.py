@@ -7,7 +7,7 @@ from functools import partial
 import trio
 
 from petbridge.core.agents import Agent, State
-from petbridge.core.requests import Content
+from petbridge.core.requests import Content, Kind
 from petbridge.core.times import iso
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
@@ -72,9 +72,18 @@ class StagedHub:
 
         return self.do(commit)
 
-    def ask(self, agent, tool, detail):
-        """Open an approval. The request's `answer` is set once it is answered."""
-        asking = self.context.requests.ask(agent, tool, Content(detail))
+    def leave(self, agent, *, minutes_ago=0):
+        intake = self.context.intake
+
+        def commit():
+            with intake.change(intake.clock() - minutes_ago * 60) as change:
+                change.remove(agent.key)
+
+        self.do(commit)
+
+    def ask(self, agent, tool, detail="", kind=Kind.PERMISSION, **content):
+        """Open a request. Its `answer` is set once it is answered."""
+        asking = self.context.requests.ask(agent, tool, Content(detail, **content), kind)
         return self.do(partial(self._asking.enter_context, asking))
 
     def withdraw(self, request):

@@ -31,7 +31,7 @@ def test_a_link_works_once_and_its_token_can_be_revoked(machine, hub):
 
     second = bearing(exchange(hub.tcp, machine.run("open").stdout, headers=first))
     assert hub.tcp.get("/decisions", headers=first).status_code == 401
-    assert [token["name"] for token in hub.get("/tokens")["tokens"]] == ["dashboard"]
+    assert [token["name"] for token in hub.get("/tokens")["tokens"]] == ["dashboard (a browser)"]
     assert hub.tcp.post("/sign-out", headers=second).status_code == 200
     assert hub.get("/tokens")["tokens"] == []
 

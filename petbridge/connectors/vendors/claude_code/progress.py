@@ -4,6 +4,7 @@ import os
 
 from petbridge.connectors.payload import MAX_PATH, Payload, at, items, text
 from petbridge.core.agents import State
+from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
 
 STATUSES = {
@@ -34,6 +35,7 @@ def reduce_record(record: Payload) -> Hook | None:
         session_id=text(record.get("sessionId")),
         turn=text(record.get("promptId")),
         workspace=text(record.get("cwd"), MAX_PATH),
+        cause=cause_of(record.get("error")) if step is Step.FAILURE else "",
     )
 
 

@@ -2,6 +2,7 @@
 
 from petbridge.connectors.payload import MAX_PATH, Payload, at, percent, text
 from petbridge.core.agents import Usage
+from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
 
 _STEPS = {
@@ -33,6 +34,7 @@ def reduce_record(record: Payload) -> Hook | None:
         name=name,
         step=Step.FAILURE if failed else _STEPS[name],
         turn=text(at(payload, "turn_id")),
+        cause=cause_of(failed) if failed else "",
         usage=_usage(payload),
     )
 
