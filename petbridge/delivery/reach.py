@@ -79,6 +79,11 @@ class Reach:
     def is_connecting(self) -> bool:
         return self.choose().held == _CONNECTING
 
+    async def wait_while_connecting(self) -> None:
+        while self.is_connecting():
+            with trio.move_on_at(self._awaits_best_until):
+                await self.changed.next().wait()
+
     def refused(self, channel: str, refused: Refused) -> None:
         delay = (self._after_later if refused.later else self._after_refusal).next()
         self._refusals[channel] = _Refusal(

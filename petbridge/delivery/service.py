@@ -114,6 +114,8 @@ class Deliveries:
     async def interrupt(self, key: str) -> Outcome:
         """End the agent's turn, as Esc does. Raises UserError if there is no such agent."""
         reach = self.deliverer(key).reach
+        # Esc by keys can leave the agent's own channel unable to start the next turn.
+        await reach.wait_while_connecting()
         if reach.record.case.state not in BUSY:
             return Refused("it is not in a turn")
         refusals = []

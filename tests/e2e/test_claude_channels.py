@@ -65,7 +65,7 @@ def test_prompts_arrive_as_given_each_with_its_turn_and_can_be_interrupted(
     session.wait_for("tick")
     hub = start_inner_hub()
     hub.wait_for(NAME, state="working")
-    wait_until(lambda: hub.interrupt(NAME) == Taken())
+    assert hub.interrupt(NAME) == Taken()
 
     turns = [hub.delivered(each).turn for each in (first, second)]
     hub.wait_for(NAME, state="done")
@@ -115,6 +115,7 @@ def test_moved_to_the_background_it_is_still_one_agent_with_its_tools(machine):
     wait_until(lambda: desk.row()["sessionId"] != before, hub.agents)
     session.send("key:escape")
     session.wait_for(agent.ready)
+    wait_for_channel(hub, "mod")
     earlier = len(alerts(hub))
     filename, _ = desk.send()
 
