@@ -26,7 +26,8 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
     agent = real_agent(machine, vendor)
     agent.connect()
     hub = machine.start_hub()
-    session = agent.start("foo")
+    # With its app-server, Codex's hook is never held.
+    session = agent.start("foo", *["--channel", "keys"] * (vendor == "codex"))
 
     def ask(file):
         session.submit(agent.asking(f"touch {file}"))

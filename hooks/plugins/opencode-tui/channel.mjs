@@ -17,8 +17,8 @@ const refused = (cause, more) => ({ outcome: "refused", cause, ...more });
 function start(api) {
   const since = Date.now();
   const instance = `${since}-${Math.random().toString(36).slice(2)}`;
-  // Stands for the conversation that the home screen has yet to open.
-  const home = `home-${instance}`;
+  // Stands for the conversation that the home screen has yet to open. As in petbridge.js.
+  const home = `home-${process.ppid}-${process.pid}`;
   let conversation;
   // The open requests, by id, and the state, as the hub was last told them.
   let told = { requests: new Map() };
@@ -39,7 +39,8 @@ function start(api) {
     const shown = session ? rootOf(session.id) : name === "home" ? home : conversation;
     if (shown === conversation) return;
     conversation = shown;
-    relay("opencode", "session.created", { session_id: shown, cwd: api.state.path.directory });
+    const cwd = api.state.path.directory;
+    relay("opencode", "session.created", { session_id: shown, cwd, predecessor: home });
     if (tell) tell();
   }
 

@@ -33,6 +33,8 @@ export const Petbridge = async ({ directory }) => {
       session_id: root,
       agent_id: root === id ? undefined : id,
       cwd: directory,
+      // What channel.mjs calls the home screen, whose agent goes on in this conversation.
+      predecessor: `home-${process.ppid}-${process.pid}`,
       status,
       error: about.error?.name,
       tool_name: about.permission,

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from msgspec.structs import replace
+
 from ding.paths import xdg_folder
 from ding.profiles import Profile
 from petbridge.connectors.connector import Connector
@@ -12,7 +14,7 @@ from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import Entry, Feature, Item, Part, plugin, servers, skills
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, items, question_of, text
-from petbridge.core.hooks import Step
+from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Content
 
 if TYPE_CHECKING:
@@ -45,6 +47,15 @@ class OpenCode(Connector):
         "session.deleted": Step.CLEAR,
     }
     fields: ClassVar = {"request": "request_id"}
+
+    def reduce(self, payload: Payload, event: str = "") -> Hook | None:
+        hook = super().reduce(payload, event)
+        if hook and hook.step is Step.START:
+            return replace(hook, predecessor=text(payload.get("predecessor")))
+        return hook
+
+    def predecessor(self, hook: Hook) -> str:
+        return hook.predecessor
 
     def step(self, name: str, payload: Payload) -> Step | None:
         if payload.get("status") == "idle":
