@@ -86,7 +86,7 @@ def test_a_turn_shows_as_working_waiting_done_and_failed(machine, vendor):
     agent.connect()
     agent.model.on(r"finished \d", "HOLD")
     # The plain profile reads no screen, so that hooks are the only witness.
-    session = agent.start("solo", "--profile", "plain")
+    session = agent.start("solo", "--profile", "plain", "--channel", "keys")
     enter(agent, session, agent.asking("touch a && echo finished $((1))"))
     session.wait_for(agent.dialog)
     wait_for_only(hub, agent, "waiting")

@@ -12,7 +12,7 @@ def test_codex_asks_the_firmware_draws_it_and_a_touch_decides(machine):
     assert "under MicroPython" in device.greeting
     hub = machine.start_hub(device.config)
     device.wait_for("READY")
-    session = codex.start("shop")
+    session = codex.start("shop", "--channel", "keys")
 
     session.submit(codex.asking("touch approved"))
     for text in ("codex asks", "Bash", "shop"):

@@ -111,7 +111,7 @@ def test_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)
     machine.start_hub()
     agent.connect()
-    session = agent.start(NAME)
+    session = agent.start(NAME, "--channel", "keys")
     desk = Desk(machine, agent)
 
     session.submit("HOLD")

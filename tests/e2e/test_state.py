@@ -151,15 +151,10 @@ def test_a_background_subagent_then_sigkill(machine, vendor):
         lambda: any(p.strip().endswith("HOLD") for p in agent.model.prompts()),
         lambda: str(agent.model.requests()),
     )
-    if vendor == "codex":
-        # Nothing wakes the parent when its subagent ends, so its own end is the result.
-        walk.reaches("done", DONE)
-        agent.model.release()
-    else:
-        wait_until(lambda: "Stop" in machine.run("explain", "foo").stdout)
-        walk.reaches("working")
-        agent.model.release()
-        walk.reaches("done", DONE)
+    wait_until(lambda: "Stop" in machine.run("explain", "foo").stdout)
+    walk.reaches("working")
+    agent.model.release()
+    walk.reaches("done", DONE)
     walk.kill()
 
 

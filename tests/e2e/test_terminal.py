@@ -131,7 +131,7 @@ def test_ctrl_z_never_freezes_an_agent(machine, vendor):
 def test_mail_reaches_other_agents_after_a_draft_a_turn_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)
     machine.start_hub()
-    session = agent.start("a")
+    session = agent.start("a", "--channel", "keys")
     wait_for_view(machine, "empty")
     session.paste("HOLD")
     wait_for_view(machine, "draft")
