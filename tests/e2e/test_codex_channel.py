@@ -3,6 +3,13 @@
 import contextlib
 import json
 
+import trio
+
+from ding.session.folder import companion_socket
+from petbridge.connectors.channel import Delivery, Refused
+from petbridge.connectors.vendors.codex.conversation import OpenConversation
+from petbridge.connectors.vendors.codex.server import connect
+from petbridge.connectors.vendors.codex.threads import Role, Thread
 from petbridge.core.requests import Question
 from tests.e2e.test_codex_launch import servers
 from tests.support.agents import real_agent
@@ -108,6 +115,43 @@ def test_in_a_session(machine, reach):
     hub.wait_for("a", state="error", channel="app-server")
     hub.mail_arrives("a")
     assert len(hub.notices()) == 3
+
+
+def test_a_lost_receipt_is_recalled_and_mail_follows_the_main_conversation(machine, reach):
+    agent = real_agent(machine, "codex")
+    agent.connect()
+    hub = reach(agent)
+    session = agent.start("a")
+    first = hub.wait_for("a", state="idle", channel="app-server").session_id
+
+    async def deliver_and_recall():
+        async with connect(companion_socket(machine.state, "a")) as server:
+            channel = OpenConversation(server, None, Thread(first, Role.MAIN))
+            assert isinstance(await channel.recall("sent"), Refused)
+            await channel.deliver(Delivery("sent", "HOLD"))
+            agent.model.wait_for("HOLD")
+            assert (await channel.deliver(Delivery("too soon", "SAY: no"))).later
+            assert (await channel.recall("sent")).turn
+            assert isinstance(await channel.recall("too soon"), Refused)
+
+    trio.run(deliver_and_recall)
+    session.submit("/side")
+    session.wait_for("Ask a follow-up")
+    session.submit("SAY: aside")
+    session.wait_for("• aside")
+    assert (hub.agent("a").state, hub.agent("a").session_id, hub.unread()) == ("working", first, [])
+    agent.model.release()
+    hub.wait_for("a", state="done")
+    assert "SAY: no" not in agent.model.prompts()
+
+    machine.run("pty", "kill", "a")
+    session = agent.start("a", arguments=["resume", first])
+    hub.wait_for("a", state="idle", channel="app-server", session_id=first)
+    session.submit("/new")
+    wait_until(lambda: hub.agent("a").session_id != first)
+    session.submit(f"/resume {first}")
+    hub.wait_for("a", channel="app-server", session_id=first)
+    session.wait_for(hub.mail_arrives("a")[:12])
 
 
 def test_under_the_shared_daemon(machine, reach):

@@ -65,7 +65,7 @@ class AppServer(ChannelKind):
         except* (ConnectionRefusedError, FileNotFoundError):
             pass  # A server that was killed has left its socket behind.
         except* trio.Cancelled:
-            del self._running[address]
+            self._running.pop(address, None)
             raise
 
 
