@@ -149,8 +149,10 @@ def test_a_lost_receipt_is_recalled_and_mail_follows_the_main_conversation(machi
     hub.wait_for("a", state="idle", channel="app-server", session_id=first)
     session.submit("/new")
     wait_until(lambda: hub.agent("a").session_id != first)
+    session.wait_until_gone("tick")
+    session.wait_for(agent.ready)
     session.submit(f"/resume {first}")
-    hub.wait_for("a", channel="app-server", session_id=first)
+    wait_until(lambda: hub.agent("a").session_id == first, session.screen)
     session.wait_for(hub.mail_arrives("a")[:12])
 
 

@@ -1,7 +1,7 @@
 """Following an app-server's conversations: their state, their requests and who has them open.
 
 The hub subscribes to a thread only while it is busy. A subscriber would keep a thread loaded after
-its terminal had left, and would hide the reload which shows that a terminal has resumed it.
+its terminal had left.
 """
 
 import math
@@ -106,6 +106,10 @@ class Follower:
             if id not in self._followed and (is_new or (thread.busy and not was_busy)):
                 await self._show(thread)
             await self._update(thread)
+        elif method.startswith("thread/goal/") and id not in self._followed:
+            # Every client is told a thread's goal when one resumes it, even if it was still loaded.
+            if not (thread := await self._thread(id)).busy:
+                await self._show(thread)
         elif method == "serverRequest/resolved":
             for followed in self._followed.values():
                 followed.channel.resolved(params.get("requestId"))
