@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.file_limit import raise_file_limit
+from petbridge.agents.service import Agents
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
 from petbridge.compat.duplicates import Duplicates
@@ -36,6 +37,7 @@ from petbridge.store.database import DATABASE_NAME, StorageError, open_database
 from petbridge.store.lock import HubLock
 from petbridge.store.tokens import Tokens
 from petbridge.tasks.service import Tasks
+from petbridge.web import agents as agent_routes
 from petbridge.web import (
     approvals,
     channels,
@@ -46,6 +48,7 @@ from petbridge.web import (
     notifications,
     openapi,
     pet,
+    prompts,
     requests,
     server,
     stream,
@@ -73,7 +76,9 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     path, tasks, stage = wire_hooks(context, duplicates.sift), Tasks(context), Stage(context)
     deliveries = Deliveries(context, path.witnesses.channels)
     path.witnesses.names.has_prompts = deliveries.has_prompts
-    sessions = DeclaredSessions(context)
+    agents = Agents(context, path.witnesses, deliveries)
+    context.intake.after_commit.append(agents.runs.follow)
+    sessions = DeclaredSessions(context, agents.starter.declared_command)
     devices = {device.port: DeviceService(context, device) for device in context.settings.device}
     context.health.reporters += [
         lambda: {"problems": not_taken_over},
@@ -94,6 +99,8 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         *tokens.routes(context),
         *hooks.routes(path.hooks, path.holding, path.activity, path.witnesses),
         *channels.routes(deliveries),
+        *agent_routes.routes(context, agents),
+        *prompts.routes(agents),
         *sink_routes.routes(context, sinks),
         *task_routes.routes(tasks),
         *dashboard.routes(context),

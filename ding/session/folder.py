@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
@@ -42,6 +43,14 @@ def check_name(name: str) -> str:
             "dots, dashes and underscores, starting with a letter or digit."
         )
     return name
+
+
+def free_name(program: str, cwd: str, taken: Collection[str]) -> str:
+    """The program's name and the folder's, numbered if that is taken."""
+    words = re.findall(r"[a-z0-9]+", f"{Path(program).name} {Path(cwd).name}".lower())
+    stem = "-".join(words)[:28].rstrip("-") or "session"
+    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
 
 
 def _file(home: Path, name: str, suffix: str) -> Path:

@@ -46,8 +46,10 @@ async def _force_kill(home: Path, record: folder.Record) -> SessionInfo:
     with contextlib.suppress(UserError):  # a new session has the name already
         lock = folder.lock_name(home, name)
         try:
-            if folder.read_record(home, name) == record:
-                folder.write_record(home, replace(record, info=killed))
+            # The session host may have taken our signal for a shutdown.
+            now = folder.read_record(home, name)
+            if now and (now.info.pid, now.info.started) == (info.pid, info.started):
+                folder.write_record(home, replace(now, info=killed))
         finally:
             os.close(lock)
     return killed

@@ -36,7 +36,7 @@ class Ending:
 
     def __init__(self) -> None:
         self.asked, self.done = trio.Event(), trio.Event()
-        self.restart = False
+        self.restart = self.shut_down = False
         self.outcome: SessionInfo | UserError | None = None
 
 
@@ -140,11 +140,12 @@ class SessionHost:
         # Before the exit is told, so that nobody finds a restarting session ended.
         if self._ending.restart:
             await self._companion.start()
-        return ending
+        return msgspec.structs.replace(ending, shut_down=self._ending.shut_down)
 
     async def _end_on_signal(self) -> None:
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP) as signals:
             async for _ in signals:
+                self._ending.shut_down = True
                 await self.end(restart=False)
 
     async def _say_farewell(self, info: SessionInfo) -> None:

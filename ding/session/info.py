@@ -35,6 +35,12 @@ class Exit(Struct, frozen=True):
     code: int | None = None
     signal: int | None = None
     killed: bool = False  # by `pty kill`, `pty restart` or a SIGTERM to the session host
+    shut_down: bool = False  # the session host was sent a signal, as when the machine shuts down
+
+    @property
+    def crashed(self) -> bool:
+        """Quitting and `pty kill` are a person's choice."""
+        return not self.killed and self.code != 0
 
     @property
     def shell_code(self) -> int:

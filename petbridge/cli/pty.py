@@ -1,7 +1,6 @@
 """`petbridge pty`: run programs in named sessions, and reach them."""
 
 import os
-import re
 import shlex
 import sys
 import time
@@ -214,11 +213,8 @@ def _leave(name: str, parting: Parting) -> NoReturn:
 
 
 def _default_name(home: Path, program: str, cwd: str) -> str:
-    words = re.findall(r"[a-z0-9]+", f"{Path(program).name} {Path(cwd).name}".lower())
-    stem = "-".join(words)[:28].rstrip("-") or "session"
     taken = {info.name for info in control.list_sessions(home) if not info.exit}
-    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
-    return next(name for name in names if name not in taken)
+    return folder.free_name(program, cwd, taken)
 
 
 def _as_object(info: SessionInfo) -> dict[str, object]:

@@ -15,6 +15,18 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 SECTIONS = {
+    "Work": {
+        "start": "Start an agent in a session",
+        "prompt": "Give an agent its next turn, and print the reply",
+        "wait": "Wait until agents are at rest",
+        "read": "Print an agent's last reply or turns",
+        "log": "What happened, turn by turn",
+        "interrupt": "End an agent's turn",
+        "stop": "End agents, or the hub",
+        "resume": "Bring agents back with their conversations",
+        "diff": "Print the changes in an agent's worktree",
+        "merge": "Bring those changes home",
+    },
     "Set up": {
         "init": "Write a config file and connect the agents it finds",
         "run": "Run the hub",

@@ -32,6 +32,11 @@ def profiles() -> tuple[Profile, ...]:
     return tuple(filter(None, (connector.profile() for connector in every())))
 
 
+def startable() -> list[str]:
+    """The vendors whose program has a screen that a session can read."""
+    return [c.name for c in every() if c.programs and type(c).profile is not Connector.profile]
+
+
 @functools.cache
 def _load(name: str) -> Connector:
     module = importlib.import_module(f"{vendors.__name__}.{name.replace('-', '_')}")

@@ -49,6 +49,8 @@ class Deliverer:
         self.reach, self.inbox = reach, inbox
         # The id of the delivery that a channel has in hand now.
         self.sending = ""
+        # From the start of a delivery until its turn shows in the agent's state.
+        self.is_starting_turn = False
         # Why each open prompt has not gone, by id.
         self.held: dict[str, Refused] = {}
         self._roster, self._queue = roster, queue
@@ -73,8 +75,9 @@ class Deliverer:
                 changed = self.reach.changed.next()
                 try:
                     again_at = await self._step()
+                    self.is_starting_turn = False
                 except (StorageError, UserError, OSError) as error:
-                    self._fault = str(error)
+                    self._fault, self.is_starting_turn = str(error), False
                     await trio.sleep(backoff.next())
                     continue
                 self._fault = ""
@@ -154,7 +157,7 @@ class Deliverer:
         attempt_id, moment = new_id(self._roster.now()), self.reach.record.case.moment
         entry = replace(entry, stage=Stage.SENT, attempt=attempt_id, channel=channel)
         self._queue.save(entry)
-        self.sending = entry.id
+        self.sending, self.is_starting_turn = entry.id, True
         try:
             outcome = await self._hand_over(entry, live)
         finally:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ding import gate
 from ding.errors import UserError
 from ding.mail.survey import Survey
-from petbridge.connectors.channel import Refused
+from petbridge.connectors.channel import Ability, ChannelKind, Delivery, Refused
 from petbridge.core.agents import State
 
 MAX_PROMPT_BYTES = 256 * 1024
@@ -88,6 +88,15 @@ def typing_objection(text: str) -> str:
     if text.rstrip().endswith("\\"):
         return "typed text that ends with a backslash is not submitted"
     return ""
+
+
+def require_a_way(name: str, kinds: Sequence[ChannelKind], prompt: Delivery) -> None:
+    """A prompt that no channel could ever carry would hold up those behind it."""
+    objections = [kind.objection(prompt) for kind in kinds if Ability.DELIVER in kind.can]
+    if not objections:
+        raise UserError(f"No channel can start a turn in {name}. {USE_A_SESSION}")
+    if all(objections):
+        raise UserError(f"{name} cannot take that prompt: {objections[0]}. Reword it.")
 
 
 def checked_prompt(text: str) -> str:

@@ -78,7 +78,9 @@ class Deliveries:
             if id and (first := self.queue.find(id)):
                 return first
             reach = self.deliverer(key).reach
-            _require_a_way(reach, Delivery("", text, is_prompt=True))
+            rules.require_a_way(
+                reach.record.name, reach.kinds(), Delivery("", text, is_prompt=True)
+            )
             if len(self.prompts(reach.record.name)) >= MAX_OPEN_PROMPTS:
                 raise UserError(
                     f"{reach.record.name} has {MAX_OPEN_PROMPTS} prompts waiting. Withdraw some."
@@ -94,6 +96,10 @@ class Deliveries:
 
     def has_prompts(self, name: str) -> bool:
         return bool(self.prompts(name))
+
+    def is_starting_turn(self, key: str) -> bool:
+        """Whether a delivery is on its way to the agent, whose state may not show that yet."""
+        return key in self._deliverers and self._deliverers[key].is_starting_turn
 
     def why_held(self, prompt: Entry) -> Refused:
         named = (d for d in self._deliverers.values() if d.reach.record.name == prompt.name)
@@ -190,13 +196,3 @@ class Deliveries:
 
 def _identity(record: Record) -> tuple[float, str, str]:
     return record.first, record.inbox, record.origin.root
-
-
-def _require_a_way(reach: Reach, prompt: Delivery) -> None:
-    """A prompt that no channel could ever carry would hold up those behind it."""
-    objections = [kind.objection(prompt) for kind in reach.kinds() if Ability.DELIVER in kind.can]
-    name = reach.record.name
-    if not objections:
-        raise UserError(f"No channel can start a turn in {name}. {rules.USE_A_SESSION}")
-    if all(objections):
-        raise UserError(f"{name} cannot take that prompt: {objections[0]}. Reword it.")

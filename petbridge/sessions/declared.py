@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
@@ -12,7 +13,7 @@ from ding.mail.inbox import check_name, default_root, name_from
 from ding.paths import private_folder
 from ding.session.control import find_session
 from ding.session.folder import sessions_folder
-from ding.session.info import Exit, SessionSpec
+from ding.session.info import SessionInfo, SessionSpec
 from ding.session.link import open_link
 from ding.session.start import start
 from ding.watch import Watcher
@@ -26,13 +27,16 @@ from petbridge.settings.hub import Session
 FIRST_DELAY = 1.0
 LONGEST_DELAY = 60.0
 
+# Given a session's name and command, the command that resumes it. Raises UserError.
+ResumeCommand = Callable[[str, tuple[str, ...]], Awaitable[tuple[str, ...]]]
+
 log = logging.getLogger("petbridge")
 
 
 class DeclaredSessions:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, resume_command: ResumeCommand) -> None:
         self._home = context.home
-        self._keepers = [Keeper(context, declared) for declared in context.settings.session]
+        self._keepers = [Keeper(context, each, resume_command) for each in context.settings.session]
 
     def report(self) -> dict[str, object]:
         return {"problems": [keeper.problem for keeper in self._keepers if keeper.problem]}
@@ -50,19 +54,14 @@ class DeclaredSessions:
                 nursery.start_soon(keeper.run, changed)
 
 
-def crashed(exit: Exit) -> bool:
-    """Quitting and `pty kill` are a person's choice, and are left alone."""
-    return not exit.killed and exit.code != 0
-
-
 class Keeper:
     """Starts one declared session, and restarts it if its table says so."""
 
-    def __init__(self, context: Context, declared: Session) -> None:
+    def __init__(self, context: Context, declared: Session, resume_command: ResumeCommand) -> None:
         self.problem = ""
         self._home = context.home
         self._root = default_root(context.settings.ding.root)
-        self._declared = declared
+        self._declared, self._resume_command = declared, resume_command
 
     async def run(self, changed: Signal) -> None:
         if not self._declared.restart:
@@ -76,21 +75,35 @@ class Keeper:
             await trio.sleep(backoff.next(ran_for=trio.current_time() - began))
 
     async def _start(self) -> bool:
+        self.problem = ""
         try:
-            await trio.to_thread.run_sync(self._start_unless_running, abandon_on_cancel=True)
+            info = await self._find()
+            if not info or info.exit:
+                command = await self._command()
+                await trio.to_thread.run_sync(self._launch, command, abandon_on_cancel=True)
         except (UserError, OSError) as error:
             self._complain(f"could not be started: {error}")
             return False
-        self.problem = ""
         return True
 
-    def _start_unless_running(self) -> None:
+    async def _find(self) -> SessionInfo | None:
+        name = self._declared.name
+        return await trio.to_thread.run_sync(find_session, self._home, name, abandon_on_cancel=True)
+
+    async def _command(self) -> tuple[str, ...]:
         declared = self._declared
-        if (info := find_session(self._home, declared.name)) and not info.exit:
-            return
+        try:
+            if declared.resume:
+                return await self._resume_command(declared.name, declared.command)
+        except UserError as error:
+            self._complain(f"began a new conversation. {error}")
+        return declared.command
+
+    def _launch(self, command: tuple[str, ...]) -> None:
+        declared = self._declared
         spec = SessionSpec(
             name=declared.name,
-            command=declared.command,
+            command=command,
             cwd=os.path.abspath(declared.cwd or Path.cwd()),
             inbox=check_name(declared.agent or name_from(declared.name)),
             root=str(self._root),
@@ -108,10 +121,8 @@ class Keeper:
                 async with open_link(self._home, name) as link:
                     async for _ in link:
                         pass
-            info = await trio.to_thread.run_sync(
-                find_session, self._home, name, abandon_on_cancel=True
-            )
-            if info and info.exit and crashed(info.exit):
+            info = await self._find()
+            if info and info.exit and info.exit.crashed:
                 self._complain(f"{info.exit.describe()}, and will be started again.")
                 return
 

@@ -56,6 +56,7 @@ class Session(Table, frozen=True, kw_only=True):
     profile: str | None = None
     channel: Literal["auto", "keys"] = "auto"
     restart: bool = False
+    resume: bool = False
 
 
 class Approvals(Table, frozen=True, kw_only=True):

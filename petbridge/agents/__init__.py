@@ -1,0 +1,1 @@
+"""Working with agents by name: start, prompt, wait, read, stop and resume."""

@@ -1,0 +1,85 @@
+"""An agent's turns as the operator is shown them, read from the vendor's files. Blocking."""
+
+import itertools
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from petbridge.agents.runs import Run
+from petbridge.connectors import history
+from petbridge.core.times import iso
+
+MAX_LOG_TURNS = 500
+# Characters of a prompt or a reply in the log. `read` gives them whole.
+MAX_LOG_TEXT = 2000
+
+
+class ShownAction(Struct):
+    tool: str
+    detail: str
+    at: str | None
+    running: bool
+
+
+class ShownTurn(Struct):
+    name: str
+    source: str
+    id: str
+    at: str | None
+    updated: str | None
+    prompt: str
+    actions: list[ShownAction]
+    reply: str
+    outcome: history.Outcome
+    error: str
+    partial: bool
+
+
+def title_of(run: Run) -> str:
+    return found.title() if (found := run.history()) else ""
+
+
+def last_turns(run: Run, count: int) -> list[ShownTurn]:
+    """Oldest first."""
+    found = run.history()
+    return [_shown(run, turn, history.MAX_TEXT) for turn in found.last(count)] if found else []
+
+
+def log(runs: Iterable[Run], since: float) -> tuple[list[ShownTurn], bool]:
+    """The newest turns of all `runs`, oldest first, and whether older ones were left out."""
+    turns: list[ShownTurn] = []
+    # A conversation that has had two names goes by the later.
+    for run in {(run.source, run.conversation): run for run in runs}.values():
+        if found := run.history():
+            newest_first = history.turns_of(found.entries())
+            recent = itertools.takewhile(lambda turn: not 0 < turn.updated < since, newest_first)
+            own = [
+                _shown(run, t, MAX_LOG_TEXT) for t in itertools.islice(recent, MAX_LOG_TURNS + 1)
+            ]
+            turns = sorted(turns + own[::-1], key=lambda turn: turn.at or "")[-MAX_LOG_TURNS - 1 :]
+    return turns[-MAX_LOG_TURNS:], len(turns) > MAX_LOG_TURNS
+
+
+def _shown(run: Run, turn: history.Turn, most: int) -> ShownTurn:
+    # A transcript does not record that its program was killed.
+    was_cut_off = turn.outcome == "unfinished" and run.ended is not None
+    return ShownTurn(
+        name=run.name,
+        source=run.source,
+        id=turn.id,
+        at=_time(turn.at),
+        updated=_time(turn.updated),
+        prompt=turn.prompt[:most],
+        actions=[
+            ShownAction(a.tool, a.detail, _time(a.at), a.running and not was_cut_off)
+            for a in turn.actions
+        ],
+        reply=turn.reply[:most],
+        outcome="interrupted" if was_cut_off else turn.outcome,
+        error=turn.error,
+        partial=turn.partial,
+    )
+
+
+def _time(seconds: float) -> str | None:
+    return iso(seconds) if seconds else None

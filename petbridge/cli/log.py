@@ -1,0 +1,31 @@
+"""`petbridge log`."""
+
+import shutil
+
+import click
+
+from petbridge import client
+from petbridge.cli import turns
+from petbridge.cli.named import agent_path, complete_any, span, tell
+from petbridge.cli.output import json_option, print_json
+from petbridge.core.times import format_span
+
+
+@click.command()
+@click.argument("name", required=False, shell_complete=complete_any)
+@click.option(
+    "--since", default="1d", show_default=True, metavar="SPAN", callback=span, help="How far back."
+)
+@json_option
+def command(name: str | None, since: float, as_json: bool) -> None:
+    """What happened, turn by turn: for every agent, ended ones too, or for one."""
+    path = "/log" if name is None else agent_path(name, "/log")
+    log = client.call("GET", f"{path}?since={since:.3f}", timeout=60)
+    if log["truncated"]:
+        tell(f"These are the newest {len(log['turns'])} turns. Name an agent to see older ones.")
+    if as_json:
+        return print_json(log["turns"])
+    width = max(40, shutil.get_terminal_size((160, 24)).columns)
+    for turn in log["turns"]:
+        turns.print_brief(turn, width)
+    return tell("" if log["turns"] else f"No turn in the last {format_span(since)}.")
