@@ -57,6 +57,8 @@ class WatchedInbox:
     async def run(self) -> None:
         folders = (self.inbox.folder, self.inbox.unread_folder)
         listening = self._watcher.folders.listening
+        # A folder cannot be watched before it exists, and for a new user not even the root does.
+        await trio.to_thread.run_sync(self._show_life, abandon_on_cancel=True)
         # The root tells when the inbox's folder is made again. Its other changes wake nobody.
         with listening([self.inbox.root], lambda: None), listening(folders, self.refresh):
             while True:

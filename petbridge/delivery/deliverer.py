@@ -119,7 +119,7 @@ class Deliverer:
             return min(again_at, self.reach.changes_at(began), _if_after(began, patience))
         channel = (for_prompt if goes.is_prompt else for_notice).channel or ""
         # Another try at a channel that has refused is no sign yet that the wait is over.
-        if not self.reach.has_refused(channel):
+        if not self.reach.has_refused(channel, goes.is_prompt):
             self._publish(for_notice, for_prompt)
         await self._send(goes, channel)
         return began
@@ -163,13 +163,13 @@ class Deliverer:
         finally:
             self.sending = ""
         if isinstance(outcome, Refused):
-            self.reach.refused(channel, outcome)
+            self.reach.refused(channel, entry.is_prompt, outcome)
             return
         if not entry.is_prompt:
             self._found = self._found and self._found._replace(waiting=())
             self._watched.refresh()
         if outcome:
-            self.reach.took(channel)
+            self.reach.took(channel, entry.is_prompt)
             with trio.move_on_after(TURN_START_SECONDS):
                 async for _ in self.reach.changed:
                     if self.reach.record.case.moment != moment:

@@ -42,7 +42,8 @@ class Reach:
         self.changed = Signal()
         self._channels = channels
         self._keys = Keys(home, lambda: (self.record, self.session), self.changed)
-        self._refusals: dict[str, _Refusal] = {}
+        # By channel, and whether it was a prompt: one that is refused must not hold up mail.
+        self._refusals: dict[tuple[str, bool], _Refusal] = {}
         self._after_refusal, self._after_later = Backoff(1, 60), Backoff(0.25, 5)
         age = channels.now() - record.first
         patience = RETURN_SECONDS if record.has_own_channel else LAUNCH_SECONDS - age
@@ -84,20 +85,20 @@ class Reach:
             with trio.move_on_at(self._awaits_best_until):
                 await self.changed.next().wait()
 
-    def refused(self, channel: str, refused: Refused) -> None:
+    def refused(self, channel: str, is_prompt: bool, refused: Refused) -> None:
         delay = (self._after_later if refused.later else self._after_refusal).next()
-        self._refusals[channel] = _Refusal(
+        self._refusals[channel, is_prompt] = _Refusal(
             refused, trio.current_time() + delay, self.record.case.turn.id
         )
 
-    def took(self, channel: str) -> None:
-        self._refusals.pop(channel, None)
+    def took(self, channel: str, is_prompt: bool) -> None:
+        self._refusals.pop((channel, is_prompt), None)
         self._after_later.reset()
         if not self._refusals:
             self._after_refusal.reset()
 
-    def has_refused(self, channel: str | None) -> bool:
-        return channel in self._refusals
+    def has_refused(self, channel: str, is_prompt: bool) -> bool:
+        return (channel, is_prompt) in self._refusals
 
     def changes_at(self, since: float) -> float:
         """When time alone changes a choice that was made at `since`."""
@@ -113,7 +114,8 @@ class Reach:
             if objection := kind.objection(delivery):
                 yield Option(kind.name, Refused(objection))
             else:
-                yield Option(kind.name, self._standing_refusal(kind.name) or self._gate(kind.name))
+                refusal = self._standing_refusal(kind.name, delivery.is_prompt)
+                yield Option(kind.name, refusal or self._gate(kind.name))
 
     def _awaits(self, is_live: bool) -> bool:
         now = trio.current_time()
@@ -123,8 +125,8 @@ class Reach:
             self._awaits_best_until = min(self._awaits_best_until, now + RETURN_SECONDS)
         return not is_live and now < self._awaits_best_until
 
-    def _standing_refusal(self, channel: str) -> Refused | None:
-        refusal, case = self._refusals.get(channel), self.record.case
+    def _standing_refusal(self, channel: str, is_prompt: bool) -> Refused | None:
+        refusal, case = self._refusals.get((channel, is_prompt)), self.record.case
         if refusal is None or trio.current_time() >= refusal.until:
             return None
         has_moved_on = case.state is State.DONE and case.turn.id != refusal.turn

@@ -2,9 +2,13 @@
 
 import json
 
+from ding.session import start
+from ding.session.info import SessionSpec
+from petbridge.connectors import registry
 from petbridge.connectors.channel import Taken
+from petbridge.connectors.planning import plan_launch
 from tests.e2e.test_main_job import FILE, NAME, Desk, calling
-from tests.support.agents import real_agent
+from tests.support.agents import Session, real_agent
 from tests.support.hooks import alerts
 from tests.support.inner_hub import files_with
 from tests.support.tmux import Tmux
@@ -141,3 +145,25 @@ def test_a_channel_and_keys_that_race_announce_each_message_once(machine):
         desk.see_it_arrive(sent[-1])
 
     assert [len(desk.mentions(each)) for each in sent] == [1] * 4
+
+
+def test_one_launch_is_connected_with_its_settings_untouched(machine, start_inner_hub, monkeypatch):
+    agent = real_agent(machine, "claude-code")
+    hub = start_inner_hub()
+    for name, value in machine.env.items():
+        monkeypatch.setenv(name, value)
+    settings = (machine.home / ".claude/settings.json").read_text()
+    command = ("claude", "--settings", '{"model": "my-choice"}', "SAY: launched")
+    place = (str(machine.project), "a", str(machine.mail))
+    spec = SessionSpec("a", command, *place, None, registry.profiles())
+
+    start.start(machine.state, plan_launch(machine.state, spec, connect=True)[0], env=machine.env)
+
+    hub.wait_for("a", channel="mod")
+    agent.model.wait_for("launched")
+    Session(machine, "a").wait_for("my-choice")
+    read_each_notice(agent)
+    machine.run("msg", "send", "a", "-m", "please review the diff")
+    agent.model.wait_for("please review the diff")
+    assert (machine.home / ".claude/settings.json").read_text() == settings
+    assert not (machine.home / ".claude/skills").exists()
