@@ -167,3 +167,17 @@ def test_one_launch_is_connected_with_its_settings_untouched(machine, start_inne
     agent.model.wait_for("please review the diff")
     assert (machine.home / ".claude/settings.json").read_text() == settings
     assert not (machine.home / ".claude/skills").exists()
+
+
+def test_by_keys_alone_it_takes_a_prompt_and_an_interrupt(machine, start_inner_hub):
+    agent = real_agent(machine, "claude-code")
+    hub = start_inner_hub()
+    agent.connect()
+    session = agent.start(NAME, "--channel", "keys")
+    hub.wait_for(NAME, channel="keys")
+
+    assert hub.delivered(hub.prompt(NAME, "two lines\nHOLD")).turn
+    session.wait_for("tick")
+    assert hub.interrupt(NAME) == Taken()
+    hub.wait_for(NAME, state="idle")
+    assert agent.model.prompts() == ["two lines\nHOLD"]
