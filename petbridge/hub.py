@@ -47,6 +47,7 @@ from petbridge.web import (
     hooks,
     notifications,
     openapi,
+    overview,
     pet,
     prompts,
     requests,
@@ -57,6 +58,7 @@ from petbridge.web import (
 )
 from petbridge.web import sinks as sink_routes
 from petbridge.web import tasks as task_routes
+from petbridge.web.activity import Activities
 from petbridge.web.dispatch import Dispatcher, policy_of
 from petbridge.web.routes import Route
 
@@ -93,6 +95,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     routes = [
         *events.routes(context, path.posting.post),
         *notifications.routes(context),
+        *overview.routes(context.board, Activities(path.witnesses.roster, agents.runs)),
         *stream.routes(context),
         *approvals.routes(context),
         *requests.routes(context),

@@ -1,15 +1,14 @@
 """`petbridge ack`."""
 
-from urllib.parse import quote
-
 import click
 
 from ding.errors import UserError
 from petbridge import client
+from petbridge.cli import listing
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[NAME_OR_ID]...")
+@click.argument("names", nargs=-1, metavar="[NAME_OR_ID]...", shell_complete=listing.complete_name)
 @click.option("--all", "everything", is_flag=True, help="Every unread notification.")
 def command(names: tuple[str, ...], everything: bool) -> None:
     """Mark notifications as read: an agent's, or one by its id."""
@@ -18,22 +17,22 @@ def command(names: tuple[str, ...], everything: bool) -> None:
     if everything:
         count = client.call("POST", "/notifications/ack-all")["count"]
     else:
-        ids = _ids_of(names)
-        for id in ids:
-            client.call("POST", f"/notifications/{quote(id, safe='')}/ack")
-        count = len(ids)
+        count = listing.mark_read(_ids_of(names))
     click.echo(f"Marked {count} as read.")
 
 
 def _ids_of(names: tuple[str, ...]) -> set[str]:
-    unread = client.call("GET", f"/notifications?limit={2**31}")["notifications"]
-    agents = {agent["key"]: agent["name"] for agent in client.call("GET", "/agents")["agents"]}
+    unread = listing.read_unread()
+    agents = client.call("GET", "/agents")["agents"]
     ids = set()
     for name in names:
-        own = {n["id"] for n in unread if name in (n["id"], n["task"], agents.get(n["agent"]))}
-        if not own and name not in agents.values():
+        keys = {agent["key"] for agent in agents if listing.is_called(agent, name)}
+        own = {
+            n["id"] for n in unread if name in (n["id"], n["task"]) or listing.owner_of(n) in keys
+        }
+        if not own and not keys:
             raise UserError(
-                f"No agent or unread notification is called {name!r}. See `petbridge ls`."
+                f"No agent or unread notification is called {name!r}. See `petbridge unread`."
             )
         ids |= own
     return ids

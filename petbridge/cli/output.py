@@ -1,35 +1,47 @@
 """How listings are printed: aligned columns for a person, `--json` for a program."""
 
+import json
+import math
 import os
-import unicodedata
+import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import click
 
 from ding.text import visible
+from petbridge.cli.cells import Line
+from petbridge.cli.cells import Styled as Styled
+from petbridge.cli.table import lay_out
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-class Styled(NamedTuple):
-    """A cell with one of click's colour names, or "dim"."""
-
-    text: str
-    style: str
+# The terminal's code for each word of a style.
+_CODES = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "inverse": "7"} | {
+    colour: str(code)
+    for code, colour in enumerate(("red", "green", "yellow", "blue", "magenta", "cyan"), 31)
+}
 
 
 def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False, default=_as_builtins))
+
+
+def _as_builtins(value: object) -> object:
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(value)).decode())
+    return msgspec.to_builtins(value)
 
 
 def paint(text: str, style: str) -> str:
     """`click.echo` drops the colour again when the output is no terminal."""
     if not style or os.environ.get("NO_COLOR"):
         return text
-    return click.style(text, dim=True) if style == "dim" else click.style(text, fg=style)
+    return f"\x1b[{';'.join(_CODES.get(word, word) for word in style.split())}m{text}\x1b[0m"
+
+
+def paint_line(line: Line) -> str:
+    return "".join(paint(*piece) for piece in line)
 
 
 def printable(message: str) -> str:
@@ -37,23 +49,18 @@ def printable(message: str) -> str:
     return visible(message, keep="\n").replace("\n", "\n  ")
 
 
+def terminal_width() -> float:
+    """Of standard output. A pipe has no limit, so that a row is always one line there."""
+    if not sys.stdout.isatty():
+        return math.inf
+    return os.get_terminal_size(sys.stdout.fileno()).columns or 80
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]]) -> None:
-    """Control characters in a cell are spelled out. Not rich: it takes 100 ms to import."""
-    table = [[Styled(heading.upper(), "dim") for heading in headings]]
-    for row in rows:
-        cells = (cell if isinstance(cell, Styled) else Styled(cell, "") for cell in row)
-        table.append([Styled(visible(text), style) for text, style in cells])
-    widths = [max(text_width(cell.text) for cell in column) for column in zip(*table, strict=True)]
-    for line in table:
-        padded = (
-            paint(text, style) + " " * (width - text_width(text))
-            for (text, style), width in zip(line, widths, strict=True)
-        )
-        click.echo("  ".join(padded).rstrip())
+    """Control characters in a cell are spelled out. On a narrow terminal the last column wraps."""
+    cells = [[c if isinstance(c, Styled) else Styled(c, "") for c in row] for row in rows]
+    print_blocks(lay_out(headings, cells, terminal_width()))
 
 
-def text_width(text: str) -> int:
-    return sum(
-        2 if unicodedata.east_asian_width(c) in "WF" else 0 if unicodedata.combining(c) else 1
-        for c in text
-    )
+def print_blocks(blocks: Iterable[Iterable[Line]]) -> None:
+    click.echo("\n".join(paint_line(line) for block in blocks for line in block))

@@ -38,6 +38,8 @@ SECTIONS = {
     "See": {
         "ls": "List the agents, those who need you first",
         "top": "The same, live",
+        "unread": "List every unread notification",
+        "summary": "One line for a status bar, such as tmux's",
         "explain": "Why an agent has its state, and why its mail is held",
         "tail": "Print the event feed",
         "open": "Open the dashboard",

@@ -100,7 +100,8 @@ def _follow(view: View, live: Live, keys: InputReader) -> None:
 
 
 def _read_hub(view: View) -> None:
-    view.agents, view.unread, view.approvals = listing.read_hub()
+    view.agents, view.unread = listing.read_hub()
+    view.approvals = client.call("GET", "/approvals")["approvals"]
 
 
 def _step(view: View, live: Live, keys: InputReader, *streams: int) -> bool:

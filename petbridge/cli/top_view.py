@@ -8,7 +8,7 @@ from rich.cells import chop_cells
 from rich.text import Text
 
 from ding.text import visible
-from petbridge.cli import listing
+from petbridge.cli import listing, rows
 from petbridge.cli.listing import COLOURS, Json
 from petbridge.cli.output import Styled
 
@@ -69,7 +69,7 @@ class View:
     def _table(self, width: int, room: int, now: float) -> list[Text]:
         if self.agent is None:
             return [Text(line) for line in chop_cells(listing.NO_AGENTS, width)]
-        heading, *blocks = listing.layout(self.agents, now, width - 2)
+        heading, *blocks = rows.layout(self.agents, now, width - 2)
         lines: list[Text] = []
         end = 0
         for agent, block in zip(self.agents, blocks, strict=True):

@@ -5,19 +5,17 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-# How the keys of agents that posted events made, and of other hubs' agents, begin.
-POSTED = "event:"
-REMOTE = "fleet:"
-# And the keys of agents that have witnesses.
+from petbridge.core.keys import POSTED as POSTED
+from petbridge.core.keys import REMOTE as REMOTE
+from petbridge.core.keys import key_of_posted as key_of_posted
+from petbridge.core.keys import project_of as project_of
+
+# How the keys of agents that have witnesses begin.
 WITNESSED = ("session:", "hook:")
 
 # The channels that are no vendor's own.
 KEYS = "keys"
 HOOK_REPLIES = "hooks"
-
-
-def key_of_posted(source: str, session_or_task: str) -> str:
-    return f"{POSTED}{source}:{session_or_task}"
 
 
 class State(StrEnum):
@@ -87,8 +85,3 @@ def by_need(agents: Iterable[Agent]) -> list[Agent]:
     by_key = sorted(agents, key=lambda agent: agent.key)
     newest_first = sorted(by_key, key=lambda agent: agent.since, reverse=True)
     return sorted(newest_first, key=lambda agent: _RANK[agent.state])
-
-
-def project_of(workspace: str) -> str:
-    """The last part of a path, which may come from Windows."""
-    return workspace.replace("\\", "/").rstrip("/").rpartition("/")[2]

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from trio.testing import wait_all_tasks_blocked
 
-from petbridge.cli import listing
+from petbridge.cli import rows
 from petbridge.core.agents import Usage
 from petbridge.core.requests import Answer
 from petbridge.flow import upkeep
@@ -63,9 +63,10 @@ async def test_a_long_silence_changes_nothing_but_is_shown(hub):
     await hub.fire(PROMPT)
     [agent] = msgspec.to_builtins(hub.agents)
     later = hub.context.intake.clock() + 7200
+    extras = {"unread": 0, "approvals": [], "title": "", "action": None}
 
     def lines(width):
-        _, block = listing.layout([agent | {"unread": 0, "approvals": []}], later, width)
+        _, block = rows.layout([agent | extras], later, width)
         return ["".join(cell.text for cell in line) for line in block]
 
     assert lines(80) == ["shop  claude-code  shop     working  2h   last heard 2h ago"]
@@ -138,16 +139,16 @@ async def test_usage_comes_from_the_status_line_and_from_the_rollout(hub, tmp_pa
     rollout.write_text(json.dumps({"type": "event_msg", "payload": count}) + '\n{"half')
     await hub.fire(STOP | own, "codex")
     assert [agent.usage for agent in hub.agents] == [Usage(41), Usage(25, None, 7)]
-    assert listing.usage(msgspec.to_builtins(hub.agents[1].usage)).text == "ctx 25% 7d 7%"
+    assert rows.usage(msgspec.to_builtins(hub.agents[1].usage)).text == "ctx 25% 7d 7%"
 
 
 async def test_an_error_that_reaches_the_transcript_late_does_not_end_the_next_turn(hub, tmp_path):
     transcript = tmp_path / "transcript.jsonl"
     failed = {"type": "assistant", "isApiErrorMessage": True}
 
-    async def fire(event, turn, *rows):
+    async def fire(event, turn, *records):
         with transcript.open("a") as file:
-            file.writelines(json.dumps(row) + "\n" for row in rows)
+            file.writelines(json.dumps(row) + "\n" for row in records)
         await hub.fire(payload(event, prompt_id=turn, transcript_path=str(transcript)))
         return hub.agents[0].state
 

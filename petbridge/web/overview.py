@@ -1,0 +1,41 @@
+"""Routes that tell of all agents at a glance: what each is doing, and the count of each state."""
+
+from collections import Counter
+
+from petbridge.core.access import Scope
+from petbridge.core.agents import State
+from petbridge.flow.board import Board
+from petbridge.web.activity import Activities, Activity
+from petbridge.web.routes import Ok, Routes
+
+
+class AllActivity(Ok):
+    # By the agent's key.
+    activity: dict[str, Activity]
+
+
+class Counts(Ok):
+    # Of every state, in the order that a person is needed.
+    counts: dict[State, int]
+    # The names of those that wait, in the order of `/agents`.
+    waiting: list[str]
+    unread: int
+
+
+def routes(board: Board, activities: Activities) -> Routes:
+    routes = Routes()
+
+    @routes.get("/activity", Scope.OPERATOR, fast=True)
+    async def activity() -> AllActivity:
+        """Each agent's title, and its current or last action."""
+        return AllActivity(await activities.read())
+
+    @routes.get("/summary", Scope.READ, fast=True)
+    async def summary() -> Counts:
+        """How many agents are in each state, and which of them wait."""
+        agents = board.ranked_agents()
+        counts = Counter(agent.state for agent in agents)
+        waiting = [agent.name for agent in agents if agent.state is State.WAITING]
+        return Counts({state: counts[state] for state in State}, waiting, len(board.unread))
+
+    return routes
