@@ -9,6 +9,7 @@ from petbridge.connectors.install.parts import Part
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_out, text
 from petbridge.core.agents import State, Usage
+from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Content, Verdict
 
@@ -87,6 +88,7 @@ class Connector:
             workspace=text(field("workspace", "cwd"), MAX_PATH),
             tool=tool,
             request=self.request(tool, field("request", "tool_input")),
+            cause=cause_of(payload.get("error")) if step is Step.FAILURE else "",
             transcript=text(field("transcript", "transcript_path"), MAX_PATH),
             continued=payload.get("stop_hook_active") is True,
             usage=self.usage(payload),

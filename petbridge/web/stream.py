@@ -28,6 +28,8 @@ _HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"
 class Options(Struct):
     # The operator is watching from this surface, so approvals are held for them.
     approver: Surface | None = None
+    # `ready` lists every unread notification, so that the events after it keep a true copy.
+    unread: bool = False
 
 
 def frame(name: bytes, value: object, seq: int | None = None) -> bytes:
@@ -79,6 +81,8 @@ async def _frames(
             "unreadCount": len(board.unread),
             "gap": gap,
         }
+        if options.unread:
+            ready["unread"] = list(board.unread.values())
         opened = b"".join(frame(_NAMES[type(item)], item) for item in opening)
         yield b": connected\n\n" + opened + frame(b"ready", ready, board.seq)
         with suppress(trio.EndOfChannel):
