@@ -30,6 +30,7 @@ from petbridge.flow.state_folder import KeptFile, StateFolder
 from petbridge.hook_path import wire_hooks
 from petbridge.pets.stage import Stage
 from petbridge.sessions.declared import DeclaredSessions
+from petbridge.sessions.dialogs import Dialogs
 from petbridge.settings import effective
 from petbridge.settings.config import Settings, save_effective
 from petbridge.sinks.service import Sinks
@@ -117,6 +118,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         "history": partial(upkeep.prune_history, context),
         **path.services,
         "delivery": deliveries.run,
+        "dialogs": Dialogs(context, path.witnesses, deliveries.prompt).run,
         "duplicates": duplicates.remove_stale,
         "sessions": sessions.run,
         "fleet": _fleet(context),

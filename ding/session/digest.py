@@ -28,6 +28,8 @@ class ScreenDigest:
         self._emulator = emulator
         self._digest = ""
         self._essence: object = None
+        # How many of the digests that were given out have lapsed.
+        self.lapses = 0
 
     def current(self, view: View) -> str:
         self.follow(view)
@@ -43,12 +45,17 @@ class ScreenDigest:
             self.lapse()
 
     def lapse(self) -> None:
+        self.lapses += bool(self._digest)
         self._digest = ""
+
+    def blocks(self) -> list[int]:
+        """The counts of the program's reports that say it is blocked."""
+        reports = self._emulator.reports
+        return [r.count for r in (reports.main, *reports.others) if r and r.state == "blocked"]
 
     def _read(self, view: View) -> object:
         """All that must stay the same for a key to mean the same."""
-        reports = self._emulator.reports
-        blocks = [r.count for r in (reports.main, *reports.others) if r and r.state == "blocked"]
+        blocks = self.blocks()
         if view in _WITHOUT_DIALOG and not blocks:
             return view
         return blocks, [without_animation(row) for row in styled_rows(self._emulator.screen)]

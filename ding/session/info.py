@@ -114,6 +114,8 @@ class SessionInfo(Struct, frozen=True):
     notices: int = 0  # rises when a notice is typed, given back or confirmed
     prompt: TypedPrompt | None = None  # None from a session host that types no prompts
     typing: int = 0  # rises when a person types: once a second, and at once under a banner
+    # Rises when a screen that was looked at has changed. None from a host that cannot check keys.
+    lapses: int | None = None
     banner: bool = False
     clients: int = 0
     restored_at: float | None = None  # when its deleted socket or record was last made again

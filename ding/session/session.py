@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import select
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +26,9 @@ from ding.terminal.styled import styled_rows
 LOOK_DELAY = 0.04
 # A key that repeats, or a second tap, must not answer the dialog that the first brings up.
 SWALLOW_SECONDS = 0.5
+# A key to which a program has written nothing for this long was ignored.
+IGNORED_AFTER = 2.0
+_UP_OR_DOWN = re.compile(rb"(?:\x1b[\[O][AB])+")
 # A program that asks and never reads gets no more answers.
 MAX_UNREAD_INPUT = 2 << 20
 _REPLAY_FRAME = 64 << 10
@@ -56,6 +60,8 @@ class Session:
         self._banner: str | None = None
         self._swallow_until = self._counted_at = -math.inf
         self._typing = 0
+        # How often keys were typed that could answer a dialog, and when the last counts as ignored.
+        self._inputs, self._draws_by = 0, -math.inf
         self._prompt, self._prompt_was_last = TypedPrompt(), False
         self._changed = trio.Event()
         self._output = trio.lowlevel.ParkingLot()
@@ -108,6 +114,7 @@ class Session:
             notices=self.announcer.ledger_changes,
             prompt=self._prompt,
             typing=self._typing,
+            lapses=self._digest.lapses,
             banner=facts.banner,
             clients=len(self._clients.attached),
             restored_at=self.restored_at,
@@ -129,7 +136,10 @@ class Session:
         digest, screen = self.digest(), self.emulator.screen
         cursor = screen.cursor if screen.mode(_CURSOR_SHOWN) else None
         view = self.typist.facts.view
-        return wire.Snapshot(styled_rows(screen), screen.cols, cursor, view, digest)
+        occasion = (self.child.started, self.typist.view_since, self._digest.blocks(), self._inputs)
+        drawn = trio.current_time() >= self._draws_by
+        rows = styled_rows(screen)
+        return wire.Snapshot(rows, screen.cols, cursor, view, digest, repr(occasion), drawn)
 
     def type(self, keys: bytes) -> None:
         """A person's keys."""
@@ -138,6 +148,8 @@ class Session:
         self.child.input.write(keys)
         self._digest.lapse()
         now = trio.current_time()
+        self._inputs += not _UP_OR_DOWN.fullmatch(keys)
+        self._draws_by = now + IGNORED_AFTER
         self.typist.saw_keys(keys, now)
         self._resumer.saw_keys(keys)
         if now - self._counted_at >= 1:
@@ -234,6 +246,7 @@ class Session:
         if replies and self.child.input.backlog < MAX_UNREAD_INPUT:
             self.child.input.write(replies)
         self._output.unpark_all()
+        self._draws_by = -math.inf
         self.typist.saw_output(trio.current_time())
         for report in reports:
             if self.typist.saw_report(report):

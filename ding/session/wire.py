@@ -141,6 +141,11 @@ class Snapshot(Message, frozen=True):
     cursor: tuple[int, int] | None = None
     view: View = "unknown"
     digest: str = ""
+    # Changes whenever a dialog could have given way to another: when the view changes, the program
+    # reports a new block, or any key but Up and Down is typed. Empty from an older session host.
+    occasion: str = ""
+    # False while the program has yet to respond to the last key.
+    drawn: bool = True
 
     def lines(self) -> list[str]:
         return ["".join(run.text for run in row).rstrip() for row in self.rows]

@@ -119,7 +119,7 @@ class Hub(Protocol):
         """Use `channel` for the length of this block. Enter it only after a handshake.
 
         It lists the agent if no hook has yet. Leaving it takes back the channel's word on the
-        state and closes its requests; the agent stays listed.
+        state, and its requests close unless it soon tells of them again. The agent stays listed.
         """
 
     def heard(self, hook: Hook) -> None:
@@ -134,14 +134,12 @@ class Hub(Protocol):
     async def exit_of(self, pid: int) -> None:
         """Wait for a process to end."""
 
-    def open_request(self, request_id: str, asking: Hook, content: Content | None = None) -> None:
+    def open_request(self, request_id: str, asking: Hook, content: Content) -> None:
         """List a request. `asking` is a permission or question step, as a hook would give it.
 
-        While a kind that can answer is connected, the agent's own hooks open no request.
+        The id is never used again for another, and is the same after a restart of the hub. While a
+        kind that can answer is connected, the agent's own hooks open no request.
         """
-
-    def fill_request(self, request_id: str, content: Content) -> None:
-        """Say what is asked, where that comes later than the request."""
 
     def close_request(self, request_id: str) -> None:
         """The agent no longer waits for it, whoever answered."""

@@ -11,7 +11,7 @@ from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_ou
 from petbridge.core.agents import State, Usage
 from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.requests import Content, Verdict
+from petbridge.core.requests import Answer, Content, Verdict
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
@@ -61,6 +61,8 @@ class Connector:
     steps: ClassVar[Mapping[str, Step]] = {}
     # Whether `Step.START` waits for the first prompt, so that a turn always follows it.
     starts_with_a_prompt: ClassVar[bool] = False
+    # The question above the menu that its terminal shows once a turn has ended with a plan.
+    plan_menu: ClassVar[str | None] = None
     # Whether its transcript is JSON lines that `reduce_record` reads.
     transcript_tells_state: ClassVar[bool] = False
     # The payload's name for a field of `Hook`, where that is not the usual one.
@@ -109,6 +111,10 @@ class Connector:
     def decision(self, verdict: Verdict, reason: str = "") -> Reply | None:
         return None
 
+    def reply_to(self, question: Payload, answer: Answer) -> Reply | None:
+        """At `Step.QUESTION`, if that is `answerable`. `question` is the tool's input."""
+        return None
+
     def context(self, words: str) -> Reply | None:
         """At `Step.START`: words for the model."""
         return None
@@ -118,11 +124,19 @@ class Connector:
         return None
 
     def answerable(self, hook: Hook) -> bool:
-        """Whether to hold this hook for a person's allow or deny. May read a file."""
+        """Whether to hold this hook for a person's answer. May read a file."""
         return hook.step is Step.PERMISSION and self.decision("allow") is not None
 
     def hides_dialog(self, hook: Hook) -> bool:
         """Whether the agent's own dialog waits for this hook to return."""
+        return True
+
+    def shows_dialog(self, hook: Hook) -> bool:
+        """Whether its own dialog is surely up while this hook is held. May read files."""
+        return False
+
+    def channel_opens(self, hook: Hook) -> bool:
+        """Whether a channel that can answer tells of this request itself."""
         return True
 
     def detail(self, payload: Payload) -> str:
@@ -130,7 +144,7 @@ class Connector:
         return spell_out(payload.get("tool_input", {}))
 
     def content(self, payload: Payload) -> Content:
-        """All that a request asks, where a channel that calls in has brought its payload."""
+        """All that a request asks, from the payload that its hook or channel brought."""
         return Content(self.detail(payload))
 
     def aside(self, hook: Hook, *, by_companion: bool) -> Hook | None:

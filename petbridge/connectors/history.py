@@ -78,6 +78,10 @@ class Said(Entry, frozen=True):
     text: str
 
 
+class Proposed(Said, frozen=True):
+    """A plan."""
+
+
 class Called(Entry, frozen=True):
     call: str
     tool: str
@@ -122,6 +126,11 @@ class History(ABC):
             if draft.actions or draft.whole:
                 break
         return next(iter(draft.actions), None)
+
+    def plan(self) -> str:
+        """The plan that the latest turn proposed, if it did."""
+        latest = itertools.takewhile(lambda entry: not isinstance(entry, Began), self.entries())
+        return next((entry.text for entry in latest if isinstance(entry, Proposed)), "")
 
     def last(self, count: int) -> list[Turn]:
         """Oldest first."""

@@ -15,6 +15,8 @@ Verdict = Literal["allow", "deny"]
 # People type an id, so it has no letters that look alike.
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 _ID_LENGTH = 8
+# Begins the `call` of a request that a channel opened. The rest stands for the vendor's own id.
+CHANNEL_CALL = "channel:"
 
 
 class Kind(StrEnum):
@@ -70,6 +72,9 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Given when it opens, and the same after a restart. An id is never used twice.
     id: str = ""
     time: str = ""
+    # Given once keys can answer it: which dialog the screen showed, and what that is offered as.
+    dialog: str = ""
+    offered: Kind | None = None
 
     # Given when it is published: the asking agent's key, name and source, and how it stands.
     agent: str = ""
@@ -89,9 +94,18 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return Request(kind=self.kind, subagent=self.subagent, call=self.call, tool=self.tool)
 
     @property
+    def by_channel(self) -> bool:
+        return self.call.startswith(CHANNEL_CALL)
+
+    @property
+    def listed_kind(self) -> Kind:
+        """What a person is shown it as, which says what answers it takes."""
+        return self.offered or self.kind
+
+    @property
     def is_approval(self) -> bool:
         """Whether `/approvals`, a device and a push's buttons offer it."""
-        return self.kind is Kind.PERMISSION and self.answerable
+        return self.listed_kind is Kind.PERMISSION and self.answerable
 
     def after(self, move: Move) -> "Request | None":
         phase = TRANSITIONS[move][_BEFORE.index(self.phase)]
@@ -161,15 +175,19 @@ def identify(
     """Give each subject the id and time that it has in `known`, or new ones made from `seed`.
 
     A dialog is often seen before a hook says what it is about. Unless the agent has `moved` to
-    another moment meanwhile, the two are one request.
+    another moment meanwhile, or keys have been offered for the dialog, the two are one request.
     """
     vague = [old for old in known if old.subject in (REMINDED, ON_SCREEN)]
     same = {old.subject: old for old in known if not (moved and old.subject == ON_SCREEN)}
-    spare = [] if moved else [old for old in vague if old.subject not in subjects]
+    spare = (
+        [] if moved else [old for old in vague if old.subject not in subjects and not old.dialog]
+    )
     requests = []
     for place, subject in enumerate(subjects):
         if old := same.get(subject) or (spare.pop() if spare else None):
-            requests.append(replace(subject, id=old.id, time=old.time))
+            requests.append(
+                old if old.subject == subject else replace(subject, id=old.id, time=old.time)
+            )
         else:
             requests.append(replace(subject, id=request_id(f"{seed} {place}".encode()), time=time))
     return tuple(requests)

@@ -118,9 +118,17 @@ def _requests_after(requests: tuple[Request, ...], hook: Hook) -> tuple[Request,
         return requests or (REMINDED,)
     if hook.step in ASKING:
         new = Request.of(hook)
-        named = (asked for asked in requests if asked != REMINDED)
-        return requests if new in requests else (*named, new)[-MAX_REQUESTS:]
+        if new in requests or any(_stands_for(asked, new) for asked in requests):
+            return requests
+        others = (asked for asked in requests if asked != REMINDED and not _stands_for(new, asked))
+        return (*others, new)[-MAX_REQUESTS:]
     return tuple(asked for asked in requests if not _closes(hook, asked))
+
+
+def _stands_for(one: Request, other: Request) -> bool:
+    """A hook that came while no channel was connected tells of a request that the channel has."""
+    is_alike = one.tool == other.tool and bool(one.subagent) == bool(other.subagent)
+    return is_alike and one.by_channel and not other.by_channel
 
 
 def _closes(hook: Hook, asked: Request) -> bool:

@@ -31,6 +31,8 @@ class Witness(StrEnum):
     # What it says of itself in a file, outside a session. It has no word for a result.
     STATUS = "status"
     SCREEN = "screen"
+    # A menu on the screen that is known to wait for a person, although the turn has ended.
+    MENU = "menu"
     PROCESS = "process"
 
 
@@ -59,6 +61,7 @@ OVERRULES = {
     (Witness.STATUS, WAITING):  (NEVER,  NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
     (Witness.STATUS, WORKING):  (ALWAYS, NEVER,  NEVER,   NEWER,   ALWAYS, NEVER),
     (Witness.STATUS, IDLE):     (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
+    (Witness.MENU, WAITING):    (ALWAYS, ALWAYS, ALWAYS,  ALWAYS,  ALWAYS, ALWAYS),
     (Witness.SCREEN, WAITING):  (ALWAYS, NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
     (Witness.SCREEN, WORKING):  (ALWAYS, NEWER,  NEVER,   NEWER,   NEVER,  NEVER),
     (Witness.SCREEN, IDLE):     (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
@@ -93,6 +96,7 @@ class Shown(Struct, frozen=True):
 
     state: State | None
     evidence: str = ""
+    witness: Witness = Witness.SCREEN
 
 
 class Held(Struct, frozen=True):
@@ -105,12 +109,18 @@ class Answered(Struct, frozen=True):
     request: Request
 
 
+class Forgotten(Struct, frozen=True):
+    """The channel that opened this request no longer speaks for it. Its dialog may still be up."""
+
+    request: Request
+
+
 class Exited(Struct, frozen=True):
     evidence: str
     on_purpose: bool = False
 
 
-Testimony = Heard | Reported | Shown | Held | Answered | Exited
+Testimony = Heard | Reported | Shown | Held | Answered | Forgotten | Exited
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
@@ -152,7 +162,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
     @property
     def requests(self) -> tuple[Request, ...]:
         """The subjects of its open requests: those that hooks named, or else the dialog shown."""
-        unnamed = self.state is WAITING and not self.answered
+        unnamed = self.state is WAITING and (not self.answered or self.winner is Witness.MENU)
         return self.turn.requests or ((ON_SCREEN,) if unnamed else ())
 
 
@@ -196,6 +206,8 @@ def winning_claim(case: Case) -> Claim | None:
 
 def _challengers(case: Case) -> list[Claim]:
     """The claims that may beat the hooks', the best first."""
+    if case.screen and case.screen.witness is Witness.MENU:
+        return [case.screen]
     # A program that reports is not second-guessed from its screen, except that it is at rest.
     screen = None if case.report and case.screen and case.screen.state in BUSY else case.screen
     shown, channel = [claim for claim in (case.report, screen) if claim], case.channel
@@ -254,8 +266,8 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
                 state, evidence = IDLE, "cleared"
             told = replace(case, report=claim(witness, state, evidence))
             return told if case.channel else _after_terminal(case, told)
-        case Shown(state, evidence):
-            shown = replace(case, screen=claim(Witness.SCREEN, state, evidence))
+        case Shown(state, evidence, witness):
+            shown = replace(case, screen=claim(witness, state, evidence))
             is_outranked = case.channel or (case.report and state is not IDLE)
             return shown if is_outranked else _after_terminal(case, shown)
         case Held(requests):
@@ -263,9 +275,10 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             if case.hooks and case.terminal and case.terminal.state is WORKING:
                 case = replace(case, hooks=replace(case.hooks, order=case.order))
             return replace(case, held=requests)
-        case Answered(request):
+        case Answered(request) | Forgotten(request):
             others = tuple(other for other in case.turn.requests if other != request)
-            return replace(_with_requests(case, others), answered=case.in_dialog)
+            answered = case.in_dialog and isinstance(testimony, Answered)
+            return replace(_with_requests(case, others), answered=answered)
         case Exited(evidence, on_purpose):
             crashed = case.state in BUSY and case.ready and not (on_purpose or case.leaving)
             ending = claim(Witness.PROCESS, ERROR if crashed else IDLE, evidence)
@@ -284,9 +297,9 @@ def _after_terminal(before: Case, case: Case) -> Case:
         return replace(case, answered=False)
     at_rest = case.terminal is not None and case.terminal.state not in BUSY
     if at_rest or (before.in_dialog and not before.answered):
-        case = _with_requests(
-            case, tuple(request for request in case.turn.requests if request in case.held)
-        )
+        # A channel closes each of its own, and may have opened the next before this dialog went.
+        kept = (r for r in case.turn.requests if r in case.held or (r.by_channel and not at_rest))
+        case = _with_requests(case, tuple(kept))
     return replace(case, answered=False)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import trio
+from msgspec.structs import replace
 
 from petbridge.connectors import registry
 from petbridge.connectors.channel import (
@@ -17,15 +18,16 @@ from petbridge.connectors.channel import (
     ChannelKind,
     Conversation,
     Outcome,
+    Refused,
     Taken,
     Uncertain,
 )
 from petbridge.connectors.connector import Connector
-from petbridge.connectors.payload import Payload
+from petbridge.connectors.payload import Payload, digest
 from petbridge.core.access import Refusal
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook
-from petbridge.core.requests import Content, Request
+from petbridge.core.requests import CHANNEL_CALL, Content, Phase, Request
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.requests import Through, Way
@@ -37,6 +39,9 @@ from petbridge.witness.waiting import Jobs, exit_of
 
 # How long a channel may take over one call.
 CALL_SECONDS = 30
+# How long a channel has to tell again of a request that it opened, as after a restart of the hub.
+REPEAT_SECONDS = 5
+_GONE = Refused("its channel has gone")
 
 log = logging.getLogger("petbridge")
 
@@ -61,7 +66,7 @@ class Live(NamedTuple):
 
 class Channels:
     def __init__(self, context: Context, witness: ChannelWitness) -> None:
-        self.now = witness.now
+        self.now, self._board, self._witness = witness.now, context.board, witness
         # Fired when a channel comes, goes or reports, and when a request opens.
         self.changed = Signal()
         # By vendor, the best first.
@@ -92,7 +97,16 @@ class Channels:
 
     def jobs(self) -> Jobs:
         handles = (handle for vendor in self._handles.values() for handle in vendor)
-        return {key: job for handle in handles for key, job in handle.jobs().items()}
+        jobs = {key: job for handle in handles for key, job in handle.jobs().items()}
+        for request in self._board.requests.values():
+            if request.by_channel and not (request.answerable or request.phase is Phase.ANSWERED):
+                jobs["unclaimed", request.id] = partial(self._forget, request)
+        return jobs
+
+    async def _forget(self, request: Request) -> None:
+        """It was answered while no hub listened, or its channel is lost."""
+        await trio.sleep(REPEAT_SECONDS)
+        self._witness.forget(request)
 
 
 class _Asked(NamedTuple):
@@ -171,18 +185,18 @@ class Handle:
         if process := Process.of(pid):
             await exit_of(process)
 
-    def open_request(self, request_id: str, asking: Hook, content: Content | None = None) -> None:
-        self._detach(request_id)
+    def open_request(self, request_id: str, asking: Hook, content: Content) -> None:
+        known = self._asked.get(request_id)
+        if known and (known.way.answer or not known.way.closed.is_set()):
+            return
+        # By the vendor's id, so that two calls which look the same are two requests.
+        asking = replace(asking, request=CHANNEL_CALL + digest(request_id))
         record, subject = self._witness.heard(asking), Request.of(asking)
         for request in self._board.requests_of(record.key) if record else ():
             if request.subject == subject:
-                way = self._requests.attach(request.id, Through.CHANNEL, content or Content())
+                way = self._requests.attach(request.id, Through.CHANNEL, content)
                 self._asked[request_id] = _Asked(asking.session_id, subject, way)
                 self._changed.fire()
-
-    def fill_request(self, request_id: str, content: Content) -> None:
-        if asked := self._asked.get(request_id):
-            asked.way.content = content
 
     def close_request(self, request_id: str) -> None:
         if asked := self._asked.get(request_id):
@@ -214,20 +228,29 @@ class Handle:
             await trio.sleep(backoff.next(ran_for=trio.current_time() - began))
 
     async def _carry_answer(self, request_id: str, asked: _Asked) -> None:
-        answer, channel = await asked.way.wait(), self.channel_to(asked.conversation)
-        if not (answer and channel):
+        if (answer := await asked.way.wait()) is None:
             return
-        if isinstance(await attempt(channel.answer, request_id, answer), Taken):
-            self.close_request(request_id)
-        self._detach(request_id)
+        channel = self.channel_to(asked.conversation)
+        outcome = await attempt(channel.answer, request_id, answer) if channel else _GONE
+        if isinstance(outcome, Taken):
+            self._witness.answered(self._source, asked.conversation, asked.subject)
+        elif isinstance(outcome, Refused):
+            self._requests.refuse(asked.way, outcome.cause)
+        else:
+            asked.way.lost = f"it may not have arrived, since {outcome.cause}"
+        self._release(request_id)
 
     def _answers(self, conversation_id: str) -> Counter[str]:
         return Counter({conversation_id: int(Ability.ANSWER in self.kind.can)})
 
     def _detach(self, request_id: str) -> None:
-        if asked := self._asked.pop(request_id, None):
-            self._requests.detach(asked.way)
-            self._changed.fire()
+        """One whose answer is on its way stays until the outcome is known."""
+        if (asked := self._asked.get(request_id)) and not asked.way.answer:
+            self._release(request_id)
+
+    def _release(self, request_id: str) -> None:
+        self._requests.detach(self._asked.pop(request_id).way)
+        self._changed.fire()
 
     def _unbind(self, conversation_id: str, channel: Channel) -> None:
         self._bound[conversation_id].remove(channel)

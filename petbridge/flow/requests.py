@@ -1,14 +1,14 @@
 """The ways into open requests: they supply what is asked, and carry the first answer.
 
 The board lists a request for as long as its agent waits. It is answerable while a way is attached.
-Ways, and so all content, live only in memory.
+Ways and content live only in memory.
 """
 
 import os
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
@@ -22,6 +22,7 @@ from petbridge.core.updates import Update
 from petbridge.flow.board import Board
 from petbridge.flow.intake import Intake
 from petbridge.flow.signals import Signal
+from petbridge.store.database import StorageError
 
 MAX_ANSWERABLE = 200
 KEPT_DECISIONS = 10_000
@@ -65,6 +66,10 @@ class Requests:
         self._intake = intake
         # By request id, the best first.
         self._ways: dict[str, list[Way]] = {}
+        # The open requests that have had a way, so that a person may have seen what they ask.
+        self._offered: set[str] = set()
+        # What hooks have said that their requests ask, whether or not they are held.
+        self._noted: dict[str, Content] = {}
 
     @contextmanager
     def approver(self, surface: str) -> Iterator[None]:
@@ -95,6 +100,7 @@ class Requests:
     def withdraw(self, id: str) -> None:
         """Close a request that `ask` opened, with no answer."""
         self._close_ways(id)
+        self._offered.discard(id)
         if id in self._board.requests:
             self._show(id, None)
 
@@ -107,6 +113,7 @@ class Requests:
         has_room = id in self._ways or len(self._ways) < MAX_ANSWERABLE
         if request and request.phase is not Phase.ANSWERED and has_room:
             self._ways[id] = sorted([*self._ways.get(id, ()), way], key=lambda w: w.through)
+            self._offered.add(id)
             self._show(id, replace(request, answerable=True))
         else:
             way.closed.set()
@@ -115,7 +122,6 @@ class Requests:
     def detach(self, way: Way) -> None:
         """If `way` has an answer and its request is still listed, the answer counts as lost."""
         way.closed.set()
-        way.done.set()
         request, ways = self._board.requests.get(way.id), self._ways.get(way.id, [])
         if way in ways:
             ways.remove(way)
@@ -123,8 +129,23 @@ class Requests:
                 del self._ways[way.id]
                 self._show(way.id, replace(request, answerable=False))
         elif request and way.answer and (reopened := request.after(Move.ANSWER_LOST)):
-            way.lost = way.lost or "it did not arrive"
+            if not way.done.is_set():
+                way.lost = way.lost or "it did not arrive"
             self._show(way.id, reopened)
+        way.done.set()
+
+    def refuse(self, way: Way, cause: str) -> None:
+        """Its answer certainly did not count, so it leaves the record of decisions."""
+        way.lost = cause
+        with suppress(StorageError), self._intake.change():
+            self._db.execute("DELETE FROM decisions WHERE id = ?", (way.id,))
+
+    def has_way(self, id: str, at_worst: Through = Through.KEYS) -> bool:
+        return any(way.through <= at_worst for way in self._ways.get(id, ()))
+
+    def was_offered(self, id: str) -> bool:
+        """Since this hub started."""
+        return id in self._offered
 
     def answer(self, id: str, answer: Answer) -> Way | None:
         """Gives the way that carries it, or None if no such request is answerable.
@@ -154,9 +175,17 @@ class Requests:
         return id in self._board.approvals and bool(self.answer(id, answer))
 
     def content(self, id: str) -> Content:
-        """What is asked, for the operator alone. Empty if no way knows."""
+        """What is asked, for the operator alone. Empty if nothing has told this hub."""
         known = (way.content for way in self._ways.get(id, ()) if way.content != Content())
-        return next(known, Content())
+        return next(known, self._noted.get(id, Content()))
+
+    def note(self, id: str, content: Content) -> bool:
+        """Say what a request asks. False if it was first said to ask something else."""
+        request = self._board.requests.get(id)
+        if request and id not in self._noted and len(self._noted) < MAX_ANSWERABLE:
+            self._noted[id] = content
+            self._show(id, request)
+        return self._noted.get(id) == content
 
     def decided(self, count: int) -> list[Decided]:
         """The record of answers, newest first."""
@@ -168,6 +197,8 @@ class Requests:
         for id, request in update.requests.items():
             if request is None:
                 self._close_ways(id)
+                self._offered.discard(id)
+                self._noted.pop(id, None)
 
     def _close_ways(self, id: str) -> None:
         for way in self._ways.pop(id, ()):

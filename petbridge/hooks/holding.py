@@ -1,4 +1,7 @@
-"""Holding a permission hook while a person can answer it from somewhere else.
+"""Holding a permission hook, so that a person can answer it from somewhere else.
+
+A hook that leaves the dialog up is always held. Any other is held only while an approver
+is present, and one that hides the dialog only where keys could not answer that dialog instead.
 
 Nothing here decides. A hold only lapses, and its hook then returns with no decision.
 """
@@ -9,12 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
 from ding.session.link import Link
 from petbridge.connectors.connector import PERMISSION_TIMEOUT, Connector
+from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Hook
 from petbridge.core.requests import Content, Request
 from petbridge.core.witnesses import Answered, Held
@@ -30,8 +34,17 @@ from petbridge.witness.waiting import Jobs, exit_of, keep_running
 LONGEST_HOLD = PERMISSION_TIMEOUT - 60
 # A hook that was told to hold asks again within milliseconds, or has died.
 RETURN_SECONDS = 10
-MAX_REMEMBERED = 1000
 BANNER = "petbridge: waiting for an approver. Press any key to answer here."
+
+
+class Asking(NamedTuple):
+    """What a hook that may be held brings."""
+
+    content: Content
+    # A question's or plan's input, which its answer must repeat.
+    question: Payload | None
+    # The agent's own dialog is known to be up meanwhile.
+    shows: bool
 
 
 @dataclass(eq=False)
@@ -42,6 +55,7 @@ class Hold:
     key: str
     subject: Request
     connector: Connector
+    asking: Asking
     # The agent's own dialog waits for the hook to return.
     hides: bool
     # The session in which a key ends it, if any.
@@ -52,7 +66,9 @@ class Hold:
     waiting: bool = False
 
     def reply(self) -> dict[str, Any] | None:
-        answer = self.way.answer
+        answer, question = self.way.answer, self.asking.question
+        if answer and question is not None:
+            return self.connector.reply_to(question, answer)
         return self.connector.decision(answer.verdict, answer.reason) if answer else None
 
 
@@ -68,8 +84,6 @@ class Holding:
         self._roster, self._sessions = witnesses.roster, witnesses.sessions
         # By the ticket that only its hook was given.
         self._holds: dict[str, Hold] = {}
-        # By request id: a digest of what its first held hook asked.
-        self._asked: dict[str, int] = {}
         self._changed = Signal()
 
     def is_wanted(self) -> bool:
@@ -80,7 +94,7 @@ class Holding:
         record: Record,
         connector: Connector,
         hook: Hook,
-        content: Content,
+        asking: Asking,
         process: Process | None,
     ) -> str | None:
         """Attach this hook to its request, if it is to be held. Gives its ticket."""
@@ -88,21 +102,22 @@ class Holding:
         hides = connector.hides_dialog(hook)
         allowed = settings.agents is None or {record.name, record.source} & set(settings.agents)
         request = next((asked for asked in record.requests if asked.subject == subject), None)
-        if not (allowed and request and self.is_wanted()) or (hides and not settings.hold):
-            return None
         # One command with other arguments is the same request to the witnesses, but an answer to
         # the first must never allow the second.
-        if self._asked.setdefault(request.id, hash(content)) != hash(content):
+        if not request or request.dialog or not self._requests.note(request.id, asking.content):
             return None
-        if len(self._asked) > MAX_REMEMBERED:
-            del self._asked[next(iter(self._asked))]
-        way = self._requests.attach(request.id, Through.HOOK, content)
+        is_wanted = asking.shows or (asking.question is None and self.is_wanted())
+        if not (allowed and is_wanted) or (
+            hides and (not settings.hold or self._takes_keys(record))
+        ):
+            return None
+        way = self._requests.attach(request.id, Through.HOOK, asking.content)
         if way.closed.is_set():
             return None
         session = record.origin.session if hides and self._link_of(record.origin.session) else ""
         seconds = min(settings.hold if hides and not session else math.inf, LONGEST_HOLD)
         ticket = secrets.token_hex(8)
-        hold = Hold(way, record.key, subject, connector, hides, session, process, seconds)
+        hold = Hold(way, record.key, subject, connector, asking, hides, session, process, seconds)
         self._holds[ticket] = hold
         self._tell_held(hold)
         return ticket
@@ -122,9 +137,9 @@ class Holding:
             self._close(ticket)
 
     def release_unwanted(self) -> None:
-        """With no approver present, every hook returns to its agent."""
-        if not self.is_wanted():
-            for hold in self._holds.values():
+        """With no approver present, every hook that may hide a dialog returns to its agent."""
+        for hold in self._holds.values():
+            if not (hold.asking.shows or self.is_wanted()):
                 self._release(hold)
 
     async def run(self) -> None:
@@ -132,6 +147,11 @@ class Holding:
             nursery.start_soon(keep_running, self._jobs, self._changed)
             async for _ in self._requests.approvers_changed:
                 self.release_unwanted()
+
+    def _takes_keys(self, record: Record) -> bool:
+        """Whether its session can read its dialog, and check keys against it."""
+        info = self._sessions.live.get(record.origin.session)
+        return bool(info and info.lapses is not None and info.profile == record.source)
 
     def _jobs(self) -> Jobs:
         jobs: Jobs = {}

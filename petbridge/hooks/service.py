@@ -8,13 +8,13 @@ import trio
 from msgspec.structs import replace
 
 from petbridge.connectors import registry, script
+from petbridge.connectors.connector import Connector
 from petbridge.connectors.payload import parse
-from petbridge.core.hooks import Step
-from petbridge.core.requests import Content
+from petbridge.core.hooks import Hook, Step
 from petbridge.core.turns import ASKING
 from petbridge.hooks.activity import Activity
 from petbridge.hooks.envelope import HOLD, NO_REPLY, PATIENCE, Envelope, seal
-from petbridge.hooks.holding import Holding
+from petbridge.hooks.holding import Asking, Holding
 from petbridge.hooks.reduce import reduce
 from petbridge.hooks.reply import Replies, Reply, concerns_mail, continued, is_stop
 from petbridge.hooks.spool import Backlog
@@ -76,12 +76,12 @@ class Hooks:
             if not deadline.in_time() and self._backlog.has_taken(arrival):
                 return seal(None)
             self._activity.note(arrival)
-            if arrival.hook.step in ASKING and self._witnesses.channels.answers_for(arrival.hook):
+            if arrival.hook.step in ASKING and self._is_left_to_a_channel(arrival.hook):
                 # Its channel opens the request, once the program has really asked a person.
                 arrival = replace(arrival, hook=replace(arrival.hook, step=Step.TOOL))
             if concerns_mail(arrival.hook) and (addressed := self._addressed(arrival, deadline)):
                 return await self._with_mail(arrival, addressed, deadline)
-            if arrival.hook.step is Step.PERMISSION:
+            if arrival.hook.step in (Step.PERMISSION, Step.QUESTION):
                 return await self._with_request(arrival, envelope, deadline)
             self._witnesses.hear(arrival)
         return seal(None)
@@ -135,20 +135,34 @@ class Hooks:
         hook, connector = arrival.hook, registry.find(arrival.hook.source)
         assert connector
         answerable = await trio.to_thread.run_sync(connector.answerable, hook)
-        if connector.decision("allow") and not answerable and self._reports(arrival):
+        is_reviewed = (
+            hook.step is Step.PERMISSION and connector.decision("allow") and not answerable
+        )
+        if is_reviewed and self._reports(arrival):
             # Its automatic reviewer decides. The program will report it if that passes it on.
             arrival = replace(arrival, hook=replace(hook, step=Step.TOOL))
-        content = None
-        if answerable and self._holding.is_wanted():
-            content = await trio.to_thread.run_sync(
-                lambda: Content(connector.detail(parse(bytes(envelope.payload))))
-            )
+        asking = None
+        if answerable:
+            asking = await trio.to_thread.run_sync(_asking, connector, hook, envelope)
         record = self._witnesses.hear(arrival)
-        if record and content is not None:
-            ticket = self._holding.offer(record, connector, hook, content, deadline.hook)
+        if record and asking:
+            ticket = self._holding.offer(record, connector, hook, asking, deadline.hook)
             return HOLD + ticket.encode() if ticket else seal(None)
         return seal(None)
+
+    def _is_left_to_a_channel(self, hook: Hook) -> bool:
+        connector = registry.find(hook.source)
+        is_opened = connector is not None and connector.channel_opens(hook)
+        return is_opened and self._witnesses.channels.answers_for(hook)
 
     def _reports(self, arrival: Arrival) -> bool:
         record = self._witnesses.roster.records.get(f"session:{arrival.origin.session}")
         return bool(record and record.case.report)
+
+
+def _asking(connector: Connector, hook: Hook, envelope: Envelope) -> Asking:
+    """Blocks."""
+    payload = parse(bytes(envelope.payload))
+    given = payload.get("tool_input")
+    question = (given if isinstance(given, dict) else {}) if hook.step is Step.QUESTION else None
+    return Asking(connector.content(payload), question, connector.shows_dialog(hook))

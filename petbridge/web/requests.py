@@ -58,13 +58,16 @@ def listed(context: Context, id: str, caller: Caller) -> Listed | None:
     request = context.board.requests.get(id)
     if request is None or request.phase is Phase.ANSWERED:
         return None
-    seen = Listed(id=id, kind=request.kind, tool=request.tool, answerable=request.answerable)
+    kind = request.listed_kind
+    seen = Listed(id=id, kind=kind, tool=request.tool, answerable=request.answerable)
     if Scope.OPERATOR in caller.scopes:
         content, agent = context.requests.content(id), context.board.agents.get(request.agent)
         seen.time, seen.agent = request.time, request.agent
         seen.name, seen.source = request.name, request.source
         seen.where = "" if request.answerable else _where(context, request)
-        seen.cwd = visible(content.cwd or (agent.workspace if agent else ""))
+        # A command may run elsewhere than in its agent's folder, so that is never guessed.
+        workspace = agent.workspace if agent and kind is not Kind.PERMISSION else ""
+        seen.cwd = visible(content.cwd or workspace)
         seen.detail = visible(content.detail, keep="\n")
         seen.questions = [_printable(question) for question in content.questions]
     return seen
@@ -106,8 +109,8 @@ def routes(context: Context) -> Routes:
 def _answer(context: Context, request: Request, body: GivenAnswer) -> Answer:
     if not body.decline:
         content = context.requests.content(request.id)
-        return fit(request.kind, content, body.answers, body.surface, body.reason)
-    if body.answers or request.kind is Kind.MENU:
+        return fit(request.listed_kind, content, body.answers, body.surface, body.reason)
+    if body.answers or request.listed_kind is Kind.MENU:
         raise BadInput("Decline with no answers. A menu cannot be declined: choose an option.")
     return Answer("deny", body.surface, body.reason)
 

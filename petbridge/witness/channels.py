@@ -9,7 +9,7 @@ from petbridge.connectors.records import size_of
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Request
-from petbridge.core.witnesses import Answered, Reported, Witness
+from petbridge.core.witnesses import Answered, Forgotten, Reported, Witness
 from petbridge.witness.arrival import Arrival, Origin
 from petbridge.witness.hooks import HookWitness
 from petbridge.witness.processes import Process
@@ -92,6 +92,9 @@ class ChannelWitness:
         record = self._listed(source, conversation_id)
         if record and subject in record.case.turn.requests:
             self.roster.testify(record.key, Answered(subject), Witness.CHANNEL)
+
+    def forget(self, request: Request) -> None:
+        self.roster.testify(request.agent, Forgotten(request.subject), Witness.CHANNEL)
 
     def left(self, source: str, conversation_id: str) -> None:
         record = self._listed(source, conversation_id)

@@ -1,4 +1,4 @@
-"""Real agents' permission requests, answered from a shell or left to their own dialog."""
+"""Real agents' permission requests, answered through a held hook or left to their own dialog."""
 
 import subprocess
 import time
@@ -26,8 +26,8 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
     agent = real_agent(machine, vendor)
     agent.connect()
     hub = machine.start_hub()
-    # With its app-server, Codex's hook is never held.
-    session = agent.start("foo", *["--channel", "keys"] * (vendor == "codex"))
+    # With no channel, and a screen that is not read, a held hook is the only way in.
+    session = agent.start("foo", "--channel", "keys", "--profile", "plain")
 
     def ask(file):
         session.submit(agent.asking(f"touch {file}"))
@@ -42,7 +42,8 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
 
     session.submit(agent.asking("touch unwatched"))
     session.wait_for(agent.dialog)
-    assert approvals(hub) == []
+    if vendor == "claude-code":  # Its dialog shows meanwhile, so it needs no approver.
+        wait_until(lambda: approvals(hub))
     escape_its_own_dialog()
     wait_for_state(hub, "foo", "idle")
 

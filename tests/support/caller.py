@@ -21,6 +21,8 @@ class Caller:
         self.deaf = False
         self.lost, self.taken, self.interrupts, self.refusals = [], [], 0, 0
         self._turns = {}
+        # By its id of each request: those that are open, and the reason that each answer gave.
+        self.asking, self.answers = {}, {}
         self._about = {"source": "claude-code", "channel": "mod", "instance": uuid.uuid4().hex}
         self._about["since"] = time.time() * 1000 - 1
         transport = httpx.HTTPTransport(uds=str(machine.state / "hub.sock"), verify=False)
@@ -34,6 +36,20 @@ class Caller:
 
     def tell(self, *news):
         return self._post("tell", news=list(news))
+
+    def ask(self, id, body):
+        self.asking[id] = {
+            "type": "request",
+            "id": id,
+            "event": "PermissionRequest",
+            "payload": body,
+        }
+        self.tell(self.asking[id], {"type": "state", "state": "waiting"})
+
+    def answer_at_the_keyboard(self, id):
+        if self.asking.pop(id, None):
+            self.answers[id] = "keyboard"
+            self.tell({"type": "closed", "id": id})
 
     def wait_for(self, count):
         wait_until(lambda: len(self.taken) >= count, lambda: f"{count} deliveries: {self.taken}")
@@ -58,7 +74,14 @@ class Caller:
 
     def _obey(self, command):
         result, news = {"outcome": "taken"}, []
-        if command["do"] == "interrupt":
+        if command["do"] == "probe":
+            news = list(self.asking.values())
+        elif command["do"] == "answer":
+            if self.asking.pop(command["request"], None):
+                self.answers[command["request"]] = command["answer"]["reason"]
+            else:
+                result = {"outcome": "refused", "cause": "it was answered already"}
+        elif command["do"] == "interrupt":
             self.interrupts += 1
         elif command["do"] == "recall":
             turn = self._turns.get(command["delivery"])

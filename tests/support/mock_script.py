@@ -76,7 +76,7 @@ def answer(request, shell, folder):
         return shell(match[2], match[1] == "ESCALATE")
     if match := re.fullmatch(r"TOOL: (\S+) (\{.*\})", line):
         return Call(match[1], json.loads(match[2]))
-    if match := re.fullmatch(r"SAY: (.+)", line):
+    if match := re.fullmatch(r"SAY: (.+)", line, re.DOTALL):
         return Say([match[1]])
     if match := re.fullmatch(r"SLOW (\d+(?:\.\d+)?)", line):
         end = time.monotonic() + float(match[1])

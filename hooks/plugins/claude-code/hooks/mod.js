@@ -10,7 +10,11 @@ const REMEMBERED = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
 // Hooks that need no reply. The hub counts one once, though the command hook sends it too.
 const CARRIED = ["PostToolUse", "PostToolUseFailure", "Interrupt"];
+// Claude Code stops moving a web call to the background once a mod may hear of it.
+const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
+const ANSWERED = "petbridge: this call has been answered from elsewhere.";
 
+const TOO_LATE = { outcome: "refused", cause: "it was answered in its terminal first" };
 const AFTER_ESC = {
   outcome: "refused",
   cause: "Claude Code takes no turn from a mod after Esc, or when a hook blocks it",
@@ -24,6 +28,12 @@ let runningTurn;
 let submitting;
 // The outcome of each recent delivery, for a hub that was killed before it heard.
 const outcomes = new Map();
+// The tool calls under way, by Claude Code's id, and the open dialogs, by an id of ours.
+const calls = new Map();
+const dialogs = new Map();
+let dialogCount = 0;
+// The recent calls of subagents that were answered from elsewhere.
+const answeredCalls = new Map();
 
 async function call($, route, news) {
   const body = JSON.stringify({ ...caller, conversation: await $.session.id(), news });
@@ -62,16 +72,18 @@ async function obey($, command) {
 async function carryOut($, command) {
   switch (command.do) {
     case "probe":
+      for (const { news } of dialogs.values()) tell($, [news]);
       await tell($, stateNews((await $.session.info()).state));
       return { outcome: "taken" };
     case "deliver":
-      outcomes.set(command.delivery, deliver($, command));
-      if (outcomes.size > REMEMBERED) outcomes.delete(outcomes.keys().next().value);
+      remember(outcomes, command.delivery, deliver($, command));
       return outcomes.get(command.delivery);
     case "recall":
       return outcomes.get(command.delivery) ?? { outcome: "refused", cause: "it never arrived" };
     case "interrupt":
       return interrupt($);
+    case "answer":
+      return takeAnswer(command);
     default:
       return { outcome: "refused", cause: "the mod is older than the hub", fix: "Restart it." };
   }
@@ -105,6 +117,139 @@ async function interrupt($) {
   }
 }
 
+function remember(recent, key, value) {
+  recent.set(key, value);
+  if (recent.size > REMEMBERED) recent.delete(recent.keys().next().value);
+}
+
+function deferred() {
+  let resolve;
+  const promise = new Promise((given) => (resolve = given));
+  return { promise, resolve };
+}
+
+// The hook that asks names no call, so it is found by what it asks for.
+function callOf(e) {
+  const isAlike = (call) => call.agentId === e.agent_id && call.tool === e.tool_name;
+  const alike = [...calls.values()].filter((call) => isAlike(call) && !call.dialog && !call.started);
+  const asks = wordsOf(e.tool_name, e.tool_input);
+  return alike.find((call) => call.asks === asks) ?? (alike.length === 1 ? alike[0] : undefined);
+}
+
+function wordsOf(tool, input) {
+  return JSON.stringify([tool, input]);
+}
+
+// Gives a dialog whose `answer` is the hub's, or nothing if it closes any other way.
+function openDialog($, e, call) {
+  const id = `${caller.instance}-${++dialogCount}`;
+  const news = { type: "request", id, event: "PermissionRequest", payload: e };
+  const dialog = { news, call, answer: deferred() };
+  dialogs.set(id, dialog);
+  if (call) call.dialog = dialog;
+  tell($, [news]);
+  return dialog;
+}
+
+function closeDialog($, dialog) {
+  if (!dialog || !dialogs.delete(dialog.news.id)) return;
+  dialog.answer.resolve();
+  tell($, [{ type: "closed", id: dialog.news.id }]);
+}
+
+async function takeAnswer({ request, answer }) {
+  const dialog = dialogs.get(request);
+  if (!dialogs.delete(request)) return TOO_LATE;
+  dialog.answer.resolve(answer);
+  // A key may have come in the same instant. Whether the tool then runs shows which counted.
+  const allowed = answer.verdict === "allow";
+  const runs = dialog.call ? await dialog.call.runs.promise : allowed;
+  return runs === allowed ? { outcome: "taken" } : TOO_LATE;
+}
+
+// As `reply_to` in the connector. No decision saves a rule or changes the mode.
+function decisionOf({ tool_name, tool_input }, { verdict, reason, choices = [] }) {
+  if (verdict !== "allow") return { behavior: "deny", message: reason || "The user refused this." };
+  if (tool_name === "ExitPlanMode") return { behavior: "allow", updatedInput: tool_input };
+  if (tool_name !== "AskUserQuestion") return { behavior: "allow" };
+  const pairs = choices.map((chosen, n) => [tool_input.questions[n].question, chosen.join(", ")]);
+  return { behavior: "allow", updatedInput: { ...tool_input, answers: Object.fromEntries(pairs) } };
+}
+
+// A handler has 10 s, not counting the time in which a call of its own is under way. A call to the
+// hub will not do, since the dialog must outlast the hub.
+async function stopTheClock($, dialog) {
+  while (dialogs.has(dialog.news.id)) {
+    if ((await $.process.run(["sleep", "20"])).exitCode !== 0) return;
+  }
+}
+
+// The main conversation's dialog shows while this waits, and the first answer wins.
+async function askMain($, e, next, call) {
+  const dialog = openDialog($, e, call);
+  const close = () => closeDialog($, dialog);
+  next.signal.addEventListener("abort", close);
+  const beneath = next(e);
+  beneath.then((result) => result?.decision && close()).catch(() => {});
+  stopTheClock($, dialog).catch(() => {});
+  const answer = await dialog.answer.promise;
+  return answer ? { decision: decisionOf(e, answer) } : beneath;
+}
+
+// A subagent's dialog shows only after this returns, so its answer goes to `trackCall`. That makes
+// an allowed call again, and the second attempt is allowed here.
+async function askSubagent($, e, next, call) {
+  const asks = wordsOf(e.tool_name, e.tool_input);
+  if (call?.allowed === asks) return { decision: { behavior: "allow" } };
+  const result = await next(e);
+  if (!call || call.allowed || result?.decision) return result;
+  openDialog($, e, call).answer.promise.then((answer) => {
+    if (!answer || call.started) return;
+    if (answer.verdict === "allow") call.allowed = asks;
+    else call.denial = decisionOf(e, answer).message;
+    remember(answeredCalls, call.id, true);
+    call.answered.resolve();
+  });
+  return result;
+}
+
+async function trackCall($, e, next) {
+  const { tool_use_id: id, tool, agentId } = e;
+  const call = { id, tool, agentId, runs: deferred(), answered: deferred() };
+  calls.set(id, call);
+  try {
+    const first = next(e);
+    await Promise.race([first, call.answered.promise]);
+    // Returning ends the first attempt, and closes its dialog.
+    if (call.denial) return { deny: call.denial };
+    if (!call.allowed) return await first;
+    // That dialog stays up until the tool ends, but the agent waits for nobody.
+    call.dialog = undefined;
+    if (!dialogs.size) tell($, stateNews({ status: "busy" }));
+    const second = await next(e);
+    return call.refusedRun && JSON.stringify(second).includes(ANSWERED) ? await first : second;
+  } finally {
+    calls.delete(id);
+    call.runs.resolve(false);
+    closeDialog($, call.dialog);
+  }
+}
+
+// A Yes at the first attempt's dialog must not run what was denied, or has run, from elsewhere.
+function runOnce($, e, next) {
+  const call = calls.get(e.tool_use_id);
+  if (answeredCalls.has(e.tool_use_id) && (!call || call.denial || call.started)) {
+    if (call) call.refusedRun = true;
+    return { deny: ANSWERED };
+  }
+  if (call) {
+    call.started = true;
+    call.runs.resolve(true);
+    closeDialog($, call.dialog);
+  }
+  return next(e);
+}
+
 function stateNews(state) {
   // A picker that the person has opened asks nothing of them.
   if (!state || state.waitingFor === "dialog open") return [];
@@ -126,12 +271,27 @@ export function register(on) {
     return next(e);
   });
   on("session.state", async ($, e, next) => {
+    // Nothing else tells of a Yes at the dialog of a call that is not tracked.
+    for (const dialog of dialogs.values()) {
+      if (!dialog.call && e.status !== "waiting") closeDialog($, dialog);
+    }
     tell($, stateNews(e));
     return next(e);
   });
   on("turn.start", async ($, e, next) => {
     if (e.agentId === undefined) runningTurn = e.turnId;
     return next(e);
+  });
+  on("tool.call", TRACKED, async ($, e, next) => (caller ? trackCall($, e, next) : next(e)));
+  on("tool.check", async ($, e, next) => {
+    const call = calls.get(e.tool_use_id);
+    if (call) call.asks = wordsOf(e.tool, e.input);
+    return next(e);
+  });
+  on("tool.run", TRACKED, async ($, e, next) => runOnce($, e, next));
+  on("classic.PermissionRequest", async ($, e, next) => {
+    if (!caller) return next(e);
+    return e.agent_id ? askSubagent($, e, next, callOf(e)) : askMain($, e, next, callOf(e));
   });
   on("classic.*", async ($, e, next) => {
     const event = next.event.replace("classic.", "");

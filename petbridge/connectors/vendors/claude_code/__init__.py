@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ding.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.connector import Reply
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import (
     Feature,
@@ -18,11 +19,21 @@ from petbridge.connectors.install.parts import (
 )
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.install.status_line import StatusLine
-from petbridge.connectors.payload import MAX_PATH, Payload, at, items, percent, text
+from petbridge.connectors.payload import (
+    MAX_PATH,
+    Payload,
+    at,
+    items,
+    percent,
+    question_of,
+    spell_out,
+    text,
+)
 from petbridge.connectors.vendors import cursor
 from petbridge.connectors.vendors.claude_code import progress
 from petbridge.core.agents import State, Usage
 from petbridge.core.hooks import Hook, Step
+from petbridge.core.requests import Answer, Content
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
@@ -35,6 +46,8 @@ if TYPE_CHECKING:
 STATUS_LINE = "StatusLine"
 # Other notices, such as the idle reminder that repeats, ask for nothing. Old versions name no kind.
 _DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
+# The tools whose calls the mod leaves alone, as its TRACKED says.
+_UNTRACKED = ("WebFetch", "WebSearch")
 _MOD_FOLDER = "skills/petbridge"
 # It hands a longer paste to the model as an attachment, and not as the user's own words.
 _PASTE_CHARACTERS, _PASTE_LINES = 800, 4
@@ -88,6 +101,37 @@ class ClaudeCode(ClaudeStyle):
 
     def hides_dialog(self, hook: Hook) -> bool:
         return bool(hook.subagent)
+
+    def shows_dialog(self, hook: Hook) -> bool:
+        from petbridge.connectors.vendors.claude_code.running import has_terminal
+
+        return not hook.subagent and has_terminal(hook.session_id, hook.transcript)
+
+    def answerable(self, hook: Hook) -> bool:
+        return hook.step is Step.PERMISSION or (hook.step is Step.QUESTION and not hook.subagent)
+
+    def channel_opens(self, hook: Hook) -> bool:
+        return not (hook.subagent and hook.tool in _UNTRACKED)
+
+    def content(self, payload: Payload) -> Content:
+        tool, given = payload.get("tool_name"), payload.get("tool_input")
+        if tool == "AskUserQuestion":
+            return Content(questions=tuple(map(question_of, items(at(given, "questions")))))
+        detail = (
+            spell_out(at(given, "plan") or "") if tool == "ExitPlanMode" else self.detail(payload)
+        )
+        # Its shell keeps the folder of the last `cd`, which each payload names.
+        return Content(detail, cwd=text(payload.get("cwd"), MAX_PATH))
+
+    def reply_to(self, question: Payload, answer: Answer) -> Reply:
+        """As `decisionOf` in the mod. A bare allow would leave the dialog up."""
+        reply = self.decision(answer.verdict, answer.reason)
+        if answer.verdict == "allow":
+            asked = zip(items(question.get("questions")), answer.choices, strict=False)
+            answers = {str(at(one, "question")): ", ".join(chosen) for one, chosen in asked}
+            given = question | ({"answers": answers} if answers else {})
+            reply["hookSpecificOutput"]["decision"]["updatedInput"] = given
+        return reply
 
     def channels(self) -> "Sequence[ChannelKind]":
         from petbridge.connectors.vendors.claude_code.channels import InboxSocket, Mod

@@ -18,6 +18,14 @@ def processes(transcript: str) -> Iterator[tuple[int, Payload]]:
             yield int(file.stem), read_whole(str(file))
 
 
+def has_terminal(conversation: str, transcript: str) -> bool:
+    """A headless run has an `entrypoint` of its own."""
+    running = (
+        about for _, about in processes(transcript) if about.get("sessionId") == conversation
+    )
+    return {about.get("entrypoint") for about in running} == {"cli"}
+
+
 def parked_in(conversation: str, transcript: str) -> str:
     """Left at an empty prompt moves a conversation to a job. Its new id starts with the job's."""
     for _, about in processes(transcript):

@@ -52,6 +52,7 @@ class Codex(ClaudeStyle):
         "there or in /hooks."
     )
     starts_with_a_prompt = True
+    plan_menu = "Implement this plan?"
     transcript_tells_state = True
     steps: ClassVar = SHARED_STEPS | {"Interrupt": Step.INTERRUPT}
 

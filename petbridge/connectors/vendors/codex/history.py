@@ -63,7 +63,9 @@ def _entries(row: Payload) -> Iterator[Entry]:
             yield history.Prompted(time, turn, text_of(at(body, "item", "content")))
         case "event_msg", "item_completed", "AgentMessage":
             yield history.Said(time, turn, text_of(at(body, "item", "content")))
-        # The same two, in a rollout that an earlier version began.
+        case "event_msg", "item_completed", "Plan":
+            yield history.Proposed(time, turn, text_of(at(body, "item", "text")))
+        # A prompt and a reply, in a rollout that an earlier version began.
         case "event_msg", "user_message", _:
             yield history.Prompted(time, turn, text_of(at(body, "message")))
         case "event_msg", "agent_message", _:

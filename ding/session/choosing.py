@@ -1,0 +1,54 @@
+"""Choosing an option of the menu that a session shows, in that very dialog. Blocking calls."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from ding.session import control, screens, wire
+from ding.terminal.menu import Menu, read_menu
+
+# How long a program may take, in all, to move its mark.
+PATIENCE = 5.0
+_LOOK_AGAIN = 0.02
+_CHANGED = "The dialog changed first, so nothing was chosen."
+
+
+class Dialog(NamedTuple):
+    menu: Menu
+    # Stands for this one appearance of it. One that looks the same later has another.
+    identity: str
+
+
+def dialog_in(screen: wire.Snapshot) -> Dialog | None:
+    menu = read_menu(screen.lines()) if screen.view == "dialog" and screen.occasion else None
+    if menu is None:
+        return None
+    return Dialog(
+        menu, hashlib.sha256(f"{screen.occasion} {menu.wording}".encode()).hexdigest()[:16]
+    )
+
+
+def choose(home: Path, name: str, identity: str, index: int) -> None:
+    """Move the mark to that option, see that it is there, and press Enter.
+
+    Each key carries the digest of the screen before it. After UserError nothing was chosen, unless
+    the session host stopped answering.
+    """
+    deadline, screen = time.monotonic() + PATIENCE, screens.look(home, name)
+    while (dialog := dialog_in(screen)) and dialog.identity == identity:
+        if time.monotonic() > deadline:
+            break
+        marked = dialog.menu.marked
+        key = "return" if marked == index else "down" if marked < index else "up"
+        try:
+            if screen.drawn:
+                screen = screens.press(home, name, screen.digest, [("key", key)])
+                if key == "return":
+                    return
+                continue
+        except control.ScreenChanged:
+            pass  # Perhaps only an age or a count, so look at what it is now.
+        time.sleep(_LOOK_AGAIN)
+        screen = screens.look(home, name)
+    raise control.ScreenChanged(_CHANGED)

@@ -1,0 +1,285 @@
+"""Every kind of request on the real agents, answered with nobody having watched."""
+
+import json
+import random
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from ding.session import control, wire
+from petbridge.hooks.holding import BANNER
+from tests.support.agents import real_agent
+from tests.support.hooks import approvals, wait_for_state
+from tests.support.mock_script import QUESTION
+from tests.support.requests import Person
+from tests.support.tmux import Tmux
+from tests.support.waiting import PATIENCE, wait_until
+
+NAME = "foo"
+RACES = 4
+# What Claude Code allows a mod's handler, and a little more.
+HANDLER_SECONDS = 12
+TOPPINGS = {
+    "question": "Which toppings?",
+    "header": "Toppings",
+    "options": [{"label": label, "description": label} for label in ("Ham", "Egg", "Leek")],
+}
+PLAN = "\n".join(f"{number}. Step {number} of the plan" for number in range(1, 81))
+
+
+def tool(name, **arguments):
+    return f"TOOL: {name} {json.dumps(arguments)}"
+
+
+class Scene:
+    def __init__(self, machine, vendor):
+        self.machine, self.agent = machine, real_agent(machine, vendor)
+        self.model, self.person = self.agent.model, Person(machine)
+        self.hub = self.session = None
+
+    def start(self, *flags, **options):
+        self.session = self.agent.start(NAME, *flags, **options)
+
+    def start_hub(self):
+        if self.hub:
+            self.hub.kill()
+        self.hub = self.machine.start_hub()
+
+    def prompt(self, text):
+        self.machine.run("prompt", NAME, text)
+
+    def answer(self, request, *words):
+        self.machine.run("answer", request["id"], *words)
+
+    def is_done(self):
+        wait_for_state(self.hub, NAME, "done")
+        self.person.sees_none()
+
+    def ran(self, file):
+        """How often the command of `ask` has run."""
+        path = self.machine.project / file
+        return len(path.read_text()) if path.exists() else 0
+
+    def ask(self, file):
+        self.prompt(self.agent.asking(f"echo >> {file}"))
+        request = self.person.sees("permission", f">> {file}")
+        self.session.wait_for(self.agent.dialog)
+        return request
+
+    def permissions_outlast_the_hub(self, seconds_away=0):
+        request = self.ask("allowed")
+        self.hub.kill()
+        time.sleep(seconds_away)  # The time that passes is what is tested.
+        self.start_hub()
+        assert self.person.sees("permission", ">> allowed")["id"] == request["id"]
+        assert [approval["id"] for approval in approvals(self.hub)] == [request["id"]]
+        self.answer(request, "allow")
+        self.is_done()
+        self.answer(self.ask("denied"), "deny", "--reason", "not on a Friday")
+        self.model.wait_for("not on a Friday")
+        self.is_done()
+        assert (self.ran("allowed"), self.ran("denied")) == (1, 0)
+
+    def answers_race_the_keyboard(self):
+        """The same command each time. Either allows it, and a stale id never reaches the next."""
+        chance, stale = random.Random(15), None
+        for round in range(RACES):
+            request = self.ask("raced")
+            assert stale is None or self.person.tries(stale, "deny") == 404
+            assert self.ran("raced") == round
+            with control.Connection(self.machine.state, NAME) as host:
+                if chance.random() < 0.7:
+                    host.ask(wire.Send((("key", "return"),)), wire.Done)
+                    time.sleep(chance.choice([0, 0.005, 0.03]))
+            assert self.person.tries(request, "allow") in (200, 404, 409)
+            self.is_done()
+            stale = request
+        assert self.ran("raced") == RACES
+
+
+def claude_asks_questions_and_plans(scene):
+    person, model = scene.person, scene.model
+    scene.prompt(tool("AskUserQuestion", questions=[QUESTION, TOPPINGS | {"multiSelect": True}]))
+    request = person.sees("question")
+    assert request["questions"][0]["descriptions"] == ["A warm colour", "A cool colour"]
+    scene.answer(request, "a dark teal", "3,ham")
+    assert "a dark teal" in model.wait_for("Leek, Ham")
+    scene.is_done()
+
+    scene.prompt(tool("EnterPlanMode"))
+    model.wait_for("Entered plan mode")
+    scene.is_done()
+    scene.prompt(tool("ExitPlanMode", plan="This only learns where the plan's file goes."))
+    file = Path(re.search(r"no file at (\S+\.md)", model.wait_for("no file at"))[1])
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(PLAN)
+    scene.is_done()
+    scene.prompt(tool("ExitPlanMode"))
+    request = person.sees("plan")
+    assert request["detail"] == PLAN
+    scene.answer(request, "deny", "--reason", "add tests first")
+    model.wait_for("add tests first")
+    scene.is_done()
+    scene.prompt(tool("ExitPlanMode"))
+    scene.answer(person.sees("plan"), "allow")
+    model.wait_for("approved")
+    scene.is_done()
+
+
+def test_claude_code_through_its_mod(machine):
+    scene = Scene(machine, "claude-code")
+    account = machine.home / ".claude.json"
+    account.write_text(json.dumps(json.loads(account.read_text()) | {"projects": {}}))
+    scene.agent.connect()
+    scene.start(wait=False)
+    scene.session.wait_for("Trust this folder?", 2 * PATIENCE)
+    scene.start_hub()
+    scene.answer(scene.person.sees("menu", "Trust this folder?"), "yes, i trust this folder")
+    wait_until(lambda: [agent["channel"] for agent in scene.hub.agents()] == ["mod"])
+
+    scene.permissions_outlast_the_hub(HANDLER_SECONDS)
+    scene.answers_race_the_keyboard()
+
+    def subagent_asks(file, then=""):
+        scene.prompt(tool("Agent", description="work", prompt=f"RUN: echo >> {file}{then}"))
+        request = scene.person.sees("permission", f">> {file}")
+        scene.session.wait_for(scene.agent.dialog)
+        return request
+
+    scene.answer(subagent_asks("sub", "; until [ -e go ]; do sleep 0.1; done"), "allow")
+    wait_for_state(scene.hub, NAME, "working")
+    scene.session.send("key:return")  # Its dialog is still up, and must not run the tool again.
+    scene.session.wait_until_gone(scene.agent.dialog)
+    (machine.project / "go").touch()
+    scene.is_done()
+    scene.answer(subagent_asks("subdenied"), "deny", "--reason", "not for a helper")
+    scene.model.wait_for("not for a helper")
+    scene.is_done()
+    request = subagent_asks("subraced")
+    with control.Connection(machine.state, NAME) as host:
+        host.ask(wire.Send((("key", "return"),)), wire.Done)
+    scene.person.tries(request, "allow")
+    scene.is_done()
+    assert [scene.ran(file) for file in ("sub", "subdenied", "subraced")] == [1, 0, 1]
+
+    claude_asks_questions_and_plans(scene)
+    assert "manual mode on" in scene.session.screen()
+
+
+def test_claude_code_through_its_hook_and_by_keys_once_that_is_lost(machine):
+    scene = Scene(machine, "claude-code")
+    scene.agent.connect()
+    scene.start_hub()
+    scene.start("--channel", "keys")
+    scene.prompt = scene.session.submit
+    scene.prompt(tool("AskUserQuestion", questions=[QUESTION]))
+    request = scene.person.sees("question")
+    scene.session.wait_for("Type something")
+    scene.answer(request, "2")
+    scene.model.wait_for('"Blue"')
+    scene.is_done()
+
+    before = scene.ask("allowed")
+    scene.start_hub()
+    request = scene.person.sees("permission", scene.agent.dialog)
+    assert scene.person.tries(before, "deny") == 404
+    scene.answer(request, "allow")
+    scene.is_done()
+    assert scene.ran("allowed") == 1
+
+
+def test_outside_a_session_a_request_that_opened_with_no_hub_is_listed_once(machine):
+    scene = Scene(machine, "claude-code")
+    scene.agent.connect()
+    terminal = Tmux(machine)
+    terminal.run("claude")
+    terminal.wait_for(scene.agent.ready)
+    terminal.type(f"\x1b[200~{scene.agent.asking('echo >> late')}\x1b[201~\r")
+    terminal.wait_for(scene.agent.dialog)
+    scene.start_hub()
+    request = scene.person.sees("permission", ">> late")
+    assert request["cwd"] == str(machine.project)
+    scene.answer(request, "allow")
+    wait_until(lambda: scene.ran("late"))
+
+
+def test_codex_through_its_app_server_and_its_menus(machine):
+    scene = Scene(machine, "codex")
+    person, model = scene.person, scene.model
+    scene.agent.connect(trust=False)
+    config = machine.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace(str(machine.project), "/elsewhere"))
+    scene.start(wait=False)
+    scene.session.wait_for("Trust this folder?", 2 * PATIENCE)
+    scene.start_hub()
+    scene.answer(person.sees("menu", "Trust this folder?"), "1")
+    review = person.sees("menu", scene.agent.review)
+    scene.start_hub()
+    assert person.sees("menu", scene.agent.review)["id"] == review["id"]
+    scene.answer(review, "Trust all and continue")
+    scene.session.wait_for(scene.agent.ready)
+
+    scene.permissions_outlast_the_hub()
+    scene.answers_race_the_keyboard()
+
+    scene.session.submit("/plan")
+    scene.session.wait_for("Plan mode")
+    questions = [QUESTION | {"id": "colour"}, TOPPINGS | {"id": "toppings"}]
+    scene.prompt(tool("request_user_input", questions=questions))
+    scene.answer(person.sees("question", "Which toppings?"), "blue", "only kale")
+    assert "Blue" in model.wait_for("only kale")
+    scene.is_done()
+
+    model.on("make a plan|add tests first", f"SAY: <proposed_plan>\n{PLAN}\n</proposed_plan>")
+    scene.prompt("make a plan")
+    first = person.sees("plan")
+    assert first["detail"].strip() == PLAN
+    scene.answer(first, "deny", "--reason", "add tests first")
+    model.wait_for("add tests first")
+    second = person.sees("plan")
+    scene.start_hub()
+    assert person.tries(first, "allow") == 404
+    assert person.sees("plan")["id"] == second["id"]
+    scene.answer(second, "allow")
+    model.wait_for("Implement the plan")
+    scene.is_done()
+
+    machine.run("pty", "kill", NAME)
+    scene.start(arguments=["resume"], wait=False)
+    scene.answer(person.sees("menu", "Resume a previous session", timeout=2 * PATIENCE), "1")
+    scene.session.wait_for("Implement the plan")
+
+
+def test_opencode_through_its_plugin(machine):
+    scene = Scene(machine, "opencode")
+    scene.agent.connect()
+    scene.start_hub()
+    scene.start()
+    scene.permissions_outlast_the_hub()
+    scene.answers_race_the_keyboard()
+    scene.prompt(tool("question", questions=[QUESTION, TOPPINGS | {"multiple": True}]))
+    scene.person.sees("question")
+    scene.start_hub()
+    scene.answer(scene.person.sees("question", "Which toppings?"), "a dark teal", "3,1")
+    assert "a dark teal" in scene.model.wait_for("Leek, Ham")
+    scene.is_done()
+
+
+@pytest.mark.parametrize("vendor", ["codex", "gemini"])
+def test_with_no_channel_keys_answer_and_an_approver_hides_no_dialog(machine, vendor):
+    scene = Scene(machine, vendor)
+    scene.agent.connect()
+    scene.start_hub()
+    scene.start("--channel", "keys")
+    with scene.hub.stream("/stream?approver=top") as frames:
+        next(frame for frame in frames if frame[0] == "ready")
+        request = scene.ask("allowed")
+        assert BANNER not in scene.session.screen()
+        machine.run("approve", request["id"])
+        scene.is_done()
+    # It asks again, so no rule was saved.
+    scene.answer(scene.ask("allowed"), "deny", "--reason", "not on a Friday")
+    scene.model.wait_for("not on a Friday")
+    assert scene.ran("allowed") == 1
