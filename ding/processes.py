@@ -17,3 +17,9 @@ def created_at(process: psutil.Process) -> float:
     if psutil.MACOS:
         return float(process._proc.create_time(monotonic=True))  # type: ignore[attr-defined]
     return process.create_time()
+
+
+def terminal_of(process: psutil.Process) -> str | None:
+    """Its controlling terminal. psutil lists them once, and would miss any that opened later."""
+    psutil._psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
+    return process.terminal()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import click
@@ -52,13 +53,21 @@ def _read_activity() -> Json:
         raise
 
 
-def read_unread() -> list[Json]:
+def read_unread(timeout: float = client.TIMEOUT) -> list[Json]:
     """All of them, newest first."""
-    return list(client.call("GET", f"/notifications?limit={2**31}")["notifications"])
+    path = f"/notifications?limit={2**31}"
+    return list(client.call("GET", path, timeout=timeout)["notifications"])
 
 
-def mark_read(ids: Collection[str]) -> int:
-    return int(client.call("POST", "/notifications/ack", {"ids": list(ids)})["count"])
+def mark_read(ids: Collection[str], timeout: float = client.TIMEOUT) -> int:
+    body = {"ids": list(ids)}
+    return int(client.call("POST", "/notifications/ack", body, timeout=timeout)["count"])
+
+
+def mark_seen(key: str) -> None:
+    """A person is looking at that agent. A hub that is down or slow does not hold them up."""
+    with suppress(UserError):
+        mark_read([n["id"] for n in read_unread(timeout=1) if owner_of(n) == key], timeout=1)
 
 
 def owner_of(notification: Json) -> str:
@@ -69,6 +78,21 @@ def owner_of(notification: Json) -> str:
     return str(notification["agent"] or posted)
 
 
+def is_here(agent: Json) -> bool:
+    return not agent["key"].startswith(REMOTE)
+
+
+def has_session(agent: Json) -> bool:
+    """One that can be attached from here."""
+    return bool(agent["session"]) and (is_here(agent) or agent["key"].startswith(f"{REMOTE}ssh:"))
+
+
+def route_name(agent: Json, among: Sequence[Json]) -> str:
+    """What routes take to mean this agent and no other: its name, where that will do."""
+    name = agent["name"] if is_here(agent) else f"{agent['name']}@{agent['host']}"
+    return str(name if sum(is_called(other, name) for other in among) == 1 else agent["key"])
+
+
 def is_called(agent: Json, name: str) -> bool:
     return name in (agent["name"], f"{agent['name']}@{agent['host']}", agent["key"])
 
@@ -77,7 +101,7 @@ def find(name: str, among: Sequence[Json]) -> Json:
     """By name, `name@host`, key, or the start of the vendor's session id."""
     found = [a for a in among if is_called(a, name)]
     found = found or [a for a in among if len(name) >= 4 and a["sessionId"].startswith(name)]
-    found = [a for a in found if not a["key"].startswith(REMOTE)] or found
+    found = [a for a in found if is_here(a)] or found
     if len(found) > 1:
         keys = ", ".join(agent["key"] for agent in found)
         raise UserError(f"Several agents are called {name!r}. Use a key instead: {keys}.")

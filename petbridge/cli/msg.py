@@ -20,7 +20,9 @@ from ding.mail.inbox import (
 )
 from ding.mail.message import FILENAME, PRIORITIES, Message, sent_at
 from ding.text import shorten, visible
+from petbridge import client
 from petbridge.cli.output import Styled, json_option, print_json, print_table
+from petbridge.core.keys import project_of
 from petbridge.core.times import format_span
 from petbridge.mail.completion import complete_inbox
 from petbridge.mail.sending import post
@@ -31,42 +33,83 @@ _target = click.argument(
 )
 
 
+def _complete_project(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
+    try:
+        agents = client.call("GET", "/agents", timeout=1)["agents"]
+    except UserError:
+        return []
+    projects = {project_of(agent["workspace"]) for agent in agents if agent["mail"]}
+    return sorted(project for project in projects if project and project.startswith(begun))
+
+
 @click.group()
 def command() -> None:
     """Send and read mail. AGENT names an inbox, and defaults to $ST_AGENT."""
 
 
 @command.command()
-@click.argument("to", shell_complete=complete_inbox)
+@click.argument("to", required=False, shell_complete=complete_inbox)
+@click.option("--all", "everyone", is_flag=True, help="To every running agent but the sender.")
+@click.option(
+    "--project",
+    is_flag=False,
+    flag_value=".",
+    metavar="[NAME|DIR]",
+    shell_complete=_complete_project,
+    help="To those in one project. Alone, it means this folder's.",
+)
 @click.option("-m", "--message", "body", help="The body. Without it, standard input is read.")
 @click.option("--from", "sender", help="The sender. [default: $ST_AGENT, else your login name]")
 @click.option("--subject", default="")
 @click.option("--in-reply-to", default="", metavar="FILE", help="The message that this answers.")
 @click.option("--tags", default="", metavar="A,B")
 @click.option("--priority", type=click.Choice(PRIORITIES, case_sensitive=False))
+@json_option
 def send(
-    to: str,
+    to: str | None,
+    everyone: bool,
+    project: str | None,
     body: str | None,
     sender: str | None,
     subject: str,
     in_reply_to: str,
     tags: str,
     priority: str | None,
+    as_json: bool,
 ) -> None:
-    """Put a message in TO's inbox, and print its file name."""
-    inbox = Inbox(mail_root(), to)
+    """Put a message in TO's inbox, and print its file name.
+
+    With --all or --project each agent gets a copy, and a line names its file and its inbox.
+    """
+    if [to is not None, everyone, project is not None].count(True) != 1:
+        raise click.UsageError("Give one of TO, --all and --project.")
+    sender = sender or own_name() or login_name()
+    targets = _many(project, sender) if to is None else [Inbox(mail_root(), to)]
     message = Message(
         body=_standard_input() if body is None else body,
-        sender=sender or own_name() or login_name(),
+        sender=sender,
         subject=subject,
         in_reply_to=in_reply_to,
         tags=tuple(filter(None, map(str.strip, tags.split(",")))),
         priority=priority or "",
     )
-    filename, note = post(inbox, message)
-    click.echo(filename)
-    if note:
-        click.echo(note, err=True)
+    results = []
+    for inbox in targets:
+        try:
+            filename, note = post(inbox, message)
+        except (UserError, OSError) as error:
+            if to is not None:
+                raise
+            # One inbox that fails does not keep the message from the others.
+            filename, note = "", f"Not sent to {inbox.agent}: {error}"
+        results.append({"inbox": inbox.agent, "filename": filename or None, "note": note})
+        if filename and not as_json:
+            click.echo(filename if to else f"{filename}\t{inbox.agent}")
+        if note and not as_json:
+            click.echo(visible(note), err=True)
+    if as_json:
+        print_json(results)
+    sys.exit(not all(result["filename"] for result in results))
 
 
 @command.command()
@@ -162,6 +205,15 @@ def thread(target: tuple[str, ...], tree: bool, as_json: bool) -> None:
         head = read_head(path)
         indent = "  " * depth if tree else ""
         click.echo(f"{indent}{path.name}\t{visible(head.sender)}\t{visible(head.subject)}")
+
+
+def _many(project: str | None, sender: str) -> list[Inbox]:
+    from petbridge.mail.recipients import running_inboxes
+
+    if found := [inbox for inbox in running_inboxes(project) if inbox.agent != sender]:
+        return found
+    where = "" if project is None else f" in the project {project!r}"
+    raise UserError(f"No other agent is running{where}, so nothing was sent. See `petbridge ls`.")
 
 
 def _standard_input() -> str:

@@ -4,6 +4,8 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NoReturn, get_args
 
@@ -18,10 +20,12 @@ from ding.session.attach import Attachment, Parting
 from ding.session.console import borrow_console
 from ding.session.info import Channel, SessionInfo, SessionSpec
 from ding.text import shorten
+from petbridge.cli import listing
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.connectors import registry
 from petbridge.connectors.environment import inside_agent
 from petbridge.core.times import format_span, iso
+from petbridge.sessions.attached import noted_as_attached
 from petbridge.settings.mail import mail_root
 
 
@@ -91,9 +95,9 @@ def run(
         return
     with borrow_console() as console:
         request = wire.Attach(console.display(), by_agent=bool(inside_agent()))
-        with start.launch(home, spec, attach=request) as host:
+        with start.launch(home, spec, attach=request) as host, _attending(name):
             parting = Attachment(console, host).run()
-    _leave(name, parting)
+    leave(name, parting)
 
 
 @command.command("ls")
@@ -114,7 +118,7 @@ def list_command(as_json: bool) -> None:
 @name_argument
 def attach(name: str) -> None:
     """Join a session. Ctrl-\\ detaches; pressed twice, it goes to the program."""
-    _leave(name, join(name))
+    leave(name, join(name))
 
 
 @command.command()
@@ -196,10 +200,20 @@ def join(name: str, *, watch_only: bool = False) -> Parting:
         with borrow_console() as console:
             ssh_agent = os.environ.get("SSH_AUTH_SOCK", "")
             host.send(wire.Attach(console.display(), watch_only, bool(inside_agent()), ssh_agent))
-            return Attachment(console, host, watch_only=watch_only).run()
+            with nullcontext() if watch_only else _attending(name):
+                return Attachment(console, host, watch_only=watch_only).run()
 
 
-def _leave(name: str, parting: Parting) -> NoReturn:
+@contextmanager
+def _attending(name: str) -> Iterator[None]:
+    """A person who attaches sees what the agent's notifications tell of."""
+    if not inside_agent():
+        listing.mark_seen(f"session:{name}")
+    with noted_as_attached(state_home(), name):
+        yield
+
+
+def leave(name: str, parting: Parting) -> NoReturn:
     """Exit as the program did. One that ended by itself has had the last word."""
     ending = parting.exit
     if parting.signal:

@@ -51,7 +51,7 @@ def install(config: Path | None, manager: str, dry_run: bool) -> None:
 
     file = find_config_file(config)
     load_settings(file)
-    plan = _plan(manager, ["--config", str(file)] if file else [])
+    plan = plan_for(manager, ["--config", str(file)] if file else [])
     if left := sorted(name for name in os.environ if name.startswith(_SETTING_PREFIXES)):
         click.echo(f"The service will not see {', '.join(left)}. Use the config file.", err=True)
     if dry_run:
@@ -71,7 +71,7 @@ def install(config: Path | None, manager: str, dry_run: bool) -> None:
     except UserError as error:
         if not is_new:
             raise
-        _remove(plan)
+        remove(plan)
         raise UserError(
             f"{error}\nNothing was installed. `petbridge run` needs no service."
         ) from None
@@ -83,14 +83,14 @@ def install(config: Path | None, manager: str, dry_run: bool) -> None:
 @dry_run_option
 def uninstall(manager: str, dry_run: bool) -> None:
     """Stop the service and remove it. Sessions, mail and history stay."""
-    plan = _plan(manager)
+    plan = plan_for(manager)
     if not plan.file.exists():
         click.echo("The service is not installed.")
         return
     if dry_run:
         _show(plan.unload)
     else:
-        _remove(plan)
+        remove(plan)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {plan.file}.")
 
 
@@ -99,7 +99,7 @@ def uninstall(manager: str, dry_run: bool) -> None:
 @json_option
 def status(manager: str, as_json: bool) -> None:
     """Say whether the service is installed and running. Exits 1 unless its hub answers."""
-    plan = _plan(manager)
+    plan = plan_for(manager)
     installed = plan.file.exists()
     running, answers = installed and _succeeds(plan.is_running), _hub_answers()
     if as_json:
@@ -116,7 +116,7 @@ def status(manager: str, as_json: bool) -> None:
     sys.exit(0 if running and answers else 1)
 
 
-def _plan(manager: str, arguments: Sequence[str] = ()) -> Plan:
+def plan_for(manager: str, arguments: Sequence[str] = ()) -> Plan:
     names = (*_CARRIED, *folder_variables())
     carried = {name: os.environ[name] for name in names if os.environ.get(name)}
     environment = {"PETBRIDGE_HOME": str(state_home()), **carried}
@@ -129,7 +129,7 @@ def _require(plan: Plan) -> None:
         raise UserError(f"{program} is not on this machine. Start `petbridge run` another way.")
 
 
-def _remove(plan: Plan) -> None:
+def remove(plan: Plan) -> None:
     """A manager that is absent, or never loaded the file, fails to unload it. That is no loss."""
     try:
         _run(plan, plan.unload)

@@ -1,6 +1,8 @@
 """Adding, disabling and removing a connector, and telling how it stands."""
 
 import functools
+import hashlib
+import os
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ding.errors import UserError
+from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.connectors import registry, script
 from petbridge.connectors.connector import Connector
@@ -63,6 +66,10 @@ def add(
     if not dry_run:
         script.install(private_folder(setup.home))
         _off_file(connector, setup).unlink(missing_ok=True)
+        if setup.project:
+            path = os.fsencode(setup.project)
+            folder = private_folder(setup.home / "repositories")
+            write_atomically(folder / hashlib.sha256(path).hexdigest()[:16], path)
     return done
 
 
@@ -132,6 +139,12 @@ def has_mcp(source: str, workspace: str = "") -> bool:
         except (UserError, OSError):
             continue
     return False
+
+
+def repositories(home: Path) -> list[Path]:
+    """Those that were connected with --project, and are still there."""
+    noted = (Path(os.fsdecode(file.read_bytes())) for file in home.glob("repositories/*"))
+    return [path for path in noted if path.is_absolute() and path.is_dir()]
 
 
 def repository_of(folder: Path) -> Path:

@@ -15,10 +15,8 @@ from tests.support.hooks import (
     reply_of,
     start_hook,
     states,
-    wait_for_state,
 )
 from tests.support.machine import PETBRIDGE
-from tests.support.tmux import Tmux
 from tests.support.waiting import wait_until
 
 REQUEST = bash_call("PermissionRequest")
@@ -146,40 +144,3 @@ def test_petbridge_hook_holds_as_the_script_does(machine, hub):
     machine.run("approve", asked["id"])
     assert decision(hook) == {"behavior": "allow"}
     assert json.loads(watch.stdout.readline()) == {"id": asked["id"], "gone": True}
-
-
-@pytest.mark.slow
-def test_top_answers_acknowledges_toggles_busy_and_attaches(machine, hub):
-    machine.run("pty", "run", "-d", "--name", "pager", "--", "sh", "-c", "echo inside; cat")
-    terminal = Tmux(machine)
-    terminal.run("petbridge top; echo left $?")
-    terminal.wait_for("> pager")
-    terminal.press("b")
-    terminal.wait_for("(busy)")
-    assert machine.run("status", "pager").stdout == "busy\n"
-    terminal.press("Enter")
-    terminal.wait_for("inside")
-    assert fire(machine, "claude-code", payload("Stop")) is None
-    terminal.press("C-\\")
-    terminal.wait_for("1 unread")
-    terminal.press("a")
-    terminal.wait_until_gone("1 unread")
-
-    for key, verdict in [("n", "deny"), ("y", "allow")]:
-        long = "\n".join(f"echo {verdict} {number}" for number in range(25))
-        hook, _ = held(machine, hub, bash_call("PermissionRequest", long))
-        terminal.wait_for("part 1 of 2")
-        terminal.press("Space")
-        terminal.wait_for(f"| echo {verdict} 24")
-        terminal.type("\x1b[200~y\x1b[201~")
-        wait_until(lambda key=key: terminal.press(key) or not approvals(hub))
-        assert decision(hook)["behavior"] == verdict
-        assert hub.get("/decisions")["decisions"][0]["surface"] == "top"
-    wait_for_state(hub, "shop", "working")
-
-    hub.stop()
-    terminal.wait_for("Lost the hub")
-    machine.start_hub()
-    terminal.wait_for("pager")
-    terminal.press("q")
-    terminal.wait_for("left 0")

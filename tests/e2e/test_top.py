@@ -1,0 +1,53 @@
+"""A real agent, worked from `top` alone."""
+
+from tests.support.agents import real_agent
+from tests.support.tmux import Tmux
+from tests.support.waiting import wait_until
+
+
+def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
+    agent = real_agent(machine, "codex")
+    terminal = Tmux(machine, cols=110)
+
+    def enter(key, label, text=""):
+        terminal.press(key)
+        terminal.wait_for(label)
+        terminal.type(text) if text else None
+        terminal.press("Enter")
+
+    def state_is(state):
+        wait_until(lambda: [a["state"] for a in hub.agents()] == state, terminal.screen)
+
+    terminal.run("petbridge top")
+    terminal.wait_for("Press s to start one")
+    enter("s", "petbridge start claude", "\x15codex --name api")
+    terminal.wait_for("Started api")
+
+    enter("p", "to api>", "name the task\nSAY: the first reply")
+    terminal.wait_for("\nthe first reply")
+    terminal.wait_for("api · name the task")
+
+    enter("p", "to api>", agent.asking("touch made"))
+    terminal.wait_for("y allow")
+    assert "touch made" in terminal.screen()
+    terminal.press("y")
+    wait_until((machine.project / "made").exists, terminal.screen)
+    terminal.wait_for("last: Bash touch made")
+    state_is(["done"])
+
+    enter("p", "to api>", "HOLD")
+    agent.model.wait_for("HOLD")
+    terminal.press("i")
+    terminal.wait_for("Interrupt api?")
+    terminal.press("y")
+    terminal.wait_for("(interrupted)")
+    terminal.press("v")
+    terminal.wait_for("screen ─")
+
+    terminal.press("x")
+    terminal.wait_for("Stop api?")
+    terminal.press("y")
+    state_is([])
+    enter("r", "> api")
+    terminal.wait_for("Resumed api")
+    terminal.wait_for("api · name the task")
