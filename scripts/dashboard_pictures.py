@@ -1,34 +1,47 @@
 """Screenshots of the dashboard, with made-up agents.
 
-python -m scripts.dashboard_pictures           redraws docs/images/dashboard.png
-python -m scripts.dashboard_pictures FOLDER    0, 5 and 50 agents: light, dark and on a phone
+python -m scripts.dashboard_pictures           redraws the pictures in docs/images
+python -m scripts.dashboard_pictures FOLDER    every view: light and dark, on a phone and a desktop
 """
 
 import contextlib
+import itertools
 import random
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+from PIL import Image
+
 from petbridge.core.agents import Mail, Usage
-from tests.support.browser import chromium
+from petbridge.core.requests import Kind, Question
+from scripts.dashboard_samples import PLAN, REPLIES
+from tests.support.browser import PHONE, chromium
 from tests.support.staged_hub import StagedHub
 
-README_PICTURE = Path(__file__).parent.parent / "docs/images/dashboard.png"
-LOOKS = {
-    "light": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"},
-    "dark": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "dark"},
-    "phone": {"viewport": {"width": 375, "height": 740}, "is_mobile": True, "has_touch": True},
+IMAGES = Path(__file__).parent.parent / "docs/images"
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
+# The fragment that leads to each view.
+VIEWS = {
+    "list": "",
+    **{tab: f"agent=hook:checkout&tab={tab}" for tab in ("chat", "screen", "changes", "details")},
+    "start": "start",
 }
+QUESTIONS = (
+    Question("Which store?", ("Postgres", "SQLite"), descriptions=("As in production", "One file")),
+    Question("Which checks should run?", ("Unit tests", "Types", "End to end"), multiple=True),
+)
 # Name, program, state, minutes in it, what it says, and what else is known of it.
 CAST = [
-    ("checkout", "claude-code", "waiting", 0.4, "Needs permission for Bash",
+    ("checkout", "claude-code", "waiting", 0.4, "asks to use Bash",
      {"usage": Usage(46, 31), "session": "checkout", "workspace": "~/code/storefront"}),
-    ("search-index", "codex", "error", 7, "Hit its usage limit", {"usage": Usage(58, 100)}),
-    ("docs-site", "gemini", "done", 3, "Finished its turn", {}),
+    ("search-index", "codex", "error", 7, "hit a usage limit",
+     {"usage": Usage(58, 100), "tool": "Bash"}),
+    ("docs-site", "gemini", "done", 3, "finished", {}),
     ("mobile-app", "claude-code", "working", 12, "Edit", {"usage": Usage(72, 31)}),
     ("billing", "codex", "working", 26, "Bash",
-     {"usage": Usage(23, 64), "host": "buildbox", "key": "fleet:buildbox/hook:billing"}),
+     {"usage": Usage(23, 64), "host": "buildbox", "key": "fleet:ssh:buildbox:hook:billing"}),
     ("reviewer", "opencode", "idle", 48, "",
      {"session": "reviewer", "workspace": "~/code/storefront", "mail": Mail("rev", "busy", 2)}),
 ]  # fmt: skip
@@ -39,17 +52,9 @@ HEALTH = {
 }
 
 
-def extras(dice):
-    for area in ("auth", "cart", "data", "feed", "geo", "mail", "pay", "sync", "video"):
-        for part in ("api", "web", "jobs", "sdk", "migration-to-the-new-schema"):
-            state = dice.choice(["working"] * 6 + ["idle"] * 3 + ["done", "waiting", "unreachable"])
-            source = dice.choice(["codex", "claude-code", "gemini"])
-            yield f"{area}-{part}", source, state, dice.uniform(1, 60), "", {}
-
-
-def populate(hub, count):
+def populate(hub, *, every_request):
     dice = random.Random(7)
-    for name, source, state, minutes, message, known in [*CAST, *extras(dice)][:count]:
+    for name, source, state, minutes, message, known in CAST:
         known = {"source": source, "workspace": f"~/code/{name}"} | known
         earlier = dice.uniform(130, 230)
         while earlier > minutes:
@@ -62,33 +67,59 @@ def populate(hub, count):
         hub.observe(name, before, minutes_ago=minutes + 1, quiet=True, **known)
         agent = hub.observe(name, state, minutes_ago=minutes, message=message, **known)
         if name == "checkout":
-            hub.ask(agent, "Bash", "npm run migrate -- --env staging && npm test -- checkout")
-    if count:
-        hub.context.health.reporters.append(lambda: HEALTH)
+            command = "npm run migrate -- --env staging"
+            hub.ask(agent, "Bash", command, cwd="~/code/storefront/db")
+        if name == "docs-site" and every_request:
+            hub.ask(agent, "", kind=Kind.QUESTION, questions=QUESTIONS)
+            hub.ask(agent, "", PLAN, Kind.PLAN)
+    hub.context.health.reporters.append(lambda: HEALTH)
 
 
-def photograph(browser, count, pictures):
-    with (
-        tempfile.TemporaryDirectory() as home,
-        contextlib.closing(StagedHub(Path(home), '[bridge]\nname = "laptop"')) as hub,
-    ):
-        populate(hub, count)
-        for path, look in pictures.items():
-            with browser.new_context(reduced_motion="reduce", **look) as context:
-                page = context.new_page()
-                page.goto(hub.sign_in_link())
-                page.locator("#mascot[data-pet]").wait_for()
-                # For the buttons to arm, and the waiting agent's notification to be raised.
-                page.wait_for_timeout(2000)
-                page.screenshot(path=path, full_page=True)
-                print(path)
+def photograph(browser, hub, look, views, folder):
+    """Gives the files. What only a real agent could say comes from the samples."""
+    files = []
+    with browser.new_context(reduced_motion="reduce", **look) as context:
+        page = context.new_page()
+        for route, reply in REPLIES.items():
+            page.route(f"**/{route}", lambda found, _, reply=reply: found.fulfill(json=reply))
+        page.goto(hub.sign_in_link())
+        page.locator("#mascot[data-pet]").wait_for()
+        for view in views:
+            page.goto(f"{hub.url}/#{VIEWS[view]}")
+            # For the buttons to settle, and the waiting agent's notification to be raised.
+            page.wait_for_timeout(1500)
+            size = "phone" if look.get("is_mobile") else "desktop"
+            files.append(folder / f"{size}-{look['color_scheme']}-{view}.png")
+            page.screenshot(path=files[-1], full_page=view == "list")
+    return files
+
+
+def side_by_side(files, height, gap=32):
+    shots = [Image.open(file) for file in files]
+    width = shots[0].width
+    strip = Image.new("RGBA", ((width + gap) * len(shots) - gap, height))
+    for place, shot in enumerate(shots):
+        strip.paste(shot, ((width + gap) * place, 0))
+    return strip
+
+
+def main(browser, scratch):
+    with contextlib.closing(StagedHub(scratch / "state", '[bridge]\nname = "laptop"')) as hub:
+        populate(hub, every_request=bool(sys.argv[1:]))
+        if sys.argv[1:]:
+            for size, scheme in itertools.product((PHONE, DESKTOP), ("light", "dark")):
+                photograph(browser, hub, size | {"color_scheme": scheme}, VIEWS, Path(sys.argv[1]))
+            return
+        sharp = {"device_scale_factor": 1.5}
+        look = DESKTOP | sharp | {"color_scheme": "light"}
+        (file,) = photograph(browser, hub, look, ["list"], scratch)
+        shutil.copy(file, IMAGES / "dashboard.png")
+        look = PHONE | sharp | {"color_scheme": "dark"}
+        files = photograph(browser, hub, look, ["list", "chat", "screen", "changes"], scratch)
+        height = int(PHONE["viewport"]["height"] * 1.5)
+        side_by_side(files, height).save(IMAGES / "dashboard-phone.png", optimize=True)
 
 
 if __name__ == "__main__":
-    with chromium() as browser:
-        for count in (0, 5, 50) if sys.argv[1:] else ():
-            paths = {Path(sys.argv[1], f"{count}-{name}.png"): LOOKS[name] for name in LOOKS}
-            photograph(browser, count, paths)
-        if not sys.argv[1:]:
-            sharp = LOOKS["light"] | {"device_scale_factor": 1.5}
-            photograph(browser, len(CAST), {README_PICTURE: sharp})
+    with chromium() as browser, tempfile.TemporaryDirectory() as scratch:
+        main(browser, Path(scratch))

@@ -84,7 +84,14 @@ class StagedHub:
     def ask(self, agent, tool, detail="", kind=Kind.PERMISSION, **content):
         """Open a request. Its `answer` is set once it is answered."""
         asking = self.context.requests.ask(agent, tool, Content(detail, **content), kind)
-        return self.do(partial(self._asking.enter_context, asking))
+        way = self.do(partial(self._asking.enter_context, asking))
+        self.do(self._nursery.start_soon, self._take_answer, way)
+        return way
+
+    async def _take_answer(self, way):
+        if await way.wait():
+            self.context.requests.withdraw(way.id)
+            self.context.requests.detach(way)
 
     def withdraw(self, request):
         self.do(self.context.requests.withdraw, request.id)

@@ -9,11 +9,21 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from petbridge.core.agents import Usage
-from tests.support.browser import chromium
+from petbridge.core.requests import Kind, Question
+from tests.support.browser import (
+    DESKTOP,
+    LAN_NAME,
+    PHONE,
+    button,
+    centre,
+    chromium,
+    lose_the_next_reply,
+    strict_page,
+)
 from tests.support.hooks import bash_call, reply_of, start_hook
 from tests.support.pets import pet_folder
 from tests.support.staged_hub import StagedHub
-from tests.support.waiting import PATIENCE, wait_until
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -28,15 +38,14 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A test fails if its page throws, or breaks the content security policy."""
-    faults = []
-    with browser.new_context(viewport={"width": 1200, "height": 900}) as context:
-        page = context.new_page()
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    with strict_page(browser, DESKTOP) as page:
         yield page
-    assert faults == []
+
+
+@pytest.fixture
+def phone(browser):
+    with strict_page(browser, PHONE) as page:
+        yield page
 
 
 @pytest.fixture
@@ -46,13 +55,17 @@ def staged(machine):
 
 
 def card(page, request):
-    return page.locator(f'.approval[data-id="{request.id}"]')
+    return page.locator(f'#requests [data-id="{request.id}"]')
 
 
 def armed(page, request, name="Allow"):
-    button = card(page, request).get_by_role("button", name=name)
-    expect(button).to_have_attribute("aria-disabled", "false")
-    return button
+    control = button(card(page, request), name)
+    expect(control).to_have_attribute("aria-disabled", "false")
+    return control
+
+
+def post(staged, *events):
+    staged.do(staged.context.intake.post, [{"source": "ci"} | event for event in events])
 
 
 def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
@@ -73,25 +86,28 @@ def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
     expect(page.locator(".agent bdi")).to_have_text(names)
     expect(page).to_have_title("(3) petbridge")
     expect(page.locator("#icon")).not_to_have_attribute("href", calm_icon)
-    for fact in ("shop · codex · laptop", "1h 3", "ctx42%7d91%"):
+    for fact in ("shop · codex", "1h 3", "ctx42%7d91%"):
         expect(page.locator('.agent[data-state="working"]')).to_contain_text(fact)
     expect(page.locator("#unread li")).to_have_count(3)
     assert page.locator("img, .board bdi b, #unread b").count() == 0
 
     # Not signed in: no detail, no buttons, and nothing is held for this page.
-    expect(card(page, request)).to_contain_text(f"petbridge approve {request.id}")
+    expect(card(page, request)).to_contain_text("sign in with petbridge open")
     assert card(page, request).get_by_role("button").count() == 0
     assert "secret" not in page.content()
     assert not staged.context.requests.approvers
 
-    sinks = [{"name": "ntfy", "depth": 4, "lastError": "refused"}]
+    sinks = [{"name": "ntfy", "depth": 4, "lastError": "refused"}, {"name": "log", "setAside": 2}]
     devices = [{"port": "/dev/ttyACM0", "connected": False}]
     report = {"sinks": sinks, "devices": devices, "problems": [MARKUP]}
     staged.context.health.reporters.append(lambda: report)
     page.set_viewport_size({"width": 320, "height": 640})
     page.reload()
-    health = ["ntfyfailing, 4 queued", "/dev/ttyACM0not connected", MARKUP]
+    health = [MARKUP, "ntfyfailing, 4 queued", "log2 set aside", "/dev/ttyACM0not connected"]
     expect(page.locator("#health li")).to_contain_text(health)
+    expect(button(page, "1 problem")).to_be_in_viewport()
+    button(page, "1 problem").click()
+    expect(page.locator("#health .problem")).to_be_in_viewport()
     ticks = page.locator('.agent[data-state="working"] .timeline [data-state="working"]')
     assert ticks.count() in (19, 20)
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
@@ -102,47 +118,190 @@ def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
     expect(page).to_have_title("(1) petbridge")
 
 
-def test_a_click_answers_only_the_request_that_was_under_the_pointer(page, staged):
+def test_the_headline_counts_only_agents_that_are_there_and_still_need_you(phone, staged):
+    staged.leave(staged.observe("quit", "done"))
+    post(staged, *({"task": "moved", "status": s} for s in ("needs-attention", "running")))
+    staged.leave(staged.observe("away", "working", minutes_ago=130), minutes_ago=100)
+    staged.observe("away", "idle", minutes_ago=40)
+    for minutes, name in enumerate(("new", "old")):
+        staged.observe(name, "waiting", minutes_ago=minutes, quiet=True)
+    staged.observe("api", "error", message="api hit a usage limit", tool="Bash", quiet=True)
+    phone.goto(staged.url)
+    expect(phone.locator("h1")).to_have_text("2 agents need you")
+    expect(phone.locator("#unread li")).to_have_count(2)
+    as_in_ls = [agent.name for agent in staged.context.board.ranked_agents()]
+    expect(phone.locator(".agent bdi")).to_have_text(as_in_ls)
+    failed = phone.locator('.agent[data-state="error"] .doing span')
+    expect(failed).to_have_text(["hit a usage limit", "Last: Bash"])
+    worked = phone.locator('.agent[data-state="idle"] .timeline [data-state="working"]')
+    wait_until(lambda: worked.count() in (6, 7), "half an hour of work, then a gap")
+
+    phone.get_by_role("searchbox").fill("USAGE api")
+    expect(phone.locator(".agent bdi")).to_have_text(["api"])
+    expect(phone.locator("#unread-note")).to_have_text("None match.")
+
+
+def test_no_tap_lands_on_a_request_that_was_not_there(phone, staged):
     agent = staged.observe("api", "waiting")
     first, second = (staged.ask(agent, "Bash", text) for text in ("ls", "rm -r build\u202e"))
-    page.clock.install()
-    page.goto(staged.sign_in_link())
-    expect(card(page, second)).to_contain_text("rm -r build\\u202e")
-    assert "code=" not in page.url
+    phone.clock.install()
+    phone.goto(staged.sign_in_link())
+    expect(card(phone, second)).to_contain_text("rm -r build\\u202e")
+    assert "code=" not in phone.url
     assert staged.context.requests.approvers == {"dashboard": 1}
-    aim = armed(page, first).bounding_box()
-    point = aim["x"] + aim["width"] / 2, aim["y"] + aim["height"] / 2
-    page.mouse.move(*point)
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 20)
+    aim = centre(armed(phone, first))
+    phone.clock.pause_at(phone.evaluate("Date.now()") / 1000 + 20)
 
-    def advance_until(condition):
-        wait_until(lambda: page.clock.run_for(40) or condition())
-
-    # The first is answered elsewhere and a third arrives, just before the click.
+    # The first is answered elsewhere and a third arrives. However late the tap, nothing has moved.
     staged.withdraw(first)
-    third = staged.ask(agent, "Bash", "git push --force")
-    advance_until(card(page, third).count)
-    page.clock.run_for(5000)
-    expect(card(page, first)).to_contain_text("No longer waiting")
-    assert card(page, first).get_by_role("button", name="Allow").bounding_box() == aim
-    page.mouse.click(*point)
+    third = staged.ask(agent, "Bash", "git push --force", cwd="/srv/other")
+    wait_until(lambda: phone.clock.run_for(40) or card(phone, third).count())
+    phone.clock.run_for(10_000)
+    expect(card(phone, first)).to_contain_text("No longer waiting")
+    phone.touchscreen.tap(*aim)
 
-    # Once the pointer leaves the gap closes, and the button now in that place is not yet live.
-    page.mouse.move(5, 5)
-    expect(card(page, first)).to_have_count(0)
-    assert card(page, second).get_by_role("button", name="Allow").bounding_box() == aim
-    page.mouse.click(*point)
+    # The gap closes only when asked to. A finger that was down by then does not count either.
+    button(card(phone, first), "Dismiss").press("Enter")
+    assert centre(button(card(phone, second), "Allow")) == aim
+    phone.touchscreen.tap(*aim)
+    phone.mouse.move(*aim)
+    phone.mouse.down()
+    phone.clock.run_for(2000)
+    phone.mouse.up()
 
-    page.clock.resume()
-    armed(page, second, "Deny").press("Enter")
-    expect(card(page, second)).to_contain_text("Denied")
-    expect(card(page, second)).to_have_count(1)
-    assert (second.answer.verdict, second.answer.surface) == ("deny", "dashboard")
+    phone.clock.resume()
+    button(card(phone, second), "Add a reason").tap()
+    card(phone, second).get_by_role("textbox").fill("Keep the build")
+    armed(phone, second, "Deny").tap()
+    expect(card(phone, second)).to_contain_text("Denied")
+    answer = second.answer
+    assert (answer.verdict, answer.reason, answer.surface) == (
+        "deny",
+        "Keep the build",
+        "dashboard",
+    )
     assert third.answer is None
-    page.mouse.move(5, 5)
-    expect(card(page, second)).to_have_count(0)
-    armed(page, third).click()
+
+    phone.reload()
+    expect(card(phone, third)).to_contain_text("in /srv/other")
+    armed(phone, third).tap()
     assert wait_until(lambda: third.answer).verdict == "allow"
+
+
+def test_a_link_opens_a_request_and_questions_and_plans_are_answered(phone, staged):
+    agent = staged.observe("api", "waiting")
+    steps = "\n".join(f"{number}. Step {number}" for number in range(1, 60))
+    plan = staged.ask(agent, "", f"# Plan\n{steps}\n{MARKUP}", Kind.PLAN)
+    questions = (
+        Question("Which colour?", ("Red", "Blue"), descriptions=("Warm", "Cool")),
+        Question("Which sizes?", ("S", "M", "1"), multiple=True),
+        Question("Which name?", ("Wick",)),
+    )
+    asked = staged.ask(agent, "", kind=Kind.QUESTION, questions=questions)
+    phone.goto(f"{staged.sign_in_link()}&request={asked.id}")
+    form = card(phone, asked)
+    expect(form.get_by_text("Which colour?")).to_be_in_viewport()
+    for label in ("Blue", "S", "1", "Wick"):
+        expect(button(form, "Answer")).to_be_disabled()
+        form.get_by_label(re.compile(rf"^{label}(Cool)?$")).tap()
+    form.get_by_role("textbox").last.fill("Moth")
+    armed(phone, asked, "Answer").tap()
+    assert wait_until(lambda: asked.answer).choices == (("Blue",), ("S", "1"), ("Moth",))
+
+    expect(card(phone, plan)).to_contain_text("Step 59")
+    assert phone.locator("img").count() == 0
+    card(phone, plan).get_by_role("textbox").fill("Fewer steps")
+    expect(button(card(phone, plan), "Approve")).to_be_disabled()
+    armed(phone, plan, "Send back").tap()
+    assert (wait_until(lambda: plan.answer).verdict, plan.answer.reason) == ("deny", "Fewer steps")
+
+    phone.goto(f"{staged.url}/#request=gone")
+    expect(phone.locator("#toast")).to_have_text("That request is no longer waiting.")
+
+
+def test_every_unread_can_be_seen_and_a_double_tap_marks_one_which_can_be_undone(phone, staged):
+    post(staged, *({"task": f"job-{number}", "status": "error"} for number in range(105)))
+    unread = staged.context.board.unread
+    phone.goto(staged.url)
+    expect(phone.locator("h1")).to_have_text("105 agents need you")
+    for _ in range(2):
+        phone.locator("#unread-more").press("Enter")
+    expect(phone.locator("#unread li")).to_have_count(105)
+
+    newest = button(phone, "Mark read: job-104")
+    newest.click(trial=True)
+    aim = centre(newest)
+    phone.clock.pause_at(phone.evaluate("Date.now()") / 1000 + 20)
+    phone.touchscreen.tap(*aim)
+    wait_until(lambda: phone.clock.run_for(40) or not newest.count())
+    phone.touchscreen.tap(*aim)
+    button(phone, "Undo").press("Enter")
+    wait_until(lambda: phone.clock.run_for(40) or newest.count())
+    assert len(unread) == 105
+
+    phone.clock.resume()
+    button(phone, "Mark all read").tap()
+    expect(phone.locator("#unread-note")).to_have_text("All caught up.")
+    assert not unread
+
+
+def test_back_closes_a_panel_and_a_double_tap_on_close_does_no_more(phone, staged):
+    staged.observe("api", "idle")
+    phone.goto(staged.sign_in_link())
+    panel = phone.get_by_role("dialog")
+    phone.locator(".agent").tap()
+    phone.get_by_role("tab", name="Details").tap()
+    phone.reload()
+    expect(panel.get_by_text("Program")).to_be_visible()
+    phone.go_back()
+    expect(panel).to_be_hidden()
+
+    phone.locator(".agent").tap()
+    phone.evaluate("() => { document.querySelector('.masthead').onclick = () => (window.hit = 1) }")
+    phone.mouse.dblclick(*centre(button(panel, "Close")))
+    expect(panel).to_be_hidden()
+    assert not phone.evaluate("window.hit")
+    expect(button(phone, "Sign out")).to_be_visible()
+
+
+def test_ten_tabs_work_over_plain_http_and_it_can_be_installed(phone, machine):
+    config = '[bridge]\nhost = "0.0.0.0"\ntoken = "a-long-shared-secret"'
+    with closing(StagedHub(machine.state, config)) as staged:
+        address = staged.url.replace("127.0.0.1", LAN_NAME)
+        phone.goto(address)
+        assert not phone.evaluate("isSecureContext")
+        phone.get_by_label("Link").fill(staged.sign_in_link())
+        button(phone, "Sign in").tap()
+        expect(phone.locator("#link")).to_have_text("Live")
+        tabs = [phone.context.new_page() for _ in range(9)]
+        for tab in tabs:
+            tab.goto(address)
+        request = staged.ask(staged.observe("api", "waiting"), "Bash", "ls")
+        for tab in (phone, *tabs):
+            expect(tab).to_have_title("(1) petbridge")
+        armed(tabs[-1], request).tap()
+        assert wait_until(lambda: request.answer).verdict == "allow"
+
+        found = phone.context.new_cdp_session(phone).send("Page.getAppManifest")
+        assert (found["errors"], found["manifest"]["startUrl"]) == ([], f"{address}/")
+        for icon in found["manifest"]["icons"]:
+            served = phone.request.get(icon["url"].replace(address, staged.url))
+            assert "{}x{}".format(*Image.open(io.BytesIO(served.body())).size) == icon["sizes"]
+
+
+def test_what_an_agent_said_stays_text(phone, staged):
+    staged.observe("api", "done")
+    reply = f"**Done** [go](javascript:alert(1)) ![](//x/y)\n```\n{MARKUP}\n```\nrm \u202egpj.exe"
+    actions = [{"tool": MARKUP, "detail": MARKUP}]
+    turn = {"id": "1", "prompt": MARKUP, "actions": actions, "reply": reply, "outcome": "done"}
+    phone.route("**/turns?*", lambda route: route.fulfill(json={"turns": [turn]}))
+    phone.route("**/prompts", lambda route: route.fulfill(json={"prompts": []}))
+    phone.goto(staged.sign_in_link())
+    phone.locator(".agent").tap()
+    expect(phone.locator(".turn pre")).to_have_text(MARKUP)
+    expect(phone.locator(".turn")).to_contain_text("rm \\u202egpj.exe")
+    assert phone.locator(".turn :is(a, img)").count() == 0
+    wait_until(lambda: phone.title() == "petbridge", "the result to count as read")
 
 
 def test_fifty_agents_by_keyboard(page, staged):
@@ -163,7 +322,7 @@ def test_fifty_agents_by_keyboard(page, staged):
 
     focused.scroll_into_view_if_needed()
     request = staged.ask(agent, "Bash", "ls")
-    page.locator("#to-approvals").click()
+    page.locator("#to-requests").click()
     expect(card(page, request)).to_be_in_viewport()
 
 
@@ -191,29 +350,54 @@ def test_it_says_when_the_hub_is_lost_recovers_and_is_locked_out_when_revoked(pa
     assert page.evaluate("localStorage.length") == 0
 
 
-def test_the_operator_reaches_a_session_and_answers_a_real_hook(page, machine, hub):
-    machine.run("pty", "run", "-d", "--name", "api", "--profile", "plain", "--", "cat")
-    machine.run("pty", "send", "api", "<b>on screen</b>")
+def test_the_operator_reaches_a_session_and_answers_a_real_hook(phone, machine, hub):
+    page = phone
+    script = r"printf '\033[31m<b>red</b>\033[0m\n'; exec cat"
+    machine.run("pty", "run", "-d", "--name", "api", "--profile", "plain", "--", "sh", "-c", script)
     page.goto(machine.run("open").stdout.strip())
-    page.locator(".agent").click()
-    expect(page.locator("#screen")).to_contain_text("<b>on screen</b>")
+    page.locator(".agent").tap()
+    page.get_by_role("tab", name="Screen").tap()
+    expect(page.locator("#screen .fg")).to_have_text("<b>red</b>")
 
-    page.get_by_role("switch").check()
+    # Someone types at the terminal between the last look and the tap.
+    def type_first(route):
+        machine.run("pty", "send", "api", "theirs")
+        route.continue_()
+
+    page.route("**/keys", type_first, times=1)
+    button(page, "1").tap()
+    expect(page.locator("#screen-note")).to_contain_text("nothing was typed")
+    expect(page.locator("#screen")).to_contain_text("theirs")
+    button(page, "2").tap()
+    expect(page.locator("#screen")).to_contain_text("theirs2")
+    button(page, "Enter").tap()
+    expect(page.locator("#screen")).to_contain_text("theirs2theirs2")
+
+    page.get_by_role("tab", name="Details").tap()
+    letter, box = page.locator("#letter"), page.get_by_role("textbox", name="Message")
+    letter.get_by_role("switch").check()
     expect(page.locator("#panel-facts")).to_contain_text("api · busy")
-    page.get_by_role("textbox", name="Message").fill("Rebase on main")
-    page.get_by_role("button", name="Send").click()
-    expect(page.locator("#outcome")).to_contain_text("its status is busy")
+    box.fill("x" * 10_001)
+    button(letter, "Send").tap()
+    expect(letter).to_contain_text("Not sent: it has 10,001 characters")
+    assert len(box.input_value()) == 10_001
+
+    box.fill("Rebase on main")
+    lose_the_next_reply(page, "**/messages")
+    button(letter, "Send").tap()
+    expect(letter).to_contain_text("No answer from the hub")
+    page.reload()
+    button(letter, "Send").tap()
+    expect(letter).to_contain_text(re.compile("Sent. Its mail is held: .*busy"))
     (message,) = (machine.mail / "api/inbox").glob("*.md")
     assert re.search(r"from: tester\n.*Rebase on main", message.read_text(), re.DOTALL)
+    letter.get_by_role("switch").uncheck()
+    expect(page.locator("#held")).to_be_empty()
 
-    machine.run("pty", "send", "api", "--seq", "key:return")
-    page.get_by_role("switch").uncheck()
-    expect(page.locator("#screen")).to_contain_text("New message from tester")
-
-    page.get_by_role("button", name="Close").click()
+    button(page, "Close").tap()
     hook = start_hook(machine, "claude-code", bash_call("PermissionRequest", "make deploy"))
-    expect(page.locator(".approval pre")).to_contain_text("make deploy")
-    page.get_by_role("button", name="Allow").click()
+    expect(page.locator("#requests pre")).to_contain_text("make deploy")
+    button(page, "Allow").tap()
     assert reply_of(hook)["hookSpecificOutput"]["decision"]["behavior"] == "allow"
 
     page.get_by_role("button", name="Sign out").click()

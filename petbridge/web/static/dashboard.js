@@ -1,126 +1,154 @@
 // The dashboard's wiring: the hub's stream into the model, and the model onto the page.
 
 import { showAgents } from "./agents.js";
-import { explain, follow, get, now, post, token } from "./api.js";
-import { guardApprovals, showApprovals } from "./approvals.js";
-import { byId, merged, toast } from "./dom.js";
+import { moving } from "./aim.js";
+import { get, now, token } from "./api.js";
+import { byId, merged } from "./dom.js";
 import { showHealth } from "./health.js";
 import { showMasthead } from "./masthead.js";
-import { TIMELINE_HOURS, model, setAgent, setTimeline } from "./model.js";
+import { TIMELINE_HOURS, model, setActivity, setAgent, setStopped, setTimeline } from "./model.js";
 import { showPanel } from "./panel.js";
+import { arrive, onMove } from "./place.js";
 import { Player } from "./player.js";
+import { onSignChange, signIn } from "./sign-in.js";
+import { showStart } from "./start.js";
+import { follow } from "./stream.js";
 import { tick } from "./time.js";
 import { showUnread } from "./unread.js";
+import { seekRequest, showRequests } from "./waiting.js";
 
-const HEALTH_MS = 10_000;
+const REFRESH_MS = 10_000;
 const MASCOT_MS = 4_000;
 
-const render = merged(() => {
-  guardApprovals(() => {
+function draw() {
+  moving(() => {
     document.body.dataset.link = model.link;
     byId("lost").hidden = model.link !== "lost";
     byId("locked").hidden = model.link !== "locked";
     byId("board").hidden = model.link === "locked" || model.link === "connecting";
     byId("read-only").hidden = model.operator;
+    byId("sign-out").hidden = !model.operator;
     showMasthead();
-    showApprovals();
     showAgents();
     showUnread();
     showHealth();
+    showStart();
     showPanel();
+    showRequests();
   });
-}, 30);
+}
 
-/** A failure needs no word of its own: the stream says when the hub is lost. */
-const reader = (path, take) =>
+const render = merged(draw, 30);
+
+/** For what the stream does not carry. After a failure, the next refresh asks again. */
+const reader = (path, take, delay = 100) =>
   merged(async () => {
-    const reply = await get(path).catch(() => null);
-    if (reply) await take(reply);
+    await get(path).then(take, () => {});
     render();
-  }, 100);
+  }, delay);
+
+function operatorsReader(path, take, delay) {
+  const read = reader(path, (reply) => model.operator && take(reply), delay);
+  return () => model.operator && !document.hidden && read();
+}
 
 const mascot = new Player(byId("mascot"), MASCOT_MS);
-// Asked for, not streamed: a browser keeps only six connections to the hub for all its tabs.
 const readScene = reader("pet/scene", ({ scene }) => mascot.play(scene));
-const readHealth = reader("health", (health) => (model.health = health));
-const readTimeline = reader(`timeline?hours=${TIMELINE_HOURS}`, (r) => setTimeline(r.timeline));
-const readUnread = reader("notifications", (reply) => {
-  model.unread = reply.notifications;
-  model.unreadCount = reply.unreadCount;
-  readScene();
-});
+const readTimeline = reader(`timeline?gaps=1&hours=${TIMELINE_HOURS}`, (r) => setTimeline(r.timeline), 500);
+const readActivity = operatorsReader("activity", ({ activity }) => setActivity(activity), 700);
+const readStopped = operatorsReader("resumable", ({ agents }) => setStopped(agents), 300);
+const readWorktrees = operatorsReader("worktrees", ({ names }) => (model.worktrees = new Set(names)));
+const readHealth = merged(async () => {
+  const health = await get("health").catch(() => null);
+  Object.assign(model, { health: health ?? model.health, healthUnknown: !health });
+  render();
+}, 0);
+
+const byField = (field, items) => new Map(items.map((item) => [item[field], item]));
 
 const HANDLERS = {
-  ready({ agents, approvals }) {
+  ready({ agents, requests, unread }) {
     model.link = "live";
     model.operator = token.get() !== null;
-    model.agents = new Map(agents.map((agent) => [agent.key, agent]));
-    model.approvals = new Map(approvals.map((approval) => [approval.id, approval]));
+    model.agents = byField("key", agents);
+    model.requests = byField("id", requests);
+    model.unread = byField("id", unread);
     model.timeline.clear();
-    for (const read of [readUnread, readHealth, readTimeline]) read();
+    if (!model.operator) forgetContent();
+    readTimeline();
+    refresh();
   },
   agent(agent) {
-    if (model.agents.get(agent.key)?.state !== agent.state) readScene();
+    const before = model.agents.get(agent.key);
+    if (before?.state !== agent.state) readScene();
+    // It may have been here before.
+    if (!before) readTimeline();
+    if (!before || agent.gone) for (const read of [readStopped, readWorktrees]) read();
+    readActivity();
     setAgent(agent, now());
   },
-  approval(approval) {
-    if (approval.gone) model.approvals.delete(approval.id);
-    else model.approvals.set(approval.id, approval);
+  request(request) {
+    if (request.gone) model.requests.delete(request.id);
+    else model.requests.set(request.id, request);
   },
-  notification: readUnread,
-  cleared: readUnread,
+  notification(notification) {
+    model.unread.set(notification.id, notification);
+    readScene();
+  },
+  cleared({ notification }) {
+    model.unread.delete(notification.id);
+    readScene();
+  },
 };
 
+function forgetContent() {
+  for (const known of [model.activity, model.stopped, model.worktrees]) known.clear();
+}
+
+let isReady = false;
+
 function onEvent(name, data) {
-  if (!Object.hasOwn(HANDLERS, name)) return;
+  // Before `ready` comes a little history, in which notifications may be read ones.
+  isReady ||= name === "ready";
+  if (!isReady || !Object.hasOwn(HANDLERS, name)) return;
   HANDLERS[name](data);
   render();
 }
 
 function onLost(locked) {
   model.link = locked ? "locked" : "lost";
-  // Whoever asked has been let go by now, so these can no longer be answered.
-  model.approvals.clear();
-  if (locked) Object.assign(model, { operator: false, agents: new Map(), unread: [] });
+  if (locked) {
+    model.operator = false;
+    for (const known of [model.agents, model.requests, model.unread]) known.clear();
+    forgetContent();
+  }
   render();
 }
 
-/** The code is in the fragment, which reaches no log, and is taken out of the history at once. */
-async function signIn() {
-  const code = new URLSearchParams(location.hash.slice(1)).get("code");
-  if (!code) return;
-  history.replaceState(null, "", location.pathname);
-  try {
-    token.set((await post("sign-in", { code })).secret);
-  } catch (error) {
-    toast(explain(error));
-  }
+function streamPath() {
+  isReady = false;
+  return token.get() ? "stream?unread=1&approver=dashboard" : "stream?unread=1";
 }
 
-await signIn();
-const restart = follow(() => (token.get() ? "stream?approver=dashboard" : "stream"), onEvent, onLost);
-addEventListener("hashchange", () => signIn().then(restart));
-
-byId("sign-out").addEventListener("click", async () => {
-  try {
-    await post("sign-out");
-    token.forget();
-    restart();
-  } catch (error) {
-    toast(explain(error));
-  }
-});
+async function followLink() {
+  const { code, request } = arrive();
+  if (request) seekRequest(request);
+  if (code) await signIn(code);
+  render();
+}
 
 function refresh() {
   if (document.hidden || model.link !== "live") return;
-  readHealth();
-  readScene();
+  for (const read of [readHealth, readScene, readActivity, readStopped, readWorktrees]) read();
 }
 
+await followLink();
+const restart = follow(streamPath, onEvent, onLost);
+onSignChange(restart);
+onMove(draw);
+addEventListener("hashchange", followLink);
+byId("search").addEventListener("input", draw);
 setInterval(() => document.hidden || tick(), 1000);
-setInterval(refresh, HEALTH_MS);
-document.addEventListener("visibilitychange", () => {
-  // A hidden tab's timers, and so its retries, may be a minute apart.
-  if (!document.hidden && model.link === "lost") restart();
-  refresh();
-});
+setInterval(refresh, REFRESH_MS);
+// A phone that slept may hold a dead connection, and must not show old news as live.
+document.addEventListener("visibilitychange", () => document.hidden || restart());

@@ -82,13 +82,3 @@ export function merged(work, delay) {
   }
   return ask;
 }
-
-let toastTimer;
-
-export function toast(text) {
-  const element = byId("toast");
-  element.hidden = false;
-  element.replaceChildren(...prose(text));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (element.hidden = true), 10_000);
-}

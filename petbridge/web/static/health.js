@@ -1,17 +1,23 @@
 // Whether what the hub sends is getting anywhere.
 
-import { byId, h, prose, redraw } from "./dom.js";
+import { byId, h, prose, redraw, setText } from "./dom.js";
 import { model } from "./model.js";
+
+const UNKNOWN = "The hub's health could not be read, so the rest of this list may be old.";
 
 export function showHealth() {
   const { health } = model;
   const parts = health ? [hub(health), ...sinks(health), ...devices(health), ...fleet(health)] : [];
-  const problems = health?.problems ?? [];
+  const problems = model.healthUnknown ? [UNKNOWN] : (health?.problems ?? []);
+  const count = problems.length || parts.filter(([, state]) => state === "error").length;
+  // Health is far down the page on a phone, so the masthead leads to it.
+  byId("to-health").hidden = !count || model.link !== "live";
+  setText(byId("to-health"), count === 1 ? "1 problem" : `${count} problems`);
   redraw(byId("health"), [parts, problems], () => [
+    ...problems.map((problem) => h("li.problem", {}, ...prose(problem))),
     ...parts.map(([name, state, words]) =>
       h("li", { "data-state": state }, h("span.dot"), h("bdi", {}, name), h("span.words", {}, words)),
     ),
-    ...problems.map((problem) => h("li.problem", {}, ...prose(problem))),
   ]);
 }
 
@@ -20,10 +26,11 @@ const part = (name, well, good, bad) => [name, well ? "done" : "error", well ? g
 const hub = ({ host, version }) => part(host, model.link === "live", `hub ${version}`, "no answer");
 
 const sinks = ({ sinks = [] }) =>
-  sinks.map(({ name, depth, lastError, quiet }) => {
+  sinks.map(({ name, depth, setAside, lastError, quiet }) => {
     const queued = depth ? `${depth} queued` : "";
-    const failing = ["failing", queued].filter(Boolean).join(", ");
-    return part(name, !lastError, queued || (quiet ? "quiet hours" : "up to date"), failing);
+    const faults = [lastError && "failing", setAside && `${setAside} set aside`].filter(Boolean);
+    const well = queued || (quiet ? "quiet hours" : "up to date");
+    return part(name, !faults.length, well, [...faults, queued].filter(Boolean).join(", "));
   });
 
 const devices = ({ devices = [] }) =>
@@ -36,3 +43,5 @@ function fleet({ fleet }) {
     ...fleet.hosts.map(({ host, online }) => part(host, online, "online", "unreachable")),
   ];
 }
+
+byId("to-health").addEventListener("click", () => byId("health-title").scrollIntoView());

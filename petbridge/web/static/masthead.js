@@ -1,7 +1,7 @@
 // The answer to "who needs me?": in the headline, the tab's title and its icon.
 
 import { byId, h, redraw, setText } from "./dom.js";
-import { STATES, inState, model, need } from "./model.js";
+import { STATES, inState, model, needing } from "./model.js";
 
 const LINK_WORDS = { live: "Live", lost: "Offline", locked: "Signed out" };
 const ICON_COLOURS = { waiting: "#d97f06", error: "#d9443a", done: "#22935a", idle: "#7d7a8c" };
@@ -11,12 +11,12 @@ export function showMasthead() {
   const live = model.link === "live";
   setText(byId("headline"), headline(count));
   setText(byId("link"), LINK_WORDS[model.link] ?? "");
-  byId("sign-out").hidden = !model.operator;
   const mark = live ? count && `(${count})` : model.link === "lost" && "(offline)";
   document.title = mark ? `${mark} petbridge` : "petbridge";
   showIcon(live ? count : 0, live ? state : "idle", live);
 
   const tally = Object.keys(STATES)
+    .filter((each) => each !== "stopped")
     .map((each) => [each, inState(each).length])
     .filter(([, number]) => number);
   redraw(byId("tally"), tally, () =>
@@ -26,11 +26,22 @@ export function showMasthead() {
   );
 }
 
+/** How many agents need the person, and the most pressing of their states. */
+function need() {
+  const keys = needing();
+  const states = new Set([...keys].map((key) => model.agents.get(key).state));
+  if (model.requests.size) states.add("waiting");
+  // Only the operator is told whose a request is.
+  const count = Math.max(keys.size, model.operator ? 0 : model.requests.size);
+  return { count, state: Object.keys(ICON_COLOURS).find((state) => states.has(state)) ?? "idle" };
+}
+
 function headline(count) {
   if (model.link === "connecting") return "Connecting…";
   if (model.link === "locked") return "Who's there?";
   if (model.link === "lost") return "The hub is not answering";
   if (count) return count === 1 ? "1 agent needs you" : `${count} agents need you`;
+  if (model.unread.size) return `${model.unread.size} unread`;
   return model.agents.size ? "Nobody needs you" : "No agents yet";
 }
 

@@ -10,21 +10,32 @@ export const STATES = {
   working: "Working",
   idle: "Idle",
   unreachable: "Unreachable",
+  // The page's own word for an agent that has ended, and can be resumed.
+  stopped: "Stopped",
 };
 
 const STATE_OF_STATUS = { "needs-attention": "waiting", error: "error", completed: "done" };
+const AT_REST = ["error", "done", "idle"];
 
 export const model = {
   // connecting, live, lost or locked
   link: "connecting",
   operator: false,
+  // By key.
   agents: new Map(),
-  approvals: new Map(),
-  // By agent key, oldest first: [when it began, state].
+  // By id, oldest first.
+  requests: new Map(),
+  unread: new Map(),
+  // By agent key, oldest first: [when it began, state]. The state is null while it was away.
   timeline: new Map(),
-  unread: [],
-  unreadCount: 0,
+  // For the operator. By agent key: its title and its current or last action.
+  activity: new Map(),
+  // Those that can be resumed, in the shape of agents, and the names that have a worktree.
+  stopped: new Map(),
+  worktrees: new Set(),
+  // The last reading, and whether a later one has failed.
   health: null,
+  healthUnknown: false,
 };
 
 export function setAgent(agent, now) {
@@ -53,9 +64,29 @@ export function setTimeline(recorded) {
   }
 }
 
+export function setActivity(activity) {
+  const line = (action) => action && `${action.tool} ${action.detail}`.trim();
+  const entries = Object.entries(activity);
+  model.activity = new Map(entries.map(([key, { title, action }]) => [key, { title, action: line(action) }]));
+}
+
+export function setStopped(resumable) {
+  model.stopped = new Map();
+  for (const { name, source, cwd: workspace, title, endedAt, ending } of resumable) {
+    const [key, message] = [`stopped:${name}`, ending === "lost" ? "Lost in a crash or reboot" : title];
+    const since = endedAt ?? "";
+    model.stopped.set(key, { key, name, source, workspace, message, since, state: "stopped", left: true });
+  }
+}
+
 export const project = (workspace) => workspace.split(/[\\/]/).findLast(Boolean) ?? "";
 
+/** An agent's host, unless it is the hub's own. */
+export const farHost = ({ host }) => (model.health && host !== model.health.host ? host : "");
+
 export const holdsMail = (status) => status === "busy" || status === "dnd";
+
+export const isTask = ({ key }) => /^(fleet:.*[/:])?task:/.test(key);
 
 export const stateOf = (notification) => STATE_OF_STATUS[notification.status] ?? "idle";
 
@@ -63,22 +94,51 @@ export const stateOf = (notification) => STATE_OF_STATUS[notification.status] ??
 export const subjectOf = ({ agent, remote, host, source, sessionId, task }) =>
   agent || `${remote ? `fleet:${host}/` : ""}event:${source}:${sessionId || task}`;
 
-/** Whoever has waited longest leads the waiting. In other states the newest does. */
-export function inState(state) {
-  const found = [...model.agents.values()].filter((agent) => agent.state === state);
-  found.sort((a, b) => a.since.localeCompare(b.since) || a.key.localeCompare(b.key));
-  return state === "waiting" ? found : found.reverse();
+/** On a host that this hub reaches over SSH. Its other `fleet:` agents are only seen, through a broker. */
+export const isLinked = ({ key }) => key.startsWith("fleet:ssh:");
+
+/** Whether the routes about an agent lead to it. Those about a task stop at this host. */
+export const isReachable = (agent) =>
+  model.operator &&
+  !/(^|:)event:/.test(agent.key) &&
+  (!agent.key.startsWith("fleet:") || (isLinked(agent) && !isTask(agent)));
+
+/** A route about one agent. A key is surer than a name, but only while it is listed. */
+export function agentPath(agent, part) {
+  const name = isLinked(agent) ? `${agent.name}@${agent.host}` : agent.name;
+  return `agents/${encodeURIComponent(agent.left || agent.key.includes("/") ? name : agent.key)}/${part}`;
 }
 
-/** How many agents are waiting or have something unread, and the most pressing of their states. */
-export function need() {
-  const approvals = [...model.approvals.values()];
-  const waiting = new Set(inState("waiting").map((agent) => agent.key));
-  for (const { agent } of approvals) if (agent) waiting.add(agent);
-  const all = new Set([...waiting, ...model.unread.map(subjectOf)]);
-  // Only the operator is told whose an approval is.
-  const count = model.operator ? all.size : Math.max(all.size, approvals.length);
-  const states = new Set(model.unread.map(stateOf));
-  if (waiting.size || approvals.length) states.add("waiting");
-  return { count, state: Object.keys(STATES).find((state) => states.has(state)) ?? "idle" };
+export const taskPath = ({ name }, part) => `tasks/${encodeURIComponent(name)}${part}`;
+
+/** What an agent last said of itself, less its name. */
+export const saying = ({ name, message }) =>
+  message.startsWith(`${name} `) ? message.slice(name.length + 1) : message;
+
+const compare = (a, b) => (a > b) - (a < b);
+
+/** In the order of `petbridge ls`: the newest first. */
+export const inState = (state) =>
+  [...(state === "stopped" ? model.stopped : model.agents).values()]
+    .filter((agent) => agent.state === state)
+    .sort((a, b) => compare(b.since, a.since) || compare(a.key, b.key));
+
+/**
+ * The keys of the listed agents that wait, or rest on a result that nobody has read.
+ * A notification outlives an agent that has quit, and a posted one an agent that has moved on.
+ */
+export function needing() {
+  const keys = new Set(inState("waiting").map(({ key }) => key));
+  for (const { agent } of model.requests.values()) if (model.agents.has(agent)) keys.add(agent);
+  for (const notification of model.unread.values()) {
+    const agent = model.agents.get(subjectOf(notification));
+    if (AT_REST.includes(agent?.state) && stateOf(notification) !== "waiting") keys.add(agent.key);
+  }
+  return keys;
+}
+
+/** Whether every word of a search is somewhere in `texts`. */
+export function matches(search, texts) {
+  const all = texts.join(" ").toLowerCase();
+  return search.toLowerCase().split(/\s+/).every((word) => all.includes(word));
 }

@@ -1,123 +1,69 @@
-// One agent up close, and the operator's ways to reach its session.
+// One agent up close. Each tab is a module with `fits(agent)`, and perhaps `enter`, `show` and `leave`.
 
-import { explain, get, post } from "./api.js";
-import { byId, h, prose, redraw, setText } from "./dom.js";
-import { STATES, holdsMail, model } from "./model.js";
+import { changesTab } from "./changes.js";
+import { chatTab } from "./chat.js";
+import { showControls } from "./controls.js";
+import { detailsTab } from "./details.js";
+import { byId, redraw, setText } from "./dom.js";
+import { STATES, isReachable, model } from "./model.js";
+import { backToList, go, place, sheet } from "./place.js";
+import { screenTab } from "./screen.js";
 import { age } from "./time.js";
-import { axis, showTimeline } from "./timeline.js";
-import { USAGE, known } from "./usage.js";
+import { toast } from "./toast.js";
 
-const SCREEN_MS = 1000;
+const TABS = { chat: chatTab, screen: screenTab, changes: changesTab, details: detailsTab };
 
-const [panel, screen, busy, letter, outcome] = ["panel", "screen", "busy", "letter-body", "outcome"].map(byId);
-const strip = h("span.timeline");
-byId("panel-timeline").append(strip, axis());
-
-// By agent key, so that closing the panel loses no half-written message.
-const drafts = new Map();
+const panel = byId("panel");
 // As last heard of: the panel outlives an agent that leaves.
-let agent;
-let shownStatus;
-let screenTimer;
+let agent = null;
+let current = null;
 
-const sessionPath = (part) => `sessions/${encodeURIComponent(agent.session)}/${part}`;
-
-export function openPanel(key) {
-  agent = model.agents.get(key);
-  if (!agent) return;
-  letter.value = drafts.get(key) ?? "";
-  screen.textContent = outcome.textContent = "";
-  shownStatus = null;
-  panel.showModal();
-  showPanel();
-  watchScreen();
-}
+const showSheet = sheet(panel, () => agent !== null);
 
 export function showPanel() {
-  if (!panel.open) return;
-  if (model.link === "locked") return panel.close();
-  const left = !model.agents.has(agent.key);
-  agent = model.agents.get(agent.key) ?? agent;
-  panel.dataset.state = left ? "unreachable" : agent.state;
+  const { agent: key, tab } = place();
+  const before = agent;
+  const stays = key && before?.key === key && model.link !== "locked";
+  agent = model.agents.get(key) ?? model.stopped.get(key) ?? (stays ? { ...before, left: true } : null);
+  // Those that have stopped are read a moment after the stream has opened.
+  if (key && !agent && model.link === "live" && !key.startsWith("stopped:")) {
+    toast("That agent has left.");
+    return backToList();
+  }
+  if (!showSheet()) return enter(null);
+  if (agent.key !== before?.key) enter(null);
+  const offered = Object.keys(TABS).filter(isOffered);
+  const name = offered.includes(tab) ? tab : offered[0];
+  for (const each of Object.keys(TABS)) {
+    const button = byId(`${each}-tab`);
+    button.hidden = !offered.includes(each);
+    button.ariaSelected = `${each === name}`;
+    byId(`${each}-view`).hidden = each !== name;
+  }
+  showHeader();
+  enter(TABS[name]);
+  current.show?.(agent);
+}
+
+const isOffered = (name) => name === "details" || (isReachable(agent) && TABS[name].fits(agent));
+
+function enter(tab) {
+  if (tab === current) return;
+  current?.leave?.();
+  current = tab;
+  tab?.enter?.(agent);
+}
+
+function showHeader() {
+  const state = agent.left ? "stopped" : agent.state;
+  panel.dataset.state = state;
   setText(byId("panel-name"), agent.name);
-  redraw(byId("panel-state"), [left, agent.state, agent.since], () =>
-    left ? ["It has left."] : [`${STATES[agent.state]} for `, age(agent.since)],
+  redraw(byId("panel-state"), [state, agent.since], () =>
+    agent.left ? ["It has ended"] : [`${STATES[state]} for `, age(agent.since)],
   );
-  showTimeline(strip, agent);
-  const rows = facts(agent).filter(([, value]) => value);
-  redraw(byId("panel-facts"), rows, () =>
-    rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
-  );
-  redraw(byId("panel-note"), obstacle(), () => prose(obstacle()));
-  byId("panel-tools").hidden = Boolean(obstacle());
-  // Only on a change, or the switch would spring back until the hub has caught up with it.
-  if (shownStatus !== (shownStatus = agent.mail?.status)) {
-    busy.checked = holdsMail(shownStatus);
-  }
+  showControls(agent);
 }
 
-const facts = ({ message, tool, workspace, source, host, session, usage, mail }) => [
-  ["Says", message],
-  ["Tool", tool],
-  ["Project", workspace],
-  ["Program", source],
-  ["Host", host],
-  ["Session", session],
-  ["Usage", known(usage).map((kind) => `${USAGE[kind][1]} ${Math.round(usage[kind])}%`).join(" · ")],
-  ["Inbox", mail && `${mail.inbox} · ${mail.status} · ${mail.unread} unread`],
-  ["Mail is held", mail?.held],
-  ["Unconfirmed", mail?.unconfirmed && `${mail.unconfirmed} announced, with no sign that it heard`],
-];
-
-function obstacle() {
-  if (agent.key.startsWith("fleet:")) return `To reach it, open the dashboard of ${agent.host}.`;
-  if (agent.key.startsWith("task:")) return "This is a delegated task. See `petbridge task`.";
-  if (!agent.session) return "To see its screen and write to it, start it with `petbridge pty run`.";
-  return model.operator ? "" : "To see its screen and write to it, sign in with `petbridge open`.";
+for (const tab of Object.keys(TABS)) {
+  byId(`${tab}-tab`).addEventListener("click", () => go({ agent: agent.key, tab }));
 }
-
-async function watchScreen() {
-  const { key } = agent;
-  if (!document.hidden && !obstacle()) {
-    const text = await get(sessionPath("screen")).then((reply) => reply.text, explain);
-    const atEnd = screen.scrollTop + screen.clientHeight >= screen.scrollHeight - 4;
-    if (agent.key === key) setText(screen, text.trimEnd());
-    if (atEnd) screen.scrollTop = screen.scrollHeight;
-  }
-  clearTimeout(screenTimer);
-  if (panel.open) screenTimer = setTimeout(watchScreen, SCREEN_MS);
-}
-
-busy.addEventListener("change", async () => {
-  const wanted = busy.checked;
-  try {
-    await post(sessionPath("status"), { status: wanted ? "busy" : "available" });
-  } catch (error) {
-    busy.checked = !wanted;
-    outcome.textContent = explain(error);
-  }
-});
-
-byId("letter").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const [{ key }, body, send] = [agent, letter.value, byId("send")];
-  if (send.ariaDisabled === "true") return;
-  send.ariaDisabled = "true";
-  try {
-    const { note } = await post(sessionPath("messages"), { body });
-    if (drafts.get(key) === body) drafts.delete(key);
-    letter.value = drafts.get(agent.key) ?? "";
-    outcome.textContent = note || "Sent.";
-  } catch (error) {
-    outcome.textContent = explain(error);
-  }
-  send.ariaDisabled = "false";
-});
-
-letter.addEventListener("input", () => drafts.set(agent.key, letter.value));
-letter.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("letter").requestSubmit();
-});
-byId("panel-close").addEventListener("click", () => panel.close());
-// A press on the backdrop counts as one on the dialog itself.
-panel.addEventListener("mousedown", (event) => event.target === panel && panel.close());

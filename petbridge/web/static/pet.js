@@ -1,8 +1,9 @@
 // The pet's own page.
 
-import { follow, post } from "./api.js";
+import { post } from "./api.js";
 import { byId, setText } from "./dom.js";
 import { Player } from "./player.js";
+import { follow } from "./stream.js";
 
 const player = new Player(byId("sprite"));
 let notification = null;

@@ -33,6 +33,7 @@ export function showTimeline(element, agent) {
 function ticks(changes, first, end) {
   const spent = Array.from({ length: TICKS }, () => new Map());
   changes.forEach(([from, state], index) => {
+    if (!state) return;
     const to = changes[index + 1]?.[0] ?? end;
     const last = Math.min(Math.floor(to / TICK_MS), first + TICKS - 1);
     for (let tick = Math.max(Math.floor(from / TICK_MS), first); tick <= last; tick++) {

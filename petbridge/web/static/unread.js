@@ -1,42 +1,88 @@
 // Unread notifications, newest first.
 
-import { explain, post } from "./api.js";
-import { KeyedList, byId, h, setText, toast } from "./dom.js";
-import { model, project, stateOf, subjectOf } from "./model.js";
+import { moving } from "./aim.js";
+import { post } from "./api.js";
+import { KeyedList, byId, h, setText } from "./dom.js";
+import { matches, model, project, stateOf, subjectOf } from "./model.js";
+import { go } from "./place.js";
 import { age } from "./time.js";
+import { toast, toastError } from "./toast.js";
 
-const MOST_SHOWN = 8;
+const FIRST_PAGE = 8;
+const PAGE = 50;
 
 const list = new KeyedList(byId("unread"));
+let mostShown = FIRST_PAGE;
+// All that the search lets through, shown or not.
+let found = [];
 
-const acknowledge = (path) => post(`notifications/${path}`).catch((error) => toast(explain(error)));
+const nameOf = (notification) =>
+  model.agents.get(subjectOf(notification))?.name ??
+  (project(notification.workspace) || notification.source);
 
 export function showUnread() {
-  const shown = model.unread.slice(0, MOST_SHOWN);
-  const more = model.unreadCount - shown.length;
+  const search = byId("search").value;
+  const all = [...model.unread.values()].reverse();
+  found = search ? all.filter((n) => matches(search, [nameOf(n), n.title, n.message])) : all;
+  const shown = found.slice(0, mostShown);
   const hadFocus = list.parent.contains(document.activeElement);
   list.show(shown.map((each) => ({ key: each.id, create: () => item(each) })));
   if (hadFocus && document.activeElement === document.body) {
-    list.parent.querySelector("button")?.focus({ preventScroll: true });
+    list.parent.querySelector(".dismiss")?.focus({ preventScroll: true });
   }
-  setText(byId("unread-count"), `${model.unreadCount || ""}`);
-  setText(byId("unread-note"), shown.length ? (more > 0 ? `and ${more} more` : "") : "All caught up.");
+  setText(byId("unread-count"), `${all.length || ""}`);
+  setText(byId("unread-note"), note(all.length));
+  setText(byId("unread-more"), `Show more (${found.length - shown.length})`);
+  setText(byId("read-all"), search ? "Mark these read" : "Mark all read");
+  byId("unread-more").hidden = found.length === shown.length;
   byId("read-all").hidden = !shown.length;
 }
 
+function note(count) {
+  if (found.length || model.link !== "live") return "";
+  return count ? "None match." : "All caught up.";
+}
+
 function item(notification) {
-  const { id, title, message, workspace, source, time } = notification;
-  const name = model.agents.get(subjectOf(notification))?.name ?? (project(workspace) || source);
-  const click = () => acknowledge(`${encodeURIComponent(id)}/ack`);
+  const { title, message, time } = notification;
+  const [name, key] = [nameOf(notification), subjectOf(notification)];
+  const open = () => model.agents.has(key) && go({ agent: key });
   return h(
     "li",
     { "data-state": stateOf(notification) },
     h("span.dot"),
-    h("span.what", {}, h("bdi", {}, name), h("span.title", {}, title)),
+    h("span.what", { click: open }, h("bdi", {}, name), h("span.title", {}, title)),
     age(time) ?? h("span"),
-    h("button.quiet.dismiss", { click, title: "Mark read", "aria-label": `Mark read: ${name}` }),
-    h("p", { title: message }, message),
+    h("button.quiet.dismiss", {
+      click: () => markRead([notification]),
+      "data-aim": "true",
+      title: "Mark read",
+      "aria-label": `Mark read: ${name}`,
+    }),
+    h("p", { title: message, click: open }, message),
   );
 }
 
-byId("read-all").addEventListener("click", () => acknowledge("ack-all"));
+/** By id, so that one which arrives meanwhile stays unread. */
+async function markRead(notifications) {
+  const ids = (some) => ({ ids: some.map(({ id }) => id).reverse() });
+  // Another hub has been told at once of the reading of its own.
+  const own = notifications.filter(({ remote }) => !remote);
+  const undo = async () => {
+    const { count } = await post("notifications/restore", ids(own));
+    if (count < own.length) toast(`${own.length - count} no longer held, and stayed read.`);
+  };
+  try {
+    await post("notifications/ack", ids(notifications));
+    const what = notifications.length === 1 ? nameOf(notifications[0]) : notifications.length;
+    toast(`Marked read: ${what}`, own.length && (() => undo().catch(toastError)));
+  } catch (error) {
+    toastError(error);
+  }
+}
+
+byId("read-all").addEventListener("click", () => markRead(found));
+byId("unread-more").addEventListener("click", () => {
+  mostShown += PAGE;
+  moving(showUnread);
+});

@@ -1,0 +1,142 @@
+// An agent's conversation: its turns, its requests, the prompts that wait, and a box for the next.
+
+import { moving } from "./aim.js";
+import { explain, get, post, randomId } from "./api.js";
+import { KeyedList, byId, h, merged, prose, redraw } from "./dom.js";
+import { Draft } from "./draft.js";
+import { agentPath, isTask, model, stateOf, subjectOf, taskPath } from "./model.js";
+import { RequestList } from "./requests.js";
+import { toastError } from "./toast.js";
+import { promptBubble, turnParts } from "./turns.js";
+
+const PAGE = 5;
+const MOST_TURNS = 200;
+// A transcript grows with no event on the stream.
+const BUSY_MS = 1500;
+const RESTING_MS = 10_000;
+
+const scroller = byId("conversation");
+const turnList = new KeyedList(byId("turns"));
+const queueList = new KeyedList(byId("queued"));
+const requests = new RequestList(byId("own-requests"));
+
+let agent = null;
+// What was last read. A new object for each agent, so that a late reply for another is dropped.
+let chat;
+let timer;
+
+const draft = new Draft(byId("composer"), {
+  newId: () => randomId(20),
+  async send(text, id) {
+    await post(agentPath(agent, "prompts"), { text, id });
+    scroller.scrollTop = scroller.scrollHeight;
+    refresh();
+  },
+});
+
+export const chatTab = {
+  fits: () => true,
+  enter(entered) {
+    agent = entered;
+    chat = { turns: [], queued: [], count: PAGE, note: "Reading…" };
+    requests.clear();
+    draft.open(agent);
+    refresh();
+  },
+  show(shown) {
+    if (shown.state !== agent.state || shown.moment !== agent.moment) refresh();
+    agent = shown;
+    draw();
+  },
+  leave() {
+    agent = null;
+    clearTimeout(timer);
+  },
+};
+
+const refresh = merged(async () => {
+  if (!agent) return;
+  const mine = chat;
+  if (!document.hidden) await read(agent, mine);
+  if (!agent || mine !== chat) return;
+  moving(draw);
+  clearTimeout(timer);
+  const busy = agent.state === "working" || chat.queued.length;
+  timer = setTimeout(refresh, busy ? BUSY_MS : RESTING_MS);
+}, 0);
+
+async function read(agent, into) {
+  const results = [...model.unread.values()].filter(
+    (unread) => subjectOf(unread) === agent.key && stateOf(unread) !== "waiting",
+  );
+  try {
+    // The queue first: a prompt that is delivered meanwhile is then in one list or both.
+    if (!isTask(agent)) into.queued = (await get(agentPath(agent, "prompts"))).prompts;
+    into.turns = isTask(agent) ? await taskTurns(agent) : await agentTurns(agent, into.count);
+    into.note = into.turns.length ? "" : "Nothing has been said yet.";
+    // The result that they tell of is now on show.
+    if (results.length && into === chat) await post("notifications/ack", { ids: results.map(({ id }) => id) });
+  } catch (error) {
+    into.note = explain(error);
+  }
+}
+
+const agentTurns = async (agent, count) => (await get(agentPath(agent, `turns?count=${count}`))).turns;
+
+/** A task as one turn: its objective, and its report once it has ended. */
+async function taskTurns({ name, state }) {
+  const ended = state !== "working" && state !== "waiting";
+  const { task, result } = await get(taskPath({ name }, ended ? "/result" : ""));
+  const { objective, report, output, error, updated_at: updated } = task ?? result;
+  const reply = report ? [report.summary, ...report.issues.map((issue) => `- ${issue}`)].join("\n") : output;
+  return [{ id: name, prompt: objective, actions: [], reply, outcome: ended ? state : "unfinished", error, updated }];
+}
+
+function draw() {
+  // Follow the end, but never move a request that the person may be aiming at.
+  const atEnd = scroller.scrollTop + scroller.clientHeight >= scroller.scrollHeight - 40;
+  const follows = !chat.placed || (atEnd && !requests.element.childElementCount);
+  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  const grewAbove = chat.turns[0]?.id !== chat.firstId;
+  byId("earlier").hidden = chat.turns.length < chat.count || chat.count >= MOST_TURNS;
+  redraw(byId("chat-note"), chat.note, () => prose(chat.note));
+  turnList.show(chat.turns.map(turnItem));
+  requests.show([...model.requests.values()].filter((request) => request.agent === agent.key));
+  queueList.show(chat.queued.map(queuedItem));
+  byId("composer").hidden = isTask(agent) || Boolean(agent.left);
+  if (follows) scroller.scrollTop = scroller.scrollHeight;
+  else if (grewAbove && chat.keepsPlace) scroller.scrollTop = scroller.scrollHeight - fromEnd;
+  chat.keepsPlace &&= !grewAbove;
+  chat.firstId = chat.turns[0]?.id;
+  chat.placed ||= chat.note !== "Reading…";
+}
+
+const turnItem = (turn, place) => ({
+  key: turn.id || place,
+  create: () => h("article.turn"),
+  update: (element) => redraw(element, turn, () => turnParts(turn, element.querySelector("details")?.open)),
+});
+
+function queuedItem({ id, text, stage, held, fix }) {
+  const withdraw = () => post(agentPath(agent, `prompts/${id}/withdraw`)).then(refresh, toastError);
+  const words = stage === "waiting" ? [held ? `Queued: ${held}.` : "Queued.", fix].join(" ") : "On its way.";
+  return {
+    key: id,
+    create: () =>
+      h(
+        "article.turn.queued",
+        {},
+        promptBubble(text),
+        h("div.actions", {}, h("span.aside-note"), h("button.quiet", { click: withdraw, "data-aim": "true" }, "Withdraw")),
+      ),
+    update(element) {
+      redraw(element.querySelector(".aside-note"), words, () => prose(words));
+      element.querySelector("button").hidden = stage !== "waiting";
+    },
+  };
+}
+
+byId("earlier").addEventListener("click", () => {
+  Object.assign(chat, { count: Math.min(chat.count * 3, MOST_TURNS), keepsPlace: true });
+  refresh();
+});

@@ -1,0 +1,50 @@
+// Interrupting, stopping and resuming the agent whose panel is open.
+
+import { post } from "./api.js";
+import { byId } from "./dom.js";
+import { agentPath, isLinked, isReachable, isTask, model, taskPath } from "./model.js";
+import { go } from "./place.js";
+import { toastError } from "./toast.js";
+
+const SLOW_MS = 90_000;
+
+let agent;
+
+const isBusy = () => !agent.left && (agent.state === "working" || agent.state === "waiting");
+// Which of another host's agents can be resumed is not known here, so that host is left to say.
+const canResume = () => (isLinked(agent) ? agent.left : model.stopped.has(`stopped:${agent.name}`));
+
+const CONTROLS = {
+  interrupt: {
+    fits: () => isBusy() && !isTask(agent),
+    act: () => post(agentPath(agent, "interrupt")),
+  },
+  stop: {
+    fits: () => (isTask(agent) ? isBusy() : !agent.left && !canResume()),
+    act() {
+      const path = isTask(agent) ? taskPath(agent, "/cancel") : agentPath(agent, "stop");
+      return confirm(`Stop ${agent.name}? Its conversation is kept.`) && post(path, {}, SLOW_MS);
+    },
+  },
+  resume: {
+    fits: canResume,
+    async act() {
+      const { key } = await post(agentPath(agent, "resume"), {}, SLOW_MS);
+      if (byId("panel").open) go({ agent: key });
+    },
+  },
+};
+
+export function showControls(shown) {
+  agent = shown;
+  for (const [id, { fits }] of Object.entries(CONTROLS)) byId(id).hidden = !(isReachable(agent) && fits());
+}
+
+for (const [id, { act }] of Object.entries(CONTROLS)) {
+  const button = byId(id);
+  button.addEventListener("click", async () => {
+    button.disabled = true;
+    await Promise.resolve(act()).catch(toastError);
+    button.disabled = false;
+  });
+}

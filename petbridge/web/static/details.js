@@ -1,0 +1,78 @@
+// The facts about an agent, and its inbox.
+
+import { now, post, randomId } from "./api.js";
+import { byId, h, prose, redraw, setText } from "./dom.js";
+import { Draft } from "./draft.js";
+import { holdsMail, isReachable, model, saying } from "./model.js";
+import { axis, showTimeline } from "./timeline.js";
+import { toastError } from "./toast.js";
+import { USAGE, known } from "./usage.js";
+
+const busy = byId("busy");
+const strip = h("span.timeline");
+byId("panel-timeline").append(strip, axis());
+
+let agent;
+let shownStatus;
+
+const sessionPath = (part) => `sessions/${encodeURIComponent(agent.session)}/${part}`;
+
+const letter = new Draft(byId("letter"), {
+  limit: 10_000,
+  newId: () => `${Math.round(now())}-${randomId(6)}.md`,
+  async send(body, filename) {
+    await post(sessionPath("messages"), { body, filename });
+    return "Sent.";
+  },
+});
+
+export const detailsTab = {
+  fits: () => true,
+  enter(entered) {
+    letter.open(entered);
+    shownStatus = null;
+  },
+  show(shown) {
+    agent = shown;
+    byId("panel-timeline").hidden = Boolean(agent.left);
+    if (!agent.left) showTimeline(strip, agent);
+    const rows = facts(agent).filter(([, value]) => value);
+    redraw(byId("panel-facts"), rows, () =>
+      rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+    );
+    redraw(byId("panel-note"), advice(), () => prose(advice()));
+    byId("letter").hidden = !(isReachable(agent) && agent.session && !agent.left);
+    setText(byId("held"), agent.mail?.held ? `Its mail is held: ${agent.mail.held}.` : "");
+    // Only on a change, or the switch would spring back until the hub has caught up with it.
+    if (shownStatus !== (shownStatus = agent.mail?.status)) busy.checked = holdsMail(shownStatus);
+  },
+};
+
+const facts = ({ key, tool, workspace, source, host, session, usage, mail }) => [
+  ["Title", model.activity.get(key)?.title],
+  [agent.state === "error" ? "Cause" : "Says", saying(agent)],
+  [agent.state === "working" ? "Doing" : "Last action", model.activity.get(key)?.action || tool],
+  ["Project", workspace],
+  ["Program", source],
+  ["Host", host],
+  ["Session", session],
+  ["Usage", known(usage).map((kind) => `${USAGE[kind][1]} ${Math.round(usage[kind])}%`).join(" · ")],
+  ["Inbox", mail && `${mail.inbox} · ${mail.status} · ${mail.unread} unread`],
+  ["Unconfirmed", mail?.unconfirmed && `${mail.unconfirmed} announced, with no sign that it heard`],
+];
+
+function advice() {
+  if (!model.operator) return "To read it and work with it, sign in with `petbridge open`.";
+  const elsewhere = agent.key.startsWith("fleet:") && !isReachable(agent);
+  return elsewhere ? `To reach it, open the dashboard of ${agent.host}.` : "";
+}
+
+busy.addEventListener("change", async () => {
+  const wanted = busy.checked;
+  try {
+    await post(sessionPath("status"), { status: wanted ? "busy" : "available" });
+  } catch (error) {
+    busy.checked = !wanted;
+    toastError(error);
+  }
+});

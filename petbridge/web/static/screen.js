@@ -1,0 +1,112 @@
+// A session's live screen, and keys that are typed only on the screen that is shown.
+
+import { unsettle } from "./aim.js";
+import { explain, get, post } from "./api.js";
+import { byId, h, prose, redraw } from "./dom.js";
+import { agentPath } from "./model.js";
+import { terminalRows } from "./terminal.js";
+
+const REFRESH_MS = 700;
+// Label, name, and whether it only moves a choice.
+const KEYS = [
+  ["Esc", "escape"],
+  ["Tab", "tab", true],
+  ["←", "left", true],
+  ["↑", "up", true],
+  ["↓", "down", true],
+  ["→", "right", true],
+  ["Enter", "return"],
+  ["⇧Tab", "shift+tab"],
+  ["Ctrl-C", "ctrl+c"],
+  ["1", "1"],
+  ["2", "2"],
+  ["3", "3"],
+  ["Space", "space", true],
+  ["⌫", "backspace", true],
+];
+
+const [terminal, bar, line, wrap] = ["screen", "key-bar", "key-text", "wrap"].map(byId);
+let agent = null;
+let shown = null;
+let timer;
+// Rises with each press, so that a screen which was asked for before it is not shown after it.
+let version = 0;
+let pressing = false;
+
+export const screenTab = {
+  fits: ({ session, left }) => session && !left,
+  enter(entered) {
+    agent = entered;
+    show({ rows: [], digest: "" });
+    say("");
+    refresh();
+  },
+  leave() {
+    agent = null;
+    version++;
+    clearTimeout(timer);
+  },
+};
+
+const say = (words) => redraw(byId("screen-note"), words, () => prose(words));
+
+async function refresh() {
+  const asked = version;
+  if (!document.hidden) {
+    // What could not be read again stays on show, and takes no keys.
+    const stale = (error) => ({ ...shown, digest: "", note: explain(error) });
+    const screen = await get(agentPath(agent, "screen")).catch(stale);
+    if (asked !== version) return;
+    show(screen);
+  }
+  timer = setTimeout(refresh, REFRESH_MS);
+}
+
+/** After a change that the person did not choose, the keys wait until it can have been seen. */
+function show(screen, expected = false) {
+  if (screen.digest !== shown?.digest && !expected) {
+    for (const key of bar.querySelectorAll("[data-aim]")) unsettle(key);
+  }
+  if (screen.note !== shown?.note) say(screen.note ?? "");
+  shown = screen;
+  bar.disabled = !screen.digest;
+  const atEnd = terminal.scrollTop + terminal.clientHeight >= terminal.scrollHeight - 8;
+  terminal.classList.toggle("wrapped", wrap.checked);
+  redraw(terminal, [screen.rows, wrap.checked], () => terminalRows(screen.rows, wrap.checked));
+  if (atEnd) terminal.scrollTop = terminal.scrollHeight;
+}
+
+/** Says whether it was typed. */
+async function press(keys, onlyMoves) {
+  if (pressing) return false;
+  pressing = true;
+  const asked = ++version;
+  clearTimeout(timer);
+  let screen;
+  try {
+    screen = await post(agentPath(agent, "keys"), { digest: shown.digest, ...keys });
+  } catch (error) {
+    if (asked === version) say(explain(error));
+  }
+  pressing = false;
+  if (asked !== version) return Boolean(screen);
+  if (screen) {
+    say("");
+    show(screen, onlyMoves && screen.view === shown.view);
+  }
+  timer = setTimeout(refresh, screen ? REFRESH_MS : 0);
+  return Boolean(screen);
+}
+
+byId("keys").append(
+  ...KEYS.map(([label, name, onlyMoves]) => {
+    const click = () => press({ keys: [name] }, onlyMoves);
+    return h("button", { type: "button", "data-aim": "true", title: name, click }, label);
+  }),
+);
+byId("key-form").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (line.value && (await press({ text: line.value }))) line.value = "";
+});
+wrap.checked = matchMedia("(max-width: 820px)").matches;
+wrap.addEventListener("change", () => show(shown));

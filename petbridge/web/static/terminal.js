@@ -1,0 +1,54 @@
+// Rows of styled text from a terminal, as elements.
+
+import { h } from "./dom.js";
+
+// prettier-ignore
+const NAMED = [
+  "#2a2938", "#f0675d", "#5fcb8f", "#f0bc5c", "#7aa5ee", "#c792ea", "#5ccfd6", "#d5d3e3",
+  "#7d7a94", "#ff8b82", "#8be5b0", "#ffd684", "#a3c4ff", "#dfb3ff", "#8ee6eb", "#ffffff",
+];
+const RULE = /([─━═╌▀▄_-])\1{15}/;
+const WIDE_GAP = / {8,}/g;
+// What a wrapped row hangs under: its margin, and a mark or an option's number.
+const INDENT = /^[^\p{L}\p{N}]{0,7}(\d\. )?/u;
+// Agents draw with these, which many phones lack or show as emoji.
+const LOOKALIKES = { "⎿": "└", "⏺": "●", "⏵": "▸", "⏸": "‖" };
+const BLANK = /^[\s│┃]*$/;
+
+const textOf = (row) => row.map(({ text }) => text).join("");
+
+/** `wrapped` is for a narrow window: it closes wide gaps, and keeps one blank row of many. */
+export function terminalRows(rows, wrapped) {
+  const blank = rows.map((row) => BLANK.test(textOf(row)));
+  return rows
+    .slice(0, blank.lastIndexOf(false) + 1)
+    .filter((_, y) => !(wrapped && blank[y] && (blank[y - 1] ?? true)))
+    .map((row) => {
+      const runs = row.map((run) => span(run, wrapped ? run.text.replace(WIDE_GAP, "  ") : run.text));
+      const line = h(isRule(textOf(row)) ? "div.rule" : "div", {}, ...runs);
+      line.style.setProperty("--indent", `${INDENT.exec(line.textContent)[0].length}ch`);
+      return line;
+    });
+}
+
+/** A line across the screen is cut to fit. One with words in it wraps like any other. */
+const isRule = (text) => RULE.test(text) && !/[\p{L}\p{N}]/u.test(text);
+
+function span({ fg, bg, effects = [] }, text) {
+  const element = h(["span", ...effects].join("."), {}, text.replace(/[⎿⏺⏵⏸]/g, (mark) => LOOKALIKES[mark]));
+  for (const [layer, value] of Object.entries({ fg, bg })) {
+    if (value === undefined) continue;
+    element.classList.add(layer);
+    element.style.setProperty(`--${layer}`, colour(value));
+  }
+  return element;
+}
+
+/** A number is one of xterm's 256: 16 named colours, a cube of 6 levels a side, and 24 greys. */
+function colour(value) {
+  if (typeof value === "string") return /^#[0-9a-f]{6}$/.test(value) ? value : NAMED[7];
+  if (value < 16) return NAMED[value];
+  if (value >= 232) return `rgb(${Array(3).fill(8 + 10 * (value - 232))})`;
+  const levels = [36, 6, 1].map((step) => Math.floor((value - 16) / step) % 6);
+  return `rgb(${levels.map((level) => level && 55 + 40 * level)})`;
+}
