@@ -7,12 +7,15 @@ from tests.support.waiting import wait_until
 
 def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     agent = real_agent(machine, "codex")
+    config = machine.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace(str(machine.project), "/elsewhere"))
     terminal = Tmux(machine, cols=110)
 
     def enter(key, label, text=""):
         terminal.press(key)
         terminal.wait_for(label)
-        terminal.type(text) if text else None
+        if text:
+            terminal.type(text)
         terminal.press("Enter")
 
     def state_is(state):
@@ -21,7 +24,11 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     terminal.run("petbridge top")
     terminal.wait_for("Press s to start one")
     enter("s", "petbridge start claude", "\x15codex --name api")
-    terminal.wait_for("Started api")
+    terminal.wait_for("api shows a menu")
+    terminal.wait_for("tab or 1-9 answer")
+    enter("1", "enter send")
+    terminal.wait_until_gone("api shows a menu")
+    state_is(["idle"])
 
     enter("p", "to api>", "name the task\nSAY: the first reply")
     terminal.wait_for("\nthe first reply")

@@ -193,10 +193,11 @@ class Top:
     def _answer(self, key: Key, now: float) -> Answer | None:
         if (request := self.choice.request) is None:
             raise UserError("Nothing was decided: no request is shown.")
-        if not request["answerable"]:
+        takes_a_verdict = request["kind"] in ("permission", "plan")
+        if not (request["answerable"] and (takes_a_verdict or request["questions"])):
             raise UserError(request["where"] or "It can only be answered where it was asked.")
         id = request["id"]
-        if request["kind"] not in ("permission", "plan") and key.name != "N":
+        if not takes_a_verdict and key.name != "N":
             if key.name in ("y", "n"):
                 raise UserError("This is no yes or no. Press Tab or a number, then Enter.")
             self.dialog = form = self._forms.setdefault(id, Form(request))

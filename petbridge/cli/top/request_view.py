@@ -24,7 +24,7 @@ def lines(request: Json, form: Form | None, width: int) -> tuple[list[Line], ran
     if request["cwd"] and request["kind"] == "permission":
         body += [[Styled(piece, "dim")] for piece in chop(visible(f"in {request['cwd']}"), width)]
     if request["detail"]:
-        body += _quoted(request["detail"], width - 2, is_prose=request["kind"] == "plan")
+        body += _quoted(request["detail"], width - 2, is_prose=request["kind"] != "permission")
     cursor = None
     if request["questions"]:
         form = form or Form(request)
