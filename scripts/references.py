@@ -13,11 +13,14 @@ import trio
 
 from petbridge import hub
 from petbridge.cli.root import SECTIONS, root
+from petbridge.connectors import registry
+from petbridge.connectors.capabilities import Capability
 from petbridge.flow.context import open_context
 from petbridge.settings.config import Settings
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- From here on, scripts/references.py writes this page. -->\n"
+END_MARK = "<!-- Up to here. -->\n"
 
 
 def commands():
@@ -60,13 +63,39 @@ def routes():
     return ["", "| Route | Needs | Does |", "| --- | --- | --- |", *rows]
 
 
-PAGES = {"commands.md": commands, "http.md": routes}
+def capabilities():
+    """Of the connectors whose real program the tests run."""
+    proved = [connector for connector in registry.every() if connector.tested]
+    lines = ["", _row("Name", "Version", *map(_heading, Capability))]
+    lines.append(_row(*["---"] * (2 + len(Capability))))
+    reasons = []
+    for connector in proved:
+        cells = ("no" if each in connector.lacks else "yes" for each in Capability)
+        lines.append(_row(f"`{connector.name}`", connector.tested, *cells))
+        for reason in dict.fromkeys(connector.lacks[c] for c in Capability if c in connector.lacks):
+            lacking = (_heading(c) for c in Capability if connector.lacks.get(c) == reason)
+            reasons.append(_row(connector.title, ", ".join(lacking), reason))
+    lines += ["", _row("Column", "Yes means"), _row("---", "---")]
+    lines += [_row(_heading(each), each.value) for each in Capability]
+    return [*lines, "", _row("Program", "No", "Why"), _row("---", "---", "---"), *reasons, ""]
+
+
+def _heading(capability):
+    return capability.name.capitalize()
+
+
+def _row(*cells):
+    return f"| {' | '.join(cell.removesuffix('.') for cell in cells)} |"
+
+
+PAGES = {"commands.md": commands, "connectors.md": capabilities, "http.md": routes}
 
 
 def current(name):
     """The page as it should be."""
-    by_hand, mark, _ = (DOCS / name).read_text().partition(MARK)
-    return by_hand + mark + "\n".join(PAGES[name]()) + "\n"
+    before, mark, rest = (DOCS / name).read_text().partition(MARK)
+    _, end, after = rest.partition(END_MARK)
+    return before + mark + "\n".join(PAGES[name]()) + "\n" + end + after
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ding.profiles import Profile
+from petbridge.connectors.capabilities import Capability
 from petbridge.connectors.install.parts import Part
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import MAX_PATH, Payload, at, digest, spell_out, text
@@ -52,6 +53,8 @@ class Connector:
     folder_variables: ClassVar[tuple[str, ...]] = ()
     # The version that was run for real, if any was.
     tested: ClassVar[str] = ""
+    # What petbridge cannot do with it, and why, as a sentence. The tests prove all the rest.
+    lacks: ClassVar[Mapping[Capability, str]] = {}
     # Whether it can be installed for one repository.
     per_project: ClassVar[bool] = True
     # What the user must do after `agent add`.

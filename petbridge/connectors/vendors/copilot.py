@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from petbridge.connectors.capabilities import Capability, all_but
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector
 from petbridge.connectors.install.parts import Part, own_file
 from petbridge.connectors.install.setup import Setup, path_from
@@ -24,6 +25,12 @@ class Copilot(Connector):
     programs = ("copilot",)
     program_paths = ("@github/copilot/",)
     tested = "1.0.102"
+    lacks = all_but(
+        Capability.STATE,
+        Capability.WAITING,
+        Capability.WORKER,
+        reason="petbridge knows neither its screen nor its files.",
+    ) | {Capability.ERROR: "Its hooks report a failed turn only with `-p`."}
     # Not preToolUse, where any fault denies the tool, nor permissionRequest, which comes before
     # the user's own rules and so does not mean that anyone is asked.
     steps: ClassVar = {

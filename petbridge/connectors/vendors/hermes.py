@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from petbridge.connectors.capabilities import Capability, all_but
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import Item, OffSwitch, Part, plugin
@@ -21,6 +22,12 @@ class Hermes(Connector):
     program_paths = ("hermes_cli.main",)
     tested = "0.19.0"
     per_project = False
+    lacks = all_but(
+        Capability.STATE,
+        Capability.WAITING,
+        Capability.ERROR,
+        reason="Its hooks only observe, and petbridge knows neither its screen nor its files.",
+    )
     steps: ClassVar = {
         "pre_llm_call": Step.PROMPT,
         "post_tool_call": Step.TOOL_END,

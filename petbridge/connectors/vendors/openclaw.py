@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from petbridge.connectors.capabilities import Capability, all_but
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import AllowListed, Entry, OffSwitch, Part, plugin
@@ -21,6 +22,12 @@ class OpenClaw(Connector):
     program_paths = ("/openclaw/dist/",)
     tested = "2026.9.6"
     per_project = False
+    lacks = all_but(
+        Capability.STATE,
+        Capability.ERROR,
+        reason="It is a gateway for chat apps, which petbridge only watches. "
+        "It was run as `agent --local`.",
+    ) | {Capability.WAITING: "It has no hook for a request."}
     next_step = "Run `openclaw gateway restart` to load the plugin."
     steps: ClassVar = {
         "session_start": Step.START,

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ding.profiles import Profile
+from petbridge.connectors.capabilities import Capability, all_but
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector, Reply
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import HookGroup, OffSwitch, Part, servers, skills
@@ -24,6 +25,15 @@ class Gemini(Connector):
     programs = ("gemini",)
     program_paths = ("@google/gemini-cli/",)
     tested = "0.72.0"
+    lacks = all_but(
+        Capability.STATE,
+        Capability.WAITING,
+        Capability.ERROR,
+        Capability.MAIL,
+        Capability.TOOLS,
+        Capability.WORKER,
+        reason="petbridge knows neither its command line nor its files.",
+    )
     steps: ClassVar = {
         "SessionStart": Step.START,
         "BeforeAgent": Step.PROMPT,
