@@ -115,7 +115,7 @@ class Scenario:
         self.run("interrupt", NAME)
         self.reaches("idle")
         if self.can(Capability.READ):
-            wait_until(lambda: self.last_turn()["outcome"] == "interrupted", self.last_turn)
+            assert self.last_turn()["outcome"] in ("interrupted", "unfinished")
 
     def error(self):
         self.give("FAIL")

@@ -6,10 +6,8 @@ from tests.support.model import TOP
 
 class OpenClaw(RealAgent):
     name, program, api = "openclaw", "openclaw", "chat"
-    folder, installer = (
-        TOP / "tests/agents/openclaw/node_modules/.bin",
-        "tests/agents/install-extras",
-    )
+    folder = TOP / "tests/agents/openclaw/node_modules/.bin"
+    installer = "tests/agents/install-extras"
 
     def configure(self):
         self.command.insert(0, str(TOP / ".tools/node24/bin/node"))
