@@ -35,6 +35,7 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     programs: tuple[str, ...] = ()
     box: Box | None = None  # with none, quiet is all there is to go by
     working: str = ""  # matches a row next to the box
+    hides_box_to_work: bool = False  # whether it works whenever its box has gone
     dialog: str = ""  # matches one of the last rows
     submit: str = "return"  # a key's name, as `pty send` takes it; empty if none will do
     submits_apart: bool = False  # whether that key must wait for the paste to be drawn
@@ -43,6 +44,8 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     done_message: str = ""
     # For how long its box may be empty between a prompt and any sign of the turn.
     turn_start_seconds: float = 3.0
+    # How long to wait for one Esc to end a turn before pressing another.
+    second_escape_seconds: float = 3.0
 
 
 # For any program that reads lines. Every session has it.

@@ -69,6 +69,8 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     companion_env: dict[str, str] = {}
     # What runs instead if that server does not start. None is the user's command.
     fallback: "Launch | None" = None
+    # What a restart runs, where `command` can run only once.
+    on_restart: tuple[str, ...] = ()
     # Whether it gives the program petbridge's MCP tools.
     brings_tools: bool = False
 

@@ -41,7 +41,7 @@ class Typist:
         self._key_owed: bytes | None = None
         self._pasting = False
         self._hints = Hints()
-        self._main_is_labelled = False
+        self._main_is_labelled = self._has_shown_box = False
         self._box: Contents | None = None
         self._last_notice = ""
 
@@ -87,6 +87,10 @@ class Typist:
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
         view, self._box, labelled_main = read_screen(screen, facts.profile)
         self._main_is_labelled |= labelled_main
+        self._has_shown_box |= self._box is not None
+        hides_box = facts.profile and facts.profile.hides_box_to_work
+        if view == "unknown" and hides_box and self._has_shown_box:
+            view = "working"
         if self._box and self._hints.is_empty(self._box, now, looks_empty=view == "empty"):
             view = "empty"
         if self._box and self._main_is_labelled and not labelled_main:

@@ -23,7 +23,10 @@ def command(config: Path | None) -> None:
     file = find_config_file(config)
     settings = load_settings(file)
 
+    from petbridge.connectors.registry import check_names
     from petbridge.hub import run_hub
+
+    check_names(settings.connector)
 
     # Other libraries stay at warnings: httpx would log each sink's address, with any token in it.
     handler = logging.StreamHandler()

@@ -48,13 +48,17 @@ class CommandLine(Struct, frozen=True, kw_only=True):
 
     def resuming(self, arguments: Sequence[str], conversation: str) -> tuple[str, ...] | None:
         """The same flags, for that conversation. None if the launch opened none in a terminal."""
+        if not (is_id(conversation) and self.opens_a_terminal(arguments)):
+            return None
         given = list(self.split(self.without_prompt(arguments)))
         command = self.subcommand(given)
-        names = {command, *(argument.option for argument in given)}
-        if not is_id(conversation) or names & {*self.headless.split(), *self.subcommands.split()}:
-            return None
         flags = [argument for argument in given if argument.option or not command]
         return (*self.resume.split(), conversation, *_words(flags, leaving_out=self.once))
+
+    def opens_a_terminal(self, arguments: Sequence[str]) -> bool:
+        given = list(self.split(self.without_prompt(arguments)))
+        names = {self.subcommand(given), *(argument.option for argument in given)}
+        return not names & {*self.headless.split(), *self.subcommands.split()}
 
     def subcommand(self, given: list[Argument]) -> str:
         first = next((a.words[0] for a in given if a.option in ("", "--")), "")

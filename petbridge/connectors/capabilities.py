@@ -20,9 +20,7 @@ class Capability(Enum):
     INTERRUPT = "`interrupt` ends its turn"
     READ = "`read` and `prompt --wait` give its reply"
     RESUME = "`resume` brings its conversation back"
-    PERMISSIONS = (
-        "`requests` shows the command in question, and `answer` allows or denies it"
-    )
+    PERMISSIONS = "`requests` shows the command in question, and `answer` allows or denies it"
     QUESTIONS = "`requests` shows its question, and `answer` answers it"
     WORKER = "It does a task with no config, asks before a command, and can be continued"
 

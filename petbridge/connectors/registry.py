@@ -6,21 +6,55 @@ import os
 import pkgutil
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from ding.profiles import Profile, program_name
+import msgspec
+
+from ding.errors import UserError
+from ding.paths import state_home
+from ding.profiles import PLAIN, Profile, program_name
 from petbridge.connectors import vendors
 from petbridge.connectors.connector import Connector
+from petbridge.connectors.described import Described
+from petbridge.settings import effective
+from petbridge.settings.connectors import Description
 
 NAMES = tuple(sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(vendors.__path__)))
 _INTERPRETER = re.compile(r"(node(js)?|bun|python|Python)[\d.]*")
 
 
 def find(name: str) -> Connector | None:
-    """By its name or an alias. Only an alias loads the other vendors."""
+    """By its name or an alias, or one that the config describes."""
+    return _built_in(name) or described().get(name)
+
+
+def _built_in(name: str) -> Connector | None:
+    """Only an alias loads the other vendors."""
     if name in NAMES:
         return _load(name)
     return next((connector for connector in every() if name in connector.aliases), None)
+
+
+def described() -> dict[str, Described]:
+    """By name, from the config that the hub last started with."""
+    try:
+        written = (state_home() / effective.FILE_NAME).stat().st_mtime_ns
+    except OSError:
+        return {}
+    return _read_described(state_home(), written)
+
+
+@functools.lru_cache(maxsize=1)
+def _read_described(home: Path, written: int) -> dict[str, Described]:
+    tables = msgspec.convert(effective.effective_tables(home, "connector"), list[Description])
+    return {table.name: Described(table) for table in tables}
+
+
+def check_names(descriptions: Iterable[Description]) -> None:
+    for name in (description.name for description in descriptions):
+        if name == PLAIN.name or _built_in(name):
+            raise UserError(f'A [[connector]] is named "{name}", which is built in. Rename it.')
 
 
 def every() -> list[Connector]:
@@ -29,12 +63,14 @@ def every() -> list[Connector]:
 
 def profiles() -> tuple[Profile, ...]:
     """For a `SessionSpec`: any of them may come to run in a session that began as a shell."""
-    return tuple(filter(None, (connector.profile() for connector in every())))
+    connectors = (*every(), *described().values())
+    return tuple(filter(None, (connector.profile() for connector in connectors)))
 
 
 def startable() -> list[str]:
     """The vendors whose program has a screen that a session can read."""
-    return [c.name for c in every() if c.programs and type(c).profile is not Connector.profile]
+    known = (c for c in every() if c.programs and type(c).profile is not Connector.profile)
+    return [connector.name for connector in known]
 
 
 @functools.cache

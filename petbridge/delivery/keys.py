@@ -11,6 +11,7 @@ import trio
 
 from ding.errors import UserError
 from ding.mail.ledger import RECEIPT_SECONDS
+from ding.profiles import PLAIN
 from ding.session import control, wire
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
@@ -32,8 +33,6 @@ from petbridge.witness.roster import Record
 
 # How long after a turn has begun its prompt hook may take to name it.
 _TURN_ID_SECONDS = 5
-# Some programs take the first Esc as a warning, or to leave insert mode.
-_ESC_PRESSES = 2
 _ESC_SECONDS = 3
 _ENDED = Refused("its session has ended")
 
@@ -71,11 +70,10 @@ class Keys(Channel):
             return refusal
         if not await self._until(RECEIPT_SECONDS - _TURN_ID_SECONDS - 1, self._took, delivery.id):
             return Uncertain(rules.NOT_TAKEN.cause)
-        earlier = before.case.turn.id
-        named = bool(self._look()[0].case.hooks) and await self._until(
-            _TURN_ID_SECONDS, lambda: self._look()[0].case.turn.id != earlier
-        )
-        return Taken(self._look()[0].case.turn.id if named else "")
+        if self._look()[0].case.hooks:
+            await self._until(_TURN_ID_SECONDS, lambda: _has_begun(before, self._look()[0]))
+        turn = self._look()[0].case.turn.id
+        return Taken("" if turn == before.case.turn.id else turn)
 
     async def recall(self, delivery_id: str) -> Outcome:
         if self._took(delivery_id):
@@ -88,7 +86,10 @@ class Keys(Channel):
         return Uncertain(rules.NOT_TAKEN.cause)
 
     async def interrupt(self) -> Outcome:
-        for _ in range(_ESC_PRESSES):
+        connector = registry.find(self._look()[0].source)
+        profile = await trio.to_thread.run_sync(connector.profile) if connector else None
+        # Some programs take the first Esc as a warning, or to leave insert mode.
+        for seconds in ((profile or PLAIN).second_escape_seconds, _ESC_SECONDS):
             record, session = self._look()
             if session is None:
                 return _ENDED
@@ -100,7 +101,7 @@ class Keys(Channel):
             escape = wire.Send((("key", "escape"),), by_agent=True)
             if refusal := await self._ask(session, escape):
                 return refusal
-            if await self._until(_ESC_SECONDS, self._has_stopped):
+            if await self._until(seconds, self._has_stopped):
                 return Taken()
         return Uncertain("Esc was pressed, and it still works")
 
@@ -148,3 +149,11 @@ class Keys(Channel):
             return None
 
         return await trio.to_thread.run_sync(ask, abandon_on_cancel=True)
+
+
+def _has_begun(before: Record, now: Record) -> bool:
+    """Whether hooks have told of another turn. Some vendors' hooks give it no id."""
+    turn, hooks = now.case.turn, now.case.hooks
+    if turn.id:
+        return turn.id != before.case.turn.id
+    return bool(hooks and hooks.order > before.case.order and turn.phase is not State.IDLE)

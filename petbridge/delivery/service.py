@@ -141,7 +141,7 @@ class Deliveries:
                 outcome = await attempt(live[kind.name].probe, seconds=PROOF_SECONDS)
                 fault = "" if isinstance(outcome, Taken) else outcome.cause
                 proofs.append(Proof(kind.name, fault, kind.fix if fault else ""))
-            elif place == 0:
+            elif place == 0 and Ability.DELIVER in kind.can:
                 proofs.append(Proof(kind.name, "it has not connected", kind.fix))
         return proofs
 

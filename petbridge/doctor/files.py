@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ding.errors import UserError
 from ding.mail import ledger
+from petbridge.connectors.registry import check_names
+from petbridge.doctor.described import check_descriptions
 from petbridge.doctor.finding import Finding, error, ok, warning
 from petbridge.settings import effective
 from petbridge.settings.config import Settings, find_config_file, load_settings
@@ -18,6 +20,7 @@ def check_config(home: Path, named: Path | None, hub_is_up: bool) -> Iterator[Fi
     file = find_config_file(named or in_use)
     try:
         settings = load_settings(file)
+        check_names(settings.connector)
     except (UserError, OSError) as problem:
         yield error("config", str(problem), "Correct it; no hub starts until then.")
         return
@@ -28,6 +31,7 @@ def check_config(home: Path, named: Path | None, hub_is_up: bool) -> Iterator[Fi
         yield warning("config", "it changed after the hub started", "Restart the hub.")
     if _has_secrets(settings) and file.stat().st_mode & 0o077:
         yield _too_open(file, "holds a secret that other users can read", "600")
+    yield from check_descriptions(settings.connector)
 
 
 def check_store(home: Path) -> Iterator[Finding]:

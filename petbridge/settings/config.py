@@ -15,6 +15,7 @@ from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import xdg_folder
 from petbridge.settings import effective
+from petbridge.settings.connectors import Description
 from petbridge.settings.device import Device
 from petbridge.settings.environment import VARIABLES
 from petbridge.settings.fields import Secret, Span, Table
@@ -40,12 +41,14 @@ class Settings(Table, frozen=True, kw_only=True):
     pet: Pet = field(default_factory=Pet)
     fleet: Fleet = field(default_factory=Fleet)
     worker: tuple[Worker, ...] = ()
+    connector: tuple[Description, ...] = ()
 
     def __post_init__(self) -> None:
         for what, names in {
             "[[session]] tables have the name": [session.name for session in self.session],
             "[[device]] tables have the port": [device.port for device in self.device],
             "[[worker]] tables have the name": [worker.name for worker in self.worker],
+            "[[connector]] tables have the name": [each.name for each in self.connector],
         }.items():
             if twice := next((name for name in names if names.count(name) > 1), None):
                 raise ValueError(f'two {what} "{twice}"')

@@ -12,6 +12,11 @@ def effective_table(home: Path, table: str) -> dict[str, Any]:
     return dict(_read(home).get(table, {}))
 
 
+def effective_tables(home: Path, name: str) -> list[dict[str, Any]]:
+    """The same, for a `[[name]]`."""
+    return list(_read(home).get(name, ()))
+
+
 def config_in_use(home: Path) -> Path | None:
     file = _read(home).get("config")
     return Path(file) if file else None

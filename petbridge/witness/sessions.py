@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from ding.session.control import ended_session
 from ding.session.info import SessionInfo
+from petbridge.connectors import registry
 from petbridge.core.agents import KEYS, State
-from petbridge.core.witnesses import BUSY, Case, Exited, Reported, Shown, Testimony, Witness
+from petbridge.core.witnesses import BUSY, Exited, Reported, Shown, Testimony, Witness
 from petbridge.flow.board import Board
 from petbridge.flow.signals import Signal
 from petbridge.witness.arrival import Origin
@@ -31,6 +32,7 @@ _VIEWS = {
     "unknown": Shown(None),
 }
 _AT_REST = Shown(State.IDLE, "the input box, at rest")
+_FINISHED = Shown(State.DONE, "the input box, back after a turn")
 
 
 class Sessions:
@@ -112,7 +114,9 @@ class Sessions:
 
     async def _confirm_rest(self, key: str) -> None:
         await trio.sleep(REST_SECONDS)
-        self._roster.testify(key, _AT_REST, "terminal")
+        record = self._roster.records.get(key)
+        has_finished = record and _is_described(record) and record.case.state is State.WORKING
+        self._roster.testify(key, _FINISHED if has_finished else _AT_REST, "terminal")
 
     def _end(self, key: str, info: SessionInfo) -> None:
         assert info.exit
@@ -128,20 +132,28 @@ def veto_of(record: Record) -> str | None:
 
 
 def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:
-    if info.view != record.view and (shown := _shown(record.case, info.view)):
+    if info.view != record.view and (shown := _shown(record, info.view)):
         yield shown
     if _report_count(info) != record.reported:
         yield _reported(info)
 
 
-def _shown(case: Case, view: str) -> Shown | None:
+def _shown(record: Record, view: str) -> Shown | None:
     if view in _VIEWS:
         return _VIEWS[view]
     # An input box is there during a turn too, and a draft hides the signs of one.
+    case = record.case
     before = case.screen.state if case.screen else None
+    if before in (State.WORKING, State.DONE) and _is_described(record):
+        return None
     if not case.hooks and (view == "empty" or before is not State.WORKING):
         return _AT_REST
     return Shown(None) if before is State.WAITING else None
+
+
+def _is_described(record: Record) -> bool:
+    """Nothing but its screen will ever say that a turn is done."""
+    return record.source in registry.described()
 
 
 def _report_count(info: SessionInfo) -> int:

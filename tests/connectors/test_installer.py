@@ -175,6 +175,23 @@ def test_the_old_deepseek_tui_is_not_given_events_it_lacks(machine, agent):
     assert "Upgrade it" in agent("add", "deepseek-tui", exit_code=1)
 
 
+@pytest.mark.parametrize(
+    ("says", "refusal"),
+    [
+        ("codewhale 0.9.10 (1a2b3c4)", "Codewhale is 0.9.10"),
+        ("codewhale v0.8.64", "Codewhale is 0.8.64"),
+        ("usage: codewhale", "names no version"),
+        ("codewhale 0.9.11", ""),
+        ("codewhale 0.10.0", ""),
+    ],
+)
+def test_codewhale_is_not_given_events_that_would_void_its_config(machine, agent, says, refusal):
+    put(machine.root, {"bin/codewhale": f"#!/bin/sh\necho '{says}'"})
+    (machine.root / "bin/codewhale").chmod(0o755)
+    assert refusal in agent("add", "codewhale", exit_code=int(bool(refusal)))
+    assert (machine.home / ".codewhale/config.toml").exists() == (not refusal)
+
+
 def test_project_installs_at_the_top_of_the_repository(machine, agent, monkeypatch):
     put(machine.project, {".git/HEAD": "", "src/a.py": ""})
     monkeypatch.chdir(machine.project / "src")

@@ -88,11 +88,13 @@ class Scenario:
             assert turn["reply"] == "done"
 
     def permissions(self):
-        for verdict in ("deny", "allow"):
+        for verdict, word in (("deny", "No"), ("allow", "Allow once")):
             self.give(self.agent.asking(f"touch {verdict}"))
             request = self.request("permission")
             assert f"touch {verdict}" in request["detail"]
-            self.run("answer", request["id"], verdict)
+            options = [each for asked in request["questions"] for each in asked["options"]]
+            label = next((option for option in options if option.startswith(word)), verdict)
+            self.run("answer", request["id"], label)
             self.reaches("done", "idle")
         assert (self.made("deny"), self.made("allow")) == (False, True)
 
@@ -100,7 +102,8 @@ class Scenario:
         self.give(self.agent.questioning())
         request = self.request("question")
         [question] = request["questions"]
-        assert (question["text"], question["options"]) == ("Which colour?", ["Red", "Blue"])
+        assert "Which colour?" in question["text"] + request["detail"]
+        assert question["options"][:2] == ["Red", "Blue"]
         before = len(self.model.tool_results())
         self.run("answer", request["id"], "Blue")
         [result] = wait_until(lambda: self.model.tool_results()[before:], self.scene)
@@ -167,9 +170,11 @@ class Scenario:
         return rows[0] if rows else {}
 
     def request(self, kind):
+        """Of that kind, or the menu that the screen shows of it."""
+
         def listed():
             requests = self.hub.get("/requests")["requests"]
-            return [each for each in requests if (each["kind"], each["answerable"]) == (kind, True)]
+            return [r for r in requests if r["kind"] in (kind, "menu") and r["answerable"]]
 
         [request] = wait_until(listed, lambda: f"a {kind} to answer\n{self.scene()}")
         return request

@@ -13,7 +13,10 @@ class Cursor(Connector):
     name = "cursor"
     title = "Cursor"
     marks = ("CURSOR_AGENT",)
-    next_step = "It runs Claude Code's hooks: add claude-code."
+    next_step = (
+        "It runs Claude Code's hooks, if its setting for third-party configs is on and your "
+        "account has that feature: add claude-code."
+    )
     steps: ClassVar = {
         "sessionStart": Step.START,
         "beforeSubmitPrompt": Step.PROMPT,

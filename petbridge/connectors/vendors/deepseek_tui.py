@@ -1,7 +1,9 @@
 """Codewhale, once DeepSeek-TUI, through the adapter in hooks/plugins/deepseek-tui."""
 
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +16,7 @@ from petbridge.core.hooks import Step
 
 _WAITS = {"approval": Step.PERMISSION, "user_input": Step.QUESTION}
 _ENDINGS = {"completed": Step.STOP, "failed": Step.FAILURE}
+_LAST_TOO_OLD = (0, 9, 10)
 
 
 class Codewhale(Connector):
@@ -47,9 +50,19 @@ class Codewhale(Connector):
         return super().step(name, payload)
 
     def obstacle(self) -> str:
-        if shutil.which("deepseek-tui") and not shutil.which("codewhale"):
-            return "DeepSeek-TUI has no hook for the end of a turn. Upgrade it to Codewhale first."
-        return ""
+        program = next(filter(None, map(shutil.which, ("codewhale", "codewhale-tui"))), None)
+        if program is None:
+            old = "DeepSeek-TUI has no hook for the end of a turn. Upgrade it to Codewhale first."
+            return old if shutil.which("deepseek-tui") else ""
+        version = _version_of(program)
+        if version > _LAST_TOO_OLD:
+            return ""
+        found = ".".join(map(str, version))
+        fault = f"Codewhale is {found}" if version else f"`{program} --version` names no version"
+        return (
+            f"{fault}. Up to 0.9.10 it lacks the events that petbridge needs, and would reject its "
+            "whole config over them. Install a later version first."
+        )
 
     def folder(self) -> Path:
         return _config().parent
@@ -67,6 +80,18 @@ class Codewhale(Connector):
             *(HookItem(config, ["hooks", "hooks"], hook) for hook in hooks),
             OffSwitch(config, ["hooks", "enabled"], False),
         ]
+
+
+def _version_of(program: str) -> tuple[int, ...]:
+    """Empty if it does not say."""
+    try:
+        said = subprocess.run(
+            [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ()
+    found = re.search(rb"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", said)
+    return tuple(map(int, found.groups())) if found else ()
 
 
 def _config() -> Path:

@@ -1,18 +1,24 @@
 """Google's Gemini CLI."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ding.profiles import Profile
-from petbridge.connectors.capabilities import Capability, all_but
+from petbridge.connectors.capabilities import Capability
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector, Reply
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import HookGroup, OffSwitch, Part, servers, skills
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload
-from petbridge.core.hooks import Step
+from petbridge.core.causes import cause_of
+from petbridge.core.hooks import Hook, Step
 
 if TYPE_CHECKING:
+    from petbridge.connectors.arguments import CommandLine
+    from petbridge.connectors.channel import ChannelKind
+    from petbridge.connectors.history import History
+    from petbridge.connectors.launching import Plan, Wish
     from petbridge.connectors.workers.driver import WorkerKind
 
 
@@ -25,15 +31,11 @@ class Gemini(Connector):
     programs = ("gemini",)
     program_paths = ("@google/gemini-cli/",)
     tested = "0.72.0"
-    lacks = all_but(
-        Capability.STATE,
-        Capability.WAITING,
-        Capability.ERROR,
-        Capability.MAIL,
-        Capability.TOOLS,
-        Capability.WORKER,
-        reason="petbridge knows neither its command line nor its files.",
-    )
+    lacks: ClassVar = {
+        Capability.TOOLS: "Only after `agent add gemini`. It takes settings for one launch only "
+        "from a file that root owns."
+    }
+    transcript_tells_state = True
     steps: ClassVar = {
         "SessionStart": Step.START,
         "BeforeAgent": Step.PROMPT,
@@ -58,6 +60,34 @@ class Gemini(Connector):
 
     def carry_on(self, words: str) -> Reply:
         return {"decision": "deny", "reason": words}
+
+    def channels(self) -> "Sequence[ChannelKind]":
+        from petbridge.connectors.vendors.gemini.channel import Transcript
+
+        return (Transcript(),)
+
+    def reduce_record(self, record: Payload) -> Hook | None:
+        from petbridge.connectors.vendors.gemini.history import ending_in
+
+        if (ending := ending_in(record)) is None:
+            return None
+        step = Step.FAILURE if ending.error else Step.INTERRUPT
+        return Hook(source=self.name, name=ending.outcome, step=step, cause=cause_of(ending.error))
+
+    def history(self, conversation: str, transcript: str = "") -> "History":
+        from petbridge.connectors.vendors.gemini.history import Chat
+
+        return Chat(self.folder(), conversation, transcript)
+
+    def command_line(self) -> "CommandLine":
+        from petbridge.connectors.vendors.gemini.arguments import COMMAND_LINE
+
+        return COMMAND_LINE
+
+    def launch(self, wish: "Wish") -> "Plan | None":
+        from petbridge.connectors.vendors.gemini.launch import plan
+
+        return plan(wish)
 
     def profile(self) -> Profile:
         from petbridge.connectors.vendors.gemini import screen

@@ -18,7 +18,7 @@ def profile(folder: Path) -> Profile:
             status_rows_above=4,
         ),
         working=r".*\(esc to cancel, \d",
-        dialog=r".*\(Press Esc to close\)",
+        dialog=r".*(\(Press Esc to close\)|Esc to cancel)",
         submit=_submit_key(folder),
         submits_apart=True,  # else it submits the box as it was before the paste
     )

@@ -1,0 +1,35 @@
+"""Copilot CLI's command line."""
+
+from petbridge.connectors.arguments import CommandLine
+
+COMMAND_LINE = CommandLine(
+    resume="--resume",
+    switches="""
+        --acp --allow-all --allow-all-mcp-server-instructions --allow-all-paths --allow-all-tools
+        --allow-all-urls --assisted-approval --autopilot --banner --continue --disable-builtin-mcps
+        --disable-client-telemetry --disallow-temp-dir --enable-all-github-mcp-tools
+        --enable-memory --experimental --fleet -h --help --no-ask-user --no-auto-update
+        --no-bash-env --no-color --no-custom-instructions --no-experimental --no-mouse --no-remote
+        --no-remote-export --plain-diff --plan --remote --remote-export --screen-reader
+        --share-gist -s --silent --trust-folder -v --version --yolo
+    """,
+    valued="""
+        --add-dir --add-github-mcp-tool --add-github-mcp-toolset --additional-mcp-config --agent
+        --attachment --auto-tier -C --context --disable-mcp-server --dynamic-retrieval
+        --enable-mcp-server -i --interactive --log-dir --log-level --max-ai-credits
+        --max-autopilot-continues --mode --model -n --name --output-format --plugin-dir -p --prompt
+        --reasoning-effort --session-id --stream --usage-output-file
+    """,
+    optional="--bash-env --connect --mouse -r --resume --share -w --worktree",
+    variadic="""
+        --allow-tool --allow-url --available-tools --deny-tool --deny-url --excluded-tools
+        --secret-env-vars
+    """,
+    prompt_options="-i --interactive --attachment --fleet",
+    once="--connect --continue -n --name -r --resume --session-id -w --worktree",
+    headless="-p --prompt --acp --server --headless",
+    subcommands="""
+        app completion config help init instruction login lsp mcp memories plugin sandbox sessions
+        skill update version workflow
+    """,
+)

@@ -1,0 +1,23 @@
+"""How Copilot CLI looks in a terminal, and what its input box does to a paste."""
+
+from ding.profiles import Box, Profile
+
+PROFILE = Profile(
+    name="copilot",
+    programs=("copilot",),
+    box=Box(r"❯ "),
+    working=r".*([◉●○◎] Working|esc esc (interrupt|edit prompt))",
+    dialog=r".*\besc (to )?cancel",
+    submits_apart=True,
+    second_escape_seconds=0.2,  # it wants two, close together
+)
+# Bytes. It gives the model a larger paste as the name of a file.
+_LARGEST_PASTE = 20_000
+
+
+def paste_objection(text: str) -> str:
+    if text.lstrip().startswith(("&", "$")):
+        return "Copilot CLI takes a leading & or $ for a command"
+    if len(text.encode()) > _LARGEST_PASTE:
+        return f"Copilot CLI turns a paste of over {_LARGEST_PASTE:,} bytes into a file"
+    return ""

@@ -1,0 +1,87 @@
+"""Gemini CLI's record of a conversation, `tmp/PROJECT/chats/session-TIME-ID.jsonl`.
+
+A message is written again, whole, each time that it changes. The newest copy counts.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from petbridge.connectors import history
+from petbridge.connectors.history import MAX_SCAN, MAX_TEXT, MAX_TITLE_SCAN, Entry, summary, text_of
+from petbridge.connectors.payload import Payload, at, items, text
+from petbridge.connectors.records import read_backwards, read_head, size_of
+
+# What it tells the model in the user's name.
+_NOT_TYPED = ("<session_context>", "<state_snapshot>")
+_FROM_A_HOOK = re.compile(r"\s*<hook_context>.*?</hook_context>\s*", re.DOTALL)
+_OVER = ("success", "error", "cancelled")
+
+
+class Chat(history.History):
+    def __init__(self, folder: Path, conversation: str, path: str = "") -> None:
+        self._folder, self._conversation, self._named = folder, conversation, path
+
+    def exists(self) -> bool:
+        return bool(self.path())
+
+    def title(self) -> str:
+        path = self.path()
+        rows = read_backwards(path, MAX_TITLE_SCAN, b'"summary"')
+        names = (summary(at(row, "$set", "summary")) for row in rows)
+        first = (entry for row in read_head(path, MAX_TITLE_SCAN) for entry in _entries(row))
+        prompts = (summary(entry.text) for entry in first if isinstance(entry, history.Prompted))
+        return next(filter(None, names), "") or next(filter(None, prompts), "")
+
+    def entries(self) -> Iterator[Entry]:
+        seen = set()
+        for row in read_backwards(self.path(), MAX_SCAN):
+            if (id := text(row.get("id"))) not in seen:
+                seen.add(id)
+                yield from reversed(list(_entries(row)))
+
+    def path(self) -> str:
+        """Resuming can leave a second file with the same id, which has no turn in it."""
+        if not history.is_id(self._conversation):
+            return ""
+        beside = Path(self._named).parent if self._named else None
+        pattern = f"session-*-{self._conversation[:8]}.jsonl"
+        found = beside.glob(pattern) if beside else self._folder.glob(f"tmp/*/chats/{pattern}")
+        own = (path for path in map(str, found) if conversation_in(path) == self._conversation)
+        return max(own, key=size_of, default="")
+
+
+def conversation_in(path: str) -> str:
+    return text(at(next(read_head(path, MAX_TITLE_SCAN), None), "sessionId"))
+
+
+def ending_in(row: Payload) -> history.Ended | None:
+    """Of a turn that came to no reply."""
+    time, words = history.time_of(row.get("timestamp")), text(row.get("content"), MAX_TEXT)
+    if row.get("type") == "error" and words.startswith("[API Error"):
+        return history.Ended(time, "", "error", words)
+    if row.get("type") == "info" and words == "Request cancelled.":
+        return history.Ended(time, "", "interrupted")
+    return None
+
+
+def _entries(row: Payload) -> Iterator[Entry]:
+    """In the order in which they happened."""
+    time = history.time_of(row.get("timestamp"))
+    if row.get("type") == "user":
+        words = _FROM_A_HOOK.sub("", text_of(row.get("displayContent") or row.get("content")))
+        if words.strip() and not words.startswith(_NOT_TYPED):
+            yield history.Began(time, text(row.get("id")))
+            yield history.Prompted(time, "", words)
+    elif row.get("type") == "gemini" and row.get("model"):  # With no model, it is filler.
+        words, calls = text_of(row.get("content")), items(row.get("toolCalls"))
+        yield history.Said(time, "", words)
+        for call in calls:
+            id, tool = text(at(call, "id")), text(at(call, "name"))
+            yield history.Called(time, "", id, tool, history.detail_of(at(call, "args")))
+            if at(call, "status") in _OVER:
+                yield history.Returned(time, "", id)
+        if words.strip() and not calls:
+            yield history.Ended(time, "", "done")
+    elif ending := ending_in(row):
+        yield ending
