@@ -1,7 +1,7 @@
 """An agent's turns as the operator is shown them, read from the vendor's files. Blocking."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from msgspec import Struct
 
@@ -39,13 +39,13 @@ def title_of(run: Run) -> str:
     return found.title() if (found := run.history()) else ""
 
 
-def last_turns(run: Run, count: int) -> list[ShownTurn]:
-    """Oldest first."""
-    found = run.history()
-    return [_shown(run, turn, history.MAX_TEXT) for turn in found.last(count)] if found else []
+def last_turns(run: Run, count: int, idle: Container[str]) -> list[ShownTurn]:
+    """Oldest first. `idle` has the keys of the agents in that state."""
+    turns = found.last(count) if (found := run.history()) else []
+    return [_shown(run, turn, history.MAX_TEXT, idle) for turn in turns]
 
 
-def log(runs: Iterable[Run], since: float) -> tuple[list[ShownTurn], bool]:
+def log(runs: Iterable[Run], since: float, idle: Container[str]) -> tuple[list[ShownTurn], bool]:
     """The newest turns of all `runs`, oldest first, and whether older ones were left out."""
     turns: list[ShownTurn] = []
     # A conversation that has had two names goes by the later.
@@ -54,15 +54,16 @@ def log(runs: Iterable[Run], since: float) -> tuple[list[ShownTurn], bool]:
             newest_first = history.turns_of(found.entries())
             recent = itertools.takewhile(lambda turn: not 0 < turn.updated < since, newest_first)
             own = [
-                _shown(run, t, MAX_LOG_TEXT) for t in itertools.islice(recent, MAX_LOG_TURNS + 1)
+                _shown(run, t, MAX_LOG_TEXT, idle)
+                for t in itertools.islice(recent, MAX_LOG_TURNS + 1)
             ]
             turns = sorted(turns + own[::-1], key=lambda turn: turn.at or "")[-MAX_LOG_TURNS - 1 :]
     return turns[-MAX_LOG_TURNS:], len(turns) > MAX_LOG_TURNS
 
 
-def _shown(run: Run, turn: history.Turn, most: int) -> ShownTurn:
-    # A transcript does not record that its program was killed.
-    was_cut_off = turn.outcome == "unfinished" and run.ended is not None
+def _shown(run: Run, turn: history.Turn, most: int, idle: Container[str]) -> ShownTurn:
+    # A transcript does not record that its program was killed, nor every interrupt.
+    was_cut_off = turn.outcome == "unfinished" and (run.ended is not None or run.key in idle)
     return ShownTurn(
         name=run.name,
         source=run.source,

@@ -12,12 +12,13 @@ import trio
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from ding import gate
 from ding.errors import UserError
 from ding.file_limit import restore_file_limit
 from ding.launch import module_command
 from ding.mail.inbox import default_root, name_from
 from ding.session import folder
-from ding.session.info import SessionSpec
+from ding.session.info import SessionInfo, SessionSpec
 from ding.text import shorten
 from petbridge.agents import launcher
 from petbridge.agents.directory import Directory, refused
@@ -199,7 +200,7 @@ class Starter:
         with trio.move_on_after(READY_SECONDS if wait else 0):
             async for _ in self._sessions.changed:
                 session = self._sessions.live.get(name)
-                if session is None or session.waiting or session.view != "unknown":
+                if session is None or _has_loaded(session):
                     break
         if session is None:
             await self._until_its_end_is_on_record(name)
@@ -212,8 +213,8 @@ class Starter:
                 f"{name} is asking something, such as whether to trust this folder. "
                 f"Answer it with `petbridge pty attach {name}`. Prompts wait until then."
             )
-        elif wait and session and session.view == "unknown":
-            notes.append(f"{name} has not shown its input box. See `petbridge pty peek {name}`.")
+        elif wait and session and not _has_loaded(session):
+            notes.append(f"{name} has not finished loading. See `petbridge pty peek {name}`.")
         return Started(name=name, key=record.key, state=state, cwd=cwd, notes=notes)
 
     async def _until_its_end_is_on_record(self, name: str) -> None:
@@ -234,6 +235,11 @@ class Starter:
         for entry in self._deliveries.prompts(run.name):
             if entry.run == run.first or "" != entry.conversation == run.conversation:
                 self._deliveries.queue.save(replace(entry, run=record.first))
+
+
+def _has_loaded(session: SessionInfo) -> bool:
+    """By the gate, since a program may draw its input box before a dialog that it opens with."""
+    return session.waiting or session.held in (None, gate.WORKING, gate.DRAFT, gate.NO_SUBMIT_KEY)
 
 
 def _resumed(run: Run) -> Resumed:

@@ -19,6 +19,7 @@ from petbridge.agents.work import Merged
 from petbridge.connectors.channel import Refused, Taken
 from petbridge.connectors.history import MAX_TURNS_BACK
 from petbridge.core.access import Scope
+from petbridge.core.agents import State
 from petbridge.core.times import iso
 from petbridge.flow.context import Context
 from petbridge.web.prompts import MAX_BODY, require_a_person
@@ -144,6 +145,9 @@ def _life_routes(context: Context, agents: Agents) -> Routes:
 def _reading_routes(context: Context, agents: Agents) -> Routes:
     routes = Routes()
 
+    def idle() -> set[str]:
+        return {key for key, agent in context.board.agents.items() if agent.state is State.IDLE}
+
     def readable(name: str) -> Run:
         named = agents.directory.find(name)
         if named.run and named.run.history():
@@ -155,13 +159,13 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
     async def log_of(name: str, seconds: float) -> Log:
         since = context.intake.clock() - seconds
         runs = [run for run in agents.runs.since(since) if name in ("", run.name)]
-        return Log(*await _in_thread(partial(reading.log, runs, since)))
+        return Log(*await _in_thread(partial(reading.log, runs, since, idle())))
 
     @routes.get("/agents/<name>/turns", Scope.OPERATOR)
     async def turns(name: str, query: Count) -> Turns:
         """An agent's last turns, oldest first, even after it has ended."""
         run = readable(name)
-        found = await _in_thread(partial(reading.last_turns, run, query.count))
+        found = await _in_thread(partial(reading.last_turns, run, query.count, idle()))
         return Turns(run.name, run.source, await _in_thread(partial(reading.title_of, run)), found)
 
     @routes.get("/log", Scope.OPERATOR)
