@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support.agents import Session, real_agent
+from tests.support.delegation import repository
 from tests.support.inner_hub import files_with
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import PATIENCE, wait_until
@@ -22,11 +23,6 @@ FLAGS = {
 MARKER = "zebra-marker"
 LINE = 'naïve 日本語 🐈 $(echo no) `tick` \\n "quoted"\n'
 LONG = f"!first line\n\n{LINE * 2000}SAY: {MARKER} long"
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=tester", "-c", "user.email=tester@example.invalid")
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
 
 
 def kill_everything(machine, but):
@@ -89,19 +85,24 @@ class Operator:
         return next(row for row in self.machine.json("ls") if row["name"] == "api")
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("vendor", VENDORS)
 def test_a_days_work(machine, vendor):
     agent, me = real_agent(machine, vendor), Operator(machine)
     model, program = agent.model, agent.program
     machine.env["PET_BRIDGE_PORT"] = "0"
-    git(machine.project, "init")
-    git(machine.project, "commit", "--allow-empty", "-m", "Begin")
+    repository(machine.project)
 
     # The launch prompt, and then a reply that is the second prompt's own.
     first = f"add the route\nSAY: {MARKER} added"
-    me.run(
-        "start", program, "-d", "--name=api", "--worktree", "--prompt", first, "--", *FLAGS[vendor]
-    )
+    options = ("-d", "--name=api", "--worktree", "--prompt", first)
+    started = me.spawn("start", program, *options, "--", *FLAGS[vendor])
+    told = started.communicate(timeout=2 * PATIENCE)[1]
+    assert started.returncode == 0, told
+    if vendor == "codex":  # It does not extend a repository's trust to its worktrees.
+        assert "Answer it with `petbridge pty attach api`" in told
+        me.session.send("key:return")
+        me.session.wait_until_gone("Trust this folder?")
     assert me.run("prompt", "api", "SAY: tests pass", "--wait") == "tests pass\n"
     assert me.run("read", "api") == "tests pass\n"
     two = me.run("read", "api", "--turns", "2")
@@ -142,6 +143,7 @@ def test_a_days_work(machine, vendor):
     wait_until(lambda: me.row()["state"] == "working", me.scene)
     me.run("interrupt", "api")
     me.finish(cut_off, status=1)
+    assert machine.json("read", "api")["turns"][0]["outcome"] == "interrupted"
     assert me.run("prompt", "api", "FAIL", "--wait", status=1) == ""
 
     before = me.row()
