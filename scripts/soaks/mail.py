@@ -1,8 +1,10 @@
 """Sends mail amid random typing, dialogs, status changes and hub kills, and counts what is typed.
 
     scripts/soak mail [--messages 500] [--seed 0]
+    scripts/soak mail --agent codex|claude-code [--outside] [--messages 200]
 
-The hub and the session's host are real. The agent is a stand-in that logs each keystroke's target.
+The hub and the session's host are real. With no --agent, the agent is a stand-in that logs each
+keystroke's target. `real_mail` has the form with a real agent.
 The seed fixes the order of the disturbances, though not how they interleave with the processes.
 """
 
@@ -20,6 +22,8 @@ import click
 from ding.mail.inbox import Inbox
 from ding.mail.message import FILENAME, Message
 from ding.mail.status import set_status
+from scripts.soaks import real_mail
+from tests.support.agents import MAIN
 from tests.support.machine import Machine
 from tests.support.stand_in import StandIn
 from tests.support.waiting import wait_until
@@ -121,10 +125,17 @@ def soak(machine, messages, seed):
 @click.command(help=__doc__.splitlines()[0])
 @click.option("--messages", type=click.IntRange(1, 20_000), default=500, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True)
-def main(messages, seed):
+@click.option("--agent", type=click.Choice(MAIN), help="A real agent, with a mock model.")
+@click.option("--outside", is_flag=True, help="Run that agent in tmux, in no session.")
+def main(messages, seed, agent, outside):
+    if outside and not agent:
+        raise click.UsageError("--outside needs --agent.")
     machine = Machine()
     try:
-        result = soak(machine, messages, seed)
+        if agent:
+            result = Result(*real_mail.soak(machine, agent, messages, seed, outside=outside))
+        else:
+            result = soak(machine, messages, seed)
     finally:
         with contextlib.redirect_stdout(io.StringIO()):
             machine.close()

@@ -42,6 +42,8 @@ class Request:
     context: list[str] = field(default_factory=list)
     tool_results: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
+    # When it came, in Unix seconds.
+    at: float = field(default_factory=time.time, compare=False, repr=False)
 
 
 @dataclass
