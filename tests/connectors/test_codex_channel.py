@@ -32,9 +32,9 @@ def test_a_conversation_whose_terminal_is_in_doubt_stays_until_all_have_closed()
     assert (seats.close(1), seats.close(2)) == ([], ["x", "y"])
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_no_conversation_leaves_while_its_terminal_shows_it(seed):
-    chance, seats, shown = random.Random(seed), Seats(), {}
+@pytest.mark.parametrize("seed", range(50))
+def test_no_conversation_leaves_while_it_is_shown_or_is_trusted_while_it_is_not(seed):
+    chance, seats, shown, listed = random.Random(seed), Seats(), {}, set()
     for now in range(0, 1000, 10):
         terminal = chance.choice([*shown, Terminal(now, now, chance.choice("ab"))])
         if terminal in shown and chance.random() < 0.5:
@@ -44,6 +44,14 @@ def test_no_conversation_leaves_while_its_terminal_shows_it(seed):
             shown[terminal] = str(now)
             left = seats.seat(str(now), terminal.folder, now, list(shown))
         assert not set(left) & set(shown.values())
+        listed = (listed | set(shown.values())) - set(left)
+        for unseen in sorted(listed - set(shown.values())):
+            assert seats.in_doubt(unseen)
+            if chance.random() < 0.5:  # Codex closes it.
+                seats.forget(unseen)
+                listed.remove(unseen)
+        if listed == set(shown.values()):
+            assert not any(map(seats.in_doubt, listed))
 
 
 @pytest.mark.parametrize(

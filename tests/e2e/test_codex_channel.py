@@ -126,7 +126,7 @@ def test_a_lost_receipt_is_recalled_and_mail_follows_the_main_conversation(machi
 
     async def deliver_and_recall():
         async with connect(companion_socket(machine.state, "a")) as server:
-            channel = OpenConversation(server, None, Thread(first, Role.MAIN))
+            channel = OpenConversation(server, None, Thread(first, Role.MAIN), lambda: False)
             assert isinstance(await channel.recall("sent"), Refused)
             await channel.deliver(Delivery("sent", "HOLD"))
             agent.model.wait_for("HOLD")

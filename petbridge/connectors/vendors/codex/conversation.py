@@ -1,5 +1,6 @@
 """The channel into one conversation of an app-server."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,6 +19,11 @@ from petbridge.jsonrpc import RpcError
 # How long a turn that has begun may take to record its prompt: its hooks run first.
 RECEIPT_SECONDS = 5
 _BUSY = Refused("a turn has just begun", later=True)
+_UNSEEN = Refused(
+    "its terminal may have left this conversation",
+    "Wait a minute, until Codex closes the one that was left.",
+    later=True,
+)
 
 
 class _Open(NamedTuple):
@@ -26,8 +32,9 @@ class _Open(NamedTuple):
 
 
 class OpenConversation(Channel):
-    def __init__(self, server: Server, hub: Hub, main: Thread) -> None:
+    def __init__(self, server: Server, hub: Hub, main: Thread, may_be_unseen: Callable[[], bool]) -> None:
         self._server, self._hub, self._id = server, hub, main.id
+        self._may_be_unseen = may_be_unseen
         self._requests: dict[str, _Open] = {}
         # Fires at any news of this thread.
         self.stirred = Signal()
@@ -37,6 +44,8 @@ class OpenConversation(Channel):
 
         Nothing is left waiting there, as Esc would pause it for good.
         """
+        if self._may_be_unseen():
+            return _UNSEEN
         message = {"input": _as_input(delivery.text), "clientUserMessageId": delivery.id}
         try:
             added = await self._server.ask("thread/queue/add", self._id, **message)

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -52,6 +53,8 @@ class Follower:
         self._followed: dict[str, _Followed] = {}
         self._subscribed: set[str] = set()
         self._seats = Seats()
+        # While it is worked out whose place a new thread has taken.
+        self._is_seating = False
         self._watched: set[int] = set()
         # Their terminal has gone, but Codex carries their turn on to its end.
         self._deserted: set[str] = set()
@@ -138,7 +141,9 @@ class Follower:
         """A terminal has just opened this thread."""
         if thread.role is not Role.MAIN:
             return
+        self._is_seating = True
         terminals = await trio.to_thread.run_sync(self._find_terminals)
+        self._is_seating = False
         folder = os.path.realpath(thread.cwd)  # noqa: ASYNC240
         for replaced in self._seats.seat(thread.id, folder, math.inf, terminals):
             self._desert(replaced)
@@ -152,12 +157,17 @@ class Follower:
             conversation = Conversation(
                 thread.id, self._session, workspace=thread.cwd, transcript=thread.rollout
             )
-            channel, connection = OpenConversation(self._server, self._hub, thread), ExitStack()
+            unseen = partial(self._may_be_unseen, thread.id)
+            channel = OpenConversation(self._server, self._hub, thread, unseen)
+            connection = ExitStack()
             connection.enter_context(self._hub.connected(conversation, channel))
             self._followed[thread.id] = _Followed(channel, connection)
         for pid in self._seats.of(thread.id) - self._watched if not self._session else ():
             self._watched.add(pid)
             self._nursery.start_soon(self._watch_terminal, pid)
+
+    def _may_be_unseen(self, id: str) -> bool:
+        return self._is_seating or self._seats.in_doubt(id)
 
     async def _watch_terminal(self, pid: int) -> None:
         await self._hub.exit_of(pid)

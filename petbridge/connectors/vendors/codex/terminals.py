@@ -1,7 +1,7 @@
 """Which terminal shows which conversation. An app-server does not say, so it is worked out.
 
 Codex itself closes a conversation a minute after its terminal has left it. That is the fallback
-wherever the terminal is not certain.
+wherever the terminal is not certain. Until then, each that may be the one is in doubt.
 """
 
 import os
@@ -32,6 +32,8 @@ class Seats:
 
     def __init__(self) -> None:
         self._possible: dict[str, set[int]] = {}
+        # Since these were opened, none of their terminals has closed or opened another.
+        self._undisturbed: set[str] = set()
 
     def seat(
         self, thread: str, folder: str, opened: float, live: Collection[Terminal]
@@ -39,7 +41,7 @@ class Seats:
         """Note that a thread was opened. Gives those whose place it has taken, as after `/new`."""
         self._possible.pop(thread, None)
         older = [terminal for terminal in live if terminal.started <= opened + _SLACK]
-        taken = {pid for pids in self._possible.values() if len(pids) == 1 for pid in pids}
+        taken = {pid for pids in self._possible.values() if self._surplus(pids) >= 0 for pid in pids}
         here = {terminal.pid for terminal in older if terminal.folder in ("", folder)}
         # One that was resumed from another folder is in a terminal that shows nothing else.
         possible = here - taken or here or {terminal.pid for terminal in older} - taken
@@ -47,9 +49,17 @@ class Seats:
         replaced = same if len(possible) == 1 else []
         for old in replaced:
             del self._possible[old]
+        self._disturb(possible)
         if possible:
             self._possible[thread] = possible
+            self._undisturbed.add(thread)
         return replaced
+
+    def in_doubt(self, thread: str) -> bool:
+        """Whether it is among more conversations than their terminals can be showing."""
+        own = self.of(thread)
+        crowded = (pids for pids in self._possible.values() if self._surplus(pids) > 0)
+        return thread not in self._undisturbed and any(own & pids for pids in crowded)
 
     def of(self, thread: str) -> set[int]:
         return self._possible.get(thread, set())
@@ -59,12 +69,21 @@ class Seats:
 
     def close(self, pid: int) -> list[str]:
         """Note that a terminal has gone. Gives the threads that now have none."""
+        self._disturb({pid})
         for pids in self._possible.values():
             pids.discard(pid)
         deserted = [thread for thread, pids in self._possible.items() if not pids]
         for thread in deserted:
             del self._possible[thread]
         return deserted
+
+    def _surplus(self, terminals: set[int]) -> int:
+        """How many more conversations than terminals there are, of those that can be in no other."""
+        return sum(pids <= terminals for pids in self._possible.values()) - len(terminals)
+
+    def _disturb(self, terminals: set[int]) -> None:
+        untouched = {thread for thread, pids in self._possible.items() if not pids & terminals}
+        self._undisturbed &= untouched
 
 
 def clients_of_daemon(codex_home: Path) -> list[Terminal]:
