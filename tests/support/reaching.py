@@ -20,8 +20,11 @@ class Reaching:
     def states(self):
         return {agent.name: agent.state for agent in self.do(self.context.board.ranked_agents)}
 
+    def prompts(self):
+        return self._model.prompts()
+
     def notices(self):
-        return [prompt for prompt in self._model.prompts() if prompt.startswith("[petbridge]")]
+        return [prompt for prompt in self.prompts() if "[petbridge]" in prompt]
 
     def mail_arrives(self, name):
         """Send a message, and give its notice once the turn that it began is done."""

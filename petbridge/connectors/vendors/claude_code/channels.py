@@ -23,15 +23,21 @@ from petbridge.connectors.channel import (
     Taken,
     Uncertain,
 )
-from petbridge.connectors.payload import MAX_PATH, text
+from petbridge.connectors.payload import MAX_PATH, Payload, text
 from petbridge.connectors.records import read_whole
 from petbridge.connectors.vendors.claude_code import running
+from petbridge.connectors.vendors.claude_code.progress import STATUSES
+from petbridge.core.agents import State
+from petbridge.core.ids import time_of
 
 # With any of these, Claude Code may put a peer's message behind a dialog, or drop it.
 _MAY_HOLD = re.compile(
     r'dangerously-skip-permissions|bypassPermissions|"crossSessionInbound"\s*:\s*"(?!accept)'
 )
 _ACCEPTS = re.compile(r'"crossSessionInbound"\s*:\s*"accept"')
+# From reading a message to saying that it is busy, Claude Code takes well under this.
+_WAKING_SECONDS = 3
+_NO_RECEIPT = Uncertain("it sends nothing back, so the prompt hook is the receipt")
 _FIX = "Run `petbridge agent add claude-code`, and restart it."
 
 
@@ -65,6 +71,7 @@ class InboxSocket(ChannelKind):
 class _Inbox(Channel):
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
+        self._last_sent = ""
 
     async def deliver(self, delivery: Delivery) -> Outcome:
         # It drops the same text twice in a row. Two notices never name the same files.
@@ -72,9 +79,26 @@ class _Inbox(Channel):
         line = {"type": "user", "message": message, "session_id": self._conversation.id}
         if isinstance(stream := await self._open(), Refused):
             return stream
+        self._last_sent = delivery.id
         async with stream:
             await stream.send_all(json.dumps(line).encode() + b"\n")
-        return Uncertain("it sends nothing back, so the prompt hook is the receipt")
+        return _NO_RECEIPT
+
+    async def recall(self, delivery_id: str) -> Outcome:
+        """A message that arrives wakes it, so one that it has slept through was never sent."""
+        if delivery_id == self._last_sent or isinstance(stream := await self._open(), Refused):
+            return _NO_RECEIPT
+        async with stream:
+            # It hangs up in turn, which shows that it has read all that came before.
+            await stream.send_eof()
+            await stream.receive_some()
+        await trio.sleep(_WAKING_SECONDS)
+        _, about = await trio.to_thread.run_sync(_process_of, self._conversation)
+        since = about.get("statusUpdatedAt")
+        slept = isinstance(since, int) and since / 1000 < time_of(delivery_id)
+        if slept and STATUSES.get(text(about.get("status"))) is State.IDLE:
+            return Refused("it never arrived", later=True)
+        return _NO_RECEIPT
 
     async def probe(self) -> Outcome:
         if isinstance(stream := await self._open(), Refused):
@@ -90,16 +114,23 @@ class _Inbox(Channel):
             return Refused("its inbox socket does not answer", _FIX)
 
 
-def _socket_of(conversation: Conversation) -> str | Refused:
+def _process_of(conversation: Conversation) -> tuple[int, Payload]:
+    """Its pid and what it says of itself, which is empty if it does not run."""
     for pid, about in running.processes(conversation.transcript):
         # A headless run has an `entrypoint` of its own, and leaves after its turn.
-        if about.get("sessionId") != conversation.id or about.get("entrypoint") != "cli":
-            continue
-        with suppress(psutil.Error):
-            if _may_hold_messages(psutil.Process(pid).cmdline(), conversation):
-                return Refused("in bypass mode Claude Code holds a peer's message", _FIX)
-            return text(about.get("messagingSocketPath"), MAX_PATH)
-    return Refused("it has no inbox socket", _FIX)
+        is_ours = about.get("sessionId") == conversation.id and about.get("entrypoint") == "cli"
+        if is_ours and psutil.pid_exists(pid):
+            return pid, about
+    return 0, {}
+
+
+def _socket_of(conversation: Conversation) -> str | Refused:
+    pid, about = _process_of(conversation)
+    with suppress(psutil.Error):
+        if about and _may_hold_messages(psutil.Process(pid).cmdline(), conversation):
+            return Refused("in bypass mode Claude Code holds a peer's message", _FIX)
+    path = text(about.get("messagingSocketPath"), MAX_PATH)
+    return path or Refused("it has no inbox socket", _FIX)
 
 
 def _may_hold_messages(arguments: list[str], conversation: Conversation) -> bool:

@@ -1,0 +1,128 @@
+"""Real agents' channels when the hub is killed, a rival types, or the agent predates the hub."""
+
+import contextlib
+import subprocess
+import threading
+from unittest import mock
+
+import psutil
+import pytest
+import trio
+
+from ding.mail.inbox import Inbox
+from ding.mail.message import Message
+from petbridge.delivery import deliverer
+from petbridge.delivery.channels import attempt
+from tests.support.agents import MAIN, real_agent
+from tests.support.last_release import last_release
+from tests.support.waiting import PATIENCE, wait_until
+
+NAME = "a"
+FIRST = {"claude-code": "mod", "codex": "app-server", "opencode": "plugin"}
+
+
+def send(machine):
+    return Inbox(machine.mail, NAME).send(Message("hello", "ana"))
+
+
+def see_it_arrive(hub, filename):
+    def arrived():
+        agent = hub.agent(NAME)
+        settled = agent and agent.state == "done" and not agent.mail.unconfirmed
+        return settled and filename in str(hub.prompts())
+
+    wait_until(arrived, lambda: f"{filename} in {hub.prompts()}: {hub.agent(NAME)}")
+    return filename
+
+
+def times_told(agent, filenames):
+    requests = [str([each.text, each.context]) for each in agent.model.requests()]
+    return [sum(filename in request for request in requests) for filename in filenames]
+
+
+def send_and_kill_the_hub(machine, hub, channel, *, after_the_send):
+    """The mail is claimed by then, and the hub has no receipt."""
+    reached = threading.Event()
+
+    async def stall(call, *arguments):
+        if [entry.channel for entry in hub.deliveries.queue.open.values()] != [channel]:
+            return await attempt(call, *arguments)
+        if after_the_send:
+            await call(*arguments)
+        reached.set()
+        return await trio.sleep_forever()
+
+    with mock.patch.object(deliverer, "attempt", stall):
+        filename = send(machine)
+        assert reached.wait(PATIENCE), hub.agent(NAME)
+        hub.close()
+    hub.restart()
+    return see_it_arrive(hub, filename)
+
+
+@contextlib.contextmanager
+def frozen(processes):
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
+@pytest.mark.parametrize("vendor", FIRST)
+def test_mail_is_announced_once_past_hub_kills_and_a_rival_and_doctor_uses_the_channel(
+    machine, reach, vendor
+):
+    agent, channel = real_agent(machine, vendor), FIRST[vendor]
+    agent.connect()
+    hub, session = reach(agent), agent.start(NAME)
+    hub.wait_for(NAME, state="idle", channel=channel)
+
+    sent = [send_and_kill_the_hub(machine, hub, channel, after_the_send=each) for each in (0, 1)]
+
+    assert f"{channel} answers, and is in use" in machine.run("doctor", check=False).stdout
+    [listed] = machine.json("pty", "ls")
+    family = psutil.Process(listed["hostPid"]).children(recursive=True)
+    with frozen(family):
+        assert f"{channel}: " in machine.run("doctor", check=False).stdout
+    hub.wait_for(NAME, channel=channel)
+
+    if vendor == "claude-code":  # After Esc its mod is refused, and its inbox socket takes over.
+        session.submit("HOLD")
+        session.wait_for("tick")
+        session.send("key:escape")
+        hub.wait_for(NAME, state="idle")
+        for each in (0, 1):
+            sent.append(send_and_kill_the_hub(machine, hub, "inbox-socket", after_the_send=each))
+
+    assert machine.spawn("petbridge", "ding", NAME, stdout=subprocess.PIPE).stdout.readline()
+    sent += [see_it_arrive(hub, send(machine)) for _ in range(4)]
+    assert times_told(agent, sent) == [1] * len(sent)
+
+
+@pytest.mark.parametrize("vendor", MAIN)
+def test_an_agent_that_the_last_release_connected_and_started_gets_its_mail(machine, reach, vendor):
+    agent = real_agent(machine, vendor)
+    with last_release(machine):
+        agent.connect()
+        session = agent.start(NAME)
+    script = machine.state / "hook.sh"
+    released = script.read_text()
+    hub = reach(agent)
+    script.write_text(released)
+    hub.wait_for(NAME, state="idle")
+
+    sent = [see_it_arrive(hub, send(machine))]
+    session.submit(agent.asking("touch made"))
+    session.wait_for(agent.dialog)
+    wait_until(lambda: hub.agent(NAME).tool == "Bash", lambda: hub.agent(NAME))  # only hooks say
+    hub.wait_for(NAME, state="waiting")
+    sent.append(send(machine))
+    session.send("key:escape")
+    see_it_arrive(hub, sent[-1])
+
+    assert times_told(agent, sent) == [1, 1]
+    assert not (machine.project / "made").exists()
+    assert hub.do(hub.deliveries.deliverer, hub.agent(NAME).key).reach.session.prompt is None
