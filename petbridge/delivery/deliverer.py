@@ -15,8 +15,9 @@ from ding.mail.notice import Terms
 from ding.mail.survey import Survey
 from ding.mail.watching import InboxWatcher, WatchedInbox
 from ding.session.info import SessionInfo
+from petbridge.connectors import registry
 from petbridge.connectors.channel import Ability, Channel, Delivery, Outcome, Refused, Taken
-from petbridge.core.agents import HOOK_REPLIES, KEYS, Mail
+from petbridge.core.agents import HOOK_REPLIES, KEYS, Mail, State
 from petbridge.core.ids import new_id
 from petbridge.core.witnesses import BUSY
 from petbridge.delivery import rules
@@ -60,6 +61,8 @@ class Deliverer:
         self._stuck = Stuck(context)
         self._found: Survey | None = None
         self._ledger_users: object = None
+        # The survey for which `_wake_for_listed_mail` last looked in the ledger.
+        self._checked: Survey | None = None
         self._began = trio.current_time()
         # By entry id: the channel and the moment at which it was last asked about.
         self._recalled: dict[str, object] = {}
@@ -100,6 +103,7 @@ class Deliverer:
         self._follow_ledger()
         for entry in self._own(Stage.SENT):
             await self._recall(entry)
+        await self._wake_for_listed_mail()
         prompt = next(iter(self._own(Stage.WAITING)), None)
         self._texts = {prompt.id: await self._text(prompt)} if prompt else {}
         began = trio.current_time()
@@ -150,6 +154,21 @@ class Deliverer:
         if users != self._ledger_users and found and (found.waiting or found.unconfirmed):
             self._watched.refresh()
         self._ledger_users = users
+
+    async def _wake_for_listed_mail(self) -> None:
+        """Outside a session, SessionStart claims the mail that it lists, and starts no turn.
+
+        It cannot know that a channel will come. Once one has, that mail gets its notice.
+        """
+        record, found = self.reach.record, self._found
+        connector = registry.find(record.source)
+        if record.origin.session or not connector or connector.starts_with_a_prompt:
+            return
+        is_new = found is not self._checked and found and found.unread
+        if is_new and record.case.state is State.IDLE and _is_ours_to_send(self.outlook()):
+            self._checked = found
+            if await self._notices.take_back_listing():
+                self._watched.refresh()
 
     async def _send(self, entry: Entry, channel: str) -> None:
         live = self._channel(channel)

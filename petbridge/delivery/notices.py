@@ -8,7 +8,7 @@ from typing import TypeVar
 import trio
 
 from ding.mail.inbox import Inbox
-from ding.mail.ledger import Ledger
+from ding.mail.ledger import Ledger, Way
 from ding.mail.notice import Terms, claim_notice
 
 T = TypeVar("T")
@@ -38,6 +38,16 @@ class Notices:
                 (ledger.confirm_claim if taken else ledger.give_back)(claim)
 
         await self._use(settle)
+
+    async def take_back_listing(self) -> bool:
+        """Undo a SessionStart hook's claim that no prompt has followed. False if there is none."""
+
+        def take_back(ledger: Ledger) -> bool:
+            before = ledger.revision(self._inbox)
+            ledger.release(self._inbox, Way.START, since=0)
+            return ledger.revision(self._inbox) != before
+
+        return await self._use(take_back)
 
     async def _use(self, work: Callable[[Ledger], T]) -> T:
         def run() -> T:

@@ -19,8 +19,9 @@ from petbridge.flow.backoff import Backoff
 from petbridge.flow.signals import Signal
 from petbridge.witness.roster import Record
 
-# How long a worse channel waits for the best one: after the agent's launch, and after the best
-# was last live. It comes back within that when the hub restarts or the conversation changes.
+# How long a worse channel waits for the best one: after the agent's launch or first hook, and
+# after the best was last live. It comes back within that when the hub restarts or the conversation
+# changes.
 LAUNCH_SECONDS = 3.0
 RETURN_SECONDS = 5.0
 _NOTICE = Delivery("", "")
@@ -50,6 +51,10 @@ class Reach:
         self._awaits_best_until = trio.current_time() + min(patience, RETURN_SECONDS)
 
     def update(self, record: Record, session: SessionInfo | None) -> None:
+        # On a busy machine, a program can take longer than LAUNCH_SECONDS just to load.
+        if record.session_id and not self.record.session_id:
+            loaded_by = trio.current_time() + LAUNCH_SECONDS
+            self._awaits_best_until = max(self._awaits_best_until, loaded_by)
         if record is not self.record or session is not self.session:
             self.record, self.session = record, session
             self.changed.fire()

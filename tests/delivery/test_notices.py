@@ -35,6 +35,17 @@ def test_mail_wakes_an_agent_outside_a_session_once_its_turn_has_ended(machine, 
     assert "mod answers, and is in use" in machine.run("doctor", check=False).stdout
 
 
+def test_mail_that_waits_when_it_starts_outside_a_session_wakes_it(machine, hub):
+    filename, _ = send(machine, "bob")
+    listing = fire(machine, "claude-code", payload("SessionStart"), {"ST_AGENT": "bob"})
+    assert filename in str(listing)
+
+    agent = Caller(machine)
+
+    assert [filename in notice for notice in agent.wait_for(1)] == [True]
+    agent.leave()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("arrived", [True, False], ids=["before the receipt", "before the send"])
 def test_mail_is_announced_once_when_the_hub_is_killed(machine, hub, call_in, arrived):
