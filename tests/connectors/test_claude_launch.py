@@ -1,8 +1,10 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 
+from ding.session.folder import record_file
 from petbridge.connectors import registry
 from petbridge.connectors.install.parts import Feature
 from petbridge.connectors.install.setup import Setup
@@ -55,3 +57,19 @@ def test_a_launch_that_cannot_be_connected_is_left_alone(launch, arguments):
 def test_keys_alone_get_no_mod_and_a_strict_list_of_servers_stays_strict(launch):
     command = launch("--strict-mcp-config", channel=False)
     assert [word.partition("=")[0] for word in command[1:]] == ["--settings", "--strict-mcp-config"]
+
+
+def test_a_launch_removes_the_settings_of_sessions_that_are_forgotten(launch, tmp_path):
+    launch()
+    folder = tmp_path / "state/launches"
+    record = record_file(tmp_path / "state", "listed")
+    record.parent.mkdir()
+    record.touch()
+    for name in ("listed", "forgotten"):
+        (folder / f"{name}.json").touch()
+        os.utime(folder / f"{name}.json", (0, 0))
+    (folder / "starting.json").touch()
+
+    launch()
+
+    assert {file.stem for file in folder.glob("*.json")} == {"api", "listed", "starting"}

@@ -1,11 +1,14 @@
 """How a session runs Claude Code: with flags for whatever `agent add` has not installed."""
 
 import json
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ding.files import write_atomically
 from ding.paths import private_folder
+from ding.session.folder import session_names
 from ding.session.info import Launch
 from petbridge.connectors.arguments import Argument
 from petbridge.connectors.install.documents import Data, Syntax
@@ -20,6 +23,8 @@ _LEFT_ALONE = {
     *f"{COMMAND_LINE.headless} {COMMAND_LINE.subcommands}".split(),
     *("--help", "-h", "--version", "-v", "--bare", "--safe-mode"),
 }
+# A launch is planned before its session has a record.
+_STARTING_SECONDS = 600
 
 
 def plan(wish: Wish, parts: Sequence[Part], *, lacks_mod: bool) -> Plan | None:
@@ -63,7 +68,16 @@ def _write_settings(wish: Wish, settings: Data) -> Path:
     """In a private file, since the user's own may hold secrets that a command line would show."""
     file = private_folder(wish.setup.home / "launches") / f"{wish.socket.stem}.json"
     write_atomically(file, json.dumps(settings).encode())
+    _remove_unused_settings(file.parent, set(session_names(wish.setup.home)))
     return file
+
+
+def _remove_unused_settings(folder: Path, sessions: set[str]) -> None:
+    """An ended session that is still listed keeps its own, for `pty restart`."""
+    for file in folder.glob("*.json"):
+        with suppress(FileNotFoundError):
+            if file.stem not in sessions and file.stat().st_mtime < time.time() - _STARTING_SECONDS:
+                file.unlink()
 
 
 def _write_mod(wish: Wish) -> Path:
