@@ -28,7 +28,8 @@ NO_SUBMIT_KEY = "the program's key map has no submit key that can be sent safely
 WAITING = "a dialog is open"
 WORKING = "the agent is working"
 DRAFT = "there is a draft in the input box"
-_BY_VIEW = {"working": WORKING, "draft": DRAFT, "unknown": "the input box is not on screen"}
+NO_BOX = "the input box is not on screen"
+_BY_VIEW = {"working": WORKING, "draft": DRAFT, "unknown": NO_BOX}
 
 
 @dataclass

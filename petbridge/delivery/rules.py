@@ -16,6 +16,7 @@ _BUSY = {State.WORKING: gate.WORKING, State.WAITING: gate.WAITING}
 _FIXES = {
     gate.DRAFT: "Send or clear the draft.",
     gate.WAITING: "Answer or close it.",
+    gate.NO_BOX: "Go back to its main conversation, in its usual display mode.",
     gate.NO_SUBMIT_KEY: "Bind submit to Enter or a Ctrl key in its key map, and restart it.",
 }
 # All but tab and newline. In a paste they could end it, or act as keys.

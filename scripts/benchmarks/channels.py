@@ -40,7 +40,9 @@ class Route:
         self.agent, self.inbox = real_agent(machine, vendor), Inbox(machine.mail, NAME)
         self.agent.connect()
         if channel == "inbox-socket":
-            self.agent.write(".claude/skills/petbridge/hooks/mod.js", "export function register() {}")
+            self.agent.write(
+                ".claude/skills/petbridge/hooks/mod.js", "export function register() {}"
+            )
         self.hub = machine.start_hub("[ding]\nmax_per_hour = 100000")
         self.agent.start(NAME, *(["--channel", "keys"] if channel == "keys" else []), wait=False)
 
@@ -86,7 +88,9 @@ def measure(vendors, rounds):
 
 @click.command(help=__doc__.splitlines()[0])
 @click.option("--rounds", type=click.IntRange(1, 1000), default=12, show_default=True)
-@click.option("--agent", "vendors", type=click.Choice(CHANNELS), multiple=True, default=list(CHANNELS))
+@click.option(
+    "--agent", "vendors", type=click.Choice(CHANNELS), multiple=True, default=list(CHANNELS)
+)
 def main(rounds, vendors):
     results, slow = measure(vendors, rounds), []
     print("| Agent | Channel | Median, ms | Range, ms | Against keys |\n" + "| --- " * 5 + "|")

@@ -44,10 +44,16 @@ def claude_keys(**actions):
 
 
 SETUPS = {
-    "claude-code-with-suggestions-and-vim": Setup(
+    "claude-code-with-suggestions-vim-and-a-status-line": Setup(
         "claude-code",
         env={"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "true"},
-        files={".claude/settings.json": {"editorMode": "vim", "theme": "light-ansi"}},
+        files={
+            ".claude/settings.json": {
+                "editorMode": "vim",
+                "theme": "light-ansi",
+                "statusLine": {"type": "command", "command": "printf '❯ main\\n────\\n> 12%%'"},
+            }
+        },
         arguments=("--allowedTools=Bash",),
         scenes=(
             Scene("a hint under the cursor", 30, (FOCUS,), shows='Try "'),

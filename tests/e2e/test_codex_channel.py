@@ -13,6 +13,7 @@ from petbridge.connectors.vendors.codex.threads import Role, Thread
 from petbridge.core.requests import Question
 from tests.e2e.test_codex_launch import servers
 from tests.support.agents import real_agent
+from tests.support.codex_daemon import let_it_start_its_daemon
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
 from tests.support.waiting import wait_until
@@ -160,9 +161,7 @@ def test_under_the_shared_daemon(machine, reach):
     agent = real_agent(machine, "codex")
     agent.connect()
     hub = reach(agent)
-    # What the daemon runs, without its copy of 400 MB.
-    machine.spawn(*agent.command, "app-server", "--listen", "unix://")
-    wait_until((machine.home / ".codex/app-server-control/app-server-control.sock").exists)
+    let_it_start_its_daemon(machine)
     first, second = Tmux(machine), Tmux(machine)
     for terminal, name in ((first, "project"), (second, "project-2")):
         terminal.run("codex")
@@ -205,6 +204,18 @@ def test_under_the_shared_daemon(machine, reach):
 
     second.tmux("kill-server")
     wait_until(lambda: list(hub.states()) == ["project"], hub.states)
+
+    # Of two terminals in one folder, nothing says which has left its conversation.
+    third = Tmux(machine)
+    third.run("codex")
+    [left] = wait_until(lambda: set(hub.states()) - {"project"})
+    third.wait_for(agent.ready)
+    submit(third, "/new")
+    [new] = wait_until(lambda: set(hub.states()) - {"project", left})
+    unseen = machine.run("msg", "send", left, "-m", "hello").stdout.strip()
+    wait_until(lambda: "may have left" in hub.agent(left).mail.held, lambda: hub.agent(left))
+    third.wait_for(hub.mail_arrives(new)[:12])
+    assert unseen not in str(hub.notices())
 
 
 def test_with_no_daemon_mail_goes_by_its_queue(machine, reach):

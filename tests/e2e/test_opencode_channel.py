@@ -50,6 +50,16 @@ def test_in_a_session_that_is_connected_for_one_launch(machine, reach, monkeypat
     wait_until((machine.project / "made").exists)
     hub.wait_for("a", state="done")
 
+    session.submit(agent.asking("touch refused"))
+    hub.answer(hub.request()[0], "deny", reason="not that file")
+    agent.model.wait_for("not that file")
+    hub.wait_for("a", state="done")
+    session.submit(agent.asking("touch refused"))
+    hub.answer(hub.request()[0], "deny")
+    wait_until(lambda: hub.agent("a").state in ("idle", "done"), lambda: hub.agent("a"))
+    session.wait_until_gone(agent.dialog)
+    assert not (machine.project / "refused").exists()
+
     options = [{"label": name, "description": name} for name in ("Red", "Blue")]
     question = {"question": "Which?", "header": "Colour", "options": options, "multiple": True}
     session.submit(f"TOOL: question {json.dumps({'questions': [question]})}")

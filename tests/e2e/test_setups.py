@@ -2,33 +2,50 @@
 
 import json
 import os
-import subprocess
 import threading
 from unittest import mock
 
+import psutil
 import pytest
 
+from ding.mail.inbox import Inbox
+from ding.mail.message import Message
+from ding.processes import terminal_of
+from ding.session import control
 from petbridge.connectors.registry import find
+from petbridge.delivery import stuck
 from tests.e2e.setups import NO_BOX, SETUPS, SUBAGENT, Setup, claude_keys, prompt
-from tests.e2e.test_main_job import NAME, Desk
+from tests.e2e.test_channel_faults import FIRST
 from tests.support.agents import real_agent
 from tests.support.machine import PETBRIDGE
 from tests.support.terminal import Terminal
 from tests.support.waiting import wait_until
 
+NAME = "a"
 CHANNELS = {"best": (), "keys": ("--channel", "keys")}
+# An agent with no channel of its own is typed to either way.
+MATRIX = [
+    (name, channel)
+    for name, setup in SETUPS.items()
+    for channel in CHANNELS
+    if channel == "keys" or setup.vendor in FIRST
+]
 
 
-class Watched(Desk):
-    """An agent in a session, with a terminal attached as a person would have it."""
+class Watched:
+    """An agent in a session, with a terminal attached as a person would have it.
 
-    def __init__(self, machine, setup, channel):
-        super().__init__(machine, real_agent(machine, setup.vendor))
+    It looks at the hub and the session from this process, since commands would cost the most.
+    """
+
+    def __init__(self, machine, setup, channel, start_hub):
+        self.machine, self.agent = machine, real_agent(machine, setup.vendor)
         for path, content in setup.files.items():
             add_to(machine.home / path, content)
         machine.env |= setup.env
         self.agent.connect()
-        self.hub = machine.start_hub()
+        self.hub = start_hub()
+        self.channel = FIRST.get(setup.vendor, "keys") if channel == "best" else "keys"
         flags = CHANNELS[channel]
         self.session = self.agent.start(NAME, *flags, arguments=setup.arguments, wait=False)
         self.terminal = Terminal(machine, PETBRIDGE, "pty", "attach", NAME, rows=30)
@@ -46,24 +63,57 @@ class Watched(Desk):
         self.terminal.close()
 
     def info(self):
-        return self.machine.json("pty", "ls")[0]
+        return control.find_session(self.machine.state, NAME)
+
+    def describe(self):
+        return f"{self.hub.agent(NAME)}\n{self.info().held}\n{self.session.screen()}"
 
     def wait_until_free(self):
-        wait_until(lambda: not self.info()["held"], lambda: f"{self.info()}\n{self.screen()}")
+        wait_until(lambda: not self.info().held, self.describe)
+
+    def wait_until_done(self):
+        def done():
+            agent = self.hub.agent(NAME)
+            return (agent.state, agent.mail.held, agent.mail.unconfirmed) == ("done", "", 0)
+
+        wait_until(done, self.describe)
+
+    def send(self):
+        return Inbox(self.machine.mail, NAME).send(Message("hello", "ana"))
+
+    def alerts(self):
+        return [each.message for each in self.hub.unread() if each.status == "needs-attention"]
+
+    def send_and_see_it_held(self, reason):
+        """The person is told why, once, when the wait has been long enough."""
+        filename = self.send()
+        wait_until(lambda: reason in self.hub.agent(NAME).mail.held, self.describe)
+        with mock.patch.object(stuck, "STUCK_SECONDS", 0):
+            self.hub.do(self.hub.deliveries.queue.changed.fire)
+            [alert] = wait_until(self.alerts, self.describe)
+        if self.hub.agent(NAME).state != "waiting":  # which has a notification of its own
+            assert alert.startswith(f"Mail for {NAME} is stuck: ")
+            assert reason in alert
+            assert "petbridge explain" not in alert  # which stands in for a fix
+        assert filename not in self.session.screen()
+        assert self.mentions(filename) == 0
+        return filename
+
+    def mentions(self, filename):
+        requests = self.agent.model.requests()
+        return sum(filename in str([each.text, each.context]) for each in requests)
 
     def enter(self, scene):
         if scene.columns:
             self.terminal.resize(scene.columns, 30)
-            wait_until(lambda: self._width() == scene.columns, self.screen)
+            wait_until(lambda: self._width() == scene.columns, self.describe)
         if scene.keys:
             self.session.send(*scene.keys)
         self.session.wait_for(scene.shows)
 
     def _width(self):
         """As the agent sees it."""
-        pid = self.info()["pid"]
-        name = subprocess.check_output(["ps", "-o", "tty=", "-p", str(pid)], text=True).strip()
-        tty = os.open(f"/dev/{name}", os.O_RDONLY | os.O_NOCTTY)
+        tty = os.open(terminal_of(psutil.Process(self.info().pid)), os.O_RDONLY | os.O_NOCTTY)
         try:
             return os.get_terminal_size(tty).columns
         finally:
@@ -71,15 +121,15 @@ class Watched(Desk):
 
     def told(self, filename):
         """How often the main conversation has been told, by the vendor's own record if it can."""
-        conversation = (self.row() or {}).get("sessionId") or ""
+        conversation = self.hub.agent(NAME).session_id
         with mock.patch.dict(os.environ, self.machine.env, clear=True):
             history = find(self.agent.name).history(conversation)
         if history is None:
-            return len(self.mentions(filename))
+            return self.mentions(filename)
         return sum(turn.prompt.count(filename) for turn in history.last(99))
 
     def see_it_arrive(self, filename):
-        wait_until(lambda: self.told(filename), lambda: f"{self.row()}\n{self.screen()}")
+        wait_until(lambda: self.told(filename), self.describe)
 
 
 def add_to(file, content):
@@ -94,12 +144,13 @@ def add_to(file, content):
 
 
 @pytest.fixture
-def watch(machine):
+def watch(machine, start_inner_hub):
     made = []
 
     def watch(setup, channel):
-        made.append(Watched(machine, setup, channel))
+        made.append(Watched(machine, setup, channel, start_inner_hub))
         made[-1].wait_until_free()
+        made[-1].hub.wait_for(NAME, channel=made[-1].channel)
         return made[-1]
 
     yield watch
@@ -107,27 +158,27 @@ def watch(machine):
         each.close()
 
 
-@pytest.mark.parametrize("channel", CHANNELS)
-@pytest.mark.parametrize("name", SETUPS)
+@pytest.mark.parametrize(("name", "channel"), MATRIX)
 def test_mail_arrives_once_in_every_scene(watch, name, channel):
     desk, sent, held = watch(SETUPS[name], channel), [], False
     for scene in SETUPS[name].scenes:
         print(f"Scene: {scene.name}")
         desk.enter(scene)
-        if scene.held and desk.row()["channel"] == "keys":
+        if scene.held and desk.channel == "keys":
             sent.append(desk.send_and_see_it_held(scene.held))
             held = True
             continue
         if not held:
             if not scene.held:
                 desk.wait_until_free()  # else the end of a turn might take the mail
-            sent.append(desk.send()[0])
+            sent.append(desk.send())
         if held := scene.held == "dialog":  # the agent itself starts no turn behind one
             continue
         desk.see_it_arrive(sent[-1])
         if not scene.held:
-            desk.wait_for("done", held="", unconfirmed=0)
+            desk.wait_until_done()
             desk.wait_until_free()  # so no stray key is left in the box
+            assert (desk.hub.agent(NAME).channel, desk.alerts()) == (desk.channel, [])
     assert [desk.told(filename) for filename in sent] == [1] * len(sent)
 
 
@@ -140,14 +191,14 @@ def test_mail_never_goes_to_the_subagent_that_is_on_screen(watch, channel):
     desk.session.wait_for("Message @general-purpose")
     desk.session.send("x", "key:backspace")  # which puts the cursor in the subagent's box
     desk.agent.model.release()
-    desk.wait_for("done")
+    desk.hub.wait_for(NAME, state="done")
     if channel == "keys":
         filename = desk.send_and_see_it_held(NO_BOX)
         desk.session.send("key:escape")
     else:
-        filename, _ = desk.send()
+        filename = desk.send()
     desk.see_it_arrive(filename)
-    assert len(desk.mentions(filename)) == 1
+    assert desk.mentions(filename) == 1
 
 
 def test_a_notice_that_is_not_taken_is_erased_and_holds_up_no_other(watch, machine):
@@ -158,16 +209,16 @@ def test_a_notice_that_is_not_taken_is_erased_and_holds_up_no_other(watch, machi
 
     def enter_makes_a_line():
         desk.session.send("probe", "key:return")
-        return desk.info()["screen"] == "draft"
+        return desk.info().screen == "draft"
 
-    wait_until(enter_makes_a_line, desk.screen)
+    wait_until(enter_makes_a_line, desk.describe)
     desk.session.send("\x7f" * 20)
     for _ in range(2):
-        filename, _ = desk.send()
+        filename = desk.send()
         desk.session.wait_for(filename)
         desk.session.wait_until_gone(filename)
         desk.wait_until_free()
-        assert desk.mentions(filename) == []
+        assert desk.mentions(filename) == 0
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,9 @@ class _Open(NamedTuple):
 
 
 class OpenConversation(Channel):
-    def __init__(self, server: Server, hub: Hub, main: Thread, may_be_unseen: Callable[[], bool]) -> None:
+    def __init__(
+        self, server: Server, hub: Hub, main: Thread, may_be_unseen: Callable[[], bool]
+    ) -> None:
         self._server, self._hub, self._id = server, hub, main.id
         self._may_be_unseen = may_be_unseen
         self._requests: dict[str, _Open] = {}

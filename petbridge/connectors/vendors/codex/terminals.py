@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
+from ding.processes import terminal_of
 from petbridge.connectors import registry
 from petbridge.connectors.vendors.codex.launch import joins_daemon, read_arguments
 
@@ -41,7 +42,9 @@ class Seats:
         """Note that a thread was opened. Gives those whose place it has taken, as after `/new`."""
         self._possible.pop(thread, None)
         older = [terminal for terminal in live if terminal.started <= opened + _SLACK]
-        taken = {pid for pids in self._possible.values() if self._surplus(pids) >= 0 for pid in pids}
+        taken = {
+            pid for pids in self._possible.values() if self._surplus(pids) >= 0 for pid in pids
+        }
         here = {terminal.pid for terminal in older if terminal.folder in ("", folder)}
         # One that was resumed from another folder is in a terminal that shows nothing else.
         possible = here - taken or here or {terminal.pid for terminal in older} - taken
@@ -78,7 +81,7 @@ class Seats:
         return deserted
 
     def _surplus(self, terminals: set[int]) -> int:
-        """How many more conversations than terminals there are, of those that can be in no other."""
+        """By how many the conversations that can be nowhere else outnumber these terminals."""
         return sum(pids <= terminals for pids in self._possible.values()) - len(terminals)
 
     def _disturb(self, terminals: set[int]) -> None:
@@ -93,7 +96,7 @@ def clients_of_daemon(codex_home: Path) -> list[Terminal]:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             program = registry.program_of(process.cmdline())
-            if not (program and program.connector.name == "codex" and process.terminal()):
+            if not (program and program.connector.name == "codex" and terminal_of(process)):
                 continue
             line, env = read_arguments(program.arguments), process.environ()
             home = env.get("CODEX_HOME") or os.path.join(env.get("HOME", ""), ".codex")

@@ -6,4 +6,4 @@ from petbridge.connectors.channel import Ability, CallsIn
 class Plugin(CallsIn):
     name = "plugin"
     can = frozenset(Ability)
-    fix = "Run `petbridge agent add opencode`, and restart OpenCode."
+    fix = "Run `petbridge agent add opencode`, and restart OpenCode without --mini."
