@@ -26,6 +26,8 @@ let chat;
 let timer;
 
 const draft = new Draft(byId("composer"), {
+  // The hub counts bytes, so it may refuse a shorter one.
+  limit: 256 * 1024,
   newId: () => randomId(20),
   async send(text, id) {
     await post(agentPath(agent, "prompts"), { text, id });

@@ -8,7 +8,7 @@ export class Draft {
   #sending = false;
 
   /** `send(text, id)` gets the same id, from `newId()`, for as long as the text is the same. */
-  constructor(form, { limit = Infinity, newId, send }) {
+  constructor(form, { limit, newId, send }) {
     Object.assign(this, { form, limit, newId, send });
     this.box = form.querySelector("textarea");
     this.outcome = form.querySelector("[role=status]");
