@@ -1,5 +1,6 @@
 """Routes that start, stop, resume and read an agent, and merge its worktree."""
 
+import shutil
 import signal
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
@@ -16,12 +17,14 @@ from petbridge.agents.runs import Ending, Run
 from petbridge.agents.service import Agents
 from petbridge.agents.starting import Resuming, Started, Starting
 from petbridge.agents.work import Merged
+from petbridge.connectors import registry
 from petbridge.connectors.channel import Refused, Taken
 from petbridge.connectors.history import MAX_TURNS_BACK
 from petbridge.core.access import Scope
 from petbridge.core.agents import State
 from petbridge.core.times import iso
 from petbridge.flow.context import Context
+from petbridge.web import screens
 from petbridge.web.prompts import MAX_BODY, require_a_person
 from petbridge.web.routes import Ok, Reply, Routes
 from petbridge.worktrees.trees import Diff
@@ -79,9 +82,23 @@ class Merging(Struct):
     force: bool = False
 
 
+class Vendor(Struct):
+    name: str
+    title: str
+    installed: bool
+
+
+class Vendors(Ok):
+    vendors: list[Vendor]
+
+
+class Names(Ok):
+    names: list[str]
+
+
 def routes(context: Context, agents: Agents) -> Routes:
     life, read = _life_routes(context, agents), _reading_routes(context, agents)
-    return Routes([*life, *read, *_work_routes(agents)])
+    return Routes([*life, *read, *_work_routes(agents), *screens.routes(context, agents)])
 
 
 def _life_routes(context: Context, agents: Agents) -> Routes:
@@ -98,6 +115,11 @@ def _life_routes(context: Context, agents: Agents) -> Routes:
     async def resume(name: str, body: Resuming) -> Started:
         """Bring an agent back with its conversation, folder, inbox and flags."""
         return await agents.starter.resume(name, body)
+
+    @routes.get("/vendors", Scope.OPERATOR)
+    async def vendors() -> Vendors:
+        """The programs that `POST /agents` can start, those on the hub's PATH first."""
+        return Vendors(await _in_thread(_vendors))
 
     @routes.get("/resumable", Scope.OPERATOR)
     async def resumable() -> Resumables:
@@ -184,6 +206,11 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
 def _work_routes(agents: Agents) -> Routes:
     routes, worktrees = Routes(), agents.worktrees
 
+    @routes.get("/worktrees", Scope.OPERATOR)
+    async def with_worktrees() -> Names:
+        """The agents, running or not, that have a worktree."""
+        return Names(worktrees.names())
+
     @routes.get("/agents/<name>/diff", Scope.OPERATOR)
     async def diff(name: str) -> AgentDiff:
         """All that has changed in an agent's worktree, committed or not."""
@@ -196,6 +223,12 @@ def _work_routes(agents: Agents) -> Routes:
         return await agents.merge(name, force=body.force)
 
     return routes
+
+
+def _vendors() -> list[Vendor]:
+    connectors = filter(None, map(registry.find, registry.startable()))
+    found = [Vendor(c.name, c.title, bool(shutil.which(c.programs[0]))) for c in connectors]
+    return sorted(found, key=lambda vendor: not vendor.installed)
 
 
 def _resumable(run: Run) -> Resumable:

@@ -1,7 +1,6 @@
-"""Routes for an agent's live screen and its keys, and for what a page needs to offer the rest."""
+"""Routes for an agent's live screen and its keys."""
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated
@@ -14,7 +13,6 @@ from ding.session.info import View
 from ding.terminal.runs import Row
 from petbridge.agents.directory import refused
 from petbridge.agents.service import Agents
-from petbridge.connectors import registry
 from petbridge.core.access import Refusal, Scope
 from petbridge.core.requests import Phase
 from petbridge.flow.context import Context
@@ -38,20 +36,6 @@ class Keys(Struct):
     text: Annotated[str, Meta(max_length=10_000)] = ""
     # Named as for `pty send`, such as `down`, `return` or `ctrl+c`.
     keys: Annotated[list[str], Meta(max_length=100)] = []
-
-
-class Vendor(Struct):
-    name: str
-    title: str
-    installed: bool
-
-
-class Vendors(Ok):
-    vendors: list[Vendor]
-
-
-class Names(Ok):
-    names: list[str]
 
 
 def routes(context: Context, agents: Agents) -> Routes:
@@ -98,16 +82,6 @@ def routes(context: Context, agents: Agents) -> Routes:
         )
         return shown(record, seen, asked_of(record))
 
-    @routes.get("/vendors", Scope.OPERATOR)
-    async def vendors() -> Vendors:
-        """The programs that `POST /agents` can start, those on the hub's PATH first."""
-        return Vendors(await trio.to_thread.run_sync(_vendors, abandon_on_cancel=True))
-
-    @routes.get("/worktrees", Scope.OPERATOR)
-    async def worktrees() -> Names:
-        """The agents, running or not, that have a worktree."""
-        return Names(agents.worktrees.names())
-
     return routes
 
 
@@ -120,9 +94,3 @@ async def _ask(session_host: Callable[[], wire.Snapshot]) -> wire.Snapshot:
         raise refused(str(error)) from None
     except control.NoAnswer as error:
         raise Refusal(504, "no_answer", str(error)) from None
-
-
-def _vendors() -> list[Vendor]:
-    connectors = filter(None, map(registry.find, registry.startable()))
-    found = [Vendor(c.name, c.title, bool(shutil.which(c.programs[0]))) for c in connectors]
-    return sorted(found, key=lambda vendor: not vendor.installed)
