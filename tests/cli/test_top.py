@@ -10,7 +10,7 @@ from tests.support.tmux import Tmux
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
-PAGER = ("--", "sh", "-c", "echo inside; cat")
+PAGER = ("--", "sh", "-c", r"printf '\033[35minside\n'; cat")
 
 
 def test_top_answers_acknowledges_toggles_busy_attaches_and_outlasts_the_hub(machine, hub):
@@ -19,6 +19,7 @@ def test_top_answers_acknowledges_toggles_busy_attaches_and_outlasts_the_hub(mac
     terminal.run("petbridge top; echo left $?")
     terminal.wait_for("> pager")
     terminal.wait_for("inside")
+    assert "\x1b[38;5;5m" in terminal.screen(colours=True)
     terminal.press("b")
     terminal.wait_for("(busy)")
     assert machine.run("status", "pager").stdout == "busy\n"

@@ -39,8 +39,7 @@ def read_preview(agent: Json, name: str, prefers_screen: bool) -> Content:
         if wants_turn and (turns := client.call("GET", agent_path(name, "/turns"))["turns"]):
             return Content(key, turn=turns[-1])
         if has_screen:
-            text = client.call("GET", f"/sessions/{agent['session']}/screen")["text"]
-            return Content(key, screen=[[{"text": line}] for line in text.split("\n")])
+            return Content(key, screen=client.call("GET", agent_path(name, "/screen"))["rows"])
     except UserError as error:
         note = str(error)
     return Content(key, note=note)
