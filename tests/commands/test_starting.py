@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.support.agents import Session
 from tests.support.delegation import git, repository
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import wait_until
@@ -97,3 +98,25 @@ def test_work_in_a_worktree_is_never_lost(machine, claude):
     machine.run("merge", "api", "--force")
     assert not folder.exists()
     assert "has no worktree" in refusal(machine, "diff", "api")
+
+
+@pytest.mark.slow
+def test_start_and_resume_attach_and_their_names_complete(machine, claude):
+    def completions(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
+        offered = machine.run(env=words | {"_PETBRIDGE_COMPLETE": "bash_complete"}).stdout
+        return [each.partition(",")[2] for each in offered.split()]
+
+    def in_a_terminal(name, *arguments):
+        machine.run("pty", "run", "-d", "--name", name, "--", PETBRIDGE, *arguments)
+        Session(machine, name).wait_for("? for shortcuts")
+        return Session(machine, name)
+
+    terminal = in_a_terminal("one", "start", "claude", "--name=api")
+    terminal.send("typed", "key:return")
+    wait_until(lambda: machine.run("read", "api").stdout == "re: typed\n")
+    assert completions("petbridge start cl") == ["claude-code"]
+    assert completions("petbridge prompt a") == ["api"]
+    machine.run("stop", "api")
+    assert completions("petbridge resume a") == completions("petbridge read a") == ["api"]
+    in_a_terminal("two", "resume", "api")
