@@ -75,5 +75,5 @@ async def test_the_delay_between_attempts_doubles_up_to_a_minute(
     monkeypatch.setattr(sessions.Keeper, "_start", fail)
     context = open_hub('[[session]]\nname = "a"\ncommand = ["a"]\nrestart = true')
     with trio.move_on_after(200):
-        await sessions.DeclaredSessions(context).run()
+        await sessions.DeclaredSessions(context, resume_command=None).run()
     assert [at - attempts[0] for at in attempts] == [0, 1, 3, 7, 15, 31, 63, 123, 183]
