@@ -20,6 +20,7 @@ from tests.support.browser import (
     lose_the_next_reply,
     strict_page,
 )
+from tests.support.delegation import Delegation, repository
 from tests.support.hooks import bash_call, reply_of, start_hook
 from tests.support.pets import pet_folder
 from tests.support.staged_hub import StagedHub
@@ -403,6 +404,21 @@ def test_the_operator_reaches_a_session_and_answers_a_real_hook(phone, machine, 
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("#read-only")).to_be_visible()
     assert hub.get("/tokens")["tokens"] == []
+
+
+def test_a_task_is_read_and_its_diff_merged(phone, machine):
+    repository(machine.project, "a")
+    tasks = Delegation(machine).fake().start()
+    tasks.submit("t", "sh echo fresh >new; report", worktree=True)
+    tasks.result("t")
+    phone.goto(machine.run("open").stdout.strip())
+    phone.locator(".agent").tap()
+    expect(phone.locator(".turn .prose")).to_have_text("Did it.")
+    phone.get_by_role("tab", name="Changes").tap()
+    expect(phone.locator(".patch .added")).to_have_text("+fresh")
+    button(phone, "Merge").tap()
+    expect(phone.locator("#changes-note")).to_contain_text("Merged 1 file")
+    assert (machine.project / "new").read_text() == "fresh\n"
 
 
 def test_the_pet_page_is_transparent_live_and_acknowledges(page, machine, hub):

@@ -1,4 +1,4 @@
-"""What the hub tells a page: undoing a read, gaps in a timeline, and telling browsers apart."""
+"""What the hub tells a page: undoing a read, gaps, causes, screens, and telling browsers apart."""
 
 from contextlib import closing
 
@@ -7,7 +7,10 @@ import pytest
 
 from petbridge.core.causes import cause_of
 from petbridge.web.browsers import token_name
+from tests.support.hooks import bash_call, fire, payload
+from tests.support.last_release import last_release
 from tests.support.staged_hub import StagedHub
+from tests.support.waiting import wait_until
 
 IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Safari/604.1"
 EDGE = "Mozilla/5.0 (Windows NT 10.0) AppleWebKit/537.36 Chrome/130.0 Safari/537.36 Edg/130.0"
@@ -87,3 +90,30 @@ def test_notify_names_the_status_that_would_have_notified(machine, flags, hint):
     said = machine.run("notify", "--source", "ci", "--message", "m", "--status", *flags).stderr
     assert hint in said
     assert ("would have" in said) == bool(hint)
+
+
+def test_a_failed_agent_has_its_cause_and_last_tool_until_its_next_turn(machine, hub):
+    def fails(error, *before):
+        for body in (payload("UserPromptSubmit"), *before, payload("StopFailure", error=error)):
+            fire(machine, "claude-code", body)
+        (agent,) = hub.agents()
+        return agent["message"], agent["tool"]
+
+    work = (bash_call("PreToolUse"), bash_call("PostToolUse"))
+    assert fails("rate_limit", *work) == ("shop hit a usage limit", "Bash")
+    assert fails("unknown") == ("shop stopped with an error", "")
+
+
+@pytest.mark.slow
+def test_a_session_of_the_last_release_shows_its_screen_and_refuses_keys(machine):
+    with last_release(machine):
+        machine.run("pty", "run", "-d", "--name", "old", "--", "sh", "-c", "echo hello; exec cat")
+    hub = machine.start_hub()
+    wait_until(lambda: "hello" in hub.socket.get("/agents/old/screen").text)
+    screen = hub.get("/agents/old/screen")
+    assert screen["digest"] == ""
+    refusal = hub.socket.post("/agents/old/keys", json={"digest": "", "keys": ["y"]})
+    assert (refusal.status_code, refusal.json()["message"]) == (409, screen["note"])
+    assert "older petbridge" in screen["note"]
+    assert hub.tcp.get("/agents/old/screen").status_code == 401
+    assert hub.tcp.post("/agents/old/keys", json={"digest": ""}).status_code == 401
