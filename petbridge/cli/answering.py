@@ -39,7 +39,7 @@ def answer_request(
     return _decided(asked, verdict)
 
 
-def answer(id: str, verdict: str, surface: str, reason: str = "") -> str:
+def decide(id: str, verdict: str, surface: str, reason: str = "") -> str:
     """For a permission alone. Gives a sentence that says what was decided."""
     if verdict == "allow":
         _refuse_an_agent("approve")

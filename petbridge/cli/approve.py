@@ -2,11 +2,11 @@
 
 import click
 
-from petbridge.cli.answering import answer, id_argument
+from petbridge.cli.answering import decide, id_argument
 
 
 @click.command()
 @id_argument("approval")
 def command(id: str) -> None:
     """Allow one permission request, once. `petbridge approvals` gives the ID."""
-    click.echo(answer(id, "allow", "shell"))
+    click.echo(decide(id, "allow", "shell"))

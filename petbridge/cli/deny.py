@@ -2,7 +2,7 @@
 
 import click
 
-from petbridge.cli.answering import answer, id_argument
+from petbridge.cli.answering import decide, id_argument
 
 
 @click.command()
@@ -10,4 +10,4 @@ from petbridge.cli.answering import answer, id_argument
 @click.option("--reason", default="", help="What the agent is told, up to 2000 characters.")
 def command(id: str, reason: str) -> None:
     """Refuse one permission request. The agent goes on without it."""
-    click.echo(answer(id, "deny", "shell", reason))
+    click.echo(decide(id, "deny", "shell", reason))

@@ -1,7 +1,7 @@
 """The published state: what every surface reads. Only committed changes reach it."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import trio
@@ -21,8 +21,10 @@ MAX_BACKLOG = 512
 class Board:
     """Its attributes are for reading. Only `publish` changes them."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, approvable: Collection[str] | None = None) -> None:
+        """`approvable` is `[approvals] agents`."""
         self.history = history
+        self._approvable = approvable
         self.seq = history.last_seq()
         self.current: Event | None = next(iter(history.last_events(1)), None)
         # By key, the longest silent first.
@@ -105,12 +107,18 @@ class Board:
             self.requests[id] = request
         else:
             del self.requests[id]
-        if request and request.is_approval:
+        if request and request.is_approval and not self._is_left_out(request):
             if id not in self.approvals:
                 update.approvals[id] = request
             self.approvals[id] = request
         elif self.approvals.pop(id, None):
             update.approvals[id] = None
+
+    def _is_left_out(self, request: Request) -> bool:
+        """The setting is about agents that have witnesses, and so not about workers."""
+        if self._approvable is None or not request.agent.startswith(("session:", "hook:")):
+            return False
+        return {request.name, request.source}.isdisjoint(self._approvable)
 
     def _add_unread(self, notification: Notification) -> None:
         self.unread[notification.id] = notification

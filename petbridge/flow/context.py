@@ -29,7 +29,7 @@ class Context:
 
 def open_context(settings: Settings, home: Path) -> Context:
     db = open_database(private_folder(home) / DATABASE_NAME)
-    board = Board(History(db))
+    board = Board(History(db), settings.approvals.agents)
     intake = Intake(db, board, settings)
     requests = Requests(db, board, intake)
     intake.after_commit.append(requests.follow)

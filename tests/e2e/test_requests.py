@@ -17,6 +17,9 @@ from tests.support.requests import Person
 from tests.support.tmux import Tmux
 from tests.support.waiting import PATIENCE, wait_until
 
+# One start of an agent proves many things.
+pytestmark = pytest.mark.timeout(600)
+
 NAME = "foo"
 RACES = 4
 # What Claude Code allows a mod's handler, and a little more.
