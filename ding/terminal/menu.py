@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _NUMBERED = re.compile(r" *(?:(?P<mark>[❯›>●▶→]) +|[↑↓] +)?(?P<number>\d{1,2})[.)] +(?=\S)")
-_MARKED = re.compile(r" *[❯›▶] +(?=\S)")
+_MARKED = re.compile(r" *[❯›▶→] +(?=\S)")
 # In the first column, above a dialog: its top edge, or the conversation's last prompt or reply.
 _ABOVE = re.compile(r"[─━▔]{8,}|╭─|[›•] ")
 _RULE = re.compile(r" *[╭╰]?[─━▔╌]{8,}[╮╯]?")

@@ -60,17 +60,18 @@ def spell_out(arguments: object) -> str:
 def question_of(asked: object) -> Question:
     """From `{question, options: [{label, description}]}`, a shape that several vendors share."""
     options = items(at(asked, "options"))
-    about = tuple(_words(at(option, "description")) for option in options)
+    about = tuple(words(at(option, "description")) for option in options)
     return Question(
-        _words(at(asked, "question")),
-        tuple(_words(at(option, "label")) for option in options),
+        words(at(asked, "question")),
+        tuple(words(at(option, "label")) for option in options),
         multiple=True in (at(asked, "multiple"), at(asked, "multiSelect")),
         descriptions=about if any(about) else (),
         free_text=at(asked, "custom") is not False,
     )
 
 
-def _words(value: object) -> str:
+def words(value: object) -> str:
+    """A string, whole and fit to encode. Empty for anything else."""
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else ""
 
 

@@ -67,9 +67,8 @@ class Scene:
 
     def ask(self, file):
         self.prompt(self.agent.asking(f"echo >> {file}"))
-        request = self.person.sees("permission", f">> {file}")
-        self.session.wait_for(self.agent.dialog)
-        return request
+        self.session.wait_for(self.agent.dialog, 2 * PATIENCE)
+        return self.person.sees("permission", f">> {file}")
 
     def permissions_outlast_the_hub(self, seconds_away=0):
         request = self.ask("allowed")

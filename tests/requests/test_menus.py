@@ -68,7 +68,9 @@ def test_a_plans_own_numbers_are_no_options():
 def test_conversations_with_one_title_can_be_told_apart_and_their_ages_change_nothing():
     def picker(age, marks):
         rows = (f"  {mark} Fix it\n    {age} ago · main · 2KB\n" for mark in marks)
-        return read_menu(f"Resume ({marks.index('❯') + 1} of 2)\n\n{chr(10).join(rows)}".split("\n"))
+        return read_menu(
+            f"Resume ({marks.index('❯') + 1} of 2)\n\n{chr(10).join(rows)}".split("\n")
+        )
 
     first, later = picker("1 second", "❯ "), picker("2 minutes", " ❯")
     assert [option.label for option in first.options] == ["Fix it (1)", "Fix it (2)"]

@@ -26,8 +26,8 @@ from petbridge.connectors.payload import (
     items,
     percent,
     question_of,
-    spell_out,
     text,
+    words,
 )
 from petbridge.connectors.vendors import cursor
 from petbridge.connectors.vendors.claude_code import progress
@@ -117,9 +117,7 @@ class ClaudeCode(ClaudeStyle):
         tool, given = payload.get("tool_name"), payload.get("tool_input")
         if tool == "AskUserQuestion":
             return Content(questions=tuple(map(question_of, items(at(given, "questions")))))
-        detail = (
-            spell_out(at(given, "plan") or "") if tool == "ExitPlanMode" else self.detail(payload)
-        )
+        detail = words(at(given, "plan")) if tool == "ExitPlanMode" else self.detail(payload)
         # Its shell keeps the folder of the last `cd`, which each payload names.
         return Content(detail, cwd=text(payload.get("cwd"), MAX_PATH))
 
