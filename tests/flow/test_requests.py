@@ -9,11 +9,11 @@ import trio
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Answer, Content, Kind
-from petbridge.core.witnesses import Heard, Reported
+from petbridge.core.witnesses import Reported
 from petbridge.flow import upkeep
 from petbridge.flow.requests import Through
 from petbridge.store.database import MIGRATIONS
-from petbridge.witness.arrival import Origin
+from petbridge.witness.arrival import Arrival, Origin
 from petbridge.witness.service import Witnesses
 
 ALLOW = Answer("allow", "test")
@@ -27,10 +27,10 @@ class Asker:
     def hook(self, step, call="", **fields):
         fields = {"request": call, "tool": call.upper(), "workspace": "/shop"} | fields
         hook = Hook(source="codex", name=step, step=Step(step), session_id="s", **fields)
-        self._witnesses.report("codex", "s", Origin(), Heard(hook))
+        self._witnesses.hear(Arrival(hook, Origin(), self._witnesses.roster.now()))
 
     def reports(self, state):
-        self._witnesses.report("codex", "s", Origin(), Reported(state))
+        self._witnesses.roster.testify("hook:codex:s", Reported(state), "terminal")
 
     @property
     def ids(self):
@@ -95,7 +95,7 @@ async def test_it_keeps_its_id_and_its_one_notification_across_a_restart(asker, 
 async def test_the_best_way_carries_the_first_answer_and_a_lost_one_reopens_it(asker):
     asker.hook("permission", "a")
     [id], requests = asker.ids, asker.requests
-    assert (asker.board.approvals, requests.answer(id, ALLOW)) == ({}, False)
+    assert (asker.board.approvals, requests.answer(id, ALLOW)) == ({}, None)
     hook = requests.attach(id, Through.HOOK, Content("touch a"))
     channel = requests.attach(id, Through.CHANNEL, Content())
     assert (list(asker.board.approvals), requests.content(id).detail) == ([id], "touch a")

@@ -80,6 +80,7 @@ def test_a_button_answers_its_own_request_once_and_the_push_is_cleared(machine, 
     approve, deny = push["actions"]
     assert (approve["label"], deny["label"]) == ("Approve", "Deny")
     others_id = json.loads(other["actions"][0]["body"])["id"]
+    assert other["click"].endswith(f"/#request={others_id}")
     for forged in ({"id": others_id}, {"token": "shared"}, {"token": "é"}, {"decision": "deny"}):
         assert phone.press(approve, **forged).status_code == 403
 
