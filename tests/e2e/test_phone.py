@@ -6,6 +6,9 @@ from playwright.sync_api import expect
 from tests.support.agents import real_agent
 from tests.support.browser import PHONE, button, chromium, lose_the_next_reply, strict_page
 from tests.support.delegation import repository
+from tests.support.waiting import PATIENCE
+
+LOADING_MS = 3 * PATIENCE * 1000
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +17,7 @@ def browser():
         yield browser
 
 
+@pytest.mark.timeout(360)
 @pytest.mark.parametrize("vendor", ["claude-code", "codex"])
 def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browser, machine, vendor):
     agent = real_agent(machine, vendor)
@@ -36,7 +40,10 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
         button(page, "Start").tap()
 
         request = panel.locator(".request:not(.closed)")
-        expect(request).to_contain_text("touch made")
+        if vendor == "codex":  # It does not trust a new worktree by itself.
+            request.get_by_label("Trust and continue").tap(timeout=LOADING_MS)
+            button(request, "Answer").tap()
+        expect(request).to_contain_text("touch made", timeout=LOADING_MS)
         page.reload()
         button(request, "Allow").tap()
         expect(replies.last).to_have_text("done")
@@ -69,7 +76,7 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
         button(page, "Stop").tap()
         button(page, "Resume").tap()
         prompt("SAY: again")
-        expect(replies.last).to_have_text("again")
+        expect(replies.last).to_have_text("again", timeout=LOADING_MS)
         expect(replies.first).to_have_text("done")
         said = [text for text in agent.model.prompts() if "SAY" in text]
         assert [text.rpartition("SAY: ")[2].strip() for text in said] == ["once", "again"]
