@@ -28,6 +28,7 @@ from petbridge.flow.health import Service
 from petbridge.flow.log import EventLog
 from petbridge.flow.state_folder import KeptFile, StateFolder
 from petbridge.hook_path import wire_hooks
+from petbridge.hosts.service import Hosts
 from petbridge.pets.stage import Stage
 from petbridge.sessions.declared import DeclaredSessions
 from petbridge.sessions.dialogs import Dialogs
@@ -45,6 +46,7 @@ from petbridge.web import (
     dashboard,
     dashboard_sessions,
     events,
+    forwarding,
     hooks,
     notifications,
     openapi,
@@ -58,6 +60,7 @@ from petbridge.web import (
     tokens,
     unipet,
 )
+from petbridge.web import hosts as host_routes
 from petbridge.web import sinks as sink_routes
 from petbridge.web import tasks as task_routes
 from petbridge.web.activity import Activities
@@ -73,7 +76,8 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     # In this order: the old hub's notifications must not reach sinks again; its queued events must.
     not_taken_over: list[str] = []
     takeover.take_over_state(context, not_taken_over)
-    sinks, duplicates = Sinks(context), Duplicates(context)
+    hosts = Hosts(context)
+    sinks, duplicates = Sinks(context, hosts.sends), Duplicates(context)
     context.intake.before_commit += [sinks.enqueue, duplicates.remember]
     takeover.take_over_queues(context, not_taken_over)
 
@@ -87,6 +91,7 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     context.health.reporters += [
         lambda: {"problems": not_taken_over},
         sinks.report,
+        hosts.report,
         *tasks.reporters,
         stage.report,
         sessions.report,
@@ -113,7 +118,9 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         *dashboard_sessions.routes(context),
         *pet.routes(context, stage),
         *unipet.routes(context, stage),
+        *host_routes.routes(context, hosts),
     ]
+    routes += forwarding.routes(context, hosts, agents.directory, routes)
     services: dict[str, Service] = {
         "grace": partial(upkeep.raise_deferred, context),
         "expiry": partial(upkeep.expire_agents, context),
@@ -123,7 +130,8 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
         "dialogs": Dialogs(context, path.witnesses, deliveries.prompt).run,
         "duplicates": duplicates.remove_stale,
         "sessions": sessions.run,
-        "fleet": _fleet(context),
+        "fleet": _fleet(context, hosts),
+        "hosts": hosts.run,
         **sinks.services(),
         **tasks.services,
         **{f"device {port}": device.run for port, device in devices.items()},
@@ -131,13 +139,13 @@ def wire(context: Context) -> tuple[list[Route], dict[str, Service]]:
     return [*routes, *openapi.routes(routes)], services
 
 
-def _fleet(context: Context) -> Service:
+def _fleet(context: Context, hosts: Hosts) -> Service:
     if not context.settings.fleet.broker:
         return partial(mirror.leave_fleet, context)
     # Only now: a hub with no fleet does not pay for paho.
     from petbridge.fleet.service import FleetService
 
-    fleet = FleetService(context)
+    fleet = FleetService(context, hosts.fleet_names)
     context.health.reporters.append(fleet.report)
     return fleet.run
 

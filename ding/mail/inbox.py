@@ -24,6 +24,8 @@ _RESERVED = {
     *("members", "agents", "overview"),
 }
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
+# What follows the `@` in the address of an inbox on another machine.
+HOST = re.compile(r"[a-z0-9_-]{1,64}")
 
 
 def default_root(configured: str | Path | None = None) -> Path:
@@ -34,6 +36,11 @@ def default_root(configured: str | Path | None = None) -> Path:
 
 def is_name(name: str) -> bool:
     return len(name) <= MAX_NAME and name not in _RESERVED and bool(_NAME.fullmatch(name))
+
+
+def is_address(text: str) -> bool:
+    name, _, host = text.partition("@")
+    return is_name(name) and bool(HOST.fullmatch(host))
 
 
 def name_from(text: str) -> str:
@@ -140,7 +147,7 @@ class Inbox:
 
         A sender that chooses `filename` beforehand may repeat the call: it is sent once.
         """
-        _check(message)
+        check_message(message)
         self.create()
         filename = check_filename(filename or new_filename(time.time()))
         if (self.unread_folder / filename).exists() or (self.archive_folder / filename).exists():
@@ -167,8 +174,9 @@ def inboxes(root: Path) -> list[Inbox]:
     return [inbox for name in names if (inbox := Inbox(root, name)).exists()]
 
 
-def _check(message: Message) -> None:
-    check_name(message.sender)
+def check_message(message: Message) -> None:
+    if not is_address(message.sender):
+        check_name(message.sender)
     if not message.body.strip():
         raise UserError("The message is empty. Give it a body.")
     try:

@@ -7,7 +7,7 @@ names: nothing that a sender is free to word.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ding.mail.inbox import Inbox, is_name, read_head
+from ding.mail.inbox import Inbox, is_address, is_name, read_head
 from ding.mail.ledger import HOOK_REPLIES, Claim, Ledger, Way
 from ding.mail.status import read_status
 from ding.mail.survey import survey
@@ -32,7 +32,12 @@ class Notice(NamedTuple):
 
 
 def origin(claimed: str) -> str:
-    """` from ana`, or nothing if the claimed sender is not a short, valid name."""
+    """` from ana`, or nothing if the claimed sender is not a short, valid name.
+
+    `ana@box` is worded `ana on box`, since an `@` makes some agents look for a file.
+    """
+    if is_address(claimed):
+        return f" from {claimed.replace('@', ' on ')}" if len(claimed) <= MAX_SENDER else ""
     return f" from {claimed}" if len(claimed) <= MAX_SENDER and is_name(claimed) else ""
 
 

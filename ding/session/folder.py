@@ -36,8 +36,12 @@ def sessions_folder(home: Path) -> Path:
     return home / "sessions"
 
 
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
 def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
+    if not is_name(name):
         raise UserError(
             f'"{visible(shorten(name, 40))}" cannot name a session. Use up to 32 letters, digits, '
             "dots, dashes and underscores, starting with a letter or digit."

@@ -6,6 +6,7 @@ from ding.text import shorten
 from petbridge.agents.runs import Run, Runs
 from petbridge.core.access import Refusal
 from petbridge.core.agents import REMOTE, Agent
+from petbridge.core.keys import LINKED
 from petbridge.flow.board import Board
 from petbridge.witness.roster import Record, Roster
 
@@ -34,7 +35,8 @@ class Directory:
 
     def find(self, name: str) -> Named:
         """By name, `name@host`, key, or the start of its conversation's id. Raises Refusal."""
-        listed = self._board.ranked_agents()
+        # Linked hosts' agents are found by forwarding, once no agent of this host has the name.
+        listed = [a for a in self._board.ranked_agents() if not a.key.startswith(LINKED)]
         found = [a for a in listed if name in (a.name, f"{a.name}@{a.host}", a.key)]
         if not found and (run := self._runs.latest(name) or self._runs.latest(name.lower())):
             found = [a for a in listed if a.name == run.name]

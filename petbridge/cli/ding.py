@@ -11,6 +11,7 @@ from ding.session.control import Connection
 from ding.session.info import SessionInfo
 from ding.supervisor import MailState, Supervisor
 from ding.text import visible
+from petbridge.cli.far import also_far
 from petbridge.cli.pty import name_argument
 from petbridge.mail.tools import has_tools
 from petbridge.settings.mail import max_per_hour
@@ -19,6 +20,7 @@ from petbridge.settings.mail import max_per_hour
 @click.command()
 @name_argument
 @click.option("--interval", hidden=True, expose_value=False)  # Smalltalk's; nothing polls here.
+@also_far("name", terminal=lambda _: True)
 def command(name: str) -> None:
     """Announce mail to session NAME until it ends. A running hub does this for every session."""
     home = state_home()

@@ -1,5 +1,6 @@
 """`petbridge explain`."""
 
+import sys
 import time
 from urllib.parse import quote
 
@@ -8,9 +9,12 @@ import click
 from ding.text import visible
 from petbridge import client
 from petbridge.cli import listing
+from petbridge.cli.far import run_there
 from petbridge.cli.listing import COLOURS, Json
 from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
+from petbridge.core.keys import LINKED
 from petbridge.core.times import epoch, format_span
+from petbridge.hosts.names import split_key
 from petbridge.mail.reached import reached_by_hub
 
 # By the first part of a key, for the agents that have no witnesses here.
@@ -27,6 +31,9 @@ _NO_WITNESSES = {
 def command(name: str, as_json: bool) -> None:
     """Show what each witness says of an agent, which one won, and why its mail is held."""
     agent = listing.find(name, listing.read_hub().agents)
+    if agent["key"].startswith(LINKED):
+        host, key = split_key(agent["key"])
+        sys.exit(run_there(host, ["explain", *["--json"] * as_json, "--", key]))
     no_witnesses = _NO_WITNESSES.get(agent["key"].partition(":")[0])
     found: Json = {"witnesses": [], "gate": None}
     if not no_witnesses:

@@ -9,7 +9,7 @@ import click
 
 from ding.errors import UserError
 from petbridge import client
-from petbridge.core.keys import REMOTE, key_of_posted
+from petbridge.core.keys import LINKED, REMOTE, key_of_posted
 
 Json = dict[str, Any]
 
@@ -84,7 +84,7 @@ def is_here(agent: Json) -> bool:
 
 def has_session(agent: Json) -> bool:
     """One that can be attached from here."""
-    return bool(agent["session"]) and (is_here(agent) or agent["key"].startswith(f"{REMOTE}ssh:"))
+    return bool(agent["session"]) and (is_here(agent) or agent["key"].startswith(LINKED))
 
 
 def route_name(agent: Json, among: Sequence[Json]) -> str:

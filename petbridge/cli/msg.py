@@ -21,11 +21,12 @@ from ding.mail.inbox import (
 from ding.mail.message import FILENAME, PRIORITIES, Message, sent_at
 from ding.text import shorten, visible
 from petbridge import client
+from petbridge.cli.far import also_far, far_inbox
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.core.keys import project_of
 from petbridge.core.times import format_span
 from petbridge.mail.completion import complete_inbox
-from petbridge.mail.sending import post
+from petbridge.mail.sending import send as send_to
 from petbridge.settings.mail import mail_root, own_name
 
 _target = click.argument(
@@ -77,14 +78,17 @@ def send(
     priority: str | None,
     as_json: bool,
 ) -> None:
-    """Put a message in TO's inbox, and print its file name.
+    """Put a message in TO's inbox, and print its file name. TO may be NAME@HOST.
 
     With --all or --project each agent gets a copy, and a line names its file and its inbox.
     """
     if [to is not None, everyone, project is not None].count(True) != 1:
         raise click.UsageError("Give one of TO, --all and --project.")
     sender = sender or own_name() or login_name()
-    targets = _many(project, sender) if to is None else [Inbox(mail_root(), to)]
+    if to is None:
+        targets = [(inbox.root, inbox.agent) for inbox in _many(project, sender)]
+    else:
+        targets = [(mail_root(), to)]
     message = Message(
         body=_standard_input() if body is None else body,
         sender=sender,
@@ -94,17 +98,17 @@ def send(
         priority=priority or "",
     )
     results = []
-    for inbox in targets:
+    for root, name in targets:
         try:
-            filename, note = post(inbox, message)
+            filename, note = send_to(root, name, message)
         except (UserError, OSError) as error:
             if to is not None:
                 raise
             # One inbox that fails does not keep the message from the others.
-            filename, note = "", f"Not sent to {inbox.agent}: {error}"
-        results.append({"inbox": inbox.agent, "filename": filename or None, "note": note})
+            filename, note = "", f"Not sent to {name}: {error}"
+        results.append({"inbox": name, "filename": filename or None, "note": note})
         if filename and not as_json:
-            click.echo(filename if to else f"{filename}\t{inbox.agent}")
+            click.echo(filename if to else f"{filename}\t{name}")
         if note and not as_json:
             click.echo(visible(note), err=True)
     if as_json:
@@ -119,6 +123,7 @@ def send(
 @click.option("--since", type=click.IntRange(0), default=0, metavar="MS", help="From this Unix ms.")
 @click.option("--from", "sender", default="", metavar="NAME", help="Only this sender's.")
 @json_option
+@also_far("agent", bare=far_inbox)
 def ls(
     agent: str | None, archive: bool, count: bool, since: int, sender: str, as_json: bool
 ) -> None:
@@ -149,6 +154,7 @@ def ls(
 @click.option("--raw", is_flag=True, help="Print the file as it is.")
 @click.option("--archive", is_flag=True, hidden=True, expose_value=False)  # Always searched.
 @json_option
+@also_far("target")
 def read(target: tuple[str, ...], raw: bool, as_json: bool) -> None:
     """Print a message: its fields on standard error, and its body on standard output."""
     if raw and as_json:
@@ -180,6 +186,7 @@ def read(target: tuple[str, ...], raw: bool, as_json: bool) -> None:
 @click.argument(
     "target", nargs=-1, required=True, metavar="[AGENT] FILE...", shell_complete=complete_inbox
 )
+@also_far("target")
 def archive(target: tuple[str, ...]) -> None:
     """Mark messages as done. Attachments stay where they are."""
     named = len(target) > 1 and not FILENAME.fullmatch(target[0])
@@ -195,6 +202,7 @@ def archive(target: tuple[str, ...]) -> None:
 @_target
 @click.option("--tree", is_flag=True, help="Indent each reply under its parent.")
 @json_option
+@also_far("target")
 def thread(target: tuple[str, ...], tree: bool, as_json: bool) -> None:
     """List a message, what it answers and what answers it, from every inbox."""
     found = reading.thread(mail_root(), _split(target)[1], tree=tree)

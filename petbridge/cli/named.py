@@ -9,6 +9,7 @@ import click
 from ding.errors import UserError
 from ding.text import visible
 from petbridge import client
+from petbridge.core.keys import full_name
 from petbridge.core.times import parse_span
 
 Json = dict[str, Any]
@@ -30,7 +31,8 @@ def _names(route: str, begun: str) -> list[str]:
         listed = client.call("GET", route, timeout=1)["agents"]
     except UserError:
         return []
-    return [agent["name"] for agent in listed if agent["name"].startswith(begun)]
+    names = (full_name(a.get("key", ""), a["name"], a.get("host", "")) for a in listed)
+    return [name for name in names if name.startswith(begun)]
 
 
 def complete_running(_: click.Context, __: click.Parameter, begun: str) -> list[str]:

@@ -21,10 +21,12 @@ from ding.session.console import borrow_console
 from ding.session.info import Channel, SessionInfo, SessionSpec
 from ding.text import shorten
 from petbridge.cli import listing
+from petbridge.cli.far import also_far, run_there
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.connectors import registry
 from petbridge.connectors.environment import inside_agent
 from petbridge.core.times import format_span, iso
+from petbridge.mail.far_names import session_address
 from petbridge.sessions.attached import noted_as_attached
 from petbridge.settings.mail import mail_root
 
@@ -38,6 +40,7 @@ def _complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[st
 
 
 name_argument = click.argument("name", shell_complete=_complete_name)
+_also_far = also_far("name", bare=session_address)
 
 
 @click.group()
@@ -116,6 +119,7 @@ def list_command(as_json: bool) -> None:
 
 @command.command()
 @name_argument
+@also_far("name", bare=session_address, terminal=lambda _: True)
 def attach(name: str) -> None:
     """Join a session. Ctrl-\\ detaches; pressed twice, it goes to the program."""
     leave(name, join(name))
@@ -125,6 +129,7 @@ def attach(name: str) -> None:
 @name_argument
 @click.option("-f", "--follow", is_flag=True, help="Keep showing it, read-only. Ctrl-C stops.")
 @click.option("--scrollback", is_flag=True, help="Also print what has scrolled away.")
+@also_far("name", bare=session_address, terminal=lambda given: given["follow"])
 def peek(name: str, follow: bool, scrollback: bool) -> None:
     """Print a session's screen; for one that has ended, its last."""
     info = control.find_session(state_home(), name) if follow else None
@@ -152,6 +157,7 @@ def peek(name: str, follow: bool, scrollback: bool) -> None:
     show_default=True,
     help="Seconds between parts.",
 )
+@_also_far
 def send(name: str, text: str | None, sequence: tuple[str, ...], delay: float) -> None:
     """Type into a session as a person would. Nothing is checked, and no Enter is added."""
     if (text is None) == (not sequence):
@@ -163,6 +169,7 @@ def send(name: str, text: str | None, sequence: tuple[str, ...], delay: float) -
 
 @command.command()
 @name_argument
+@_also_far
 def restart(name: str) -> None:
     """End a session's program, if it runs, and run it again. Clients stay attached."""
     start.restart(state_home(), name, registry.profiles())
@@ -171,6 +178,7 @@ def restart(name: str) -> None:
 
 @command.command()
 @name_argument
+@_also_far
 def kill(name: str) -> None:
     """End a session's program and every process that it started."""
     ending = control.kill(state_home(), name).exit
@@ -180,6 +188,7 @@ def kill(name: str) -> None:
 
 @command.command()
 @name_argument
+@_also_far
 def rm(name: str) -> None:
     """Forget an ended session and its last screen."""
     home = state_home()
@@ -191,6 +200,10 @@ def rm(name: str) -> None:
 
 def join(name: str, *, watch_only: bool = False) -> Parting:
     """Attach this terminal until the person detaches or the program ends."""
+    session, at, far_host = name.partition("@")
+    if at:
+        run_there(far_host, ["pty", "attach", "--", session], terminal=True)
+        return Parting()
     with control.Connection(state_home(), name) as host:
         if os.environ.get("PETBRIDGE_SESSION") == name:
             raise UserError(

@@ -2,12 +2,14 @@
 
 import os
 import sys
+from urllib.parse import quote
 
 import click
 
 from ding.errors import UserError
 from ding.text import visible
 from petbridge import client
+from petbridge.cli.far import complete_host
 from petbridge.cli.named import SLOW_SECONDS, Json, tell
 from petbridge.cli.output import json_option, print_json
 from petbridge.cli.prompt import prompt_text
@@ -29,6 +31,9 @@ def _complete_vendor(_: click.Context, __: click.Parameter, begun: str) -> list[
 @click.option("--cwd", metavar="DIR", type=click.Path(file_okay=False), help="Where it starts.")
 @click.option("--worktree", is_flag=True, help="In a git worktree of its own. See `merge`.")
 @click.option("--prompt", metavar="TEXT|-", help="Its first prompt.")
+@click.option(
+    "--on", "host", metavar="HOST", shell_complete=complete_host, help="On a linked host."
+)
 @json_option
 @click.argument("arguments", metavar="[-- ARGS...]", nargs=-1)
 def command(
@@ -38,6 +43,7 @@ def command(
     cwd: str | None,
     worktree: bool,
     prompt: str | None,
+    host: str | None,
     as_json: bool,
     arguments: tuple[str, ...],
 ) -> None:
@@ -49,13 +55,15 @@ def command(
     body = {
         "vendor": vendor,
         "name": name,
-        "cwd": os.path.abspath(cwd or "."),
+        "cwd": (cwd or "~") if host else os.path.abspath(cwd or "."),
         "worktree": worktree,
         "prompt": None if prompt is None else prompt_text(prompt),
         "arguments": arguments,
     }
     need_hub()
-    started = launch("/agents", body, attach=attach)
+    started = launch(
+        f"/hosts/{quote(host, safe='')}/agents" if host else "/agents", body, attach=attach
+    )
     print_json(started) if as_json else show("Started", started, attach=attach)
 
 

@@ -6,6 +6,7 @@ import click
 
 from ding.mail.inbox import STATUSES, Inbox, inboxes
 from ding.mail.status import read_status, roster_entry, set_status
+from petbridge.cli.far import also_far, far_inbox
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.mail.completion import complete_inbox
 from petbridge.settings.mail import mail_root, own_name
@@ -18,6 +19,7 @@ _COLOURS = {"available": "green", "busy": "yellow", "dnd": "red", "away": ""}
 @click.option("--set", "word", type=click.Choice(STATUSES, case_sensitive=False))
 @click.option("--all", "everyone", is_flag=True, help="List everyone's, even with $ST_AGENT set.")
 @json_option
+@also_far("agent", bare=far_inbox)
 def command(agent: str | None, word: str | None, everyone: bool, as_json: bool) -> None:
     """Read or set an inbox's status. busy and dnd hold its notices.
 

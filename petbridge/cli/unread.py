@@ -9,7 +9,7 @@ from petbridge import client
 from petbridge.cli import listing
 from petbridge.cli.listing import Json
 from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
-from petbridge.core.keys import project_of
+from petbridge.core.keys import full_name, project_of
 from petbridge.core.times import epoch, format_span
 
 _COLOURS = {"needs-attention": "yellow", "error": "red", "completed": "green"}
@@ -19,7 +19,8 @@ _COLOURS = {"needs-attention": "yellow", "error": "red", "completed": "green"}
 @json_option
 def command(as_json: bool) -> None:
     """List every unread notification, newest first, also of agents that have left."""
-    names = {agent["key"]: agent["name"] for agent in client.call("GET", "/agents")["agents"]}
+    agents = client.call("GET", "/agents")["agents"]
+    names = {a["key"]: full_name(a["key"], a["name"], a["host"]) for a in agents}
     unread = listing.read_unread()
     for each in unread:
         listed = names.get(listing.owner_of(each))

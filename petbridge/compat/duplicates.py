@@ -62,7 +62,7 @@ class Duplicates:
 
     def remember(self, update: Update) -> None:
         for _, item in update.feed:
-            if not (isinstance(item, Event) and item.session_id):
+            if not (isinstance(item, Event) and item.session_id) or item.link:
                 continue
             if item.type in _POSTED_HOOKS:
                 self._mark_hooked(item.session_id, posted_key(item))

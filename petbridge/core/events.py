@@ -43,6 +43,8 @@ class Event(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
     progress: int | float | None = None
     notify: bool | UnsetType = UNSET
     raw: dict[str, Any] | UnsetType = UNSET
+    # The linked host on which it happened, if not this one.
+    link: str | UnsetType = UNSET
 
 
 class PostedNotification(Struct):

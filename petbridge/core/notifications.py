@@ -42,8 +42,10 @@ class Notification(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
     agent: str = ""
     # The id of the request that it tells of, whose closing withdraws it.
     request: str | UnsetType = UNSET
-    # Another hub of the fleet made it, and that hub alone sends it to sinks.
+    # Another hub made it. If it came by the broker, that hub alone sends it to sinks.
     remote: bool = False
+    # The linked host that it came from, if any.
+    link: str | UnsetType = UNSET
     # It stands for one that was marked read by mistake, so no sink tells of it again.
     restored: bool | UnsetType = UNSET
 

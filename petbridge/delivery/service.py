@@ -71,8 +71,7 @@ class Deliveries:
         With an `id` of the caller's, a retry gives back the first prompt. Raises UserError, and
         StorageError.
         """
-        if id and not _PROMPT_ID.fullmatch(id):
-            raise UserError("A prompt's id is 8 to 64 lower-case letters, digits and hyphens.")
+        check_prompt_id(id)
         text = rules.checked_prompt(text)
         async with self._accepting:
             if id and (first := self.queue.find(id)):
@@ -196,3 +195,10 @@ class Deliveries:
 
 def _identity(record: Record) -> tuple[float, str, str]:
     return record.first, record.inbox, record.origin.root
+
+
+def check_prompt_id(id: str) -> str:
+    """One that a caller gave, or else an empty one. Raises UserError."""
+    if id and not _PROMPT_ID.fullmatch(id):
+        raise UserError("A prompt's id is 8 to 64 lower-case letters, digits and hyphens.")
+    return id

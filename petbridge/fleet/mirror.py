@@ -4,19 +4,22 @@ All that a message from the broker can do is here: list an agent, and raise or c
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from petbridge.core.agents import REMOTE, Agent, State
+from petbridge.core.agents import REMOTE, Agent
+from petbridge.core.keys import LINKED
 from petbridge.core.notifications import Notification
 from petbridge.core.statuses import SILENCE
-from petbridge.core.times import iso
 from petbridge.core.untrusted import BadInput
 from petbridge.fleet import topics
 from petbridge.fleet.topics import LOST_AFTER, Presence, Snapshot
 from petbridge.flow.change import Change
 from petbridge.flow.context import Context
+from petbridge.flow.other_hubs import unreachable, was_only_withdrawn
 
 MAX_HOSTS = 2000
 
@@ -33,6 +36,8 @@ class OtherHub:
     pages: dict[str, set[str]] = field(default_factory=dict)
     seqs: dict[str, int] = field(default_factory=dict)
     acks: set[str] = field(default_factory=set)
+    # A link over SSH lists it too, so nothing of it is listed from here.
+    is_linked: bool = False
 
     @property
     def online(self) -> bool:
@@ -43,25 +48,31 @@ async def leave_fleet(context: Context) -> None:
     """For a hub with no broker: drop whatever other hubs shared while it had one."""
     with context.intake.change() as change:
         for key in context.board.agents:
-            if key.startswith(REMOTE):
+            if _is_the_brokers(key):
                 change.remove(key)
         for unread in context.board.unread.values():
-            if unread.remote:
+            if unread.remote and not unread.link:
                 change.clear(unread.id, "withdrawn")
 
 
+def _is_the_brokers(key: str) -> bool:
+    return key.startswith(REMOTE) and not key.startswith(LINKED)
+
+
 class Mirror:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, linked: Callable[[], set[str]] = set) -> None:
+        """`linked` gives the names of the hubs that links over SSH reach."""
+        self._linked = linked
         self.hubs: dict[str, OtherHub] = {}
         self._context = context
         for agent in context.board.agents.values():
-            if agent.key.startswith(REMOTE):
+            if _is_the_brokers(agent.key):
                 hub = self._hub(agent.host)
                 hub.listed.add(agent.key)
                 hub.agents.append(replace(agent, key=agent.key.partition("/")[2]))
                 hub.heard = context.intake.clock()
         for unread in context.board.unread.values():
-            if unread.remote:
+            if unread.remote and not unread.link:
                 page = self._hub(unread.host).pages.setdefault(topics.page_of(unread.id), set())
                 page.add(unread.id)
 
@@ -111,22 +122,19 @@ class Mirror:
         elif age < LOST_AFTER:
             hub.online_until = max(hub.online_until, now + LOST_AFTER - age)
             hub.heard = wall
-        if hub.online != was_online:
+        if hub.online != was_online or hub.is_linked != (host in self._linked()):
             with self._context.intake.change() as change:
                 self._list_agents(change, host)
 
     def _list_agents(self, change: Change, host: str) -> None:
         hub = self.hubs[host]
         listed = set()
-        if hub.online or hub.heard + SILENCE > change.now:
+        hub.is_linked = host in self._linked()
+        if not hub.is_linked and (hub.online or hub.heard + SILENCE > change.now):
             for published in hub.agents:
                 key = f"{REMOTE}{host}/{published.key}"
                 agent = replace(published, key=key, host=host, expires=None)
-                if not hub.online:
-                    expires = iso(hub.heard + SILENCE)
-                    lost = {"state": State.UNREACHABLE, "message": "", "tool": "", "since": ""}
-                    agent = replace(agent, expires=expires, **lost)
-                change.put(agent)
+                change.put(agent if hub.online else unreachable(agent, hub.heard))
                 listed.add(key)
         for key in hub.listed - listed:
             change.remove(key)
@@ -140,14 +148,16 @@ class Mirror:
         room = self._context.settings.notifications.max_unread - board.remote_unread
         with self._context.intake.change() as change:
             for id in hub.pages.get(part, set()) - by_id.keys():
-                if id in board.unread and board.unread[id].remote:
+                if (unread := board.unread.get(id)) and unread.remote and not unread.link:
                     change.clear(id, "withdrawn")
                     room += 1
             new = [n for id, n in by_id.items() if id not in board.unread and self._is_news(id)]
-            for notification in new[: max(room, 0)]:
+            for notification in new[: 0 if host in self._linked() else max(room, 0)]:
                 agent = notification.agent and f"{REMOTE}{host}/{notification.agent}"
                 change.notify(
-                    replace(notification, host=host, agent=agent, remote=True, read=False)
+                    replace(
+                        notification, host=host, agent=agent, remote=True, link=UNSET, read=False
+                    )
                 )
         hub.pages[part], hub.seqs[part] = set(by_id), page.seq
 
@@ -156,4 +166,4 @@ class Mirror:
         if known is None:
             return not any(id in hub.acks for hub in self.hubs.values())
         # It was withdrawn when a page lacked it. It is back, so that page was stale.
-        return known.remote and self._context.board.history.cleared_reason(id) == "withdrawn"
+        return was_only_withdrawn(self._context.board.history, id)

@@ -1,7 +1,7 @@
 """Staying connected to the broker."""
 
 import logging
-import secrets
+from collections.abc import Callable
 
 import trio
 
@@ -11,7 +11,7 @@ from petbridge.fleet.mirror import Mirror
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.health import first_cause
-from petbridge.store.database import get_fact, set_fact, transaction
+from petbridge.flow.other_hubs import hub_id
 
 FIRST_RETRY = 0.25
 LONGEST_RETRY = 10.0
@@ -20,21 +20,22 @@ log = logging.getLogger("petbridge")
 
 
 class FleetService:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, linked: Callable[[], set[str]] = set) -> None:
+        self._context, self._linked = context, linked
         self._health = FleetHealth()
 
     async def run(self) -> None:
         context, health = self._context, self._health
-        mirror = Mirror(context)
+        mirror = Mirror(context, self._linked)
         mirror.lose()
         health.hubs = mirror.hubs
-        hub_id = _hub_id(context)
+        # With the same client id, the broker closes an old connection and sends its will first.
+        own_id = hub_id(context.db)
         backoff = Backoff(FIRST_RETRY, LONGEST_RETRY, jitter=True)
         while True:
             started = trio.current_time()
             try:
-                await Exchange(context, mirror, health, hub_id).run()
+                await Exchange(context, mirror, health, own_id).run()
             except* BrokerLost as group:
                 error = str(first_cause(group))
                 if error != health.error:
@@ -59,14 +60,3 @@ class FleetService:
             "dropped": health.dropped,
         }
         return {"fleet": fleet, "problems": problems}
-
-
-def _hub_id(context: Context) -> str:
-    """Part of the MQTT client id, kept across restarts.
-
-    The broker then closes an old connection, and sends its will, before it accepts the new one.
-    """
-    if not get_fact(context.db, "fleet_id", ""):
-        with transaction(context.db):
-            set_fact(context.db, "fleet_id", secrets.token_hex(4))
-    return get_fact(context.db, "fleet_id", "")

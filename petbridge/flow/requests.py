@@ -35,6 +35,8 @@ class Through(IntEnum):
     CHANNEL = auto()
     HOOK = auto()
     KEYS = auto()
+    # To the far host whose request it is. Such a request has no other way.
+    LINK = auto()
 
 
 @dataclass(eq=False)
@@ -70,6 +72,8 @@ class Requests:
         self._offered: set[str] = set()
         # What hooks have said that their requests ask, whether or not they are held.
         self._noted: dict[str, Content] = {}
+        # What far hosts' requests ask. They have limits of their own, and use up none of ours.
+        self._far: dict[str, Content] = {}
 
     @contextmanager
     def approver(self, surface: str) -> Iterator[None]:
@@ -97,8 +101,14 @@ class Requests:
             self.withdraw(id)
             self.detach(way)
 
+    def list_far(self, request: Request, content: Content) -> None:
+        """List a far host's request, or list it anew, until `withdraw`."""
+        self._far[request.id] = content
+        self._show(request.id, request)
+
     def withdraw(self, id: str) -> None:
-        """Close a request that `ask` opened, with no answer."""
+        """Close a request that `ask` or `list_far` opened, with no answer."""
+        self._far.pop(id, None)
         self._close_ways(id)
         self._offered.discard(id)
         if id in self._board.requests:
@@ -110,7 +120,8 @@ class Requests:
         The way is closed from the start if the request is gone or answered, or at MAX_ANSWERABLE.
         """
         way, request = Way(id, through, content), self._board.requests.get(id)
-        has_room = id in self._ways or len(self._ways) < MAX_ANSWERABLE
+        own = self._ways.keys() - self._far.keys()
+        has_room = id in own or id in self._far or len(own) < MAX_ANSWERABLE
         if request and request.phase is not Phase.ANSWERED and has_room:
             self._ways[id] = sorted([*self._ways.get(id, ()), way], key=lambda w: w.through)
             self._offered.add(id)
@@ -177,7 +188,7 @@ class Requests:
     def content(self, id: str) -> Content:
         """What is asked, for the operator alone. Empty if nothing has told this hub."""
         known = (way.content for way in self._ways.get(id, ()) if way.content != Content())
-        return next(known, self._noted.get(id, Content()))
+        return next(known, self._noted.get(id) or self._far.get(id, Content()))
 
     def note(self, id: str, content: Content) -> bool:
         """Say what a request asks. False if it was first said to ask something else."""

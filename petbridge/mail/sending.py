@@ -3,9 +3,10 @@
 import contextlib
 import os
 import time
+from pathlib import Path
 
 from ding.errors import UserError
-from ding.mail.inbox import Inbox
+from ding.mail.inbox import Inbox, check_name
 from ding.mail.ledger import Ledger
 from ding.mail.message import Message
 from ding.mail.reading import guess
@@ -15,9 +16,36 @@ from ding.paths import state_home
 from ding.session.control import find_session
 from ding.session.folder import read_record, session_names
 from ding.session.info import SessionInfo
+from petbridge import client
 from petbridge.core.agents import KEYS
-from petbridge.mail.reached import reached_by_hub
+from petbridge.mail.far_names import inbox_address
+from petbridge.mail.outbound import outbound_to
+from petbridge.mail.reached import PATIENCE, reached_by_hub
 from petbridge.settings.mail import max_per_hour
+
+
+def send(root: Path, to: str, message: Message) -> tuple[str, str]:
+    """As `post`, to an inbox's name or to NAME@HOST."""
+    name, at, host = inbox_address(root, to).partition("@")
+    if not at:
+        return post(Inbox(root, name), message)
+    check_name(message.sender)
+    outbound = outbound_to(state_home(), host.lower())
+    filename = outbound.add(name, message)
+    with contextlib.suppress(OSError):
+        Inbox(root, message.sender).create()  # A far host can answer only an inbox that exists.
+    return filename, _why_it_waits(outbound.host)
+
+
+def _why_it_waits(host: str) -> str:
+    try:
+        links = client.call("POST", "/hosts/mail", timeout=PATIENCE)
+    except UserError:
+        return f"Queued for {host}. It goes once the hub runs."
+    linked = [each["name"] for each in links["hosts"] if each["state"] == "connected"]
+    if host in linked + links["linkedFrom"]:
+        return ""
+    return f"Queued, since {host} is unreachable. It goes when the link is back."
 
 
 def post(inbox: Inbox, message: Message, filename: str = "") -> tuple[str, str]:

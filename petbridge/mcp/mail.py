@@ -17,7 +17,8 @@ from ding.mail.ledger import Ledger
 from ding.mail.message import Message
 from ding.mail.status import roster_entry
 from ding.paths import state_home
-from petbridge.mail.sending import post
+from petbridge.mail.far_names import far_agents
+from petbridge.mail.sending import send
 from petbridge.mcp.identity import own_inbox
 from petbridge.mcp.server import Meta, tool
 from petbridge.settings.mail import mail_root
@@ -36,7 +37,7 @@ class _Arguments(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 
 class Send(_Arguments):
-    to: Annotated[str, msgspec.Meta(description="An identity from st_agents")]
+    to: Annotated[str, msgspec.Meta(description="From st_agents, or a message's sender")]
     body: Annotated[str, msgspec.Meta(description="Markdown")]
     sender: Yourself = msgspec.field(default="", name="from")
     subject: str = ""
@@ -106,7 +107,7 @@ async def st_msg_send(arguments: Send, meta: Meta) -> dict[str, Any]:
         tags=tuple(filter(None, arguments.tags)),
         priority=arguments.priority or "",
     )
-    filename, note = await trio.to_thread.run_sync(post, Inbox(own.root, arguments.to), message)
+    filename, note = await trio.to_thread.run_sync(send, own.root, arguments.to, message)
     return {"filename": filename, "identity": arguments.to} | ({"note": note} if note else {})
 
 
@@ -158,8 +159,14 @@ async def st_msg_thread(arguments: Thread, meta: Meta) -> dict[str, Any]:
 @tool(read_only=True)
 async def st_agents(arguments: Agents, meta: Meta) -> dict[str, Any]:
     """List who can be written to, each with a status and a count of unread messages (`inbox`).
-    Mail to someone busy or dnd is kept, and announced when that changes."""
+    Mail to someone busy or dnd is kept, and announced when that changes. NAME@HOST is on another
+    machine."""
     entries = [roster_entry(inbox, time.time()) for inbox in inboxes(mail_root())]
+    entries += [
+        {"identity": mail["inbox"], "status": mail["status"], "name": None, "inbox": mail["unread"]}
+        for agent in await trio.to_thread.run_sync(far_agents)
+        if (mail := agent["mail"])
+    ]
     members = [entry for entry in entries if arguments.status in ("", entry["status"])]
     return {"members": members, "you": _verified_name(meta)}
 

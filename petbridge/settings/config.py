@@ -21,6 +21,7 @@ from petbridge.settings.environment import VARIABLES
 from petbridge.settings.fields import Secret, Span, Table
 from petbridge.settings.fleet import Fleet
 from petbridge.settings.host_name import keep_default_name
+from petbridge.settings.hosts import MAX_HOSTS, Host
 from petbridge.settings.hub import Approvals, Bridge, Ding, Notifications, Session
 from petbridge.settings.pet import Pet
 from petbridge.settings.reading import BadSetting, read_table, read_value
@@ -40,11 +41,15 @@ class Settings(Table, frozen=True, kw_only=True):
     device: tuple[Device, ...] = ()
     pet: Pet = field(default_factory=Pet)
     fleet: Fleet = field(default_factory=Fleet)
+    host: tuple[Host, ...] = ()
     worker: tuple[Worker, ...] = ()
     connector: tuple[Description, ...] = ()
 
     def __post_init__(self) -> None:
+        if len(self.host) > MAX_HOSTS:
+            raise ValueError(f"there are over {MAX_HOSTS} [[host]] tables")
         for what, names in {
+            "[[host]] tables have the name": [host.label for host in self.host],
             "[[session]] tables have the name": [session.name for session in self.session],
             "[[device]] tables have the port": [device.port for device in self.device],
             "[[worker]] tables have the name": [worker.name for worker in self.worker],
@@ -63,6 +68,13 @@ def find_config_file(named: Path | None = None) -> Path | None:
     if chosen := named or os.environ.get("PETBRIDGE_CONFIG"):
         return Path(chosen).expanduser().absolute()
     return default_config_file() if default_config_file().exists() else None
+
+
+def edited_config_file(home: Path, *, hub_runs: bool) -> Path:
+    """The one that the hub reads, or would read if it were started now. It may not exist yet."""
+    return (
+        effective.config_in_use(home) if hub_runs else find_config_file()
+    ) or default_config_file()
 
 
 def load_settings(file: Path | None) -> Settings:

@@ -1,4 +1,4 @@
-"""The default for `[bridge] name`.
+"""Hosts' names, and the default for `[bridge] name`.
 
 A Mac's host name follows its network. So the first one is kept in the state folder, or each
 restart could add a new host to a fleet.
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ding.files import write_atomically
 from ding.paths import state_home
+from ding.text import shorten
 
 HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 FILE_NAME = "host-name"
@@ -26,3 +27,8 @@ def default_name(home: Path | None = None) -> str:
 
 def keep_default_name(home: Path) -> None:
     write_atomically(home / FILE_NAME, f"{default_name(home)}\n".encode())
+
+
+def no_such_host(name: str, known: list[str]) -> str:
+    hint = f"There are: {', '.join(known)}." if known else "`petbridge host add` links one."
+    return f"No host is called {shorten(name, 64)!r}. {hint}"

@@ -9,7 +9,8 @@ from functools import partial
 
 import trio
 
-from petbridge.core.notifications import Cleared
+from petbridge.core.events import Event
+from petbridge.core.notifications import Cleared, Notification
 from petbridge.core.quiet import parse_quiet
 from petbridge.core.times import iso
 from petbridge.core.updates import Update
@@ -37,6 +38,9 @@ GATHER = 0.5
 BUSY = 0.001
 LONGEST_GIVE_WAY = 0.05
 
+# Whether a sink gets an item that another hub made.
+TakesFar = Callable[[Sink, Event | Notification], bool]
+
 log = logging.getLogger("petbridge")
 
 
@@ -60,7 +64,7 @@ class Sender:
         self._arrived = Signal()
         self._hurried = Signal()
 
-    def enqueue(self, update: Update) -> None:
+    def enqueue(self, update: Update, takes_far: TakesFar) -> None:
         """Write the entries for `update`, inside its transaction."""
         added = False
         due = self._context.intake.clock() + self.sink.after if self._delays else 0
@@ -68,10 +72,10 @@ class Sender:
         cancellable = self._delays or self.kind.for_people
         for seq, item in update.feed:
             about = item.notification if isinstance(item, Cleared) else item
-            if getattr(about, "remote", False):
-                continue
+            from_afar = about.link or getattr(about, "remote", False)
+            takes = wanted(self.sink, about) and (not from_afar or takes_far(self.sink, about))
             entry = self._clear(item) if cancellable and isinstance(item, Cleared) else None
-            if entry := entry or (self.kind.entry(item) if wanted(self.sink, about) else None):
+            if entry := entry or (self.kind.entry(item) if takes else None):
                 at_once = entry.worth == Worth.WITHDRAWAL
                 self.outbox.add(entry, 0 if at_once else due, seq, cancellable=cancellable)
                 added = True

@@ -14,7 +14,7 @@ from petbridge.flow.context import Context
 from petbridge.flow.health import Service
 from petbridge.settings.sinks import by_name
 from petbridge.sinks.outbox import MAX_SET_ASIDE, sweep_missing
-from petbridge.sinks.sender import Sender
+from petbridge.sinks.sender import Sender, TakesFar
 from petbridge.store.database import transaction
 
 log = logging.getLogger("petbridge")
@@ -36,7 +36,8 @@ class SinkHealth(Struct, rename="camel"):
 
 
 class Sinks:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, takes_far: TakesFar = lambda *_: False) -> None:
+        self._takes_far = takes_far
         self._context = context
         self.senders: dict[str, Sender] = {}
         for name, sink in by_name(context.settings.sink).items():
@@ -60,7 +61,7 @@ class Sinks:
     def enqueue(self, update: Update) -> None:
         """Add to each outbox what its sink wants of `update`, inside the update's transaction."""
         for sender in self.senders.values():
-            sender.enqueue(update)
+            sender.enqueue(update, self._takes_far)
 
     def services(self) -> dict[str, Service]:
         """A task for each, so that a dead sink slows no other."""

@@ -2,13 +2,18 @@
 
 from typing import Annotated, Literal
 
+import trio
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ding.text import visible
 from petbridge.core.access import Caller, Refusal, Scope
 from petbridge.core.requests import Answer, Decided, Request, Verdict
 from petbridge.flow.context import Context
+from petbridge.flow.requests import Through, Way
 from petbridge.web.routes import Call, Ok, Routes
+
+# An agent takes an answer in well under a second. This is less than a command waits for the hub.
+CARRY_SECONDS = 8
 
 Surface = Literal["shell", "top", "dashboard", "api"]
 Reason = Annotated[str, Meta(max_length=2000)]
@@ -59,6 +64,16 @@ def all_shown(context: Context, caller: Caller) -> list[Shown]:
     return [shown(context, approval, caller) for approval in context.board.approvals.values()]
 
 
+async def carried(way: Way) -> Ok:
+    """Once the agent has the answer that `way` was given. Raises Refusal."""
+    with trio.move_on_after(CARRY_SECONDS):
+        await way.done.wait()
+        if way.lost:
+            raise Refusal(409, "not_taken", f"The agent did not take the answer: {way.lost}.")
+        return Ok()
+    raise Refusal(504, "no_receipt", "The answer was sent, and the agent has not confirmed it.")
+
+
 def routes(context: Context) -> Routes:
     routes = Routes()
 
@@ -70,8 +85,10 @@ def routes(context: Context) -> Routes:
     @routes.post("/approvals/<id>", Scope.OPERATOR)
     async def answer(id: str, body: Decision) -> Ok:
         """Allow or deny one request. The first answer wins."""
-        if context.requests.approve(id, Answer(body.decision, body.surface, body.reason)):
-            return Ok()
+        given = Answer(body.decision, body.surface, body.reason)
+        if way := id in context.board.approvals and context.requests.answer(id, given):
+            # A link can fail without a sign, so only its far end can say that the answer counted.
+            return await carried(way) if way.through is Through.LINK else Ok()
         message = "No open approval has that id: it was answered or withdrawn. Nothing was decided."
         raise Refusal(404, "not_found", message)
 

@@ -121,7 +121,7 @@ def routes(context: Context) -> Routes:
         newest = board.newest_unread()
         status = latest_status(board.current, board.agents.values())
         reply = Polled(len(board.unread), status, _compact(newest) if newest else None)
-        usual = FLEET_POLL_AGENTS if settings.fleet.broker else 0
+        usual = FLEET_POLL_AGENTS if settings.fleet.broker or settings.host else 0
         if count := usual if query.agents is None else query.agents:
             listed = board.ranked_agents()[:count]
             reply.agents = [CompactAgent(a.host, shorten(a.name, 32), a.state) for a in listed]

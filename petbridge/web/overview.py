@@ -4,6 +4,7 @@ from collections import Counter
 
 from petbridge.core.access import Scope
 from petbridge.core.agents import State
+from petbridge.core.keys import full_name
 from petbridge.flow.board import Board
 from petbridge.web.activity import Activities, Activity
 from petbridge.web.routes import Ok, Routes
@@ -35,7 +36,7 @@ def routes(board: Board, activities: Activities) -> Routes:
         """How many agents are in each state, and which of them wait."""
         agents = board.ranked_agents()
         counts = Counter(agent.state for agent in agents)
-        waiting = [agent.name for agent in agents if agent.state is State.WAITING]
+        waiting = [full_name(a.key, a.name, a.host) for a in agents if a.state is State.WAITING]
         return Counts({state: counts[state] for state in State}, waiting, len(board.unread))
 
     return routes

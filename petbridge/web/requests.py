@@ -2,20 +2,17 @@
 
 from typing import Annotated
 
-import trio
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ding.text import visible
 from petbridge.core.access import Caller, Refusal, Scope
+from petbridge.core.agents import State
 from petbridge.core.answers import fit
 from petbridge.core.requests import Answer, Kind, Phase, Question, Request
 from petbridge.core.untrusted import BadInput
 from petbridge.flow.context import Context
-from petbridge.web.approvals import Reason, Surface
+from petbridge.web.approvals import Reason, Surface, carried
 from petbridge.web.routes import Call, Ok, Routes
-
-# An agent takes an answer in well under a second. This is less than a command waits for the hub.
-CARRY_SECONDS = 8
 
 Text = Annotated[str, Meta(max_length=10_000)]
 
@@ -96,12 +93,7 @@ def routes(context: Context) -> Routes:
         if not way:
             message = f"petbridge has no way into that request. {_where(context, request)}"
             raise Refusal(409, "not_answerable", message)
-        with trio.move_on_after(CARRY_SECONDS):
-            await way.done.wait()
-            if way.lost:
-                raise Refusal(409, "not_taken", f"The agent did not take the answer: {way.lost}.")
-            return Ok()
-        raise Refusal(504, "no_receipt", "The answer was sent, and the agent has not confirmed it.")
+        return await carried(way)
 
     return routes
 
@@ -117,6 +109,8 @@ def _answer(context: Context, request: Request, body: GivenAnswer) -> Answer:
 
 def _where(context: Context, request: Request) -> str:
     agent, name = context.board.agents.get(request.agent), visible(request.name)
+    if agent and agent.state is State.UNREACHABLE:
+        return f"{agent.host} is unreachable. It can be answered when the link is back."
     if agent and agent.session:
         return f"Answer it on the agent's screen: `petbridge pty attach {agent.session}`."
     if agent and agent.host != context.settings.bridge.name:

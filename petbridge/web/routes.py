@@ -102,10 +102,13 @@ class Route:
         # For OpenAPI, where the handler's own types do not say.
         self.takes = takes or self.types.get("body")
         self.gives = gives or self.types.get("return")
+        # Called instead of the handler, with the call and the handler's arguments. See forwarding.
+        self.detour: Callable[[Call, dict[str, Any]], Awaitable[Any]] | None = None
 
     async def answer(self, call: Call, path_values: Mapping[str, str]) -> Reply:
         try:
-            result = await self.handler(**self._arguments(call), **path_values)
+            given = {**self._arguments(call), **path_values}
+            result = await (self.detour(call, given) if self.detour else self.handler(**given))
         except Refusal as refusal:
             return refusal_reply(refusal)
         except Exception as error:

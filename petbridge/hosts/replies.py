@@ -1,0 +1,54 @@
+"""A far hub's reply to a forwarded call, made fit to give to a caller here."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+import trio
+
+from petbridge.core.access import Refusal
+from petbridge.hosts.connection import FarReply
+from petbridge.hosts.names import address, near_key
+from petbridge.hosts.reports import harmless, read_reply
+
+# A command that a far hub suggests, such as `petbridge resume api`.
+_ADVICE = re.compile(r"(`petbridge (?:pty \w+|resume|stop|wait|prompt|diff|merge) [\w.-]+)([` ])")
+
+
+async def read_as(kind: Any, reply: FarReply, host: str) -> Any:
+    """In a thread, since a reply may be large."""
+
+    def read() -> Any:
+        try:
+            plain = harmless(msgspec.to_builtins(read_reply(reply, kind, host)))
+        except Refusal as refusal:
+            raise Refusal(refusal.status, refusal.error, _advise(refusal.message, host)) from None
+        return msgspec.convert(_with_host(plain, host), kind)
+
+    return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+
+def _with_host(value: Any, host: str) -> Any:
+    """A reply, with each agent called as it is on this side."""
+    if isinstance(value, list):
+        return [_with_host(item, host) for item in value]
+    if not isinstance(value, dict):
+        return value
+    changes: dict[str, Callable[[Any], Any]] = {
+        "name": partial(address, host=host),
+        "session": partial(address, host=host),
+        "key": partial(near_key, host),
+        "message": partial(_advise, host=host),
+        "fix": partial(_advise, host=host),
+        "notes": lambda notes: [_advise(note, host) for note in notes],
+    }
+    return {
+        key: changes[key](inner) if key in changes and inner else _with_host(inner, host)
+        for key, inner in value.items()
+    }
+
+
+def _advise(sentence: str, host: str) -> str:
+    return _ADVICE.sub(rf"\1@{host}\2", sentence)
