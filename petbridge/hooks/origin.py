@@ -12,6 +12,7 @@ import psutil
 from ding.errors import UserError
 from ding.mail.inbox import is_name
 from ding.processes import DENIED, UNREADABLE
+from ding.session.control import Connection
 from ding.session.folder import read_record
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
@@ -20,6 +21,8 @@ from petbridge.witness.arrival import Origin
 from petbridge.witness.processes import Process
 
 MAX_ANCESTORS = 32
+# Seconds that a hook waits for its session host to write the session's record.
+RECORD_PATIENCE = 2.0
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
 
 
@@ -42,7 +45,7 @@ def trace(home: Path, source: str, sender: Sender) -> Origin:
     if shared:
         return Origin(process, shared=True)
     # What a nested agent has inherited, a session or an inbox, is not its own.
-    session = _live_session(home, sender.session)
+    session = _named_session(home, sender.session, pids)
     # A companion runs its program's hooks. It is the host's child too, and its end is no exit.
     top = session.host_pid if session and session.has_companion else session and session.pid
     if session and top in pids and all(n > pids.index(top) for n, _ in starters):
@@ -114,6 +117,20 @@ def variable_of(process: psutil.Process, name: str) -> str | None:
         return os.fsencode(process.environ()[name]).decode(errors="replace")
     except (*UNREADABLE, KeyError):
         return None
+
+
+def _named_session(home: Path, name: str, ancestors: tuple[int, ...]) -> SessionInfo | None:
+    """A quick program can fire a hook while its record is still missing, or an earlier run's.
+
+    A session host listens before it starts the program, and greets nobody until it has written
+    the record. So its greeting says that the record is up to date.
+    """
+    session = _live_session(home, name)
+    if not name or (session and session.host_pid in ancestors):
+        return session
+    with suppress(UserError, OSError), Connection(home, name, RECORD_PATIENCE):
+        pass
+    return _live_session(home, name)
 
 
 def _live_session(home: Path, name: str) -> SessionInfo | None:

@@ -92,17 +92,8 @@ def main(hook_command):
         draw("blocked", "")
         while os.read(0, 1) != b"y":
             pass
-    wait_for_own_record()
     hook("SessionStart", source="startup")
     read_prompts(take_turn)
-
-
-def wait_for_own_record():
-    """A real agent is too slow to fire a hook before its session host has written it down."""
-    if session := os.environ.get("PETBRIDGE_SESSION"):
-        record = Path(os.environ["PETBRIDGE_HOME"], f"sessions/{session}.json")
-        while not (record.exists() and f'"pid":{os.getpid()},' in record.read_text()):
-            select.select([], [], [], 0.02)
 
 
 def read_prompts(take_turn):
