@@ -30,12 +30,27 @@ class Agents:
         return named.name
 
     async def merge(self, name: str, *, force: bool) -> Merged:
-        """Only of an agent that has ended, since its folder is removed."""
+        name = self._ended(name)
+        merged = await self.worktrees.merge(name, force=force)
+        self._leave_stopped(name)
+        return merged
+
+    async def discard(self, name: str, *, force: bool) -> str:
+        """Gives its name as it is listed."""
+        name = self._ended(name)
+        await self.worktrees.discard(name, force=force)
+        self._leave_stopped(name)
+        return name
+
+    def _ended(self, name: str) -> str:
+        """Its listed name. Refuses while it runs in the worktree that is about to be removed."""
         name = name if name in self.worktrees.names() else self.directory.find(name).name
         record = self._roster.records.get(f"session:{name}")
         if record and not record.case.exit and name in self.worktrees.names():
             raise refused(f"{name} still runs in its worktree. First: `petbridge stop {name}`.")
-        merged = await self.worktrees.merge(name, force=force)
+        return name
+
+    def _leave_stopped(self, name: str) -> None:
+        """So that `resume --all` does not look for its folder."""
         if run := self.runs.latest(name):
             self.runs.mark_stopped(run)
-        return merged

@@ -1,4 +1,4 @@
-"""The worktree that `start --worktree` gives an agent: making it, its diff, and its merge."""
+"""The worktree that `start --worktree` gives an agent: making, merging and discarding it."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from petbridge.agents.directory import refused
 from petbridge.store.database import transaction
+from petbridge.tasks.wording import some_of
 from petbridge.worktrees import trees, worktree
 from petbridge.worktrees.git import Git, GitError
 from petbridge.worktrees.merge import Conflict, merge
@@ -44,7 +45,7 @@ class Merged(Struct, kw_only=True):
 class Worktrees:
     def __init__(self, db: sqlite3.Connection, home: Path) -> None:
         self._db, self._home = db, home
-        self._merging = trio.Lock()
+        self._one_at_a_time = trio.Lock()
 
     def names(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT name FROM agent_worktrees")]
@@ -53,7 +54,8 @@ class Worktrees:
         if not await self.remove_if_unused(name):
             raise refused(
                 f"An earlier {name} left work in {self._require(name).worktree.path}. Take it with "
-                f"`petbridge merge {name}`, resume that agent, or choose another name."
+                f"`petbridge merge {name}`, delete it with `petbridge discard {name}`, resume that "
+                "agent, or choose another name."
             )
         with _refusing(f"Cannot make a worktree of {workspace}"):
             planned, cwd = await worktree.plan(workspace, self._home, name)
@@ -88,7 +90,7 @@ class Worktrees:
 
     async def merge(self, name: str, *, force: bool) -> Merged:
         """Its agent must have ended. `force` removes the worktree even with ignored files in it."""
-        async with self._merging:
+        async with self._one_at_a_time:
             made = self._require(name)
             merged = Merged(name=name, workspace=made.workspace)
             with _refusing(f"Cannot merge {name}"), trio.CancelScope(shield=True):
@@ -101,6 +103,19 @@ class Worktrees:
                 await worktree.remove(made.workspace, made.worktree)
                 self._save(name, None)
             return merged
+
+    async def discard(self, name: str, *, force: bool) -> None:
+        """Its agent must have ended. Without `force`, it refuses to delete any work."""
+        async with self._one_at_a_time:
+            made = self._require(name)
+            if not (force or made.merged) and (left := await _unmerged(made)):
+                raise refused(
+                    f"{name} has work that is not merged: {some_of(left)}. Keep it with "
+                    f"`petbridge merge {name}`, or delete it with --force."
+                )
+            with _refusing(f"Cannot discard the worktree of {name}"), trio.CancelScope(shield=True):
+                await worktree.remove(made.workspace, made.worktree)
+                self._save(name, None)
 
     def _find(self, name: str) -> Made | None:
         query = "SELECT body FROM agent_worktrees WHERE name = ?"
@@ -124,6 +139,14 @@ async def _work(made: Made) -> Work:
     if work := await worktree.read_work(made.workspace, made.worktree, made.start):
         return work
     raise GitError(f"{made.worktree.path} and its branch are gone")
+
+
+async def _unmerged(made: Made) -> list[str]:
+    try:
+        work = await worktree.read_work(made.workspace, made.worktree, made.start)
+        return await worktree.paths_of(made.workspace, work) if work else []
+    except GitError as error:
+        return [f"git cannot tell what ({error})"]
 
 
 @contextmanager

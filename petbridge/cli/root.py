@@ -26,6 +26,7 @@ SECTIONS = {
         "resume": "Bring agents back with their conversations",
         "diff": "Print the changes in an agent's worktree",
         "merge": "Bring those changes home",
+        "discard": "Delete that worktree instead",
     },
     "Set up": {
         "init": "Write a config file and connect the agents it finds",

@@ -31,7 +31,7 @@ _OWN = (
     *("petbridge.db*", "ledger.*", "events.jsonl*", "hub.*", "hook.sh", "host-name"),
     *("settings.json", "sync.json", "pet-*.json", "attached", "backups", "disabled", "launch"),
     *("launches", "pets", "prompts", "queue", "repositories", "sessions", "sim", "spool"),
-    *("taken-over", *registry.NAMES),
+    *("hosts", "linked-from", "taken-over", *registry.NAMES),
 )
 
 
@@ -116,7 +116,10 @@ def _unmerged(worktrees: list[Leftover]) -> list[str]:
     lines = [
         f"{each.path} holds work that is not merged: {some_of(each.unmerged)}." for each in holding
     ]
-    fix = "Keep it with `petbridge merge NAME` or `task merge ID`, or delete that folder yourself."
+    fix = (
+        "Keep it with `petbridge merge NAME` or `task merge ID`, or delete it with "
+        "`petbridge discard NAME --force` or `task dismiss ID --force`, or by hand."
+    )
     return [*lines, fix] if lines else []
 
 

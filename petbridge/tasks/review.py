@@ -136,10 +136,7 @@ class Review:
         try:
             if not (work := await self._work(task)):
                 return
-            files = await trees.changed_files(
-                await Git.open(task.workspace), work.before, work.after
-            )
-            left = [*(file.path for file in files), *work.ignored, *work.repositories]
+            left = await worktree.paths_of(task.workspace, work)
         except GitError as error:
             left = [f"git cannot tell what ({error})"]
         if left:

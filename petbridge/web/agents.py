@@ -1,4 +1,4 @@
-"""Routes that start, stop, resume and read an agent, and merge its worktree."""
+"""Routes that start, stop, resume and read an agent, and merge or discard its worktree."""
 
 import shutil
 import signal
@@ -79,6 +79,10 @@ class AgentDiff(Ok):
 
 
 class Merging(Struct):
+    force: bool = False
+
+
+class Discarding(Struct):
     force: bool = False
 
 
@@ -221,6 +225,11 @@ def _work_routes(agents: Agents) -> Routes:
     async def merge(name: str, body: Merging) -> Merged:
         """Bring its work into the folder that it was started from, and remove its worktree."""
         return await agents.merge(name, force=body.force)
+
+    @routes.post("/agents/<name>/discard", Scope.OPERATOR)
+    async def discard(name: str, body: Discarding) -> Done:
+        """Remove its worktree and branch. Work that is not merged goes only with `force`."""
+        return Done(await agents.discard(name, force=body.force))
 
     return routes
 

@@ -9,7 +9,7 @@ import trio
 from msgspec import Struct
 
 from petbridge.worktrees.git import Git, GitError, printable
-from petbridge.worktrees.trees import SUBMODULE_MODE, tree_of_checkout
+from petbridge.worktrees.trees import SUBMODULE_MODE, changed_files, tree_of_checkout
 
 
 class Worktree(Struct, frozen=True):
@@ -86,6 +86,12 @@ async def read_work(workspace: str, worktree: Worktree, start: str | None = None
         [printable(path) for path in ignored],
         [printable(p) for p in links if await trio.Path(worktree.path, p, ".git").exists()],
     )
+
+
+async def paths_of(workspace: str, work: Work) -> list[str]:
+    """All that would be lost with the worktree."""
+    files = await changed_files(await Git.open(workspace), work.before, work.after)
+    return [*(file.path for file in files), *work.ignored, *work.repositories]
 
 
 async def is_unused(worktree: Worktree, start: str) -> bool:

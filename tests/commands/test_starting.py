@@ -99,6 +99,16 @@ def test_work_in_a_worktree_is_never_lost(machine, claude):
     assert not folder.exists()
     assert "has no worktree" in refusal(machine, "diff", "api")
 
+    folder = machine.root / machine.json(*start)["cwd"]
+    (folder / "unwanted").touch()
+    assert "petbridge stop api" in refusal(machine, "discard", "api", "--force")
+    machine.run("stop", "api")
+    assert "not merged: unwanted" in refusal(machine, "discard", "api")
+    machine.run("discard", "api", "--force")
+    assert not folder.exists()
+    assert not (machine.project / "unwanted").exists()
+    assert "petbridge/" not in git(machine.project, "branch")
+
 
 @pytest.mark.slow
 def test_start_and_resume_attach_and_their_names_complete(machine, claude):
