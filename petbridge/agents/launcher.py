@@ -16,6 +16,7 @@ from ding.session.info import SessionSpec
 from ding.session.start import start
 from petbridge.connectors import registry
 from petbridge.connectors.planning import plan_launch
+from petbridge.mail.reached import require_unreserved
 
 
 class Resumed(Struct):
@@ -50,6 +51,7 @@ def launch(order: Order) -> Launched:
     try:
         if order.resumed:
             require_conversation(order.resumed)
+        require_unreserved(order.spec.inbox)
         spec = replace(order.spec, profiles=registry.profiles())
         spec, note = plan_launch(home, spec, connect=True)
         return Launched(start(home, spec).pid, note)

@@ -14,3 +14,12 @@ def reached_by_hub() -> list[dict[str, Any]]:
         return list(client.call("GET", "/channels", timeout=PATIENCE)["agents"])
     except UserError:
         return []
+
+
+def require_unreserved(inbox: str) -> None:
+    """Call it before starting a session, whose inbox wins over one named after a folder."""
+    if any(each["inbox"] == inbox and each.get("reserved") for each in reached_by_hub()):
+        raise UserError(
+            f"Another running agent is called {inbox}, and mail or a prompt waits for it. "
+            "Choose another --name."
+        )

@@ -26,6 +26,9 @@ class Reached(Struct):
     channel: str | None
     # Why a notice would not go now, whether or not mail waits.
     held: str
+    # Whether it is named after its folder and mail or a prompt waits, so that no session may
+    # take its name.
+    reserved: bool
 
 
 class Listing(Ok):
@@ -54,7 +57,7 @@ def routes(deliveries: Deliveries) -> Routes:
     @routes.get("/channels", Scope.OPERATOR)
     async def listing() -> Listing:
         """Each agent's inbox and channel, and why a notice would be held."""
-        return Listing([_reached(deliverer) for deliverer in deliveries.deliverers()])
+        return Listing([_reached(each, deliveries) for each in deliveries.deliverers()])
 
     @routes.post("/channels/prove", Scope.OPERATOR)
     async def prove() -> Proofs:
@@ -72,8 +75,10 @@ def routes(deliveries: Deliveries) -> Routes:
     return routes
 
 
-def _reached(deliverer: Deliverer) -> Reached:
+def _reached(deliverer: Deliverer, deliveries: Deliveries) -> Reached:
     record, inbox, (channel, held) = deliverer.reach.record, deliverer.inbox, deliverer.outlook()
     cause = held.cause if held else ""
     about = (record.key, record.name, record.session_id, record.origin.own_pid)
-    return Reached(*about, inbox.agent, str(inbox.root), channel, cause)
+    is_awaited = bool(record.mail and record.mail.unread) or deliveries.has_prompts(record.name)
+    reserved = is_awaited and not record.origin.inbox
+    return Reached(*about, inbox.agent, str(inbox.root), channel, cause, reserved)

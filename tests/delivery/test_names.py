@@ -44,3 +44,16 @@ def test_a_name_that_the_user_gives_wins_over_one_after_a_folder(machine, hub):
     tell(machine, "SessionStart", "a")
     tell(machine, "SessionStart", "b", env={"ST_AGENT": "shop"})
     wait_until(lambda: names(hub) == {"a": "shop-2", "b": "shop"}, lambda: names(hub))
+
+
+def test_a_session_cannot_take_the_name_of_an_agent_whose_mail_waits(machine, hub):
+    tell(machine, "SessionStart", "a")
+    filename = machine.run("msg", "send", "shop", "-m", "for a").stdout.strip()
+    wait_until(lambda: [(agent["mail"] or {}).get("unread") for agent in hub.agents()] == [1])
+    run = ("pty", "run", "-d", "--name", "Shop", "--", "cat")
+
+    assert "mail or a prompt waits" in machine.run(*run, check=False).stderr
+
+    machine.run("msg", "archive", "shop", filename)
+    wait_until(lambda: hub.agents()[0]["mail"]["unread"] == 0)
+    machine.run(*run)

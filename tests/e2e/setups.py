@@ -125,4 +125,10 @@ SETUPS = {
             Scene("a hint that wraps", 34, ("!", *prompt("/vim", "ctrl+y")), "Type your message"),
         ),
     ),
+    "gemini-in-yolo-mode-on-the-alternate-screen": Setup(
+        "gemini",
+        files={".gemini/settings.json": {"ui": {"useAlternateBuffer": True}}},
+        arguments=("--yolo",),
+        scenes=(Scene("another prompt sign", shows="YOLO"),),
+    ),
 }

@@ -209,7 +209,7 @@ def test_a_notice_that_is_not_taken_is_erased_and_holds_up_no_other(watch, machi
 
     def enter_makes_a_line():
         desk.session.send("probe", "key:return")
-        return desk.info().screen == "draft"
+        return desk.info().view == "draft"
 
     wait_until(enter_makes_a_line, desk.describe)
     desk.session.send("\x7f" * 20)
