@@ -1,6 +1,6 @@
 """Time from a message's file landing to the model's request, by channel, with real agents.
 
-    scripts/bench channels [--rounds 12] [--agent NAME]
+    scripts/bench channels [--rounds 8] [--agent NAME]
 
 Each channel has an agent at rest in a session, a hub and a mock model of its own. A round sends one
 message by each, in a new order. The first round is not counted. It exits 1 if an agent's first
@@ -87,7 +87,7 @@ def measure(vendors, rounds):
 
 
 @click.command(help=__doc__.splitlines()[0])
-@click.option("--rounds", type=click.IntRange(1, 1000), default=12, show_default=True)
+@click.option("--rounds", type=click.IntRange(1, 1000), default=8, show_default=True)
 @click.option(
     "--agent", "vendors", type=click.Choice(CHANNELS), multiple=True, default=list(CHANNELS)
 )

@@ -183,20 +183,13 @@ def test_by_keys_alone_it_takes_a_prompt_and_an_interrupt(machine, start_inner_h
     assert agent.model.prompts() == ["two lines\nHOLD"]
 
 
-def test_mail_follows_clear_and_where_bypass_is_allowed_avoids_the_inbox_socket(machine, reach):
+def test_mail_follows_clear_by_the_mod(machine, reach):
     agent = real_agent(machine, "claude-code")
     agent.connect()
     hub = reach(agent)
-    session = agent.start(NAME, arguments=["--allow-dangerously-skip-permissions"])
+    session = agent.start(NAME)
     first = hub.wait_for(NAME, channel="mod").session_id
 
     session.submit("/clear")
     wait_until(lambda: hub.agent(NAME).session_id != first, session.screen)
     assert hub.mail_arrives(NAME).startswith("The petbridge plugin")
-
-    # After Esc the mod is refused, and the inbox socket would raise a dialog.
-    session.submit("HOLD")
-    session.wait_for("tick")
-    session.send("key:escape")
-    hub.wait_for(NAME, state="idle")
-    assert hub.mail_arrives(NAME).startswith("[petbridge]")

@@ -304,6 +304,10 @@ export function register(on) {
       const news = [{ type: "hook", event, payload: { ...e, tool_response: undefined } }];
       await Promise.race([tell($, news), $.clock.sleep(HOOK_MS).catch(() => {})]);
     }
+    // A "working" that reached the hub after this hook would read as one more turn.
+    if (event === "Stop" || event === "StopFailure") {
+      await Promise.race([telling, $.clock.sleep(HOOK_MS).catch(() => {})]);
+    }
     return next(e);
   });
 }
