@@ -27,6 +27,7 @@ from petbridge.connectors import registry
 from petbridge.connectors.environment import inside_agent
 from petbridge.core.times import format_span, iso
 from petbridge.mail.far_names import session_address
+from petbridge.mail.reached import require_unreserved
 from petbridge.sessions.attached import noted_as_attached
 from petbridge.settings.mail import mail_root
 
@@ -83,6 +84,7 @@ def run(
         mail_root(),
         agent or name_from(name),
     )
+    require_unreserved(inbox.agent)
     spec = SessionSpec(
         name, program, cwd, inbox.agent, str(inbox.root), profile, registry.profiles(), channel
     )
