@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image
+from playwright.sync_api import expect
 
 from petbridge.core.agents import Mail, Usage
 from petbridge.core.requests import Kind, Question
@@ -86,8 +87,9 @@ def photograph(browser, hub, look, views, folder):
         page.locator("#mascot[data-pet]").wait_for()
         for view in views:
             page.goto(f"{hub.url}/#{VIEWS[view]}")
-            # For the buttons to settle, and the waiting agent's notification to be raised.
+            # For the view to load, and the waiting agent's notification to be raised.
             page.wait_for_timeout(1500)
+            expect(page.locator('[aria-disabled="true"]')).to_have_count(0)
             size = "phone" if look.get("is_mobile") else "desktop"
             files.append(folder / f"{size}-{look['color_scheme']}-{view}.png")
             page.screenshot(path=files[-1], full_page=view == "list")

@@ -27,7 +27,7 @@ diff --git a/db/014_tax_rates.sql b/db/014_tax_rates.sql
 +  rate numeric NOT NULL
 +);
 """
-_SCREEN = f"""\x1b[2m> Run the migration on staging\x1b[0m
+_SCREEN = f"""\x1b[48;5;236m{"> Run the migration on staging":100}\x1b[0m
 
 \x1b[32m●\x1b[0m \x1b[1mRead\x1b[0m(db/014_tax_rates.sql)
   \x1b[2m⎿  Read 4 lines\x1b[0m

@@ -27,9 +27,14 @@ export function terminalRows(rows, wrapped) {
       const runs = row.map((run) => span(run, wrapped ? run.text.replace(WIDE_GAP, "  ") : run.text));
       const line = h(isRule(textOf(row)) ? "div.rule" : "div", {}, ...runs);
       line.style.setProperty("--indent", `${INDENT.exec(line.textContent)[0].length}ch`);
+      const ground = wrapped ? groundOf(row) : undefined;
+      if (ground !== undefined) line.style.background = colour(ground);
       return line;
     });
 }
+
+/** The background of a row's last wide gap. With the gap closed, it fills the row instead. */
+const groundOf = (row) => row.findLast(({ text }) => text.includes(" ".repeat(8)))?.bg;
 
 /** A line across the screen is cut to fit. One with words in it wraps like any other. */
 const isRule = (text) => RULE.test(text) && !/[\p{L}\p{N}]/u.test(text);
