@@ -22,6 +22,8 @@ from tests.support.browser import (
 )
 from tests.support.delegation import Delegation, repository
 from tests.support.hooks import bash_call, reply_of, start_hook
+from tests.support.hosts import Network, host_table
+from tests.support.machine import Machine
 from tests.support.pets import pet_folder
 from tests.support.staged_hub import StagedHub
 from tests.support.waiting import wait_until
@@ -419,6 +421,28 @@ def test_a_task_is_read_and_its_diff_merged(phone, machine):
     button(phone, "Merge").tap()
     expect(phone.locator("#changes-note")).to_contain_text("Merged 1 file")
     assert (machine.project / "new").read_text() == "fresh\n"
+
+
+def test_an_agent_on_a_linked_host_goes_through_the_same_routes(phone, machine):
+    with closing(Machine()) as box:
+        box.start_hub()
+        box.run("pty", "run", "-d", "--name", "api", "--profile", "plain", "--", "cat")
+        Network(machine).reach("box", box)
+        machine.start_hub(host_table("box"))
+        phone.goto(machine.run("open").stdout.strip())
+        expect(phone.locator("#health")).to_contain_text("boxconnected")
+        phone.locator(".agent").tap()
+        phone.get_by_role("tab", name="Screen").tap()
+        button(phone, "3").tap()
+        expect(phone.locator("#screen")).to_have_text("3")
+
+        phone.go_back()
+        button(phone, "New agent").tap()
+        phone.locator("#host-field select").select_option(label="box")
+        phone.get_by_label("Folder").fill("/no/such/folder")
+        with phone.expect_response("**/hosts/box/agents"):
+            button(phone, "Start").tap()
+        expect(phone.locator("#start-note")).to_contain_text("no such folder")
 
 
 def test_the_pet_page_is_transparent_live_and_acknowledges(page, machine, hub):

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { byId } from "./dom.js";
-import { agentPath, isLinked, isReachable, isTask, model, taskPath } from "./model.js";
+import { agentPath, isLinked, isReachable, isTask, keyHere, model, taskPath } from "./model.js";
 import { go } from "./place.js";
 import { toastError } from "./toast.js";
 
@@ -29,8 +29,9 @@ const CONTROLS = {
   resume: {
     fits: canResume,
     async act() {
+      const host = isLinked(agent) && agent.host;
       const { key } = await post(agentPath(agent, "resume"), {}, SLOW_MS);
-      if (byId("panel").open) go({ agent: key });
+      if (byId("panel").open) go({ agent: keyHere(key, host) });
     },
   },
 };

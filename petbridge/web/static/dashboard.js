@@ -58,6 +58,7 @@ const readTimeline = reader(`timeline?gaps=1&hours=${TIMELINE_HOURS}`, (r) => se
 const readActivity = operatorsReader("activity", ({ activity }) => setActivity(activity), 700);
 const readStopped = operatorsReader("resumable", ({ agents }) => setStopped(agents), 300);
 const readWorktrees = operatorsReader("worktrees", ({ names }) => (model.worktrees = new Set(names)));
+const readHosts = operatorsReader("hosts", ({ hosts }) => (model.hosts = byField("name", hosts)));
 const readHealth = merged(async () => {
   const health = await get("health").catch(() => null);
   Object.assign(model, { health: health ?? model.health, healthUnknown: !health });
@@ -102,7 +103,7 @@ const HANDLERS = {
 };
 
 function forgetContent() {
-  for (const known of [model.activity, model.stopped, model.worktrees]) known.clear();
+  for (const known of [model.activity, model.stopped, model.worktrees, model.hosts]) known.clear();
 }
 
 let isReady = false;
@@ -139,7 +140,7 @@ async function followLink() {
 
 function refresh() {
   if (document.hidden || model.link !== "live") return;
-  for (const read of [readHealth, readScene, readActivity, readStopped, readWorktrees]) read();
+  for (const read of [readHealth, readScene, readActivity, readStopped, readWorktrees, readHosts]) read();
 }
 
 await followLink();

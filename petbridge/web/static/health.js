@@ -7,7 +7,7 @@ const UNKNOWN = "The hub's health could not be read, so the rest of this list ma
 
 export function showHealth() {
   const { health } = model;
-  const parts = health ? [hub(health), ...sinks(health), ...devices(health), ...fleet(health)] : [];
+  const parts = health ? [hub(health), ...sinks(health), ...devices(health), ...hosts(), ...fleet(health)] : [];
   const problems = model.healthUnknown ? [UNKNOWN] : (health?.problems ?? []);
   const count = problems.length || parts.filter(([, state]) => state === "error").length;
   // Health is far down the page on a phone, so the masthead leads to it.
@@ -35,6 +35,9 @@ const sinks = ({ sinks = [] }) =>
 
 const devices = ({ devices = [] }) =>
   devices.map(({ port, connected }) => part(port, connected, "connected", "not connected"));
+
+const hosts = () =>
+  [...model.hosts.values()].map(({ name, state }) => part(name, state === "connected", state, state));
 
 function fleet({ fleet }) {
   if (!fleet) return [];

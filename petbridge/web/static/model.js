@@ -33,6 +33,8 @@ export const model = {
   // Those that can be resumed, in the shape of agents, and the names that have a worktree.
   stopped: new Map(),
   worktrees: new Set(),
+  // By name, the hosts that are linked over SSH.
+  hosts: new Map(),
   // The last reading, and whether a later one has failed.
   health: null,
   healthUnknown: false,
@@ -96,6 +98,9 @@ export const subjectOf = ({ agent, remote, host, source, sessionId, task }) =>
 
 /** On a host that this hub reaches over SSH. Its other `fleet:` agents are only seen, through a broker. */
 export const isLinked = ({ key }) => key.startsWith("fleet:ssh:");
+
+/** The key here of an agent that a linked host, or this one if none is named, has just started. */
+export const keyHere = (key, host) => (host ? `fleet:ssh:${host}:${key}` : key);
 
 /** Whether the routes about an agent lead to it. Those about a task stop at this host. */
 export const isReachable = (agent) =>

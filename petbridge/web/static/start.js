@@ -2,7 +2,7 @@
 
 import { explain, get, post } from "./api.js";
 import { byId, h, prose } from "./dom.js";
-import { model } from "./model.js";
+import { keyHere, model } from "./model.js";
 import { go, place, sheet } from "./place.js";
 
 const SLOW_MS = 90_000;
@@ -22,17 +22,36 @@ export function showStart() {
 
 async function fill() {
   say("");
-  const known = [...model.agents.values(), ...model.stopped.values()];
-  const inProjects = known.filter(({ name, workspace }) => workspace && !model.worktrees.has(name));
-  const folders = [...new Set(inProjects.map(({ workspace }) => workspace))];
-  byId("folders").replaceChildren(...folders.map((folder) => option(folder)));
-  fields.cwd.value ||= folders[0] ?? "";
-  const chosen = fields.vendor.value;
-  const { vendors } = await get("vendors");
-  const label = ({ title, installed }) => (installed ? title : `${title} (not found)`);
-  fields.vendor.replaceChildren(...vendors.map((vendor) => option(vendor.name, label(vendor))));
-  if (chosen) fields.vendor.value = chosen;
+  offerFolders();
+  const [{ vendors }, { hosts }] = await Promise.all([get("vendors"), get("hosts")]);
+  byId("host-field").hidden = !hosts.length;
+  offer(fields.host, [option("here", model.health?.host ?? "This one"), ...hosts.map(({ name }) => option(`@${name}`, name))]);
+  const label = ({ title, installed }) => (installed ? title : `${title} (not on this host)`);
+  offer(fields.vendor, vendors.map((vendor) => option(vendor.name, label(vendor))));
 }
+
+/** What was chosen last time stays chosen. */
+function offer(select, options) {
+  for (const each of options) each.selected = each.value === select.value;
+  select.replaceChildren(...options);
+}
+
+/** A linked host's name, or nothing for the hub's own. */
+const chosenHost = () => (fields.host.value.startsWith("@") ? fields.host.value.slice(1) : "");
+
+function offerFolders() {
+  const folders = [...model.agents.values(), ...model.stopped.values()]
+    .filter((agent) => (agent.key.startsWith("fleet:") ? agent.host : "") === chosenHost())
+    .filter(({ name, workspace }) => workspace && !model.worktrees.has(name))
+    .map(({ workspace }) => workspace);
+  byId("folders").replaceChildren(...[...new Set(folders)].map((folder) => option(folder)));
+  fields.cwd.value ||= folders[0] ?? "";
+}
+
+fields.host.addEventListener("change", () => {
+  fields.cwd.value = "";
+  offerFolders();
+});
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
@@ -47,9 +66,11 @@ form.addEventListener("submit", async (event) => {
     prompt: fields.prompt.value.trim() ? fields.prompt.value : null,
   };
   try {
-    const { key } = await post("agents", asked, SLOW_MS);
+    const host = chosenHost();
+    const path = host ? `hosts/${encodeURIComponent(host)}/agents` : "agents";
+    const { key } = await post(path, asked, SLOW_MS);
     fields.called.value = fields.prompt.value = "";
-    if (byId("start").open) go({ agent: key });
+    if (byId("start").open) go({ agent: keyHere(key, host) });
   } catch (error) {
     say(error.status ? explain(error) : "No answer from the hub. See whether it is listed before you try again.");
   }
