@@ -15,7 +15,7 @@ from tests.support.hooks import bash_call
 from tests.support.requests import Person
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 RACES = 500
 SESSIONS = 5
