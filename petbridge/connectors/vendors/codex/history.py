@@ -8,6 +8,7 @@ from petbridge.connectors import history
 from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, Entry, summary, text_of
 from petbridge.connectors.payload import Payload, at, parse, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.vendors.codex import rollout
 
 # As its hooks name them.
 _SHELL_TOOLS = ("exec_command", "shell", "shell_command")
@@ -40,10 +41,8 @@ class Rollout(history.History):
     def _path(self) -> str:
         if size_of(self._named):
             return self._named
-        if not history.is_id(self._conversation):
-            return ""
-        found = self._folder.glob(f"sessions/*/*/*/rollout-*-{self._conversation}.jsonl")
-        return max(filter(size_of, map(str, found)), default="")
+        is_id = history.is_id(self._conversation)
+        return rollout.find(self._folder, self._conversation) if is_id else ""
 
 
 def _entries(row: Payload) -> Iterator[Entry]:

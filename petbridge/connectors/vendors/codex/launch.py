@@ -16,8 +16,8 @@ from ding.session.info import Launch
 from petbridge.connectors.install.codex_trust import hook_hash, snake_case
 from petbridge.connectors.install.parts import Feature, Part
 from petbridge.connectors.launching import Plan, Wish
+from petbridge.connectors.vendors.codex import rollout
 from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
-from petbridge.connectors.vendors.codex.rollout import folder_of
 
 # Subcommands that open no conversation in this terminal, and flags that choose another server.
 _LEFT_ALONE = {
@@ -134,9 +134,8 @@ def _obstacle(line: Reading, cwd: str, codex_home: Path) -> str:
 def _folder_of(conversation: str, codex_home: Path) -> str | None:
     if not re.fullmatch(r"[0-9a-f-]{36}", conversation):
         return None
-    for rollout in codex_home.glob(f"sessions/*/*/*/rollout-*-{conversation}.jsonl"):
-        return os.path.realpath(folder) if (folder := folder_of(str(rollout))) else None
-    return None
+    path = rollout.find(codex_home, conversation)
+    return os.path.realpath(folder) if path and (folder := rollout.folder_of(path)) else None
 
 
 def _as_flags(parts: Iterator[Part]) -> list[str]:

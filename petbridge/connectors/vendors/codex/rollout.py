@@ -1,14 +1,23 @@
-"""What a rollout's path and its two ends say of a conversation. All but `home_of` read the file."""
+"""Finding a conversation's rollout, and what its path and two ends say. All but `home_of` block."""
 
+import re
 from pathlib import Path
 
 from petbridge.connectors.payload import MAX_PATH, Payload, at, text
-from petbridge.connectors.records import read_backwards, read_head
+from petbridge.connectors.records import read_backwards, read_head, size_of
 from petbridge.connectors.vendors.codex import progress
 from petbridge.core.hooks import Step
 
 # Bytes. The first record holds the model's instructions.
 _HEAD, _TAIL = 2**20, 2**20
+
+
+def find(codex_home: Path, conversation: str) -> str:
+    """The path of its newest rollout that has anything in it, or an empty string."""
+    if not re.fullmatch(r"[\w-]+", conversation, re.ASCII):
+        return ""
+    found = codex_home.glob(f"sessions/*/*/*/rollout-*-{conversation}.jsonl")
+    return max(filter(size_of, map(str, found)), default="")
 
 
 def home_of(rollout: str) -> Path | None:
