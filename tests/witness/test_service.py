@@ -12,11 +12,13 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from trio.lowlevel import checkpoint
 from trio.testing import wait_all_tasks_blocked
 
 from petbridge.cli import rows
 from petbridge.core.agents import Usage
 from petbridge.core.requests import Answer
+from petbridge.core.statuses import SILENCE
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
 from petbridge.hook_path import wire_hooks
@@ -59,18 +61,32 @@ def hub(context):
     return Hub(context)
 
 
-async def test_a_long_silence_changes_nothing_but_is_shown(hub):
+async def test_a_long_silence_changes_nothing_but_is_shown(hub, nursery, mock_clock):
+    intake, witnesses = hub.context.intake, hub.path.witnesses
+    began = intake.clock() - mock_clock.current_time()
+    intake.clock = lambda: began + mock_clock.current_time()
+    witnesses.sessions.all_reported.set()
+    nursery.start_soon(witnesses.run, checkpoint)
+    nursery.start_soon(upkeep.expire_agents, hub.context)
+
+    async def after(seconds):
+        await wait_all_tasks_blocked()
+        mock_clock.jump(seconds)
+        await wait_all_tasks_blocked()
+        return msgspec.to_builtins(hub.agents)
+
     await hub.fire(PROMPT)
-    [agent] = msgspec.to_builtins(hub.agents)
-    later = hub.context.intake.clock() + 7200
+    [agent] = await after(7201)
     extras = {"unread": 0, "approvals": [], "title": "", "action": None}
 
     def lines(width):
-        _, block = rows.layout([agent | extras], later, width)
+        _, block = rows.layout([agent | extras], intake.clock(), width)
         return ["".join(cell.text for cell in line) for line in block]
 
     assert lines(80) == ["shop  claude-code  shop     working  2h   last heard 2h ago"]
     assert lines(50) == ["shop  claude-code  shop     working  2h", "  last heard 2h ago"]
+    # With no process to watch, it leaves after a day. That is no result either.
+    assert (await after(SILENCE), hub.alerts) == ([], [])
 
 
 async def test_idle_notices_do_not_repeat_the_alert(hub):
