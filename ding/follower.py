@@ -12,7 +12,7 @@ from ding.mail.survey import Survey
 from ding.mail.watching import InboxWatcher, WatchedInbox
 from ding.session import wire
 from ding.session.info import SessionInfo
-from ding.session.link import Link
+from ding.session.link import SessionLink
 
 # A session whose inbox is slow to read is first reported without it.
 _FIRST_SURVEY_SECONDS = 1
@@ -37,7 +37,7 @@ class Follower:
         use_keys: Callable[[SessionInfo], bool],
         report: Callable[[SessionInfo, MailState], None],
     ) -> None:
-        self.link: Link | None = None
+        self.link: SessionLink | None = None
         self.reported = trio.Event()
         self.restored_at = 0.0
         self._inboxes = inboxes
@@ -50,7 +50,7 @@ class Follower:
         self._program_changed = trio.Event()
         self._last_report: tuple[SessionInfo, MailState] | None = None
 
-    async def follow(self, link: Link) -> None:
+    async def follow(self, link: SessionLink) -> None:
         """Returns when the session host has left."""
         if (first := await anext(link, None)) is None:
             return
@@ -108,7 +108,7 @@ class Follower:
                 self._offer_due.set()
             await self._program_changed.wait()
 
-    async def _keep_offering(self, link: Link) -> None:
+    async def _keep_offering(self, link: SessionLink) -> None:
         offered = None
         while True:
             await self._offer_due.wait()
@@ -121,7 +121,7 @@ class Follower:
                 tools=bool(tools),
                 veto=self._veto,
             )
-            # The session host spends an offer of mail, so that one is repeated.
+            # The session host acts on an offer of mail once, so send it again even if unchanged.
             if offer.mail or offer != offered:
                 offered = offer
                 await link.offer(offer)

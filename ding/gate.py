@@ -48,7 +48,7 @@ class Facts:
     has_worked: bool = False  # whether this run of the program has begun a turn
     typed_at: float = -math.inf
     output_at: float = -math.inf
-    notice_at: float = -math.inf  # until its turn starts
+    notice_at: float = -math.inf  # when a notice was typed; reset when its turn starts
     entered_at: float = -math.inf  # the same, for a person's prompt
 
 

@@ -17,7 +17,7 @@ from ding.session import wire
 from ding.session.control import NoAnswer, NotRunning
 from ding.session.folder import read_record, session_names, sessions_folder, socket_file
 from ding.session.info import SessionInfo
-from ding.session.link import Link, open_link
+from ding.session.link import SessionLink, open_link
 from ding.watch import Watcher
 
 __all__ = ["MailState", "Supervisor"]
@@ -62,7 +62,7 @@ class Supervisor:
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Has started once every session that is live now has been reported."""
-        # The two above it tell when the sessions folder is made, or made again.
+        # Its two parents are watched to hear when the sessions folder is made, or made again.
         self._watcher.watch([sessions_folder(self._home), self._home, self._home.parent])
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.inboxes.run)
@@ -101,7 +101,7 @@ class Supervisor:
         if follower := self._followers.get(name):
             follower.set_veto(state)
 
-    def link(self, name: str) -> Link | None:
+    def link(self, name: str) -> SessionLink | None:
         follower = self._followers.get(name)
         return follower.link if follower else None
 
@@ -122,7 +122,7 @@ class Supervisor:
             nursery.start_soon(self._follow, name, changes)
 
     def _lacking_socket(self, names: set[str]) -> list[str]:
-        """A session that has just ended has none either, and its record says so."""
+        """The running sessions whose socket is missing. One that has ended rightly has none."""
         missing = (name for name in names if not socket_file(self._home, name).exists())
         records = {name: read_record(self._home, name) for name in missing}
         return [name for name, record in records.items() if not (record and record.info.exit)]

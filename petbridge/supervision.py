@@ -7,7 +7,7 @@ from pathlib import Path
 import trio
 
 from ding.session.info import SessionInfo
-from ding.session.link import Link
+from ding.session.link import SessionLink
 from ding.supervisor import MailState, Supervisor
 from petbridge.core.agents import KEYS
 from petbridge.mail.tools import has_tools
@@ -32,7 +32,7 @@ class Supervision:
         # The sessions whose best channel is keys. Only their session hosts are offered mail.
         self._typed_to: set[str] = set()
 
-    def link(self, session: str) -> Link | None:
+    def link(self, session: str) -> SessionLink | None:
         return self._supervisor.link(session) if self._supervisor else None
 
     def refresh(self, session: str) -> None:

@@ -49,7 +49,7 @@ def at_start(
 
 
 def at_prompt(ledger: Ledger, inbox: Inbox, now: float) -> None:
-    """The receipt for a notice just typed, and for the list that this prompt takes along."""
+    """A turn has begun, which confirms a notice just typed and the list given at its start."""
     ledger.confirm_prompt(inbox, now)
     ledger.confirm_replies(inbox, Way.START)
 

@@ -88,7 +88,7 @@ class Ledger:
                 self._db.rollback()
 
     def announced(self, inbox: Inbox) -> set[str]:
-        # One row, since fetching 10,000 would take a tenth of the time that a notice may.
+        # Joined into one row, since fetching 10,000 rows would noticeably delay a notice.
         query = "SELECT group_concat(filename, ' ') FROM messages WHERE inbox = ?"
         return set((self._run(query, inbox)[0][0] or "").split())
 
@@ -133,7 +133,7 @@ class Ledger:
         return Claim(number, now, dict(repeated))
 
     def claim_at(self, inbox: Inbox, at: float) -> Claim | None:
-        """The claim that was made at exactly that time, by one who repeats no notice."""
+        """The claim that was made at exactly that time. Not for one that repeated a notice."""
         rows = self._run("SELECT id FROM notices WHERE inbox = ? AND at = ?", inbox, at)
         return Claim(rows[0][0], at, {}) if rows else None
 

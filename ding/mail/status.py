@@ -20,7 +20,7 @@ class Status(NamedTuple):
 
     @property
     def holds_mail(self) -> bool:
-        """However old the file is: nobody has taken the request back."""
+        """`busy` and `dnd` hold notices until someone changes them, however old the file is."""
         return self.word in ("busy", "dnd")
 
     def shown(self, now: float) -> str:

@@ -12,7 +12,7 @@ from ding.session.control import ended_session, not_running, unreachable
 from ding.session.info import SessionInfo
 
 
-class Link:
+class SessionLink:
     """Iterate for the session's info: now, then at each change.
 
     The last has an `exit`, also when the session host was killed. After a restart the iteration
@@ -78,13 +78,13 @@ class Link:
 
 
 @contextlib.asynccontextmanager
-async def open_link(home: Path, name: str) -> AsyncIterator[Link]:
+async def open_link(home: Path, name: str) -> AsyncIterator[SessionLink]:
     """Raises `control.NotRunning`, `control.NoAnswer`, or UserError for another protocol."""
     try:
         stream = await trio.open_unix_socket(folder.socket_file(home, name))
     except (FileNotFoundError, ConnectionError, BlockingIOError):
         raise unreachable(home, name) from None
     async with stream:
-        link = Link(home, name, stream)
+        link = SessionLink(home, name, stream)
         await link._greet()
         yield link

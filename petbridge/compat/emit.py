@@ -19,7 +19,7 @@ from petbridge.settings import variables
 from petbridge.spool import hub_spool
 
 
-class Receipt(NamedTuple):
+class Emitted(NamedTuple):
     id: str
     # Why the event is still queued, as a sentence. Empty once a hub has it.
     queued: str = ""
@@ -35,7 +35,7 @@ def stamped(event: Mapping[str, Any]) -> dict[str, Any]:
     return {**event, "id": event.get("id") or new_id(now), "time": event.get("time") or iso(now)}
 
 
-def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = None) -> Receipt:
+def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = None) -> Emitted:
     """Send the body of a `POST /events`, which must hold nothing that may not be stored.
 
     It blocks for about PET_NOTIFY_TIMEOUT_MS if the hub hangs, and three times that at worst.
@@ -44,8 +44,8 @@ def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = N
     event = stamped(event)
     if url := url or remote_url():
         with closing(Remote(url)) as remote:
-            return Receipt(event["id"], _send_far(event, remote, Queue(queue_file)))
-    return Receipt(event["id"], _send_near(event))
+            return Emitted(event["id"], _send_far(event, remote, Queue(queue_file)))
+    return Emitted(event["id"], _send_near(event))
 
 
 def flush(*, url: str = "", queue_file: Path | None = None) -> str:

@@ -66,7 +66,7 @@ def notification_for(event: Event, id: str, host: str, agent: str = "") -> Notif
         id=id,
         event_id=event.id,
         time=event.time,
-        # Thousands may be unread, and these repeat.
+        # Interned to save memory: thousands may be unread, with the same few values.
         source=intern(event.source),
         task=intern(task_of(event)),
         status=intern(event.status),
@@ -88,7 +88,7 @@ def agent_of(notification: Notification) -> str:
 
 
 def deferral_key(notification: Notification) -> str:
-    """What it waits out its grace under: its request, or else its agent."""
+    """Its key while it is held back for WAIT_GRACE: its request, or else its agent."""
     return notification.request or notification.agent
 
 
@@ -102,7 +102,7 @@ def throttle_key(event: Event) -> int:
 
 
 def moved(old: Agent | None, new: Agent) -> bool:
-    """Whether `new` is another real moment, and not the same one told again."""
+    """Whether `new` is a new state, turn or request, and not a repeat of the last."""
     return old is None or (old.state, old.moment) != (new.state, new.moment)
 
 

@@ -62,7 +62,7 @@ TRANSITIONS = {
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Holds nothing of what is asked, so it may be stored and shown anywhere. See `Content`."""
 
-    # Its subject: all that a hook says of it. A reminder says none of this.
+    # Its subject, which is all that a hook says of it. A reminder hook leaves these unset.
     kind: Kind = Kind.PERMISSION
     subagent: str = ""
     # A digest of the tool call, as in `Hook.request`.

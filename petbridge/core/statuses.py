@@ -53,7 +53,7 @@ def posted_agent(event: Event, now: float) -> Agent | None:
         source=event.source,
         session_id=event.session_id,
         workspace=event.workspace,
-        # A conversation that has just opened is not at work, whatever the old contract calls it.
+        # A conversation that has just opened is not at work, whatever its status says.
         state=State.IDLE if event.type == "SessionStart" else state,
         message=event.message,
         tool=event.tool,

@@ -51,7 +51,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     phase: State | None = None
     id: str = ""
     ended: bool = False
-    # It is only a `/compact`, whose end is no result.
+    # The turn is only a `/compact`, so its end does not count as `done`.
     compacting: bool = False
     # The subjects of its open requests, oldest first.
     requests: tuple[Request, ...] = field(default=(), name="asks")
@@ -126,7 +126,7 @@ def _requests_after(requests: tuple[Request, ...], hook: Hook) -> tuple[Request,
 
 
 def _stands_for(one: Request, other: Request) -> bool:
-    """A hook that came while no channel was connected tells of a request that the channel has."""
+    """Whether a channel's request `one` is the same that a hook opened earlier as `other`."""
     is_alike = one.tool == other.tool and bool(one.subagent) == bool(other.subagent)
     return is_alike and one.by_channel and not other.by_channel
 

@@ -24,11 +24,11 @@ class Witness(StrEnum):
     # What the program says through its own interface. It tells a result as a hook would.
     CHANNEL = "channel"
     HOOKS = "hooks"
-    # Read as the hook that the vendor did not send.
+    # Stands in for a hook that the vendor does not send, as after an API error or Esc.
     TRANSCRIPT = "transcript"
     # What the program tells its terminal with OSC 7501.
     REPORT = "report"
-    # What it says of itself in a file, outside a session. It has no word for a result.
+    # The program's status file, read outside a session. It never says `done` or `error`.
     STATUS = "status"
     SCREEN = "screen"
     # A menu on the screen that is known to wait for a person, although the turn has ended.
@@ -85,7 +85,7 @@ class Heard(Struct, frozen=True):
 
 
 class Reported(Struct, frozen=True):
-    """The program's own new word. None when it has taken its word back."""
+    """A state that the program itself reports. None withdraws its last report."""
 
     state: State | None
     evidence: str = ""
@@ -125,12 +125,13 @@ Testimony = Heard | Reported | Shown | Held | Answered | Forgotten | Exited
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
-    """All that has been said of one agent, and the finding."""
+    """What each witness last said of one agent, and the state that follows from that."""
 
-    # With no claim at all it is running, and nothing says that it rests.
+    # Until a witness says otherwise, a running agent counts as working.
     state: State = WORKING
     winner: Witness | None = None
-    # Rises with each real moment. A `quiet` one only returns to a result that was told before.
+    # Rises with each new state, turn or request. It is `quiet`, and raises no notification, if
+    # it only returns to a result that the person has been told of.
     moment: int = 0
     quiet: bool = False
     gone: bool = False
@@ -153,7 +154,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
 
     @property
     def terminal(self) -> Claim | None:
-        """The best word on what a person at the agent sees."""
+        """The most reliable claim about what the agent's terminal shows."""
         return self.channel or self.report or self.screen
 
     @property
@@ -174,7 +175,7 @@ def weigh(before: Case, testimony: Testimony, at: float) -> Case:
     case = _take(replace(before, order=before.order + 1), testimony, at)
     winner = winning_claim(case)
     state = winner.state if winner else WORKING
-    # After `/compact` a program reports a result, or its last one again. Nobody waits for that.
+    # After `/compact` a program reports a result, or its last one again. That is no news.
     if state in (DONE, ERROR) and case.turn.compacting and not case.exit:
         state = IDLE
     again = state is before.state and _is_another(before, case, testimony)
@@ -259,7 +260,7 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             return replace(case, turn=turn, hooks=new, answered=answered, leaving=leaving)
         case Reported(state, evidence, Witness.CHANNEL):
             told = replace(case, channel=claim(Witness.CHANNEL, state, evidence))
-            # A channel that is lost has answered no dialog.
+            # Losing the channel says nothing of whether a dialog was answered.
             return _after_terminal(case, told) if state else told
         case Reported(state, evidence, witness):
             # A program clears its report as it exits. It is idle then, whatever older hooks said.

@@ -84,9 +84,9 @@ class Change:
     ) -> None:
         """What witnesses or a task say of an agent, with the notifications that follow from it.
 
-        A move makes an event of type `cause`. So does a `status`, even without one. A `quiet`
-        move withdraws what it outdates and raises nothing. `requests` are all that the agent has
-        open; without them, those that are listed stay.
+        The feed gets an event of type `cause` if the agent has `moved`, or if `status` is given.
+        With `quiet`, outdated notifications are withdrawn but no new one is raised. `requests`
+        replaces the agent's open requests; without it, they stay as listed.
         """
         is_move = moved(self.agent(agent.key), agent)
         self.put(agent)
@@ -231,7 +231,7 @@ class Change:
             self.clear(notification.id, "withdrawn")
 
     def _has_witnesses(self, posted: Agent) -> bool:
-        """Whether this is only a word from an agent that is listed already, through its hooks."""
+        """Whether the posted event is about an agent that its own hooks have listed already."""
         return bool(posted.session_id) and posted.session_id in self._board.witnessed
 
     def _throttle(self, event: Event) -> bool:

@@ -41,7 +41,7 @@ class Through(IntEnum):
 
 @dataclass(eq=False)
 class Way:
-    # The request's.
+    # The id of the request that it leads to.
     id: str
     through: Through
     content: Content
@@ -155,7 +155,7 @@ class Requests:
         return any(way.through <= at_worst for way in self._ways.get(id, ()))
 
     def was_offered(self, id: str) -> bool:
-        """Since this hub started."""
+        """Whether the request has been answerable at any time since this hub started."""
         return id in self._offered
 
     def answer(self, id: str, answer: Answer) -> Way | None:
@@ -204,7 +204,7 @@ class Requests:
         return [Decided(*row) for row in rows]
 
     def follow(self, update: Update) -> None:
-        """After a commit: the ways into a request that it closed lead nowhere."""
+        """After a commit, close the ways into each request that it closed."""
         for id, request in update.requests.items():
             if request is None:
                 self._close_ways(id)
@@ -216,5 +216,5 @@ class Requests:
             way.closed.set()
 
     def _show(self, id: str, request: Request | None) -> None:
-        """What only memory holds needs no commit."""
+        """Publish a change of a request that is not stored, and so needs no commit."""
         self._board.publish(Update(requests={id: request}))

@@ -8,7 +8,7 @@ import trio
 class Signal:
     """`async for _ in signal` runs its body at once, then after each `fire`.
 
-    Firings during the body are merged into one more round, so none is missed and none queue up.
+    Calls during the body are merged into one more round, so none is missed and none queue up.
     """
 
     def __init__(self) -> None:
@@ -19,7 +19,7 @@ class Signal:
         self._fired = trio.Event()
 
     def next(self) -> trio.Event:
-        """Set by the first firing from now on. Take it before reading the state."""
+        """Set by the next `fire`. Take it before reading the state."""
         return self._fired
 
     def __aiter__(self) -> AsyncIterator[None]:

@@ -1,4 +1,4 @@
-"""The changes that only time brings: a grace passing, an agent expiring, history ageing."""
+"""Timed work: raising deferred notifications, expiring agents and pruning the history."""
 
 import math
 
@@ -85,7 +85,7 @@ async def prune_history(context: Context) -> None:
         while True:
             full = trio.Event()
             before = context.intake.clock() - bridge.history
-            # A step no smaller than the excess, or a flood would outrun the pruning.
+            # Each step prunes at least the excess, or a flood of events would outrun it.
             excess = stored - bridge.max_history
             step = min(max(excess, PRUNE_STEP), 20 * PRUNE_STEP)
             with transaction(context.db):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import trio
 
-from ding.session.link import Link
+from ding.session.link import SessionLink
 from petbridge.connectors.connector import PERMISSION_TIMEOUT, Connector
 from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Hook
@@ -78,7 +78,7 @@ class Holding:
         settings: Approvals,
         requests: Requests,
         witnesses: Witnesses,
-        link_of: Callable[[str], Link | None],
+        link_of: Callable[[str], SessionLink | None],
     ) -> None:
         self._settings, self._requests, self._link_of = settings, requests, link_of
         self._roster, self._sessions = witnesses.roster, witnesses.sessions
@@ -195,7 +195,7 @@ class Holding:
             self._roster.testify(hold.key, Held(tuple(hiding)), "approval")
 
 
-async def _show_banner(link: Link) -> None:
+async def _show_banner(link: SessionLink) -> None:
     try:
         await link.banner(BANNER)
         await trio.sleep_forever()

@@ -23,7 +23,7 @@ class ChannelWitness:
         # By conversation: how many live channels open its requests, so that its hooks need not.
         self.answering: Counter[str] = Counter()
         self._hooks, self._home = hooks, home
-        # No channel outlives the hub that heard it.
+        # Channels were connected to the previous hub, so what they reported no longer holds.
         for record in list(roster.records.values()):
             if record.case.channel:
                 roster.testify(record.key, Reported(None, "", Witness.CHANNEL), Witness.CHANNEL)
@@ -80,7 +80,7 @@ class ChannelWitness:
         return self._take(hook, record.origin) if record else None
 
     def report(self, source: str, conversation_id: str, state: State | None, evidence: str) -> None:
-        """None takes the channel's word back."""
+        """None withdraws the channel's last report."""
         record = self.roster.in_conversation(source, conversation_id)
         if record and not self.allows(source, conversation_id):
             state = None

@@ -52,7 +52,7 @@ class Files:
             return  # A hook has begun another turn meanwhile, and asked for another reading.
         record = with_status(_with_news(before, news, roster.now()), roster.now())
         if record == before:
-            # Not worth a commit: after a restart the same lines say nothing again.
+            # Only the offset moved. No commit: reading those lines again is harmless.
             roster.records[key] = replace(record, offset=offset)
         else:
             roster.save(replace(record, offset=offset), "transcript")
@@ -94,7 +94,7 @@ def _with_news(record: Record, news: list[Hook], now: float) -> Record:
 
 
 def with_status(record: Record, now: float) -> Record:
-    """The only word, outside a session, of Yes at a dialog or of Esc before the model is called."""
+    """Add the status file's state. Outside a session, only it shows a Yes or an early Esc."""
     if (connector := registry.find(record.source)) is None:
         return record
     status, state = connector.status(read_whole(_status_file(record)))

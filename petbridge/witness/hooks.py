@@ -17,7 +17,7 @@ from petbridge.witness.roster import Record, Roster
 MAX_MARKS = 32
 MAX_ENDED = 256
 MAX_ECHOES = 64
-# The feed's word for a hook that is worth an event although the state has stayed.
+# The hooks that get an event in the feed even if the state stays, and that event's status.
 _STATUSES = {
     (Step.START, State.IDLE): "started",
     (Step.PROMPT, State.WORKING): "thinking",
@@ -30,7 +30,7 @@ _LEAVING = (Step.CLEAR, Step.END)
 class HookWitness:
     def __init__(self, roster: Roster, names: Names) -> None:
         self._roster, self._names = roster, names
-        # What a channel has carried, and the hook's own process is yet to tell again.
+        # Hooks that a channel has delivered, so that the hook script's copy can be dropped.
         self._echoes: deque[Hook] = deque(maxlen=MAX_ECHOES)
         # Conversations that have ended, so that a late hook does not bring one back.
         self._ended: deque[str] = deque(maxlen=MAX_ENDED)
@@ -190,7 +190,7 @@ def _identified(record: Record, arrival: Arrival) -> Record:
         _with_usage(record, hook.usage),
         source=hook.source,
         session_id=hook.session_id or record.session_id,
-        # Later ones follow the agent's `cd`.
+        # Keep the folder that it started in: later hooks give wherever it has moved with `cd`.
         workspace=hook.workspace if hook.step is Step.START else record.workspace or hook.workspace,
         tool=hook.tool if hook.step not in (Step.TOOL_END, *ENDINGS) else "",
     )

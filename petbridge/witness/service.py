@@ -20,7 +20,7 @@ from petbridge.witness.roster import Record, Roster
 from petbridge.witness.sessions import FOLLOW_SECONDS, Sessions
 from petbridge.witness.waiting import Jobs, exit_of, keep_running, when_visible
 
-# Takes in evidence that is older than what the caller is about to add.
+# Takes in the spooled hooks, which must count before any newer evidence.
 CatchUp = Callable[[], Awaitable[None]]
 
 # Seconds between tries to commit, while the disk is full.
@@ -48,7 +48,7 @@ class Witnesses:
     async def run(self, catch_up: CatchUp) -> None:
         await catch_up()
         await self.sessions.all_reported.wait()
-        await self._bury_the_dead(catch_up)
+        await self._report_missed_exits(catch_up)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.files.run, catch_up)
             await keep_running(partial(self._jobs, catch_up), self.roster.changed)
@@ -60,7 +60,7 @@ class Witnesses:
                 self.sessions.relist(record.origin.session)
         return record
 
-    async def _bury_the_dead(self, catch_up: CatchUp) -> None:
+    async def _report_missed_exits(self, catch_up: CatchUp) -> None:
         """Agents that died while no hub ran get their notification, but are not listed again."""
         for record in list(self.roster.records.values()):
             session, process = record.origin.session, record.origin.process
@@ -106,7 +106,7 @@ class Witnesses:
             self.sessions.relist(record.origin.session)
 
     async def _died(self, key: str, catch_up: CatchUp) -> None:
-        # Its last words first: a short run can end before they are read.
+        # Read its last hooks and transcript first: a short run can end before they are read.
         await catch_up()
         await self.files.read(key)
         self._hooks.bury(key)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from petbridge.cli.cells import text_width
 from petbridge.cli.top import actions, view
-from petbridge.cli.top.actions import Answer, Prompt
+from petbridge.cli.top.actions import Prompt, SendAnswer
 from petbridge.cli.top.choice import News
 from petbridge.cli.top.keys import Keyboard
 from petbridge.cli.top.model import Top
@@ -75,7 +75,7 @@ def test_a_request_is_answered_only_after_time_to_read_it(me):
     assert me.press("y") == []
     assert "Nothing was decided" in me.look()
     assert "y allow" in me.look(after=1)
-    assert me.press("y") == [Answer("a", ("allow",))]
+    assert me.press("y") == [SendAnswer("a", ("allow",))]
 
 
 def test_a_key_meant_for_a_request_that_has_gone_misses_the_next(me):
@@ -104,7 +104,7 @@ def test_a_newcomer_does_not_take_the_place_of_the_request_being_read(me):
     me.hear(request("a"))
     me.look(after=1)
     me.hear(request("a"), request("b", "web"), agents=[agent("web"), agent("api")])
-    assert me.press("n") == [Answer("a", ("deny",))]
+    assert me.press("n") == [SendAnswer("a", ("deny",))]
 
 
 def test_a_plan_is_approved_only_once_its_end_was_shown(me):
@@ -116,13 +116,13 @@ def test_a_plan_is_approved_only_once_its_end_was_shown(me):
         me.press(" ")
         seen += me.look()
     assert all(f"| step {n}." in seen for n in range(100))
-    assert me.press("y") == [Answer("p", ("allow",))]
+    assert me.press("y") == [SendAnswer("p", ("allow",))]
 
 
 def test_a_reason_goes_to_its_own_request_or_nowhere(me):
     me.hear(request("a"))
     me.look(after=1)
-    assert me.press("N", *"not now", ENTER) == [Answer("a", ("deny",), "not now")]
+    assert me.press("N", *"not now", ENTER) == [SendAnswer("a", ("deny",), "not now")]
     me.press("N")
     me.hear(request("b"))
     me.look(after=5)
@@ -142,14 +142,14 @@ def test_several_questions_with_multiple_choice_and_free_text(me):
     assert "(2 of 3) Parts?" in me.look(after=1)
     keys = (LEFT, DOWN, ENTER, "3", "1", "4", *"gate", ENTER, *"jk 9", ENTER)
     wanted = (("Blue",), ("Door", "Wall", "gate"), ("jk 9",))
-    assert me.press(*keys, pause=1) == [Answer("q", wanted)]
+    assert me.press(*keys, pause=1) == [SendAnswer("q", wanted)]
 
 
 def test_a_menu_takes_only_its_options_and_a_closed_way_says_where(me):
     trust = question("Trust?", "Yes", "No", free=False)
     me.hear(request("m", kind="menu", questions=[trust]))
     me.look(after=1)
-    assert me.press("N", "2", "3", ENTER) == [Answer("m", (("No",),))]
+    assert me.press("N", "2", "3", ENTER) == [SendAnswer("m", (("No",),))]
     assert "Go to it." in me.hear(request("x", answerable=False, where="Go to it."))
     assert me.press("y", "y", pause=2) == []
 
@@ -244,7 +244,7 @@ def test_any_keys_and_news_give_a_whole_frame_and_answer_only_what_was_on_it(wid
         if isinstance(step, list):
             me.hear(*step, agents=agents)
         else:
-            assert all(a.id == shown["id"] for a in me.press(step) if isinstance(a, Answer))
+            assert all(a.id == shown["id"] for a in me.press(step) if isinstance(a, SendAnswer))
         lines = me.look().split("\n")
         assert len(lines) == height
         assert all(line.isprintable() and text_width(line) <= width for line in lines)

@@ -29,7 +29,7 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Answer:
+class SendAnswer:
     id: str
     # "allow" or "deny"; or for each question, the labels or the text that answer it.
     answers: tuple[str | tuple[str, ...], ...]
@@ -76,5 +76,7 @@ class ToggleBusy:
 
 # These give the terminal back, for good or for a while.
 Leave = Quit | Attach | Jump
-Errand = Prompt | Answer | Interrupt | Stop | Start | ListResumable | Resume | MarkRead | ToggleBusy
+Errand = (
+    Prompt | SendAnswer | Interrupt | Stop | Start | ListResumable | Resume | MarkRead | ToggleBusy
+)
 Action = Leave | Errand

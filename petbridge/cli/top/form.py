@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ding.errors import UserError
 from petbridge.cli.listing import Json
-from petbridge.cli.top.actions import Answer
+from petbridge.cli.top.actions import SendAnswer
 from petbridge.cli.top.editor import Editor
 from petbridge.cli.top.keys import Key
 
@@ -67,7 +67,7 @@ class Form:
         elif key.name == " ":
             self._toggle()
 
-    def take(self) -> Answer | None:
+    def take(self) -> SendAnswer | None:
         """Go on to the next question. After the last, gives the whole answer."""
         options, own = self.question["options"], self.editor.text.strip()
         rows = sorted(self.ticked) if self.question["multiple"] else []
@@ -82,7 +82,9 @@ class Form:
             )
         self._taken[self.place] = tuple(chosen)
         if self.is_last:
-            return Answer(self.request["id"], tuple(self._taken[n] for n in sorted(self._taken)))
+            return SendAnswer(
+                self.request["id"], tuple(self._taken[n] for n in sorted(self._taken))
+            )
         self.place += 1
         return None
 

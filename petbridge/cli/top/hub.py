@@ -50,7 +50,7 @@ def carry_out(errand: actions.Errand) -> str:
     match errand:
         case actions.Prompt(name, text, id):
             return _prompt(name, text, id)
-        case actions.Answer(id, answers, reason, decline):
+        case actions.SendAnswer(id, answers, reason, decline):
             lists = [each if isinstance(each, str) else list(each) for each in answers]
             return answer_request(id, lists, "top", reason, decline=decline)
         case actions.Interrupt(name):

@@ -9,7 +9,7 @@ from ding.errors import UserError
 from petbridge.cli import listing
 from petbridge.cli.listing import Json
 from petbridge.cli.top import actions, scroll
-from petbridge.cli.top.actions import Action, Answer, Errand, Prompt
+from petbridge.cli.top.actions import Action, Errand, Prompt, SendAnswer
 from petbridge.cli.top.choice import NO_NEWS, Bell, Choice, News
 from petbridge.cli.top.dialogs import Confirm, Dialog, Entry, Help, Resumable
 from petbridge.cli.top.editor import Editor
@@ -190,7 +190,7 @@ class Top:
         hint = "enter start  esc cancel  also: --name N --worktree --prompt TEXT"
         self.dialog = Entry("petbridge start ", editor, hint, actions.Start)
 
-    def _answer(self, key: Key, now: float) -> Answer | None:
+    def _answer(self, key: Key, now: float) -> SendAnswer | None:
         if (request := self.choice.request) is None:
             raise UserError("Nothing was decided: no request is shown.")
         takes_a_verdict = request["kind"] in ("permission", "plan")
@@ -212,21 +212,23 @@ class Top:
             return None
         if key.name == "y" and not self.sight.scroll.end_was_shown:
             raise UserError("Nothing was decided: there is more to read. Press Space or End.")
-        return self._answered(Answer(id, ("allow" if key.name == "y" else "deny",)))
+        return self._answered(SendAnswer(id, ("allow" if key.name == "y" else "deny",)))
 
     def _open_reason(self, request: Json) -> None:
         if request["kind"] == "menu":
             raise UserError("A menu takes one of its options. Press Tab or a number, then Enter.")
         id, decline = request["id"], request["kind"] == "question"
 
-        def submit(reason: str) -> Answer:
-            return self._answered(Answer(id, () if decline else ("deny",), reason.strip(), decline))
+        def submit(reason: str) -> SendAnswer:
+            return self._answered(
+                SendAnswer(id, () if decline else ("deny",), reason.strip(), decline)
+            )
 
         hint = f"enter {'decline' if decline else 'deny'}  esc back"
         editor = self._reasons.setdefault(id, Editor())
         self.dialog = Entry("reason> ", editor, hint, submit, request)
 
-    def _answered(self, answer: Answer) -> Answer:
+    def _answered(self, answer: SendAnswer) -> SendAnswer:
         """The choice goes on to whoever asks next."""
         self.choice.key = None
         return answer
