@@ -82,6 +82,7 @@ class Mirror:
             self._list_agents(change, {}, whole=True)
             self._list_unread(change, {}, whole=True)
             set_fact(self._context.db, f"host {self._host}", Remembered())
+        self._agents, self._unread, self.remembered = set(), set(), Remembered()
 
     def acknowledged(self) -> list[str]:
         """What was read here and is still unread there."""

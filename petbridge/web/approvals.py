@@ -74,6 +74,15 @@ async def carried(way: Way) -> Ok:
     raise Refusal(504, "no_receipt", "The answer was sent, and the agent has not confirmed it.")
 
 
+async def approve(context: Context, id: str, answer: Answer) -> bool:
+    """False if no such approval is open. Raises Refusal."""
+    way = context.requests.answer(id, answer) if id in context.board.approvals else None
+    # A link can fail without a sign, so only its far end can say that the answer counted.
+    if way and way.through is Through.LINK:
+        await carried(way)
+    return way is not None
+
+
 def routes(context: Context) -> Routes:
     routes = Routes()
 
@@ -85,10 +94,8 @@ def routes(context: Context) -> Routes:
     @routes.post("/approvals/<id>", Scope.OPERATOR)
     async def answer(id: str, body: Decision) -> Ok:
         """Allow or deny one request. The first answer wins."""
-        given = Answer(body.decision, body.surface, body.reason)
-        if way := id in context.board.approvals and context.requests.answer(id, given):
-            # A link can fail without a sign, so only its far end can say that the answer counted.
-            return await carried(way) if way.through is Through.LINK else Ok()
+        if await approve(context, id, Answer(body.decision, body.surface, body.reason)):
+            return Ok()
         message = "No open approval has that id: it was answered or withdrawn. Nothing was decided."
         raise Refusal(404, "not_found", message)
 

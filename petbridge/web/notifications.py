@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from ding.text import shorten
 from petbridge.core.access import Refusal, Scope
 from petbridge.core.agents import State
+from petbridge.core.keys import LINKED
 from petbridge.core.notifications import Notification
 from petbridge.core.statuses import latest_status
 from petbridge.flow.context import Context
@@ -121,7 +122,8 @@ def routes(context: Context) -> Routes:
         newest = board.newest_unread()
         status = latest_status(board.current, board.agents.values())
         reply = Polled(len(board.unread), status, _compact(newest) if newest else None)
-        usual = FLEET_POLL_AGENTS if settings.fleet.broker or settings.host else 0
+        with_others = settings.fleet.broker or any(key.startswith(LINKED) for key in board.agents)
+        usual = FLEET_POLL_AGENTS if with_others else 0
         if count := usual if query.agents is None else query.agents:
             listed = board.ranked_agents()[:count]
             reply.agents = [CompactAgent(a.host, shorten(a.name, 32), a.state) for a in listed]

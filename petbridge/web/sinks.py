@@ -11,6 +11,7 @@ from petbridge.sinks import buttons
 from petbridge.sinks.kind import Failed
 from petbridge.sinks.sender import Sender
 from petbridge.sinks.service import SinkHealth, Sinks
+from petbridge.web.approvals import approve
 from petbridge.web.routes import Ok, Routes
 
 Short = Annotated[str, Meta(max_length=64)]
@@ -69,7 +70,7 @@ def routes(context: Context, sinks: Sinks) -> Routes:
         """Answer one request with the one-use token from its push."""
         if not buttons.is_genuine(body.token, body.id, body.decision):
             raise Refusal(403, "forbidden", "That token is not for this answer to this request.")
-        if context.requests.approve(body.id, Answer(body.decision, "phone")):
+        if await approve(context, body.id, Answer(body.decision, "phone")):
             return Ok()
         raise Refusal(404, "not_found", "It was answered or withdrawn. Nothing was decided.")
 

@@ -1,5 +1,7 @@
 """Hubs in one process, with snapshots carried by hand: late, twice or not at all."""
 
+from contextlib import aclosing
+
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,9 @@ from petbridge.fleet import topics
 from petbridge.fleet.mirror import Mirror, leave_fleet
 from petbridge.fleet.outgoing import Outgoing
 from petbridge.flow.context import open_context
+from petbridge.hosts.mirror import Mirror as LinkMirror
+from petbridge.hosts.reporting import report_lines
+from petbridge.hosts.reports import Hello, Report, decoded
 from petbridge.settings.config import parse_settings
 
 NOW = 1_790_000_000
@@ -154,3 +159,31 @@ def test_whatever_is_missed_the_views_agree_with_nothing_lost_or_doubled(tmp_pat
         cleared = len(raised) - len(expected)
         assert member.board.seq == member.board.history.event_count() + len(raised) + cleared
         member.context.db.close()
+
+
+@pytest.mark.parametrize("broker_first", [True, False])
+async def test_a_host_that_is_also_linked_is_listed_once(pair, broker_first):
+    far, near = pair
+    link = LinkMirror(near.context, "box")
+    near.mirror = Mirror(near.context, lambda: {link.remembered.fleet_name})
+    far.post("m")
+
+    def hosts():
+        return [each.host for each in (*near.board.agents.values(), *near.board.unread.values())]
+
+    if broker_first:
+        near.receive(far)
+        assert hosts() == ["a", "a"]
+    async with aclosing(report_lines(far.context, None)) as lines:
+        report = decoded(await anext(lines), Report[msgspec.Raw])
+    link.take(Hello(id="1", version="1", fleet_name="a"), report)
+    near.receive(far, far.publish())
+    near.hear(far)
+    assert hosts() == ["box", "box"]
+    await leave_fleet(near.context)
+    assert hosts() == ["box", "box"]
+
+    link.forget()
+    near.hear(far)
+    near.receive(far, far.publish())
+    assert hosts() == ["a", "a"]

@@ -15,7 +15,8 @@ COMMIT = "1bb7c4d"
 @contextlib.contextmanager
 def last_release(machine):
     """What is started inside this block is the last release, and so are its children."""
-    command = [need("git"), "archive", COMMIT, "ding", "petbridge", "hooks", "bridge.toml"]
+    parts = ("ding", "petbridge", "hooks", "firmware", "bridge.toml")
+    command = [need("git"), "archive", COMMIT, *parts]
     archive = subprocess.run(command, cwd=TOP, capture_output=True, check=False)
     if archive.returncode:
         missing("This test needs the repository's whole history.")
