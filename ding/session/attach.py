@@ -29,7 +29,7 @@ _STOP_WATCHING = re.compile(rb"[q\x03]|\x1b\[(99;(5|69|133|197)(:1)?u|27;5;99~|1
 
 
 class Parting(NamedTuple):
-    """With neither, the person detached."""
+    """If neither field is set, the person detached."""
 
     exit: Exit | None = None
     signal: int | None = None  # one that this client got
@@ -69,7 +69,7 @@ class Attachment:
         connection, signals = self._connection.socket.fileno(), self._console.signals
         sources = [signals, connection, STDIN] if self._reading else [signals, connection]
         ready = select.select(sources, [], [], timeout)[0]
-        # A session host that has stopped reading has its last words read first.
+        # If the session host has stopped reading, first read what it sent last.
         with contextlib.suppress(ConnectionError):
             if signals in ready:
                 if stop := set(os.read(signals, 64)) - {signal.SIGWINCH}:

@@ -1,4 +1,4 @@
-"""Those connected to a session host, and what each is sent. A slow one costs only itself."""
+"""Those connected to a session host, and what each is sent. A slow one delays no other."""
 
 import contextlib
 import math
@@ -74,7 +74,7 @@ class Clients:
         client.attachment, client.attached_at = attachment, trio.current_time()
 
     def leading_display(self) -> wire.Display | None:
-        """That of the last to type or, while none has, of the last to attach."""
+        """From the last client to type or, while none has, the last to attach."""
         typists = (client for client in self.attached if client.display)
         leader = max(
             typists, key=lambda client: (client.typed_at, client.attached_at), default=None

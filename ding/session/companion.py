@@ -19,8 +19,9 @@ from ding.session.start import FAMILY_VARIABLE
 START_SECONDS = 30.0
 # The least time from one start to the next, so that a server which keeps dying costs little.
 RESTART_SECONDS = 1.0
-# Its input is a pipe from the session host, so it wakes even if that is killed outright.
-_UNDERTAKER = f'read _; kill -TERM -"$0" && sleep {GRACE_SECONDS:.0f} && kill -KILL -"$0"'
+# A shell that ends the server once the session host has gone. It waits on a pipe from that
+# process, so it also works after a SIGKILL.
+_WATCHDOG = f'read _; kill -TERM -"$0" && sleep {GRACE_SECONDS:.0f} && kill -KILL -"$0"'
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class Companion:
         self._env = environment(home, spec, env, self._mark)
         self._socket = folder.companion_socket(home, spec.name)
         self._server: trio.Process | None = None
-        self._undertaker: trio.Process | None = None
+        self._watchdog: trio.Process | None = None
         self._started = 0.0
         # How to run the program: as planned, or by the fallback if the server would not start.
         self.launch = spec.launch
@@ -68,17 +69,17 @@ class Companion:
                 await family.Family(server.pid, self._started, FAMILY_VARIABLE, self._mark).kill()
             self._socket.unlink(missing_ok=True)
             self._server = None
-        if undertaker := self._undertaker:
-            undertaker.kill()
-            await undertaker.wait()
-            assert undertaker.stdin
-            await undertaker.stdin.aclose()
-            self._undertaker = None
+        if watchdog := self._watchdog:
+            watchdog.kill()
+            await watchdog.wait()
+            assert watchdog.stdin
+            await watchdog.stdin.aclose()
+            self._watchdog = None
 
     async def _start_server(self, launch: Launch) -> bool:
         self._socket.unlink(missing_ok=True)
         try:
-            with trio.CancelScope(shield=True):  # never a server without its undertaker
+            with trio.CancelScope(shield=True):  # so that no server runs without its watchdog
                 # What it prints may quote a prompt or a command, so none of it is kept.
                 self._server = server = await trio.lowlevel.open_process(
                     launch.companion,
@@ -90,8 +91,8 @@ class Companion:
                     preexec_fn=restore_signals,
                     start_new_session=True,
                 )
-                self._undertaker = await trio.lowlevel.open_process(
-                    ["/bin/sh", "-c", _UNDERTAKER, str(server.pid)],
+                self._watchdog = await trio.lowlevel.open_process(
+                    ["/bin/sh", "-c", _WATCHDOG, str(server.pid)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -109,5 +110,5 @@ class Companion:
 
 
 def _signal_group(leader: trio.Process, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):  # the latter is macOS's word
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS raises the latter
         os.killpg(leader.pid, number)

@@ -1,4 +1,4 @@
-"""The terminal that a person attaches from: borrowed, and given back as it was."""
+"""The terminal that a person attaches from. Its modes are restored when they leave."""
 
 import contextlib
 import fcntl
@@ -70,7 +70,7 @@ class Console:
         )
 
     def learn_late(self, pieces: list[tuple[Input, bytes]]) -> bool:
-        """Whether these complete the replies that a slow link still owed."""
+        """Whether these are the last replies to our queries, which came late."""
         if self._findings.complete:
             return False
         for kind, piece in pieces:

@@ -19,7 +19,7 @@ _WITHOUT_DIALOG = ("working", "empty", "draft")
 _SPINNER = r"[⠀-⣿✢✳✶✻✽◐-◓◴-◷]|[■⬝]{4,}|^\s*[·*|/\\-](?= )|(?<= )[|/\\-]\s*$"
 _CLOCK = r"(?<![\w./-])(?:(?:\d+(?:\.\d)?[hms] ?)+|\d\d?(?::\d\d){1,2})(?![\w./-])"
 _ANIMATION = re.compile(f"{_SPINNER}|{_CLOCK}")
-# Before a tool call that is under way. Further in, the same mark is a menu's chosen option.
+# The mark before a running tool call. Further right, the same mark is a menu's chosen option.
 _BLINKING = ("●", "⏺", "•", "◦")
 
 

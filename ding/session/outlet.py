@@ -50,7 +50,7 @@ class Outlet:
                 written = os.write(self._descriptor, first)
             except BlockingIOError:
                 return
-            except OSError:  # the reader has gone, as whoever reads from it will find
+            except OSError:  # the other end has closed; our reading side reports that
                 written = len(first)
             self.backlog -= written
             if written < len(first):

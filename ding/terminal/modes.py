@@ -133,7 +133,7 @@ class Modes:
         """Take everything back, to private modes as they were `before`, and forget it."""
         parts = [set_mode(SYNCHRONIZED, False)]
         if self.alternate is None and self._stacks[1] != [0]:
-            self.alternate = 1049  # flags left there would greet the next program to use it
+            self.alternate = 1049  # else the next program to use it inherits the flags
             parts.append(set_mode(self.alternate, True))
         if self.alternate is not None:
             parts += [self._undo_keyboard(1), set_mode(self.alternate, False)]

@@ -18,7 +18,7 @@ _QUERIES = (
     rb"_G(?:[^\x07\x1b;]*,)?a=q" + _BODY + _END,
 )
 _NOTABLE = re.compile(
-    # The lookahead lets colours, most of all sequences, fail at once.
+    # The lookahead rejects colour sequences at once, and most sequences are those.
     rb"\x1b(?!\[[\d;:]*+[mHK])(?:(?P<QUERY>" + b"|".join(_QUERIES) + rb")"
     rb"|(?P<REPORT>\]7501;" + _BODY + _END + rb")"
     rb"|(?P<LINK>\]8;" + _BODY + rb"(?:" + _END + rb"|(?=\x1b)))"
@@ -42,7 +42,7 @@ class Kind(Enum):
 
 
 class OutputReader:
-    """Since no piece ends inside a sequence, a client may join, or a banner be drawn, at any."""
+    """No piece ends inside a sequence, so a client or a banner can come between any two."""
 
     def __init__(self) -> None:
         self._held = b""
