@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ding.text import shorten
 from petbridge.agents.runs import Run, Runs
 from petbridge.core.access import Refusal
-from petbridge.core.agents import REMOTE, Agent
-from petbridge.core.keys import LINKED
+from petbridge.core.agents import Agent
+from petbridge.core.keys import LINKED, REMOTE
 from petbridge.flow.board import Board
 from petbridge.witness.roster import Record, Roster
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from petbridge.compat import indirect
-from petbridge.core.agents import POSTED, REMOTE, key_of_posted
 from petbridge.core.events import Event
+from petbridge.core.keys import POSTED, REMOTE, key_of_posted
 from petbridge.core.statuses import posted_key
 from petbridge.core.updates import Update
 from petbridge.flow.context import Context

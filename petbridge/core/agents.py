@@ -5,10 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from petbridge.core.keys import POSTED as POSTED
 from petbridge.core.keys import REMOTE as REMOTE
-from petbridge.core.keys import key_of_posted as key_of_posted
-from petbridge.core.keys import project_of as project_of
 
 # How the keys of agents that have witnesses begin.
 WITNESSED = ("session:", "hook:")

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from petbridge.core.agents import project_of
 from petbridge.core.ids import new_id
+from petbridge.core.keys import project_of
 from petbridge.core.times import iso
 from petbridge.core.untrusted import BadInput
 

@@ -6,8 +6,9 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from petbridge.core.agents import Agent, State, key_of_posted
+from petbridge.core.agents import Agent, State
 from petbridge.core.events import Event, task_of
+from petbridge.core.keys import key_of_posted
 
 # Codex asks before its automatic reviewer has had its say, so a wait may end by itself.
 WAIT_GRACE = 1.0

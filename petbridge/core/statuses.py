@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from petbridge.core.agents import REMOTE, Agent, State, key_of_posted, project_of
+from petbridge.core.agents import Agent, State
 from petbridge.core.events import Event, task_of
 from petbridge.core.ids import new_id
+from petbridge.core.keys import REMOTE, key_of_posted, project_of
 from petbridge.core.times import iso
 
 # An agent with no process to watch leaves the listings after this much silence.

@@ -7,7 +7,7 @@ from ding.errors import UserError
 from ding.session import control, wire
 from ding.session.folder import session_names
 from petbridge import client
-from petbridge.core.agents import REMOTE
+from petbridge.core.keys import REMOTE
 from petbridge.doctor.finding import Finding, error, ok, warning
 
 PATIENCE = 5.0

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from petbridge.core.agents import REMOTE, Agent
-from petbridge.core.keys import LINKED
+from petbridge.core.agents import Agent
+from petbridge.core.keys import LINKED, REMOTE
 from petbridge.core.notifications import Notification
 from petbridge.core.statuses import SILENCE
 from petbridge.core.untrusted import BadInput

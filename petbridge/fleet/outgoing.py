@@ -1,7 +1,7 @@
 """This hub's own snapshots, and which of them have changed since they were sent."""
 
-from petbridge.core.agents import REMOTE
 from petbridge.core.events import Event
+from petbridge.core.keys import REMOTE
 from petbridge.core.notifications import Notification
 from petbridge.core.updates import Update
 from petbridge.fleet import topics

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 import trio
 
-from petbridge.core.agents import POSTED, REMOTE, Agent, by_need
+from petbridge.core.agents import Agent, by_need
 from petbridge.core.events import Event
+from petbridge.core.keys import POSTED, REMOTE
 from petbridge.core.notifications import Notification
 from petbridge.core.requests import Request
 from petbridge.core.updates import Update

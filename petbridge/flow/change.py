@@ -7,9 +7,10 @@ from itertools import chain, islice
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from petbridge.core.agents import POSTED, Agent, State
+from petbridge.core.agents import Agent, State
 from petbridge.core.events import Event
 from petbridge.core.ids import new_id
+from petbridge.core.keys import POSTED
 from petbridge.core.notifications import (
     Cleared,
     Notification,

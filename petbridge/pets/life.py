@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from ding.text import shorten, visible
-from petbridge.core.agents import Agent, State, by_need, project_of
+from petbridge.core.agents import Agent, State, by_need
+from petbridge.core.keys import project_of
 from petbridge.core.notifications import Notification, agent_of, outdates
 from petbridge.core.statuses import STATE_OF_STATUS
 from petbridge.core.times import epoch

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from petbridge.core.agents import Agent, State, key_of_posted
+from petbridge.core.agents import Agent, State
+from petbridge.core.keys import key_of_posted
 from petbridge.core.statuses import SILENCE
 from petbridge.core.times import epoch, iso, parse_span
 from petbridge.core.untrusted import checked

@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from ding.text import shorten, visible
-from petbridge.core.agents import project_of
+from petbridge.core.keys import project_of
 from petbridge.core.notifications import Notification
 from petbridge.core.updates import Item
 from petbridge.sinks.entries import Entry, Worth, subject_of

@@ -8,7 +8,7 @@ from msgspec import Struct
 from quart import websocket
 
 from petbridge.core.access import Scope
-from petbridge.core.agents import POSTED
+from petbridge.core.keys import POSTED
 from petbridge.core.statuses import STATUS_OF_STATE
 from petbridge.core.untrusted import BadInput, decode_json
 from petbridge.flow.context import Context

@@ -5,8 +5,9 @@ from collections import deque
 from msgspec.structs import replace
 
 from ding.mail.inbox import is_name
-from petbridge.core.agents import State, Usage, project_of
+from petbridge.core.agents import State, Usage
 from petbridge.core.hooks import Hook, Step
+from petbridge.core.keys import project_of
 from petbridge.core.turns import ENDINGS, STOPS, Turn
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
 from petbridge.witness.arrival import Arrival, Origin

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ding.mail.inbox import Inbox, is_name, name_from
 from ding.mail.status import STALE_SECONDS, read_status
-from petbridge.core.agents import project_of
+from petbridge.core.keys import project_of
 from petbridge.store.database import StorageError, transaction
 
 MAX_LENGTH = 40
