@@ -44,8 +44,12 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     done_message: str = ""
     # For how long its box may be empty between a prompt and any sign of the turn.
     turn_start_seconds: float = 3.0
-    # How long to wait for one Esc to end a turn before pressing another.
-    second_escape_seconds: float = 3.0
+    # For a program that ends a turn on two quick presses of Esc, which would also erase a draft:
+    # matches a row that shows one.
+    escape_erases: str = ""
+    # With one of these arguments it shows its box too early: it is ready once a row has matched.
+    loads_after: tuple[str, ...] = ()
+    loaded: str = ""
 
 
 # For any program that reads lines. Every session has it.
@@ -93,7 +97,8 @@ def check_profile(profile: Profile) -> None:
     try:
         if profile.submit:
             key_bytes(profile.submit)
-        for pattern in (profile.working, profile.dialog, profile.done_message, *astuple(box)):
+        own = (profile.working, profile.dialog, profile.done_message, profile.loaded)
+        for pattern in (*own, profile.escape_erases, *astuple(box)):
             if isinstance(pattern, str):
                 re.compile(pattern)
     except re.error as error:

@@ -5,8 +5,10 @@ import re
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from ding import gate
-from ding.profiles import choose_profile
+from ding.profiles import Profile, choose_profile
 from ding.session.child import Child
 from ding.session.info import SessionSpec
 from ding.terminal.emulator import Emulator
@@ -41,7 +43,7 @@ class Typist:
         self._key_owed: bytes | None = None
         self._pasting = False
         self._hints = Hints()
-        self._main_is_labelled = self._has_shown_box = False
+        self._main_is_labelled = self._has_shown_box = self._has_loaded = False
         self._box: Contents | None = None
         self._last_notice = ""
 
@@ -84,6 +86,9 @@ class Typist:
         app = records[0].app if records else ""
         spec = self._spec
         facts.profile = choose_profile(spec.profiles, spec.profile, app, spec.command)
+        if facts.profile and self._is_loading(facts.profile):
+            # The gate waits for it as for a first report, and gives up as soon.
+            facts.profile = replace(facts.profile, reports_ready=True)
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
         view, self._box, labelled_main = read_screen(screen, facts.profile)
         self._main_is_labelled |= labelled_main
@@ -99,6 +104,14 @@ class Typist:
             facts.view, facts.view_at, self.view_since = view, now, time.time()
             if view == "working":
                 self._turn_started()
+
+    def _is_loading(self, profile: Profile) -> bool:
+        options = (word.partition("=")[0] for word in self._spec.command)
+        if self._has_loaded or not any(option in profile.loads_after for option in options):
+            return False
+        rows = self._emulator.screen.lines()
+        self._has_loaded = any(re.match(profile.loaded, row) for row in rows)
+        return not self._has_loaded
 
     def type_notice(self, notice: str, now: float) -> None:
         """Call it straight after finding the gate open, with no `await` between."""

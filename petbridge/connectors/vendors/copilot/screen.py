@@ -9,7 +9,7 @@ PROFILE = Profile(
     working=r".*([◉●○◎] Working|esc esc (interrupt|edit prompt))",
     dialog=r".*\besc (to )?cancel",
     submits_apart=True,
-    second_escape_seconds=0.2,  # it wants two, close together
+    escape_erases=r".*Working.*ctrl\+\w+ enqueue",
 )
 # Bytes. It gives the model a larger paste as the name of a file.
 _LARGEST_PASTE = 20_000

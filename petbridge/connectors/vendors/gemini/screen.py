@@ -21,6 +21,9 @@ def profile(folder: Path) -> Profile:
         dialog=r".*(\(Press Esc to close\)|Esc to cancel)",
         submit=_submit_key(folder),
         submits_apart=True,  # else it submits the box as it was before the paste
+        # A prompt that comes before the old conversation is back is lost.
+        loads_after=("-r", "--resume"),
+        loaded=r"✦ |. Resuming session",
     )
 
 
