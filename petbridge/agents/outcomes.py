@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from petbridge.agents.directory import Named
 from petbridge.agents.runs import Run, Runs
+from petbridge.connectors import registry
 from petbridge.connectors.history import Turn
 from petbridge.core.agents import State
 from petbridge.core.ids import time_of
@@ -145,6 +146,8 @@ def _of_turn(entry: Entry, turn: Turn | None, record: Record | None) -> Finding:
         )
     if state is State.ERROR:
         return failed._replace(doubt=TRANSCRIPT_SECONDS)
+    if record.source in registry.described():
+        return Finding("done", f"{name} is done. `petbridge pty peek {name}` shows its reply.")
     unread = "" if turn else f"{name} is done, but petbridge cannot read its reply."
     return Finding("done" if turn else "error", unread, reply, TRANSCRIPT_SECONDS)
 

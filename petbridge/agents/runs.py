@@ -202,9 +202,14 @@ def _updated(run: Run, record: Record) -> Run:
         origin=record.origin,
         conversation=record.session_id or run.conversation,
         transcript=record.transcript or run.transcript,
-        had_turn=run.had_turn or record.case.turn.phase not in (None, State.IDLE),
+        had_turn=run.had_turn or _has_worked(record),
         cwd=run.cwd or record.workspace,
     )
+
+
+def _has_worked(record: Record) -> bool:
+    by_its_screen = record.view == "working" and record.source in registry.described()
+    return by_its_screen or record.case.turn.phase not in (None, State.IDLE)
 
 
 def _with_launch(home: Path, run: Run) -> Run:
@@ -217,7 +222,10 @@ def _with_launch(home: Path, run: Run) -> Run:
         if kept and kept.info.pid == origin.session_pid:
             spec = kept.spec
             program = tuple(program_part(spec.command))
-            if program_name(program[-1]) in connector.programs:
+            if (
+                program_name(program[-1]) in connector.programs
+                or run.source in registry.described()
+            ):
                 return replace(
                     run,
                     program=program,

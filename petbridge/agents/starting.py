@@ -92,13 +92,15 @@ class Starter:
         connector, cwd = _connector(asked.vendor), _folder(asked.cwd)
         if asked.prompt is not None:
             _check_prompt(connector, asked.prompt)
-        program = connector.programs[0]
-        name = self._free_name(program, cwd) if asked.name is None else asked.name
+        described = registry.described().get(connector.name)
+        program = described.new_command() if described else connector.programs[:1]
+        profile = described.name if described else None
+        name = self._free_name(profile or program[0], cwd) if asked.name is None else asked.name
         # Shielded, so that a caller who hangs up leaves no agent without its prompt.
         with self._holding(folder.check_name(name)), trio.CancelScope(shield=True):
             made = await self._worktrees.add(name, cwd) if asked.worktree else None
-            command, cwd = (program, *asked.arguments), made.cwd if made else cwd
-            spec = SessionSpec(name, command, cwd, name_from(name), self._root)
+            command, cwd = (*program, *asked.arguments), made.cwd if made else cwd
+            spec = SessionSpec(name, command, cwd, name_from(name), self._root, profile)
             try:
                 record, note = await self._launch(Order(str(self._home), spec), asked.env)
             except UserError:
@@ -128,7 +130,7 @@ class Starter:
             raise refused(f"Cannot resume {name}: its folder, {run.cwd}, is gone.")
         inbox, root = run.origin.inbox or name_from(name), run.origin.root or self._root
         spec = SessionSpec(name, command, run.cwd, inbox, root, run.profile, (), run.channel)
-        order = Order(str(self._home), spec, _resumed(run) if run.had_turn else None)
+        order = Order(str(self._home), spec, _resumed(run))
         try:
             with self._holding(folder.check_name(name)), trio.CancelScope(shield=True):
                 record, note = await self._launch(order, asked.env)
@@ -142,7 +144,8 @@ class Starter:
         run = self._runs.latest(name)
         if not (run and run.had_turn and run.program == command[: len(run.program)]):
             return command
-        await trio.to_thread.run_sync(launcher.require_conversation, _resumed(run))
+        if resumed := _resumed(run):
+            await trio.to_thread.run_sync(launcher.require_conversation, resumed)
         return replace(run, arguments=command[len(run.program) :]).resume_command() or command
 
     @contextmanager
@@ -242,8 +245,10 @@ def _has_loaded(session: SessionInfo) -> bool:
     return session.waiting or session.held in (None, gate.WORKING, gate.DRAFT, gate.NO_SUBMIT_KEY)
 
 
-def _resumed(run: Run) -> Resumed:
-    return Resumed(run.source, run.conversation, run.transcript)
+def _resumed(run: Run) -> Resumed | None:
+    """None if there is no conversation that could be looked for."""
+    is_known = run.had_turn and run.conversation
+    return Resumed(run.source, run.conversation, run.transcript) if is_known else None
 
 
 def _connector(vendor: str) -> Connector:

@@ -70,7 +70,7 @@ def profiles() -> tuple[Profile, ...]:
 def startable() -> list[str]:
     """The vendors whose program has a screen that a session can read."""
     known = (c for c in every() if c.programs and type(c).profile is not Connector.profile)
-    return [connector.name for connector in known]
+    return [*(connector.name for connector in known), *described()]
 
 
 @functools.cache

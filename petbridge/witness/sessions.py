@@ -139,13 +139,14 @@ def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:
 
 
 def _shown(record: Record, view: str) -> Shown | None:
+    case = record.case
+    before = case.screen.state if case.screen else None
+    is_busy = view in ("working", "dialog")
+    if not is_busy and before in (State.WORKING, State.DONE) and _is_described(record):
+        return None  # Only a lasting rest ends its turn.
     if view in _VIEWS:
         return _VIEWS[view]
     # An input box is there during a turn too, and a draft hides the signs of one.
-    case = record.case
-    before = case.screen.state if case.screen else None
-    if before in (State.WORKING, State.DONE) and _is_described(record):
-        return None
     if not case.hooks and (view == "empty" or before is not State.WORKING):
         return _AT_REST
     return Shown(None) if before is State.WAITING else None
