@@ -34,6 +34,12 @@ LAUNCHES = [
     ("opencode src --prompt 'do it' -m a/b", "src -m a/b", "--session ID src -m a/b"),
     ("opencode --prompt=fix -s old --fork", "-s old --fork", "--session ID"),
     ("opencode run fix it", "run", None),
+    ("gemini -y 'do it' -m pro", "-y -m pro", "--resume ID -y -m pro"),
+    ("gemini -i fix --session-id 1 -w", "--session-id 1 -w", "--resume ID"),
+    ("gemini -p fix", "-p", None),
+    ("copilot -i fix --allow-tool a b", "--allow-tool a b", "--resume ID --allow-tool a b"),
+    ("copilot --resume=old -n x --plan", "--resume=old -n x --plan", "--resume ID --plan"),
+    ("copilot mcp list", "mcp list", None),
 ]
 
 

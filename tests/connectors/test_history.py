@@ -1,4 +1,4 @@
-"""Reading turns from damaged and huge files. tests/e2e/test_history.py has the real programs."""
+"""Reading turns from damaged and huge files. tests/e2e has the real programs."""
 
 import json
 import os

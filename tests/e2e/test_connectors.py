@@ -1,6 +1,5 @@
 """What `agent add` installs, at work in each vendor's real program."""
 
-import contextlib
 import json
 
 import pytest
@@ -20,17 +19,6 @@ def wait_for_only(hub, agent, state):
 
 def wait_for_alerts(hub, *statuses):
     wait_until(lambda: alerts(hub) == list(statuses), lambda: f"{statuses}: {alerts(hub)}")
-
-
-def enter(agent, session, prompt):
-    """A busy Gemini CLI takes an Enter soon after a paste for a new line, so press it again."""
-    sent = len(agent.model.prompts())
-    session.paste(prompt)
-    for _ in range(6):
-        session.send("key:return")
-        with contextlib.suppress(AssertionError):
-            return wait_until(lambda: len(agent.model.prompts()) > sent, timeout=8)
-    raise AssertionError(session.screen())
 
 
 def test_only_the_user_trusts_codexs_hooks_and_status_agrees_with_codex(machine):
@@ -61,7 +49,7 @@ def test_in_one_repository_mail_tools_need_no_approval_and_task_tools_do(machine
 
     def take_turn(prompt):
         done = alerts(hub).count("completed")
-        enter(agent, session, prompt)
+        session.enter(prompt, agent.model)
         wait_until(lambda: alerts(hub).count("completed") > done, session.screen)
 
     def servers_are_up():
@@ -74,20 +62,21 @@ def test_in_one_repository_mail_tools_need_no_approval_and_task_tools_do(machine
     assert "Hello pet" in json.dumps(hub.get("/events"))
     assert "needs-attention" not in alerts(hub)
 
-    enter(agent, session, agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"))
+    session.enter(
+        agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"), agent.model
+    )
     wait_until(lambda: "needs-attention" in alerts(hub), session.screen)
     assert len(agent.model.tool_results()) == 1
 
 
-@pytest.mark.parametrize("vendor", ["gemini", "opencode", "copilot", "hermes"])
-def test_a_turn_shows_as_working_waiting_done_and_failed(machine, vendor):
-    agent = real_agent(machine, vendor)
+def test_geminis_hooks_alone_show_a_turn_as_working_waiting_done_and_failed(machine):
+    agent = real_agent(machine, "gemini")
     hub = machine.start_hub()
     agent.connect()
     agent.model.on(r"finished \d", "HOLD")
     # The plain profile reads no screen, so that hooks are the only witness.
     session = agent.start("solo", "--profile", "plain", "--channel", "keys")
-    enter(agent, session, agent.asking("touch a && echo finished $((1))"))
+    session.enter(agent.asking("touch a && echo finished $((1))"), agent.model)
     session.wait_for(agent.dialog)
     wait_for_only(hub, agent, "waiting")
     wait_for_alerts(hub, "needs-attention")
@@ -100,14 +89,14 @@ def test_a_turn_shows_as_working_waiting_done_and_failed(machine, vendor):
     wait_for_only(hub, agent, "done")
     wait_for_alerts(hub, "needs-attention", "completed")
 
-    if vendor != "copilot":
-        enter(agent, session, "FAIL")
-        wait_for_only(hub, agent, "error")
+    session.enter("FAIL", agent.model)
+    wait_for_only(hub, agent, "error")
+    turns = machine.json("read", "solo", "--turns", "9")["turns"]
+    assert [turn["outcome"] for turn in turns] == ["done", "error"]
 
 
-@pytest.mark.parametrize("vendor", ["copilot", "openclaw"])
-def test_an_api_error_is_reported_though_the_program_then_exits(machine, vendor):
-    agent = real_agent(machine, vendor)
+def test_copilots_api_error_is_reported_though_it_then_exits(machine):
+    agent = real_agent(machine, "copilot")
     hub = machine.start_hub()
     agent.connect()
     agent.model.on("break down", "FAIL")
@@ -116,18 +105,21 @@ def test_an_api_error_is_reported_though_the_program_then_exits(machine, vendor)
     wait_for_alerts(hub, "error")
 
 
-def test_geminis_hooks_announce_mail_with_no_session(machine):
+@pytest.mark.parametrize("vendor", ["gemini", "copilot"])
+def test_hooks_announce_mail_with_no_session(machine, vendor):
     def send():
         return machine.run("msg", "send", "solo", "-m", "hi").stdout.strip()
 
-    gemini = real_agent(machine, "gemini")
-    gemini.connect()
+    agent = real_agent(machine, vendor)
+    agent.connect()
     earlier = send()
-    machine.spawn(*gemini.headless("HOLD"), env={"ST_AGENT": "solo"})
-    assert gemini.model.wait_for(earlier) in gemini.model.context()
+    agent.model.on(earlier, "HOLD")
+    machine.spawn(*agent.headless("begin"), env={"ST_AGENT": "solo"})
+    agent.model.wait_for(earlier)
+    assert "begin" in agent.model.prompts()[0]
     later = send()
-    gemini.model.release()
-    assert gemini.model.wait_for(later) in gemini.model.prompts()
+    agent.model.release()
+    assert agent.model.wait_for(later) in agent.model.prompts()
 
 
 def test_claude_codes_status_line_gives_usage_and_still_shows_the_users_own(machine):

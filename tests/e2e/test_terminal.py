@@ -127,7 +127,7 @@ def test_ctrl_z_never_freezes_an_agent(machine, vendor):
     agent.model.wait_for("SAY: awake")
 
 
-@pytest.mark.parametrize("vendor", ["gemini", "opencode"])
+@pytest.mark.parametrize("vendor", ["copilot", "gemini", "opencode"])
 def test_mail_reaches_other_agents_after_a_draft_a_turn_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)
     machine.start_hub()

@@ -1,4 +1,4 @@
-"""Each real vendor as a worker with no config."""
+"""Each driver in depth, on real workers. test_capabilities.py has what every worker must do."""
 
 import json
 import shutil
@@ -16,7 +16,6 @@ pytestmark = pytest.mark.timeout(600)
 WORKERS = {
     "claude-code": ("claude-haiku-5-5", "Bash"),
     "codex": ("another-model", "Bash"),
-    "copilot": ("", "execute"),
     "gemini": ("gemini-2.5-pro", "execute"),
     "opencode": ("mock/b", "execute"),
 }
@@ -25,14 +24,7 @@ WORKERS = {
 def with_worker(machine, vendor):
     """It is connected too, so that its own hooks would show as a second agent or approval."""
     agent = real_agent(machine, vendor)
-    # Left to its own settings, each of these would now run a command without asking.
-    if vendor == "claude-code":
-        agent.write(".claude/settings.json", {})
-    if vendor == "copilot":
-        machine.env["COPILOT_ALLOW_ALL"] = "true"
-    if vendor == "opencode":
-        config = json.loads(machine.env["OPENCODE_CONFIG_CONTENT"]) | {"permission": {}}
-        machine.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    agent.stop_asking()
     agent.connect()
     repository(machine.project)
     return agent, Delegation(machine)
@@ -53,7 +45,7 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
     first = tasks.result("t")
     assert (first["status"], first["git"]["changed"]) == ("completed", ["made"]), first
     assert first["report"] == REPORT
-    assert not model or first["model"]["model"] == model
+    assert first["model"]["model"] == model
     assert first["usage"]["output_tokens"] > 0
 
     tasks.go_on("t", agent.asking("touch refused"))
@@ -86,7 +78,7 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
         lambda: tasks.send("/workers/models", **question).get("catalogue"), timeout=4 * PATIENCE
     )
     offered = [offer["id"] for offer in catalogue["models"]]
-    assert not model or {"codex": "mock-model"}.get(vendor, model) in offered
+    assert {"codex": "mock-model"}.get(vendor, model) in offered
 
 
 def test_claude_code_asks_a_question_waits_for_its_subagent_and_can_lose_its_conversation(machine):

@@ -53,7 +53,9 @@ class Scenario:
         assert self.run("prompt", NAME, "first\nSAY: one", "--wait") == "one\n"
         assert self.run("prompt", NAME, "SAY: two", "--wait") == "two\n"
         assert self.run("read", NAME) == "two\n"
-        turns = self.machine.json("read", NAME, "--turns", "2")["turns"]
+        read = self.machine.json("read", NAME, "--turns", "2")
+        assert read["title"]
+        turns = read["turns"]
         shown = [(turn["prompt"].strip(), turn["reply"], turn["outcome"]) for turn in turns]
         assert shown == [("first\nSAY: one", "one", "done"), ("SAY: two", "two", "done")]
 
@@ -76,15 +78,18 @@ class Scenario:
 
     def waiting(self):
         before = self.finished()
-        self.give(self.agent.asking("touch by-hand"))
+        self.give(self.agent.asking("env > by-hand"))
         self.session.wait_for(self.agent.dialog)
         self.reaches("waiting")
         wait_until(lambda: self.session.send("key:return") or self.made("by-hand"), self.scene)
         self.finishes_after(before)
         assert self.machine.json("requests") == []
+        # The guard on `answer` and `prompt` goes by these.
+        variables = (self.machine.project / "by-hand").read_text().splitlines()
+        assert {line.partition("=")[0] for line in variables} & set(self.connector.marks)
         if self.can(Capability.READ):
             [turn] = self.machine.json("read", NAME, "--turns", "1")["turns"]
-            assert "touch by-hand" in turn["actions"][0]["detail"]
+            assert "env > by-hand" in turn["actions"][0]["detail"]
             assert turn["reply"] == "done"
 
     def permissions(self):
@@ -125,6 +130,7 @@ class Scenario:
         wait_until(lambda: "error" in alerts(self.hub), self.scene)
         if self.can(Capability.READ):
             wait_until(lambda: self.last_turn()["outcome"] == "error", self.last_turn)
+            assert "scripted failure" in self.last_turn()["error"]
 
     def resume(self):
         conversation = self.row()["sessionId"]

@@ -7,8 +7,8 @@ from tests.support.mock_script import Call, Request, Say, new_id, since_last
 
 ROUTES = ("/chat/completions",)
 FAILURE = 400
-# OpenClaw puts the time before a prompt.
-STAMP = re.compile(r"^\[\w{3} \d{4}-[^]]*\] ")
+# OpenClaw and Copilot CLI put the time before a prompt.
+STAMP = re.compile(r"^\[\w{3} \d{4}-[^]]*\] |^<current_datetime>[^<]*</current_datetime>\s*")
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 

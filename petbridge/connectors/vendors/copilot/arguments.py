@@ -11,13 +11,13 @@ COMMAND_LINE = CommandLine(
         --enable-memory --experimental --fleet -h --help --no-ask-user --no-auto-update
         --no-bash-env --no-color --no-custom-instructions --no-experimental --no-mouse --no-remote
         --no-remote-export --plain-diff --plan --remote --remote-export --screen-reader
-        --share-gist -s --silent --trust-folder -v --version --yolo
+        --share-gist -s --silent --trust-folder -v --version --yolo -p --prompt
     """,
     valued="""
         --add-dir --add-github-mcp-tool --add-github-mcp-toolset --additional-mcp-config --agent
         --attachment --auto-tier -C --context --disable-mcp-server --dynamic-retrieval
         --enable-mcp-server -i --interactive --log-dir --log-level --max-ai-credits
-        --max-autopilot-continues --mode --model -n --name --output-format --plugin-dir -p --prompt
+        --max-autopilot-continues --mode --model -n --name --output-format --plugin-dir
         --reasoning-effort --session-id --stream --usage-output-file
     """,
     optional="--bash-env --connect --mouse -r --resume --share -w --worktree",

@@ -7,11 +7,11 @@ COMMAND_LINE = CommandLine(
     switches="""
         --accept-raw-output-risk --acp -d --debug --experimental-acp -h --help -l --list-extensions
         --list-models --list-sessions --raw-output -s --sandbox --screen-reader --skip-trust -v
-        --version -y --yolo
+        --version -y --yolo -p --prompt
     """,
     valued="""
         --admin-policy --allowed-mcp-server-names --allowed-tools --approval-mode --delete-session
-        -e --extensions --include-directories -m --model -o --output-format --policy -p --prompt -i
+        -e --extensions --include-directories -m --model -o --output-format --policy -i
         --prompt-interactive --session-file --session-id
     """,
     optional="-r --resume -w --worktree",
