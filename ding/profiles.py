@@ -44,9 +44,10 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     done_message: str = ""
     # For how long its box may be empty between a prompt and any sign of the turn.
     turn_start_seconds: float = 3.0
-    # For a program that ends a turn on two quick presses of Esc, which would also erase a draft:
-    # matches a row that shows one.
-    escape_erases: str = ""
+    # What to type, once, to end a turn, if one Esc does not. It could erase a draft, so it is not
+    # typed while a row matches `draft_in_turn`.
+    interrupt: str = ""
+    draft_in_turn: str = ""
     # With one of these arguments it shows its box too early: it is ready once a row has matched.
     loads_after: tuple[str, ...] = ()
     loaded: str = ""
@@ -98,7 +99,7 @@ def check_profile(profile: Profile) -> None:
         if profile.submit:
             key_bytes(profile.submit)
         own = (profile.working, profile.dialog, profile.done_message, profile.loaded)
-        for pattern in (*own, profile.escape_erases, *astuple(box)):
+        for pattern in (*own, profile.draft_in_turn, *astuple(box)):
             if isinstance(pattern, str):
                 re.compile(pattern)
     except re.error as error:

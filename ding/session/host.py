@@ -95,12 +95,13 @@ class SessionHost:
         self.session.wake()
 
     def _begin(self, display: wire.Display) -> SessionInfo:
-        spec = msgspec.structs.replace(self._spec, launch=self._companion.launch)
+        spec = self._spec
+        if spec.launch and spec.launch.companion:
+            spec = msgspec.structs.replace(spec, launch=self._companion.launch)
         self.session = Session(self._home, spec, self._env, display, self.clients)
         if spec.launch and spec.launch.on_restart:
             again = msgspec.structs.replace(spec.launch, command=spec.launch.on_restart)
             self._spec = msgspec.structs.replace(self._spec, launch=again)
-            self._companion.launch = again
         info = self.session.publish()
         self._address.write(folder.Record(self._spec, info, mark=self.session.child.mark))
         for client in self.clients.attached:

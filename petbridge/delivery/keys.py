@@ -12,6 +12,7 @@ import trio
 
 from ding.errors import UserError
 from ding.mail.ledger import RECEIPT_SECONDS
+from ding.profiles import PLAIN
 from ding.session import control, wire
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
@@ -34,10 +35,8 @@ from petbridge.witness.roster import Record
 # How long after a turn has begun its prompt hook may take to name it.
 _TURN_ID_SECONDS = 5
 # Some programs take the first Esc as a warning, or to leave insert mode.
-_ESC_TRIES = 2
-_ESC_SECONDS = 3
-# Between the two presses of a double Esc. Together they would read as one other key.
-_ESC_GAP = 0.2
+_ESC_SECONDS = (3, 3)
+_OWN_KEYS_SECONDS = 15
 _ENDED = Refused("its session has ended")
 
 
@@ -92,8 +91,9 @@ class Keys(Channel):
     async def interrupt(self) -> Outcome:
         connector = registry.find(self._look()[0].source)
         profile = await trio.to_thread.run_sync(connector.profile) if connector else None
-        shows_draft = profile.escape_erases if profile else ""
-        for _ in range(_ESC_TRIES):
+        profile = profile or PLAIN
+        key = ("text", profile.interrupt) if profile.interrupt else ("key", "escape")
+        for seconds in (_OWN_KEYS_SECONDS,) if profile.interrupt else _ESC_SECONDS:
             record, session = self._look()
             if session is None:
                 return _ENDED
@@ -101,16 +101,15 @@ class Keys(Channel):
                 return Refused("a dialog is open, and Esc would answer it", "Answer it first.")
             if record.case.winner is None:
                 return Refused("nothing shows that it is in a turn")
-            if shows_draft:
+            if pattern := profile.draft_in_turn:
                 screen = await trio.to_thread.run_sync(control.peek, self._home, session.name)
-                if any(re.match(shows_draft, row) for row in screen.splitlines()):
-                    return Refused("Esc would erase the draft in its input box", "Clear it first.")
-            presses = (("key", "escape"),) * (2 if shows_draft else 1)
+                if any(re.match(pattern, row) for row in screen.splitlines()):
+                    return Refused("Esc could erase the draft in its input box", "Clear it first.")
             # `by_agent` makes the session host refuse if a dialog has come up meanwhile.
-            escape = wire.Send(presses, _ESC_GAP, by_agent=True)
+            escape = wire.Send((key,), by_agent=True)
             if refusal := await self._ask(session, escape):
                 return refusal
-            if await self._until(_ESC_SECONDS, self._has_stopped):
+            if await self._until(seconds, self._has_stopped):
                 return Taken()
         return Uncertain("Esc was pressed, and it still works")
 

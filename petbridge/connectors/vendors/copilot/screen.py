@@ -9,7 +9,9 @@ PROFILE = Profile(
     working=r".*([◉●○◎] Working|esc esc (interrupt|edit prompt))",
     dialog=r".*\besc (to )?cancel",
     submits_apart=True,
-    escape_erases=r".*Working.*ctrl\+\w+ enqueue",
+    # Two presses of Esc, spelled so that they cannot be read as one, however late it reads them.
+    interrupt="\x1b[27u" * 2,
+    draft_in_turn=r".*Working.*ctrl\+\w+ enqueue",
 )
 # Bytes. It gives the model a larger paste as the name of a file.
 _LARGEST_PASTE = 20_000
