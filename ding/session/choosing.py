@@ -1,6 +1,7 @@
 """Choosing an option of the menu that a session shows, in that very dialog. Blocking calls."""
 
 import hashlib
+import re
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from ding.terminal.menu import Menu, read_menu
 # How long a program may take, in all, to move its mark.
 PATIENCE = 5.0
 _LOOK_AGAIN = 0.02
+# Such an option is a text field, in which Enter alone does nothing.
+_CHOSEN_BY_ESC = re.compile(r"\(Esc to \w+\)\s*$")
 _CHANGED = "The dialog changed first, so nothing was chosen."
 
 
@@ -41,10 +44,12 @@ def choose(home: Path, name: str, identity: str, index: int) -> None:
             break
         marked = dialog.menu.marked
         key = "return" if marked == index else "down" if marked < index else "up"
+        if _CHOSEN_BY_ESC.search(" ".join(dialog.menu.options[index])):
+            key = "escape"
         try:
             if screen.drawn:
                 screen = screens.press(home, name, screen.digest, [("key", key)])
-                if key == "return":
+                if key in ("return", "escape"):
                     return
                 continue
         except control.ScreenChanged:

@@ -6,12 +6,12 @@ PROFILE = Profile(
     name="copilot",
     programs=("copilot",),
     box=Box(r"❯ "),
-    working=r".*([◉●○◎] Working|esc esc (interrupt|edit prompt))",
+    working=r".*([◉●○◎] (Working|Cancel)|esc (esc|again to) (interrupt|edit prompt))",
     dialog=r".*\besc (to )?cancel",
     submits_apart=True,
     # Two presses of Esc, spelled so that they cannot be read as one, however late it reads them.
     interrupt="\x1b[27u" * 2,
-    draft_in_turn=r".*Working.*ctrl\+\w+ enqueue",
+    draft_in_turn=r".*esc .* · ctrl\+\w+ enqueue",
 )
 # Bytes. It gives the model a larger paste as the name of a file.
 _LARGEST_PASTE = 20_000
