@@ -1,4 +1,4 @@
-"""See what every coding agent is doing, and reach the one that sits idle."""
+"""Start, watch, prompt, answer and resume your coding agents from one place."""
 
 __all__ = ["__version__"]
 

@@ -15,64 +15,64 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 SECTIONS = {
-    "Work": {
+    "Every day": {
         "start": "Start an agent in a session",
+        "ls": "List the agents, those who need you first",
+        "top": "Watch, read, prompt and answer them, live",
         "prompt": "Give an agent its next turn, and print the reply",
-        "wait": "Wait until agents are at rest",
         "read": "Print an agent's last reply or turns",
-        "log": "What happened, turn by turn",
+        "resume": "Bring agents back with their conversations",
+    },
+    "Work with agents": {
+        "wait": "Wait until agents stop working",
         "interrupt": "End an agent's turn",
         "stop": "End agents, or the hub",
-        "resume": "Bring agents back with their conversations",
+        "jump": "Go to an agent's tmux pane or session",
         "diff": "Print the changes in an agent's worktree",
-        "merge": "Bring those changes home",
-        "discard": "Delete that worktree instead",
+        "merge": "Bring a worktree's changes into your folder",
+        "discard": "Delete an agent's worktree without merging",
+        "task": "Delegate work to another agent",
+        "msg": "Send and read mail",
+        "status": "Read or set an inbox's status",
+        "pty": "Run any command in a session; attach, peek, type",
+    },
+    "Answer": {
+        "requests": "List what agents are waiting for",
+        "answer": "Answer a permission, question, plan or menu",
+        "approvals": "List or watch open permission requests",
+        "approve": "Allow a permission request",
+        "deny": "Refuse a permission request",
+    },
+    "Follow": {
+        "unread": "List every unread notification",
+        "ack": "Mark notifications as read",
+        "log": "What happened, turn by turn",
+        "summary": "One line for a status bar, such as tmux's",
+        "open": "Open the dashboard",
+        "pet": "Show and choose the desk pet",
+        "explain": "Why an agent has its state, and why its mail is held",
+        "tail": "Print the event feed",
     },
     "Set up": {
         "init": "Write a config file and connect the agents it finds",
         "run": "Run the hub",
-        "agent": "Connect Codex, Claude Code and others",
         "service": "Start the hub at login",
-        "doctor": "Check that everything works, and say how to fix it",
-        "uninstall": "Take out every connector and the service",
-        "completion": "Print shell completion for bash, zsh or fish",
-    },
-    "See": {
-        "ls": "List the agents, those who need you first",
-        "top": "The same, live: read, prompt and answer them there",
-        "unread": "List every unread notification",
-        "summary": "One line for a status bar, such as tmux's",
-        "jump": "Go to an agent's tmux pane or session",
-        "explain": "Why an agent has its state, and why its mail is held",
-        "tail": "Print the event feed",
-        "open": "Open the dashboard",
-        "pet": "Show and choose the desk pet",
-    },
-    "Answer": {
-        "requests": "List or watch all that agents wait for",
-        "answer": "Answer a permission, question, plan or menu",
-        "approvals": "List or watch open permission requests",
-        "approve": "Allow a request",
-        "deny": "Refuse a request",
-        "ack": "Mark notifications as read",
-    },
-    "Reach": {
-        "pty": "Run agents in named sessions",
-        "msg": "Send and read mail",
-        "status": "Read or set an inbox's status",
-        "ding": "Announce mail to one session, with no hub",
-        "task": "Delegate work to another agent",
+        "agent": "Connect Codex, Claude Code and others",
         "host": "Link to other machines over SSH",
+        "sink": "List and test where notifications are sent",
+        "device": "Find, flash or simulate a USB device",
+        "token": "Create, list and revoke access tokens",
+        "doctor": "Check that everything works, and say how to fix it",
+        "completion": "Print shell completion for bash, zsh or fish",
+        "uninstall": "Take out every connector and the service",
     },
-    "Connect": {
+    "For other programs": {
         "notify": "Send an event",
         "sync": "Follow agents that have no hooks",
         "hook": "Take a hook's payload on standard input",
         "mcp": "Serve MCP tools on standard input and output",
+        "ding": "Announce mail to one session, with no hub",
         "link": "Serve another host's link on standard input and output",
-        "sink": "List and test sinks",
-        "device": "Find, flash or simulate a USB device",
-        "token": "Create, list and revoke access tokens",
     },
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
@@ -135,4 +135,4 @@ def _printable_errors() -> Iterator[None]:
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="petbridge")
 def root() -> None:
-    """See which coding agent is working, done or waiting, and reach the one that sits idle."""
+    """Start, watch, prompt, answer and resume your coding agents from one place."""
