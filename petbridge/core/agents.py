@@ -5,8 +5,6 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from petbridge.core.keys import REMOTE as REMOTE
-
 # How the keys of agents that have witnesses begin.
 WITNESSED = ("session:", "hook:")
 

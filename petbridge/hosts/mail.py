@@ -27,14 +27,16 @@ _RETRY_SECONDS = 5.0
 _POSTMASTER = "petbridge"
 
 
-class Letter(Struct, frozen=True):
+class Addressed(Struct, frozen=True):
+    """A message on its way to the inbox `to` on another host."""
+
     to: str
     filename: str
     message: Message
 
 
 class Waiting(Struct):
-    letter: Letter
+    addressed: Addressed
     ok: bool = True
 
 
@@ -44,26 +46,26 @@ class Taken(Struct):
     refusal: str = ""
 
 
-def put_in_inbox(root: Path, letter: Letter, host: str) -> None:
+def put_in_inbox(root: Path, addressed: Addressed, host: str) -> None:
     """Its sender is named with `host`, whoever it claims to be. Blocking. Raises UserError."""
-    sender = address(check_name(letter.message.sender), host)
-    Inbox(root, letter.to).send(letter.message._replace(sender=sender), letter.filename)
+    sender = address(check_name(addressed.message.sender), host)
+    Inbox(root, addressed.to).send(addressed.message._replace(sender=sender), addressed.filename)
 
 
-async def next_letter(outbound: Outbound, posted: Signal) -> Letter:
+async def next_message(outbound: Outbound, posted: Signal) -> Addressed:
     """The oldest, once there is one. It stays until `settle`."""
 
-    def oldest() -> Letter | None:
+    def oldest() -> Addressed | None:
         for filename in outbound.waiting():
             # Another link has just taken it, or someone has put a stray file there.
             with suppress(FileNotFoundError, ValueError):
-                return checked(outbound.read(filename), Letter)
+                return checked(outbound.read(filename), Addressed)
         return None
 
     while True:
         changed = posted.next()
-        if letter := await trio.to_thread.run_sync(oldest):
-            return letter
+        if addressed := await trio.to_thread.run_sync(oldest):
+            return addressed
         await changed.wait()
 
 
@@ -71,11 +73,11 @@ def settle(root: Path, outbound: Outbound, taken: Taken) -> None:
     """A message that was refused goes back to its sender, with the reason. Blocking."""
     with suppress(FileNotFoundError):
         if taken.refusal:
-            letter = checked(outbound.read(taken.filename), Letter)
-            to = address(letter.to, outbound.host)
+            addressed = checked(outbound.read(taken.filename), Addressed)
+            to = address(addressed.to, outbound.host)
             subject = f"Not delivered to {to}: {taken.refusal}"[:500]
-            returned = letter.message._replace(sender=_POSTMASTER, subject=subject)
-            Inbox(root, letter.message.sender).send(returned, letter.filename)
+            returned = addressed.message._replace(sender=_POSTMASTER, subject=subject)
+            Inbox(root, addressed.message.sender).send(returned, addressed.filename)
         outbound.remove(taken.filename)
 
 
@@ -83,10 +85,10 @@ async def send(
     connection: Connection, root: Path, outbound: Outbound, posted: Signal, own_name: str
 ) -> NoReturn:
     while True:
-        letter = await next_letter(outbound, posted)
-        taken = Taken(letter.filename)
+        addressed = await next_message(outbound, posted)
+        taken = Taken(addressed.filename)
         try:
-            reply = await connection.call("POST", f"/link/{own_name}/mail", letter)
+            reply = await connection.call("POST", f"/link/{own_name}/mail", addressed)
             read_reply(reply, Done, outbound.host)
         except Refusal as refusal:
             if refusal.status != 400:
@@ -101,23 +103,23 @@ async def fetch(connection: Connection, root: Path, host: str, own_name: str) ->
     while True:
         try:
             reply = await connection.call("GET", path, seconds=math.inf)
-            letter = read_reply(reply, Waiting, host).letter
-            taken = await trio.to_thread.run_sync(_take, root, letter, host)
+            addressed = read_reply(reply, Waiting, host).addressed
+            taken = await trio.to_thread.run_sync(_take, root, addressed, host)
             read_reply(await connection.call("POST", f"{path}/taken", taken), Done, host)
             await trio.sleep(_PAUSE)
         except (Refusal, OSError):  # It stays there until this disk has room.
             await trio.sleep(_RETRY_SECONDS)
 
 
-def _take(root: Path, letter: Letter, host: str) -> Taken:
+def _take(root: Path, addressed: Addressed, host: str) -> Taken:
     """The far side can make no inbox here, and is told of no path."""
     try:
-        inbox = Inbox(root, letter.to)
+        inbox = Inbox(root, addressed.to)
         if not inbox.exists():
             raise UserError("There is no such inbox.")
-        if len(unread := inbox.unread()) >= MAX_UNREAD and letter.filename not in unread:
+        if len(unread := inbox.unread()) >= MAX_UNREAD and addressed.filename not in unread:
             raise UserError(f"That inbox has {MAX_UNREAD} unread messages.")
-        put_in_inbox(root, letter, host)
+        put_in_inbox(root, addressed, host)
     except UserError as error:
-        return Taken(letter.filename[:100], str(error))
-    return Taken(letter.filename)
+        return Taken(addressed.filename[:100], str(error))
+    return Taken(addressed.filename)

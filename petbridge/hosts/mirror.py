@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ding.mail.inbox import STATUSES, is_name
 from ding.session import folder
-from petbridge.core.agents import REMOTE, Agent, State
+from petbridge.core.agents import Agent, State
 from petbridge.core.events import MAX_NAME, Event
-from petbridge.core.keys import LINKED
+from petbridge.core.keys import LINKED, REMOTE
 from petbridge.core.notifications import Cleared, Notification, agent_of
 from petbridge.core.untrusted import BadInput
 from petbridge.core.updates import Update

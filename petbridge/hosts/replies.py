@@ -14,7 +14,9 @@ from petbridge.hosts.names import address, near_key
 from petbridge.hosts.reports import harmless, read_reply
 
 # A command that a far hub suggests, such as `petbridge resume api`.
-_ADVICE = re.compile(r"(`petbridge (?:pty \w+|resume|stop|wait|prompt|diff|merge) [\w.-]+)([` ])")
+_ADVICE = re.compile(
+    r"(`petbridge (?:pty \w+|resume|stop|wait|prompt|diff|merge|discard) [\w.-]+)([` ])"
+)
 
 
 async def read_as(kind: Any, reply: FarReply, host: str) -> Any:

@@ -10,8 +10,8 @@ import trio
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from petbridge.core.agents import REMOTE
 from petbridge.core.events import Event
+from petbridge.core.keys import REMOTE
 from petbridge.core.requests import Content, Phase, Request
 from petbridge.flow.context import Context
 from petbridge.hosts import reports

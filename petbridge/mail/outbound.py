@@ -31,8 +31,8 @@ class Outbound:
                 f"{MAX_WAITING} messages wait for {self.host} already. Nothing was sent."
             )
         filename = check_filename(filename or new_filename(time.time()))
-        letter = {"to": check_name(to), "filename": filename, "message": message}
-        write_atomically(self.folder / filename, json.dumps(letter).encode())
+        addressed = {"to": check_name(to), "filename": filename, "message": message}
+        write_atomically(self.folder / filename, json.dumps(addressed).encode())
         return filename
 
     def waiting(self) -> list[str]:

@@ -12,7 +12,7 @@ from petbridge.flow.context import Context
 from petbridge.flow.other_hubs import hub_id
 from petbridge.hosts import mail
 from petbridge.hosts.link import APPROVER
-from petbridge.hosts.mail import Letter, Taken, Waiting
+from petbridge.hosts.mail import Addressed, Taken, Waiting
 from petbridge.hosts.relay import LINES
 from petbridge.hosts.reporting import sink_digest
 from petbridge.hosts.reports import Hello, Short
@@ -23,7 +23,7 @@ from petbridge.settings.hosts import Host
 from petbridge.web.routes import Ok, Reply, Routes
 
 # JSON can spell a byte of a message as six.
-MAX_LETTER = 7 << 20
+MAX_MESSAGE_BODY = 7 << 20
 _FIRST_TRY_SECONDS = 30
 
 
@@ -116,8 +116,8 @@ def _far_routes(context: Context, hosts: Hosts, visitors: Visitors) -> Routes:
         with context.requests.approver(APPROVER):
             await trio.sleep_forever()
 
-    @routes.post("/link/<near>/mail", Scope.SOCKET, max_body=MAX_LETTER)
-    async def receive(near: str, body: Letter) -> Ok:
+    @routes.post("/link/<near>/mail", Scope.SOCKET, max_body=MAX_MESSAGE_BODY)
+    async def receive(near: str, body: Addressed) -> Ok:
         """Put a message from that host in an inbox here."""
         try:
             await trio.to_thread.run_sync(mail.put_in_inbox, root, body, near)
@@ -128,7 +128,7 @@ def _far_routes(context: Context, hosts: Hosts, visitors: Visitors) -> Routes:
     @routes.get("/link/<near>/mail", Scope.SOCKET)
     async def waiting(near: str) -> Waiting:
         """The oldest message for that host, once there is one."""
-        return Waiting(await mail.next_letter(visitors.outbound(near), hosts.posted))
+        return Waiting(await mail.next_message(visitors.outbound(near), hosts.posted))
 
     @routes.post("/link/<near>/mail/taken", Scope.SOCKET)
     async def taken(near: str, body: Taken) -> Ok:

@@ -176,9 +176,9 @@ def test_forged_mail_reaches_only_an_inbox_that_exists_under_the_hosts_name(mach
         good | {"message": ["hi", "boss@laptop"]},
         good | {"message": ["x" * (2 << 20), "boss"]},
     ]
-    for count, letter in enumerate([*forged, good, good]):
+    for count, addressed in enumerate([*forged, good, good]):
         calls = wait_until(lambda count=count: far.called("/mail")[count:])
-        far.reply(calls[0]["id"], 200, {"letter": letter})
+        far.reply(calls[0]["id"], 200, {"addressed": addressed})
     wait_until(lambda: len(far.called("/taken")) == len(forged) + 2)
     refused = ['"refusal":""' not in call["body"] for call in far.called("/taken")]
     assert refused == [True] * len(forged) + [False] * 2

@@ -17,7 +17,7 @@ let shownStatus;
 
 const sessionPath = (part) => `sessions/${encodeURIComponent(agent.session)}/${part}`;
 
-const letter = new Draft(byId("letter"), {
+const mailDraft = new Draft(byId("mail-form"), {
   limit: 10_000,
   newId: () => `${Math.round(now())}-${randomId(6)}.md`,
   async send(body, filename) {
@@ -29,7 +29,7 @@ const letter = new Draft(byId("letter"), {
 export const detailsTab = {
   fits: () => true,
   enter(entered) {
-    letter.open(entered);
+    mailDraft.open(entered);
     shownStatus = null;
   },
   show(shown) {
@@ -41,7 +41,7 @@ export const detailsTab = {
       rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
     );
     redraw(byId("panel-note"), advice(), () => prose(advice()));
-    byId("letter").hidden = !(isReachable(agent) && agent.session && !agent.left);
+    byId("mail-form").hidden = !(isReachable(agent) && agent.session && !agent.left);
     setText(byId("held"), agent.mail?.held ? `Its mail is held: ${agent.mail.held}.` : "");
     // Only on a change, or the switch would spring back until the hub has caught up with it.
     if (shownStatus !== (shownStatus = agent.mail?.status)) busy.checked = holdsMail(shownStatus);
