@@ -41,7 +41,7 @@ def to_add(chosen: Sequence[Part], every: Sequence[Part]) -> list[Change]:
 
 def to_remove(chosen: Sequence[Part], home: Path) -> list[Change]:
     changes = []
-    # Backwards, so that a folder is empty by the time of the file that it was made for.
+    # Backwards, so that no file is left naming one that has gone.
     for document in reversed(_documents(chosen)):
         before = files.read(document.path)
         present = _present(document, before, chosen)
@@ -70,6 +70,7 @@ def carry_out(plan: Callable[[], list[Change]], home: Path, dry_run: bool) -> li
                 break
             done.append(change)
         else:
+            files.remove_made_folders(home, [each.path for each in done if each.after is None])
             return done
     raise UserError(f"{change.path} keeps changing. Close the program that writes it, then retry.")
 
@@ -82,8 +83,6 @@ def _write(change: Change, backups: Backups) -> bool:
     if files.read(change.path) != change.before:
         return False
     files.write(change.path, change.after)
-    if change.after is None:
-        backups.remove_made_folders()
     return True
 
 

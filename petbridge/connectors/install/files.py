@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import stat
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -95,9 +96,20 @@ class Backups:
             return Original(None)
         return Original(self._original.read_bytes()) if self._original.exists() else None
 
-    def remove_made_folders(self) -> None:
-        if self._path.suffix == ".py":
-            shutil.rmtree(self._path.with_name("__pycache__"), ignore_errors=True)
-        with contextlib.suppress(OSError, ValueError):  # It stops at one that is in use.
-            for folder in self._path.parents[: int(self._absent.read_text())]:
-                folder.rmdir()
+    def made_folders(self) -> Sequence[Path]:
+        """Those that had to be made for the file, when it was first written."""
+        try:
+            return self._path.parents[: int(self._absent.read_text())]
+        except (OSError, ValueError):
+            return ()
+
+
+def remove_made_folders(home: Path, deleted: Sequence[Path]) -> None:
+    """Deepest first, since a folder made for one file may since have held another."""
+    for path in deleted:
+        if path.suffix == ".py":
+            shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)
+    made = {folder for path in deleted for folder in Backups(home, path).made_folders()}
+    for folder in sorted(made, reverse=True):
+        with contextlib.suppress(OSError):  # It is in use.
+            folder.rmdir()
