@@ -85,7 +85,8 @@ def test_in_a_session(machine, reach):
 
     session.submit(f"TOOL: request_user_input {json.dumps({'questions': [QUESTION]})}")
     request, content = hub.request()
-    assert content.questions == (Question("Which colour?", ("Red", "Blue")),)
+    colours = ("Red", "Blue")
+    assert content.questions == (Question("Which colour?", colours, descriptions=colours),)
     hub.answer(request, choices=(("Green",),))
     agent.model.wait_for("Green")
     hub.wait_for("a", state="done")

@@ -64,7 +64,8 @@ def test_in_a_session_that_is_connected_for_one_launch(machine, reach, monkeypat
     question = {"question": "Which?", "header": "Colour", "options": options, "multiple": True}
     session.submit(f"TOOL: question {json.dumps({'questions': [question]})}")
     request, content = hub.request()
-    assert content.questions == (Question("Which?", ("Red", "Blue"), multiple=True),)
+    colours = ("Red", "Blue")
+    assert content.questions == (Question("Which?", colours, multiple=True, descriptions=colours),)
     hub.answer(request, choices=(("Red", "Green"),))
     agent.model.wait_for("Red, Green")
     hub.wait_for("a", state="done")
