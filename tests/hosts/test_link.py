@@ -217,6 +217,10 @@ def test_a_far_session_is_reached_by_its_name(pair):
     laptop.run("pty", "send", "cat@box", "--", "-it's $HOME; `x`")
     wait_until(lambda: "-it's $HOME; `x`" in laptop.run("pty", "peek", "cat").stdout)
     assert "$HOME" in pair.near.get("/sessions/cat@box/screen")["text"]
+    path = f"/agents/{pair.near.agents()[0]['key']}"
+    keys = {"digest": pair.near.get(f"{path}/screen")["digest"], "text": "typed"}
+    assert "typed" in str(pair.near.post(f"{path}/keys", keys)["rows"])
+    assert pair.near.socket.post(f"{path}/keys", json=keys).status_code == 409
     assert "witness" in laptop.run("explain", "cat@box").stdout.lower()
     with contextlib.closing(Terminal(laptop, PETBRIDGE, "pty", "attach", "cat@box")) as terminal:
         terminal.until(lambda: b"$HOME" in terminal.received, "the far screen")
