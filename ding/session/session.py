@@ -62,6 +62,8 @@ class Session:
         self._typing = 0
         # How often keys were typed that could answer a dialog, and when the last counts as ignored.
         self._inputs, self._draws_by = 0, -math.inf
+        # With two keys under way, the next output may be the response to the first alone.
+        self._typed_ahead_until = -math.inf
         self._prompt, self._prompt_was_last = TypedPrompt(), False
         self._changed = trio.Event()
         self._output = trio.lowlevel.ParkingLot()
@@ -137,7 +139,7 @@ class Session:
         cursor = screen.cursor if screen.mode(_CURSOR_SHOWN) else None
         view = self.typist.facts.view
         occasion = (self.child.started, self.typist.view_since, self._digest.blocks(), self._inputs)
-        drawn = trio.current_time() >= self._draws_by
+        drawn = trio.current_time() >= max(self._draws_by, self._typed_ahead_until)
         rows = styled_rows(screen)
         return wire.Snapshot(rows, screen.cols, cursor, view, digest, repr(occasion), drawn)
 
@@ -149,6 +151,8 @@ class Session:
         self._digest.lapse()
         now = trio.current_time()
         self._inputs += not _UP_OR_DOWN.fullmatch(keys)
+        if now < self._draws_by:
+            self._typed_ahead_until = now + IGNORED_AFTER
         self._draws_by = now + IGNORED_AFTER
         self.typist.saw_keys(keys, now)
         self._resumer.saw_keys(keys)

@@ -50,6 +50,12 @@ class Scene:
             self.hub.kill()
         self.hub = self.machine.start_hub()
 
+    def wait_for_channel(self, name):
+        def channels():
+            return [agent["channel"] for agent in self.hub.agents()]
+
+        wait_until(lambda: channels() == [name], channels, timeout=3 * PATIENCE)
+
     def prompt(self, text):
         self.machine.run("prompt", NAME, text)
 
@@ -139,7 +145,7 @@ def test_claude_code_through_its_mod(machine):
     scene.session.wait_for("Trust this folder?", 2 * PATIENCE)
     scene.start_hub()
     scene.answer(scene.person.sees("menu", "Trust this folder?"), "yes, i trust this folder")
-    wait_until(lambda: [agent["channel"] for agent in scene.hub.agents()] == ["mod"])
+    scene.wait_for_channel("mod")
 
     scene.permissions_outlast_the_hub(HANDLER_SECONDS)
     scene.answers_race_the_keyboard()
@@ -259,6 +265,7 @@ def test_opencode_through_its_plugin(machine):
     scene.agent.connect()
     scene.start_hub()
     scene.start()
+    scene.wait_for_channel("plugin")
     scene.permissions_outlast_the_hub()
     scene.answers_race_the_keyboard()
     scene.prompt(tool("question", questions=[QUESTION, TOPPINGS | {"multiple": True}]))

@@ -59,8 +59,8 @@ def race_by_keys(machine, seed):
                 if order == "next" and len(expected) < rounds:
                     wait_until(fresh)
                 assert person.tries(request, label) in (404, 409)
-            else:
-                person.answers(request, label)
+            # The hub may have listed it just before the last round's key closed it.
+            elif person.tries(request, label) == 200:
                 expected.append(label)
                 assert person.tries(request, "Left") in (404, 409)
             assert chosen(len(expected)) == expected
