@@ -15,6 +15,7 @@ _LOOK_AGAIN = 0.02
 # Such an option is a text field, in which Enter alone does nothing.
 _CHOSEN_BY_ESC = re.compile(r"\(Esc to \w+\)\s*$")
 _CHANGED = "The dialog changed first, so nothing was chosen."
+_TOO_SLOW = "The mark did not reach that option in time, so nothing was chosen."
 
 
 class Dialog(NamedTuple):
@@ -41,7 +42,7 @@ def choose(home: Path, name: str, identity: str, index: int) -> None:
     deadline, screen = time.monotonic() + PATIENCE, screens.look(home, name)
     while (dialog := dialog_in(screen)) and dialog.identity == identity:
         if time.monotonic() > deadline:
-            break
+            raise control.ScreenChanged(_TOO_SLOW)
         marked = dialog.menu.marked
         key = "return" if marked == index else "down" if marked < index else "up"
         if _CHOSEN_BY_ESC.search(" ".join(dialog.menu.options[index])):

@@ -179,8 +179,9 @@ class Dialogs:
         with trio.CancelScope(shield=True):
             try:
                 await trio.to_thread.run_sync(choose, self._home, session, identity, index)
-            except UserError:
-                self._requests.refuse(way, "its dialog had changed, or its session has ended")
+            except UserError as error:
+                cause = str(error).rstrip(".")
+                self._requests.refuse(way, cause[:1].lower() + cause[1:])
                 return False
             if way.answer.verdict == "deny" and way.answer.reason:
                 try:

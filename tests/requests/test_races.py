@@ -59,10 +59,12 @@ def race_by_keys(machine, seed):
                 if order == "next" and len(expected) < rounds:
                     wait_until(fresh)
                 assert person.tries(request, label) in (404, 409)
-            # The hub may have listed it just before the last round's key closed it.
             elif person.tries(request, label) == 200:
                 expected.append(label)
                 assert person.tries(request, "Left") in (404, 409)
+            else:
+                # The last round's key had closed it, or a busy machine moved the mark too slowly.
+                used.remove(request["id"])
             assert chosen(len(expected)) == expected
     return expected
 
