@@ -18,7 +18,8 @@ from ding.terminal.keys import key_bytes
 class Box(Struct, frozen=True, omit_defaults=True):
     """An input box. Dim text in it is a placeholder, not a draft."""
 
-    prompt: str  # matches its first row, up to where a draft begins
+    # Matches its first row, up to where a draft begins. Empty for bare rows between two rules.
+    prompt: str
     barred: bool = False  # whether every row has that mark
     shows_cursor: bool = False
     placeholder: str = ""  # one that is not dim

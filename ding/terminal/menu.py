@@ -15,7 +15,8 @@ _MARKED = re.compile(r" *[❯›▶→] +(?=\S)")
 # In the first column, above a dialog: its top edge, or the conversation's last prompt or reply.
 _ABOVE = re.compile(r"[─━▔]{8,}|╭─|[›•] ")
 _RULE = re.compile(r" *[╭╰]?[─━▔╌]{8,}[╮╯]?")
-_SIDES = re.compile(r"^[ │┃]+|[ │┃]+$")
+# Those of a frame, and on the right a scroll bar, which may come and go.
+_SIDES = re.compile(r"^[ │┃]+|[ │┃█]+$")
 # What changes in a list that stays the same: an age, and the place of the mark.
 _AGE = re.compile(r"\b\d+ ?[a-z]+ ago\b")
 _PLACE = re.compile(r" ?\(\d+ of \d+\)")

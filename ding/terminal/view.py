@@ -48,7 +48,9 @@ def read_screen(screen: Screen, profile: Profile | None) -> Reading:
     box = profile.box if profile else None
     area = box and _find_area(screen, lines, box)
     below = _written(lines[area.rows.stop :] if area else lines)
-    if profile and _says(profile.dialog, below[-_HINT_ROWS:]):
+    # A dialog takes the place of a box that has no mark, above the same footer.
+    hints = _written(lines[: max(_rules(lines), default=0)]) if box and not box.prompt else below
+    if profile and _says(profile.dialog, hints[-_HINT_ROWS:]):
         return Reading("dialog")
     if not (profile and box and area):
         chosen = _any(_CHOSEN_OPTION, below[-_MENU_ROWS:])
@@ -95,6 +97,8 @@ def _find_area(screen: Screen, lines: list[str], box: Box) -> Area | None:
         return None
     x, y = screen.cursor
     padded = [line + "  " for line in lines]
+    if not box.prompt:
+        return _ruled_area(lines, y)
     area = (_barred_area if box.barred else _marked_area)(padded, y, re.compile(box.prompt))
     return area if area and x >= area.left else None
 
@@ -111,6 +115,18 @@ def _marked_area(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> Area
         blank = not lines[cursor][mark.end() :].strip()  # so a draft may go on further down
         bottom = below[-_FOOTER_ROWS:][0] if blank and below else cursor + 1
     return Area(range(top, bottom), mark.end())
+
+
+def _ruled_area(lines: list[str], cursor: int) -> Area | None:
+    """It has no mark, and fills the rows between two rules."""
+    rules = _rules(lines)
+    above, below = [y for y in rules if y < cursor], [y for y in rules if y > cursor]
+    return Area(range(above[-1] + 1, below[0]), 0) if above and below else None
+
+
+def _rules(lines: list[str]) -> list[int]:
+    """The rows that are ruled from side to side. They may have words in them."""
+    return [y for y, line in enumerate(lines) if line.startswith("──") and line.endswith("─")]
 
 
 def _barred_area(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> Area | None:

@@ -1,13 +1,16 @@
 """What `Connector.launch` is given, and what it gives back. `planning` is its caller."""
 
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from ding.files import write_atomically
+from ding.paths import private_folder
 from ding.session.info import Launch
-from petbridge.connectors.install.parts import Feature
+from petbridge.connectors.install.parts import Feature, Part
 from petbridge.connectors.install.setup import Setup
 
 _HELP_PATIENCE = 20
@@ -45,3 +48,10 @@ class Plan(NamedTuple):
     launch: Launch
     # Tells the user what was changed.
     note: str = ""
+
+
+def write_files(files: Iterable[Part]) -> None:
+    """Those that `own_file` and `plugin` describe, for a folder that is petbridge's own."""
+    for file in files:
+        private_folder(file.document.path.parent)
+        write_atomically(file.document.path, file.value.encode())

@@ -105,6 +105,9 @@ def _is_stale(turn: Turn, hook: Hook) -> bool:
     if not turn.ended:
         # A prompt that is typed mid-turn bears that turn's id, and answers no dialog.
         return hook.step is Step.PROMPT and bool(hook.turn and turn.requests)
+    # A program may come to rest before it has said why the turn failed.
+    if hook.step is Step.FAILURE and hook.cause and turn.phase is IDLE:
+        return False
     # Only new work reopens a turn, as when someone else's Stop hook has continued it.
     if hook.step in _WORK:
         return hook.request in turn.calls

@@ -90,3 +90,9 @@ def test_any_screen_gives_no_menu_or_one_whose_every_option_can_be_named(rows):
         indexes = offer_of(menu, Kind.MENU, Content()).indexes
         assert menu.marked in indexes.values()
         assert len(indexes) == len(menu.options)
+
+
+def test_a_scroll_bar_that_comes_and_goes_leaves_the_menu_the_same():
+    rows = ["   touch a", "", " › 1. Yes, allow once", "   2. No, suggest changes (esc)"]
+    barred = [row.ljust(40) + bar for row, bar in zip(rows, "│███", strict=True)]
+    assert read_menu(barred) == read_menu(rows) is not None

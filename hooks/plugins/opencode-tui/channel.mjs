@@ -40,7 +40,7 @@ function start(api) {
     if (shown === conversation) return;
     conversation = shown;
     const cwd = api.state.path.directory;
-    relay("opencode", "session.created", { session_id: shown, cwd, predecessor: home });
+    relay("@SOURCE@", "session.created", { session_id: shown, cwd, predecessor: home });
     if (tell) tell();
   }
 
@@ -115,11 +115,11 @@ function start(api) {
     const last = target === home ? undefined : api.state.session.get(target)?.agent;
     if (!choices && !last) return refused("its input box does not say which agent to use");
     const sessionID = target === home ? (await session.create({})).data?.id : target;
-    if (!sessionID) return refused("OpenCode would not open a conversation");
+    if (!sessionID) return refused("it would not open a conversation");
     const began = receipt(delivery, sessionID);
     const parts = [{ type: "text", text, metadata: { petbridge: delivery } }];
     const sent = await session.promptAsync({ sessionID, parts, ...(choices ?? { agent: last }) });
-    if (sent.error) return refused("OpenCode would not take the text");
+    if (sent.error) return refused("it would not take the text");
     if (target === home) api.route.navigate("session", { sessionID });
     const turn = await began;
     await report();
@@ -129,7 +129,7 @@ function start(api) {
   async function interrupt() {
     if ((await look()).state === "idle") return refused("no turn is running");
     const { error } = await api.client.session.abort({ sessionID: conversation });
-    return error ? refused("OpenCode would not end the turn") : TAKEN;
+    return error ? refused("it would not end the turn") : TAKEN;
   }
 
   async function answer({ request: requestID, answer: { verdict, reason, choices = [] } }) {
@@ -161,7 +161,7 @@ function start(api) {
       case "answer":
         return answer(command);
       default:
-        return refused("the plugin is older than the hub", { fix: "Restart OpenCode." });
+        return refused("the plugin is older than the hub", { fix: "Restart the agent." });
     }
   }
 
@@ -170,7 +170,7 @@ function start(api) {
     createEffect(followRoute);
     api.lifecycle.onDispose(dispose);
   });
-  const caller = () => ({ source: "opencode", channel: "plugin", instance, since, conversation });
+  const caller = () => ({ source: "@SOURCE@", channel: "plugin", instance, since, conversation });
   tell = callIn(caller, obey, api.lifecycle.signal);
   for (const event of EVENTS) api.event.on(event, () => report());
 }

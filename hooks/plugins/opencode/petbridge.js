@@ -1,4 +1,4 @@
-// Written by `petbridge agent add opencode`. Reports ids and states, never a prompt or a command.
+// Written by `petbridge agent add @SOURCE@`. Reports ids and states, never a prompt or a command.
 import { relay } from "./petbridge/relay.mjs";
 
 const FOLLOWED = /^(session\.(created|deleted|error|status)|(permission|question)\.\w+)$/;
@@ -29,7 +29,7 @@ export const Petbridge = async ({ directory }) => {
     }
     let root = id;
     while (parents.has(root)) root = parents.get(root);
-    relay("opencode", type, {
+    relay("@SOURCE@", type, {
       session_id: root,
       agent_id: root === id ? undefined : id,
       cwd: directory,

@@ -172,15 +172,19 @@ def own_file(path: Path, text: str, feature: Feature = Feature.HOOKS) -> Part:
     return Entry(Document(path, Syntax.TEXT), ["text"], text, feature=feature)
 
 
-def plugin(name: str, folder: Path, setup: Setup) -> list[Part]:
-    """A copy of hooks/plugins/NAME that knows where the hook script is."""
+def plugin(name: str, folder: Path, setup: Setup, source: str = "") -> list[Part]:
+    """A copy of hooks/plugins/NAME that knows where the hook script is.
+
+    One that serves several vendors is also told its `source`, the connector's name.
+    """
     parts = []
     for path, text in _bundled_files(f"plugins/{name}"):
         script = str(setup.script)
         quoted = (
             shlex.quote(script) if path.suffix == ".sh" else json.dumps(script, ensure_ascii=False)
         )
-        parts.append(own_file(folder / path, text.replace('"@SCRIPT@"', quoted)))
+        filled = text.replace("@SOURCE@", source).replace('"@SCRIPT@"', quoted)
+        parts.append(own_file(folder / path, filled))
     return parts
 
 

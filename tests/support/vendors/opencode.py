@@ -10,6 +10,7 @@ class OpenCode(RealAgent):
     name, program, api = "opencode", "opencode", "chat"
     ready, dialog = "Ask anything", "Permission required"
     mcp_tool = "{}_{}"
+    config_variable = "OPENCODE_CONFIG_CONTENT"
 
     def configure(self):
         limits = {"limit": {"context": 100000, "output": 4000}}
@@ -26,8 +27,8 @@ class OpenCode(RealAgent):
             "share": "disabled",
         }
         for feature in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"):
-            self.machine.env[f"OPENCODE_DISABLE_{feature}"] = "1"
-        self.machine.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+            self.machine.env[f"{self.name.upper()}_DISABLE_{feature}"] = "1"
+        self.machine.env[self.config_variable] = json.dumps(config)
         self.machine.env["npm_config_offline"] = "true"
 
     def headless(self, prompt):
@@ -39,8 +40,8 @@ class OpenCode(RealAgent):
         return f"TOOL: question {json.dumps({'questions': [question]})}"
 
     def stop_asking(self):
-        config = json.loads(self.machine.env["OPENCODE_CONFIG_CONTENT"]) | {"permission": {}}
-        self.machine.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+        config = json.loads(self.machine.env[self.config_variable]) | {"permission": {}}
+        self.machine.env[self.config_variable] = json.dumps(config)
 
 
 AGENT = OpenCode

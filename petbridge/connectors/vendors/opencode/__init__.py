@@ -1,4 +1,7 @@
-"""OpenCode, through the plugin in hooks/plugins/opencode."""
+"""OpenCode, through the plugin in hooks/plugins/opencode.
+
+Its files and variables are named after `name`, so a fork that renames them can be a subclass.
+"""
 
 import os
 from collections.abc import Sequence
@@ -32,7 +35,7 @@ class OpenCode(Connector):
     title = "OpenCode"
     marks = ("OPENCODE_PID",)
     folder_variables = ("XDG_DATA_HOME", "OPENCODE_DB")
-    programs = ("opencode",)
+    programs: ClassVar[tuple[str, ...]] = ("opencode",)
     tested = "1.19.5"
     steps: ClassVar = {
         "session.created": Step.START,
@@ -81,7 +84,7 @@ class OpenCode(Connector):
         from petbridge.connectors.vendors.opencode.launch import plan
 
         folder = wish.setup.home / "launch" / self.name
-        return plan(wish, folder, self._parts_in(folder, wish.setup))
+        return plan(wish, self.name, folder, self._parts_in(folder, wish.setup))
 
     def is_shared(self, arguments: Sequence[str]) -> bool:
         return bool({"serve", "web", "acp"}.intersection(arguments[:1]))
@@ -89,8 +92,9 @@ class OpenCode(Connector):
     def history(self, conversation: str, transcript: str = "") -> "History":
         from petbridge.connectors.vendors.opencode.history import Database
 
-        data = xdg_folder("XDG_DATA_HOME", ".local/share") / "opencode"
-        return Database(data / (os.environ.get("OPENCODE_DB") or "opencode.db"), conversation)
+        data = xdg_folder("XDG_DATA_HOME", ".local/share") / self.name
+        file = os.environ.get(f"{self.name.upper()}_DB") or f"{self.name}.db"
+        return Database(data / file, conversation)
 
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.opencode.arguments import COMMAND_LINE
@@ -109,25 +113,26 @@ class OpenCode(Connector):
         # Left alone, it runs commands and edits files without asking. A subagent's requests never
         # reach an ACP client, so it would wait for ever: the `task` tool, which starts one, is off.
         rules = '{"bash": "ask", "edit": "ask", "webfetch": "ask", "task": "deny"}'
-        return WorkerKind(Acp, runs("opencode", "acp", ask_env={"OPENCODE_PERMISSION": rules}))
+        asking = {f"{self.name.upper()}_PERMISSION": rules}
+        return WorkerKind(Acp, runs(self.name, "acp", ask_env=asking))
 
     def folder(self) -> Path:
-        return xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode"
+        return xdg_folder("XDG_CONFIG_HOME", ".config") / self.name
 
     def parts(self, setup: Setup) -> list[Part]:
-        return self._parts_in(setup.within(".opencode", self.folder()), setup)
+        return self._parts_in(setup.within(f".{self.name}", self.folder()), setup)
 
     def _parts_in(self, folder: Path, setup: Setup) -> list[Part]:
         # It merges the two. The plain name stays ours even if the other appears later.
-        config = Document(folder / "opencode.json", Syntax.JSON5)
+        config = Document(folder / f"{self.name}.json", Syntax.JSON5)
         mail, tasks = (
             {"type": "local", "command": [s["command"], *s["args"]], "environment": s["env"]}
             for s in (setup.server(), setup.server("--tasks"))
         )
         return [
-            *plugin("opencode", folder / "plugins", setup),
+            *plugin("opencode", folder / "plugins", setup, self.name),
             *plugin("js", folder / "plugins/petbridge", setup),
-            *plugin("opencode-tui", folder / "plugins/petbridge", setup),
+            *plugin("opencode-tui", folder / "plugins/petbridge", setup, self.name),
             Item(Document(folder / "tui.json", Syntax.JSON5), ["plugin"], _TUI_PLUGIN),
             *servers(config, ["mcp"], mail, tasks),
             # It allows any tool that has no rule.

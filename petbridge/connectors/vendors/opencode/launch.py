@@ -5,21 +5,19 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ding.files import write_atomically
-from ding.paths import private_folder
 from ding.session.info import Launch
 from petbridge.connectors import script
 from petbridge.connectors.install.documents import Data, Syntax
-from petbridge.connectors.install.parts import Feature, Part
-from petbridge.connectors.launching import Plan, Wish
-
-# The variable that names one more settings file, by the name of the usual file.
-_VARIABLES = {"opencode.json": "OPENCODE_CONFIG", "tui.json": "OPENCODE_TUI_CONFIG"}
+from petbridge.connectors.install.parts import Feature, Part, own_file
+from petbridge.connectors.launching import Plan, Wish, write_files
 
 
-def plan(wish: Wish, folder: Path, parts: Sequence[Part]) -> Plan | None:
+def plan(wish: Wish, vendor: str, folder: Path, parts: Sequence[Part]) -> Plan | None:
     """`parts` are what `agent add` would put in `folder`, which is petbridge's own."""
-    settings: dict[str, Data] = {name: {} for name in _VARIABLES}
+    main = f"{vendor}.json"
+    # The variable that names one more settings file, by the name of the usual file.
+    variables = {main: f"{vendor.upper()}_CONFIG", "tui.json": f"{vendor.upper()}_TUI_CONFIG"}
+    settings: dict[str, Data] = {name: {} for name in variables}
     for part in parts:
         name = part.document.path.name
         if name in settings and (
@@ -27,23 +25,21 @@ def plan(wish: Wish, folder: Path, parts: Sequence[Part]) -> Plan | None:
         ):
             part.add(settings[name])
     if Feature.HOOKS in wish.connect:
-        settings["opencode.json"]["plugin"] = [(folder / "plugins/petbridge.js").as_uri()]
+        settings[main]["plugin"] = [(folder / "plugins/petbridge.js").as_uri()]
     if not any(settings.values()):
         return None
     script.install(wish.setup.home)
-    for part in parts:
-        if part.document.syntax is Syntax.TEXT and part.feature is Feature.HOOKS:
-            _write(part.document.path, part.value)
+    write_files(p for p in parts if p.document.syntax is Syntax.TEXT and p.feature is Feature.HOOKS)
     env, taken = {}, []
-    for name, variable in _VARIABLES.items():
+    for name, variable in variables.items():
         if settings[name] and _is_set_by_user(variable, wish, folder):
             taken.append(variable)
         elif settings[name]:
             # Sessions with other settings may be running, or may be restarted.
             env[variable] = str(folder / "-".join([*sorted(settings[name]), name]))
-            _write(Path(env[variable]), json.dumps(settings[name]))
-    brings_tools = Feature.MCP in wish.connect and "OPENCODE_CONFIG" in env
-    note = f"{' and '.join(taken)} is yours, so run `petbridge agent add opencode` to connect it."
+            write_files([own_file(Path(env[variable]), json.dumps(settings[name]))])
+    brings_tools = Feature.MCP in wish.connect and variables[main] in env
+    note = f"{' and '.join(taken)} is yours, so run `petbridge agent add {vendor}` to connect it."
     launch = Launch((*wish.program, *wish.arguments), env, brings_tools=brings_tools)
     return Plan(launch, note if taken else "")
 
@@ -52,8 +48,3 @@ def _is_set_by_user(variable: str, wish: Wish, folder: Path) -> bool:
     value = os.environ.get(variable)
     is_theirs = bool(value) and Path(value or "").parent != folder
     return is_theirs or any(word.startswith(f"{variable}=") for word in wish.program)
-
-
-def _write(path: Path, text: str) -> None:
-    private_folder(path.parent)
-    write_atomically(path, text.encode())

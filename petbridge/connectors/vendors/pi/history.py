@@ -1,0 +1,75 @@
+"""Reading a conversation from Pi's session file. A turn's id is the time of its first message."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from petbridge.connectors import history
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, Entry, summary, text_of
+from petbridge.connectors.payload import Payload, at, items, text
+from petbridge.connectors.records import read_backwards, read_head, size_of
+
+# By a message's `stopReason`. After any other, the turn goes on.
+_OUTCOMES: dict[str, history.Outcome] = {
+    "stop": "done",
+    "length": "done",
+    "error": "error",
+    "aborted": "interrupted",
+}
+
+
+class SessionFile(history.History):
+    def __init__(self, sessions: Path, conversation: str, named: str) -> None:
+        self._sessions, self._conversation, self._named = sessions, conversation, named
+
+    def exists(self) -> bool:
+        return bool(size_of(self._path()))
+
+    def title(self) -> str:
+        path, mark = self._path(), b'"session_info"'
+        head = list(read_head(path, MAX_TITLE_SCAN))
+        rows = itertools.chain(read_backwards(path, MAX_TITLE_SCAN, mark), reversed(head))
+        names = (summary(row.get("name")) for row in rows if row.get("type") == "session_info")
+        prompts = (summary(_words(row)) for row in head if _role(row) == "user")
+        return next(names, "") or next(filter(None, prompts), "")
+
+    def entries(self) -> Iterator[Entry]:
+        rows = read_backwards(self._path(), MAX_SCAN)
+        spoken = (row for row in rows if _role(row) in ("user", "assistant", "toolResult"))
+        for row, before in itertools.pairwise(itertools.chain(spoken, [{}])):
+            yield from reversed(list(_entries(row, before)))
+
+    def _path(self) -> str:
+        if self._named or not history.is_id(self._conversation):
+            return self._named
+        return str(next(self._sessions.glob(f"**/*_{self._conversation}.jsonl"), ""))
+
+
+def _entries(row: Payload, before: Payload) -> Iterator[Entry]:
+    """In the order in which they happened."""
+    time, message = history.time_of(row.get("timestamp")), row["message"]
+    if _role(row) == "toolResult":
+        yield history.Returned(time, "", text(message.get("toolCallId")))
+    elif _role(row) == "user":
+        # One that was sent during a turn is written later, after what the model did meanwhile.
+        sent, written = message.get("timestamp"), history.time_of(before.get("timestamp"))
+        if not (isinstance(sent, int) and sent < written * 1000):
+            yield history.Began(time, text(str(sent)))
+        yield history.Prompted(time, "", _words(row))
+    else:
+        yield history.Said(time, "", _words(row))
+        for call in items(message.get("content")):
+            if at(call, "type") == "toolCall":
+                detail = history.detail_of(call.get("arguments"))
+                yield history.Called(time, "", text(call.get("id")), text(call.get("name")), detail)
+        if outcome := _OUTCOMES.get(text(message.get("stopReason"))):
+            error = text_of(message.get("errorMessage")) if outcome == "error" else ""
+            yield history.Ended(time, "", outcome, error)
+
+
+def _role(row: Payload) -> str:
+    return text(at(row, "message", "role"))
+
+
+def _words(row: Payload) -> str:
+    return text_of(at(row, "message", "content"))

@@ -1,0 +1,12 @@
+"""How Qwen Code looks in a terminal."""
+
+from ding.profiles import Box, Profile
+
+PROFILE = Profile(
+    name="qwen",
+    programs=("qwen", "qwen-code"),
+    box=Box(r"[>*] ", placeholder=r"[ \u200b]*Type your message", status_rows_above=4),
+    working=r".*· esc to cancel\)",
+    dialog=r".*(Waiting for user confirmation|Esc(:| to) (cancel|close))",
+    submits_apart=True,
+)
