@@ -152,7 +152,9 @@ class Scenario:
         elif self.agent.ready:
             self.session.enter(text, self.model)
         else:
+            sent = len(self.model.prompts())
             self.machine.spawn(*self.agent.headless(text))
+            wait_until(lambda: len(self.model.prompts()) > sent, "its start", timeout=3 * PATIENCE)
 
     def turn(self, text):
         before = self.finished()
