@@ -20,6 +20,8 @@ def read(body):
         content = message.get("content") or ""
         parts = [{"text": content}] if isinstance(content, str) else content
         text = "\n".join(part.get("text", "") for part in parts)
+        if "[petbridge] Your inbox" in text:  # What a start hook has added.
+            request.context.append(text)
         if message["role"] == "user" and not text.startswith("<<<BEGIN_OPENCLAW_INTERNAL"):
             request.text = STAMP.sub("", text)
         elif message["role"] == "tool":
