@@ -88,6 +88,7 @@ class Scenario:
         variables = (self.machine.project / "by-hand").read_text().splitlines()
         assert {line.partition("=")[0] for line in variables} & set(self.connector.marks)
         if self.can(Capability.READ):
+            self.has_recorded("done")
             [turn] = self.machine.json("read", NAME, "--turns", "1")["turns"]
             assert "env > by-hand" in turn["actions"][0]["detail"]
             assert turn["reply"] == "done"
@@ -136,10 +137,12 @@ class Scenario:
         conversation = self.row()["sessionId"]
         self.run("stop", NAME)
         self.run("resume", NAME, "-d")
+        wait_until(lambda: self.session.screen().strip(), self.scene, timeout=2 * PATIENCE)
         self.turn("SAY: back")
         assert conversation
         assert self.row()["sessionId"] == conversation
         if self.can(Capability.READ):
+            self.has_recorded("back")
             turns = self.machine.json("read", NAME, "--turns", "99")["turns"]
             assert [
                 turn["prompt"].strip() for turn in turns if turn["reply"] in ("two", "back")
@@ -186,6 +189,10 @@ class Scenario:
 
         [request] = wait_until(listed, lambda: f"a {kind} to answer\n{self.scene()}")
         return request
+
+    def has_recorded(self, reply):
+        """A program may write its transcript after it has said that the turn is over."""
+        wait_until(lambda: self.last_turn()["reply"] == reply, self.last_turn)
 
     def last_turn(self):
         return self.hub.get(f"/agents/{NAME}/turns")["turns"][-1]
