@@ -151,6 +151,8 @@ class ChannelKind:
     can: ClassVar[frozenset[Ability]]
     # What to do when an agent lacks it, as a sentence.
     fix: ClassVar[str] = ""
+    # How long after the agent's launch it may take to connect. Worse channels wait that long.
+    launch_seconds: ClassVar[float] = 3.0
 
     def objection(self, delivery: Delivery) -> str:
         """Why this kind can never carry that delivery, if so. No I/O."""

@@ -19,10 +19,8 @@ from petbridge.flow.backoff import Backoff
 from petbridge.flow.signals import Signal
 from petbridge.witness.roster import Record
 
-# How long a worse channel waits for the best one: after the agent's launch or first hook, and
-# after the best was last live. It comes back within that when the hub restarts or the conversation
-# changes.
-LAUNCH_SECONDS = 3.0
+# How long a worse channel waits for the best one after that was last live. It comes back within
+# that when the hub restarts or the conversation changes.
 RETURN_SECONDS = 5.0
 _NOTICE = Delivery("", "")
 _CONNECTING = Refused("its channel is connecting", later=True)
@@ -47,13 +45,17 @@ class Reach:
         self._refusals: dict[tuple[str, bool], _Refusal] = {}
         self._after_refusal, self._after_later = Backoff(1, 60), Backoff(0.25, 5)
         age = channels.now() - record.first
-        patience = RETURN_SECONDS if record.has_own_channel else LAUNCH_SECONDS - age
-        self._awaits_best_until = trio.current_time() + min(patience, RETURN_SECONDS)
+        patience = RETURN_SECONDS if record.has_own_channel else self._launch_seconds - max(age, 0)
+        self._awaits_best_until = trio.current_time() + patience
+
+    @property
+    def _launch_seconds(self) -> float:
+        return next((kind.launch_seconds for kind in self.kinds()), 0)
 
     def update(self, record: Record, session: SessionInfo | None) -> None:
-        # On a busy machine, a program can take longer than LAUNCH_SECONDS just to load.
+        # On a busy machine, a program can use up that time just to load.
         if record.session_id and not self.record.session_id:
-            loaded_by = trio.current_time() + LAUNCH_SECONDS
+            loaded_by = trio.current_time() + ChannelKind.launch_seconds
             self._awaits_best_until = max(self._awaits_best_until, loaded_by)
         if record is not self.record or session is not self.session:
             self.record, self.session = record, session
@@ -126,8 +128,8 @@ class Reach:
         now = trio.current_time()
         if is_live:
             self._awaits_best_until = math.inf
-        else:
-            self._awaits_best_until = min(self._awaits_best_until, now + RETURN_SECONDS)
+        elif self._awaits_best_until == math.inf:
+            self._awaits_best_until = now + RETURN_SECONDS
         return not is_live and now < self._awaits_best_until
 
     def _standing_refusal(self, channel: str, is_prompt: bool) -> Refused | None:

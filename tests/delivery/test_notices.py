@@ -1,6 +1,7 @@
 import pytest
 
-from petbridge.delivery import reach, stuck
+from petbridge.connectors.channel import ChannelKind
+from petbridge.delivery import stuck
 from tests.support.caller import Caller
 from tests.support.hooks import fire, payload
 from tests.support.waiting import wait_until
@@ -124,7 +125,7 @@ def test_stuck_mail_raises_one_notification_with_its_cause_and_fix(
     machine, start_inner_hub, monkeypatch
 ):
     monkeypatch.setattr(stuck, "STUCK_SECONDS", 0.05)
-    monkeypatch.setattr(reach, "LAUNCH_SECONDS", 0)
+    monkeypatch.setattr(ChannelKind, "launch_seconds", 0)
     hub = start_inner_hub()
     for name in ("resting", "working", "muted"):
         fire(machine, "claude-code", payload("SessionStart", session_id=name, cwd=f"/{name}"))
