@@ -162,7 +162,7 @@ def test_a_prompt_and_its_reply_reach_the_operator_alone(machine, claude, receiv
     for path in (re.sub(r"\{\w+\}", "api", path) for path in readable):
         for who, client in (("operator", hub.socket), ("anyone", hub.tcp)):
             with client.stream("GET", path) as response:
-                is_stream = "event-stream" in response.headers.get("content-type", "")
+                is_stream = "content-length" not in response.headers
                 if not is_stream and MARKER.encode() in response.read():
                     seen_by[who].add(path)
     assert seen_by["anyone"] == set()

@@ -12,7 +12,7 @@ def test_codex_asks_the_firmware_draws_it_and_a_touch_decides(machine):
     assert "under MicroPython" in device.greeting
     hub = machine.start_hub(device.config)
     device.wait_for("READY")
-    session = codex.start("shop", "--channel", "keys")
+    session = codex.start("shop")
 
     session.submit(codex.asking("touch approved"))
     for text in ("codex asks", "Bash", "shop"):
@@ -26,7 +26,7 @@ def test_codex_asks_the_firmware_draws_it_and_a_touch_decides(machine):
     device.press("REJECT")
     device.wait_for("FINISHED")
 
-    # Unplugged under a finger: Codex asks for itself, and the device comes back with no buttons.
+    # Unplugged under a finger: the touch answers nothing, and the request is still there after.
     session.submit(codex.asking("touch unplugged"))
     device.do(finger=device.live_button("APPROVE"))
     device.do(usb=False)
@@ -34,7 +34,7 @@ def test_codex_asks_the_firmware_draws_it_and_a_touch_decides(machine):
     device.do(finger=None)
     session.wait_for(codex.dialog)
     device.do(usb=True)
-    device.wait_for("NEEDS YOU")
+    device.live_button("APPROVE")
 
     assert not (machine.project / "rejected").exists()
     assert not (machine.project / "unplugged").exists()

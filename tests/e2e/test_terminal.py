@@ -121,8 +121,15 @@ def test_ctrl_z_never_freezes_an_agent(machine, vendor):
     session = agent.start("a")
     wait_for_view(machine, "empty")
     session.send("key:ctrl+z")
-    session.paste("SAY: awake")
-    wait_for_view(machine, "draft")
+
+    def takes_text():
+        """Codex throws away what is typed while it takes the terminal back."""
+        if "SAY: awake" in session.screen():
+            return True
+        session.paste("SAY: awake ")
+        return False
+
+    wait_until(takes_text, session.screen)
     session.send("key:return")
     agent.model.wait_for("SAY: awake")
 

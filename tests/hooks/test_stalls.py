@@ -64,6 +64,8 @@ def test_a_hook_that_is_long_gone_claims_no_mail(machine, hub):
 def test_a_stop_that_the_hook_answered_itself_leaves_the_agent_working(machine, hub):
     fire(machine, "claude-code", PROMPT, BOB)
     send(machine)
+    # A hub that was stopped while it looked at the new mail would keep the ledger locked.
+    wait_until(lambda: [(agent["mail"] or {}).get("unread") for agent in hub.agents()] == [1])
     with stopped(machine, hub):
         assert fire(machine, "claude-code", STOP, BOB)["decision"] == "block"
     assert (states(hub), alerts(hub)) == ({"bob": "working"}, [])

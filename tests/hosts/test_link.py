@@ -57,7 +57,7 @@ def test_what_happened_during_a_cut_arrives_once_with_its_own_time(pair):
 
     pair.cut()
     assert listed(near) == {"build@box": "unreachable"}
-    assert "Network is unreachable" in pair.laptop.run("host", "ls").stderr
+    wait_until(lambda: "Network is unreachable" in pair.laptop.run("host", "ls").stderr)
     pair.laptop.run("ack", "build@box")
     post(far, "deploy", "error")
     near.kill()

@@ -54,7 +54,7 @@ def test_it_starts_first_comes_back_when_it_dies_and_restarts_with_the_program(m
     second, also_loose = pair.processes()
     assert control.find_session(machine.state, "a").pid == pair.info.pid
 
-    start.restart(machine.state, "a")
+    start.restart(machine.state, "a", profiles=())
     assert not any(map(runs, (second, loose, also_loose)))
     pair.wait_for(f"found {pair.processes()[0].pid}")
 
