@@ -131,8 +131,9 @@ class Starter:
         inbox, root = run.origin.inbox or name_from(name), run.origin.root or self._root
         spec = SessionSpec(name, command, run.cwd, inbox, root, run.profile, (), run.channel)
         order = Order(str(self._home), spec, _resumed(run))
+        await self._until_its_end_is_on_record(folder.check_name(name))
         try:
-            with self._holding(folder.check_name(name)), trio.CancelScope(shield=True):
+            with self._holding(name), trio.CancelScope(shield=True):
                 record, note = await self._launch(order, asked.env)
                 self._pass_on_prompts(run, record)
             return await self._report(record, run.cwd, note, wait=asked.wait)
@@ -221,7 +222,7 @@ class Starter:
         return Started(name=name, key=record.key, state=state, cwd=cwd, notes=notes)
 
     async def _until_its_end_is_on_record(self, name: str) -> None:
-        """A session host tells of the exit just before it writes the last screen down."""
+        """A session host tells of the exit before it writes the last screen and frees the name."""
         with trio.move_on_after(2):
             while folder.is_locked(self._home, name):  # noqa: ASYNC110
                 await trio.sleep(0.02)

@@ -9,6 +9,7 @@ from petbridge.connectors import registry
 from petbridge.connectors.payload import parse
 from petbridge.core.agents import Usage
 from petbridge.core.hooks import Step
+from petbridge.core.requests import Kind, Request
 from tests.support.agents import payloads
 
 codex, claude = registry.find("codex"), registry.find("claude-code")
@@ -72,10 +73,12 @@ def test_two_commands_are_two_requests():
     assert asked.request != reduced(claude, "PostToolUse", tool_name="Bash").request
 
 
-@pytest.mark.parametrize("tool", ["AskUserQuestion", "ExitPlanMode"])
-def test_a_question_gets_no_buttons(tool):
+@pytest.mark.parametrize(
+    ("tool", "kind"), [("AskUserQuestion", Kind.QUESTION), ("ExitPlanMode", Kind.PLAN)]
+)
+def test_a_question_or_a_plan_is_no_permission(tool, kind):
     hook = claude.reduce(recorded(claude, "PermissionRequest") | {"tool_name": tool})
-    assert (hook.step, claude.answerable(hook)) == (Step.QUESTION, False)
+    assert (hook.step, Request.of(hook).kind) == (Step.QUESTION, kind)
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,7 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     terminal.press("x")
     terminal.wait_for("Stop api?")
     terminal.press("y")
+    terminal.wait_for("Stopped api")
     state_is([])
     enter("r", "> api")
     terminal.wait_for("Resumed api")
