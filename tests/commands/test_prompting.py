@@ -157,12 +157,14 @@ def test_a_prompt_and_its_reply_reach_the_operator_alone(machine, claude, receiv
     assert MARKER not in f"{told} {published} {shown}"
 
     paths = hub.get("/openapi.json")["paths"]
-    readable = [p for p, methods in paths.items() if "get" in methods and "stream" not in p]
+    # A linked host's routes wait for news, and only its operator reaches them.
+    waits = re.compile("stream|^/link/")
+    readable = [p for p, methods in paths.items() if "get" in methods and not waits.search(p)]
     seen_by = {"operator": set(), "anyone": set()}
     for path in (re.sub(r"\{\w+\}", "api", path) for path in readable):
         for who, client in (("operator", hub.socket), ("anyone", hub.tcp)):
             with client.stream("GET", path) as response:
-                is_stream = "content-length" not in response.headers
+                is_stream = "event-stream" in response.headers.get("content-type", "")
                 if not is_stream and MARKER.encode() in response.read():
                     seen_by[who].add(path)
     assert seen_by["anyone"] == set()

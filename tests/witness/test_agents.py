@@ -121,7 +121,8 @@ def test_only_an_inboxs_own_agent_is_told_of_its_mail(machine, fake_agent, with_
 def test_a_nested_agent_is_not_the_sessions(hub, fake_agent):
     own = fake_agent(session="foo")
     own.fire(PROMPT)
-    fake_agent(parent=own).fire(of("nested", STOP))
+    nested = fake_agent(parent=own)  # It would quit as soon as nothing referred to it.
+    nested.fire(of("nested", STOP))
     assert states(hub) == {"foo": "working", "nested": "done"}
 
 
