@@ -20,6 +20,7 @@ POLL_SECONDS = 25
 # A caller polls again at once, so one that has not for this long is gone.
 GAP_SECONDS = 5
 MAX_CALLERS = 500
+MAX_EARLY_REQUESTS = 32
 
 Short = Annotated[str, Meta(max_length=200)]
 Words = Annotated[str, Meta(max_length=500)]
@@ -136,7 +137,7 @@ class Callers:
             with line.lifetime:
                 if isinstance(await attempt(line.probe), Taken):
                     with line.handle.bound(line.conversation, line):
-                        line.report_state()
+                        line.begin_reporting()
                         await trio.sleep_forever()
         finally:
             line.end()
@@ -157,6 +158,8 @@ class _Line(Channel):
         self._since = caller.since / 1000
         self._polls = 0
         self._state: StateNews | None = None
+        # Requests told during the handshake, which could not be answered yet. None after it.
+        self._early: dict[str, RequestNews] | None = {}
         self._results: dict[int, Outcome | None] = {}
 
     async def deliver(self, delivery: Delivery) -> Outcome:
@@ -204,15 +207,24 @@ class _Line(Channel):
         for item in news:
             if isinstance(item, StateNews):
                 self._state = item
-                self.report_state()
+                self._report_state()
             elif isinstance(item, HookNews):
                 self.handle.carry(item.event, item.payload)
+            elif isinstance(item, RequestNews) and self._early is not None:
+                if len(self._early) < MAX_EARLY_REQUESTS:
+                    self._early[item.id] = item
             elif isinstance(item, RequestNews):
                 self.handle.carry_request(item.id, item.event, item.payload)
             elif isinstance(item, ClosedNews):
+                (self._early or {}).pop(item.id, None)
                 self.handle.close_request(item.id)
 
-    def report_state(self) -> None:
+    def begin_reporting(self) -> None:
+        early, self._early = self._early or {}, None
+        self.take_reports(list(early.values()))
+        self._report_state()
+
+    def _report_state(self) -> None:
         if self._state:
             self.handle.report(self.conversation, State(self._state.state), self._state.evidence)
 

@@ -53,6 +53,18 @@ def test_a_question_is_watched_completed_and_answered_but_is_no_approval(machine
     assert next(told) == {"id": id, "gone": True}
 
 
+def test_a_request_told_during_the_handshake_is_offered_only_after_it(machine, hub):
+    fire(machine, "claude-code", payload("UserPromptSubmit"))
+    about = {"source": "claude-code", "channel": "mod", "instance": "i", "conversation": "s1"}
+    asked = {"type": "request", "id": "p", "event": "PermissionRequest", "payload": PERMISSION}
+    [probe] = hub.socket.post("/channels/poll", json=about).json()["commands"]
+    hub.socket.post("/channels/tell", json=about | {"news": [asked]}).raise_for_status()
+    assert approvals(hub) == []
+    result = {"type": "result", "id": probe["id"], "outcome": "taken"}
+    hub.socket.post("/channels/tell", json=about | {"news": [result]}).raise_for_status()
+    wait_until(lambda: approvals(hub))
+
+
 def test_what_is_asked_reaches_the_operator_alone_and_no_file(machine, hub):
     connect(machine).ask("p", PERMISSION)
     request = Person(machine).sees("permission")
