@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ding.mail.inbox import Inbox, read_head
 from ding.mail.ledger import RECEIPT_SECONDS, Claim, Ledger, Way
 from ding.mail.notice import PREFIX, Terms, claim_notice, origin, readers
+from ding.mail.survey import survey
 from ding.text import shorten, visible
 
 MAX_LISTED = 20
@@ -29,11 +30,14 @@ def at_start(
     Context starts no turn. So where the agent now sits idle in a session (`host_wakes`), and while
     its status holds notices, the list claims nothing and the notice still comes.
     """
-    # Codex sends SessionStart with its first prompt, which may be the notice itself.
-    on_its_way = ledger.on_its_way(inbox, now)
     if not host_wakes and (notice := claim_notice(ledger, inbox, terms, now, Way.START)):
         claimed(notice.claim)
-    names = [name for name in inbox.unread() if name not in on_its_way]
+    found = survey(ledger, inbox, terms.max_per_hour, now)
+    # Mail that has landed since the claim gets a notice of its own.
+    left_out = set(() if host_wakes or found.held else found.waiting)
+    # Codex sends SessionStart with its first prompt, which may be the notice itself.
+    left_out |= ledger.on_its_way(inbox, now)
+    names = [name for name in found.unread if name not in left_out]
     if not names:
         return None
     ls, read = readers(terms.tools)

@@ -241,6 +241,14 @@ def test_start_lists_subjects_short_quoted_and_inert(ledger, inbox, now):
     assert at_stop(ledger, inbox, TERMS, now + 600, continued=False) is None
 
 
+def test_start_does_not_list_mail_that_lands_just_after_its_claim(host, ledger, inbox, now):
+    first, late = send(inbox), []
+    listing = at_start(ledger, inbox, TERMS, now, claimed=lambda _: late.append(send(inbox)))
+    assert first in listing
+    assert late[0] not in listing
+    assert late[0] in host.claim(TERMS, now)
+
+
 def test_start_leaves_the_notice_to_come_while_busy(host, ledger, inbox, now):
     name = send(inbox)
     set_status(inbox, "busy")
