@@ -31,7 +31,8 @@ analysis = Analysis(
     # Modules stay plain .pyc files, which import faster than from PyInstaller's archive.
     noarchive=True,
 )
-# PyInstaller's start-up scripts import `inspect` and `multiprocessing`, for uses that we do not have.
-scripts = [script for script in analysis.scripts if not script[0].startswith("pyi_rth_")]
+# These start-up scripts import `inspect` and `multiprocessing`, for uses that we do not have.
+unneeded = ("pyi_rth_inspect", "pyi_rth_multiprocessing")
+scripts = [script for script in analysis.scripts if script[0] not in unneeded]
 program = EXE(PYZ(analysis.pure), scripts, exclude_binaries=True, name="petbridge", strip=True)
 COLLECT(program, analysis.binaries, analysis.datas, name="petbridge", strip=True)
