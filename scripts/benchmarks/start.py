@@ -2,24 +2,34 @@
 
 import contextlib
 import statistics
+import sys
 import time
 
-from tests.support.machine import Machine
+from tests.support.machine import PETBRIDGE, Machine
 
 ROUNDS = 21
-COMMANDS = ("--help", "status bob", "ls")
+BARE = "python -c pass"
+COMMANDS = {BARE: [sys.executable, "-c", "pass"]} | {
+    words: [PETBRIDGE, *words.split()]
+    for words in ("--version", "--help", "summary", "ls", "status bob", "msg send bob -m hello")
+}
 
 
 def milliseconds(machine, command):
     started = time.perf_counter()
-    machine.run(*command.split())
+    with (machine.root / "output").open("w") as output:
+        assert machine.spawn(*command, stdout=output, stderr=output).wait() == 0
     return (time.perf_counter() - started) * 1000
 
 
 if __name__ == "__main__":
     with contextlib.closing(Machine()) as machine:
         machine.start_hub()
-        print("| Command | Median, ms |\n| --- | --- |")
-        for command in COMMANDS:
-            median = statistics.median(milliseconds(machine, command) for _ in range(ROUNDS))
-            print(f"| `{command}` | {median:.0f} |")
+        times = {name: [] for name in COMMANDS}
+        for _ in range(ROUNDS):
+            for name, command in COMMANDS.items():
+                times[name].append(milliseconds(machine, command))
+        medians = {name: statistics.median(each) for name, each in times.items()}
+        print(f"| Command | Median, ms | Against `{BARE}` |\n| --- | --- | --- |")
+        for name, median in medians.items():
+            print(f"| `{name}` | {median:.0f} | {median / medians[BARE]:.1f}x |")
