@@ -11,6 +11,8 @@ from tests.support.machine import PETBRIDGE
 from tests.support.programs import free_port
 from tests.support.waiting import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 PATIENT = {"PET_NOTIFY_TIMEOUT_MS": "30000"}
 
 
@@ -64,7 +66,6 @@ def test_bad_input_names_its_cause(machine, arguments, env, status, said):
     assert said in result.stderr
 
 
-@pytest.mark.slow
 def test_fifty_clients_queueing_at_once_lose_none(machine):
     """Half use the socket, and half the address of the hub that is about to start."""
     port = str(free_port())
@@ -129,7 +130,6 @@ def test_the_hook_client_sends_its_token_and_queues_no_prompt(machine, receivers
     assert "my-secret" not in queued.read_text()
 
 
-@pytest.mark.slow
 def test_codexs_payload_notifies_unless_hooks_tell_of_that_agent(machine, hub):
     machine.env |= PATIENT
     for name in ("UserPromptSubmit", "Stop", "SessionEnd"):

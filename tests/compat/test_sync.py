@@ -13,6 +13,8 @@ from tests.support import hooks
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def append(file, *records):
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +100,6 @@ def test_an_agent_in_a_session_is_not_doubled_even_with_no_hooks(context):
     assert [unread.workspace for unread in context.board.unread.values()] == ["/other"]
 
 
-@pytest.mark.slow
 def test_watch_follows_new_folders_and_gives_way_to_hooks_and_to_notify(machine, hub):
     def agents():
         return sorted((a["sessionId"], a["source"], a["state"]) for a in hub.agents())
@@ -129,7 +130,6 @@ def test_watch_follows_new_folders_and_gives_way_to_hooks_and_to_notify(machine,
     watcher.wait(PATIENCE)
 
 
-@pytest.mark.slow
 def test_of_two_codexes_in_one_folder_only_the_sessions_finish_is_left_to_its_terminal(
     machine, hub
 ):

@@ -207,6 +207,7 @@ def test_a_file_that_does_not_parse_stops_everything(machine, agent, name, damag
 
 
 @every_hooked_vendor
+@pytest.mark.slow
 def test_hooks_reach_the_hub_from_an_awkward_folder_unless_disabled(machine, name):
     machine.state = machine.root / "it's a $HOME"
     machine.env["PETBRIDGE_HOME"] = str(machine.state)

@@ -15,6 +15,8 @@ from tests.support.agents import real_agent
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def doctor(machine, **options):
     """By check: the worst level, and all that was said."""
@@ -29,7 +31,6 @@ def doctor(machine, **options):
     return said
 
 
-@pytest.mark.slow
 def test_config_hub_database_and_modes(machine):
     config = machine.home / ".config/petbridge/bridge.toml"
     machine.run("init")
@@ -57,7 +58,6 @@ def test_config_hub_database_and_modes(machine):
     assert "Fix: Run `chmod 600" in machine.run("doctor", check=False).stdout
 
 
-@pytest.mark.slow
 def test_doctor_follows_a_connector_from_found_to_fired(machine):
     codex = real_agent(machine, "codex")
     hub = machine.start_hub()
@@ -92,7 +92,6 @@ def test_doctor_follows_a_connector_from_found_to_fired(machine):
     assert "9.9.9; the connector was tested with" in said["codex version"]
 
 
-@pytest.mark.slow
 def test_sessions_and_held_mail(machine, hub):
     for name, command in {"quiet": "cat", "stuck": "cat", "crashed": "false"}.items():
         machine.run(

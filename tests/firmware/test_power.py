@@ -7,6 +7,8 @@ from firmware.companion.power import BRIGHT, DIM, REPORT_MS, SLEEP_AFTER_MS
 from petbridge.bundled import bundled
 from tests.support.device import micropython
 
+pytestmark = pytest.mark.slow
+
 
 def light(bench):
     return bench.panel.state["light"]

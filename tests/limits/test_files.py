@@ -11,6 +11,8 @@ from tests.support.machine import PETBRIDGE
 from tests.support.pets import manifest, pet_folder, sheet
 from tests.support.waiting import PATIENCE
 
+pytestmark = pytest.mark.slow
+
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 FILENAME = "1790000000000-k3x9qa.md"
 
@@ -39,7 +41,6 @@ def fed(machine, file, *arguments):
     return process.returncode, output, errors
 
 
-@pytest.mark.slow
 def test_the_config(machine):
     config = machine.root / "big.toml"
     devices = "".join(f'[[device]]\nport = "/dev/null/{number:05}"\n' for number in range(7000))
@@ -64,7 +65,6 @@ def test_a_message_that_is_sent(machine):
     assert [entry["identity"] for entry in machine.json("status")] == ["b" * 200, "tester"]
 
 
-@pytest.mark.slow
 def test_an_inbox_that_another_program_has_filled(machine):
     huge(machine.mail / "bob/inbox" / FILENAME, b"---\nfrom: ana\n---\n")
     huge(machine.mail / "bob/status", b"busy\n")
@@ -91,7 +91,6 @@ def test_an_agents_settings_beyond_the_limit(machine, connector, file):
     assert settings.stat().st_size == GIB
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("connector", "file", "start", "entry", "end"),
     [
@@ -114,7 +113,6 @@ def test_settings_that_people_write_by_hand(machine, connector, file, start, ent
         assert f"{cause} the limit of 256 KiB" in refusal(machine, "agent", "add", connector)
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_claude_codes_account_file_which_grows_with_use(machine):
     def agent(verb):
@@ -150,7 +148,6 @@ def test_a_transcript(hub, machine):
     assert [agent["state"] for agent in hub.agents()] == ["done"]
 
 
-@pytest.mark.slow
 def test_a_pet(machine):
     grid = {"width": 512, "height": 256, "columns": 8, "rows": 16}
     largest = pet_folder(machine.root / "largest", sheet((4096, 4096)), frame=grid)
@@ -169,7 +166,6 @@ def test_a_pet(machine):
     assert "KiB" in refusal(machine, "pet", "install", bomb)
 
 
-@pytest.mark.slow
 def test_a_line_to_the_mcp_server(machine):
     lines = huge(machine.root / "lines")
     with lines.open("a") as file:

@@ -14,6 +14,8 @@ from tests.support.delegation import Delegation
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 KIB, MIB = 2**10, 2**20
 
 
@@ -34,7 +36,6 @@ def test_a_posted_body(hub):
     assert [status(json.dumps({"id": "i" * length})) for length in (200, 201)] == [202, 400]
 
 
-@pytest.mark.slow
 def test_unread_notifications_and_posted_agents(hub):
     for batch in range(210):
         event = {"status": "error", "message": "m" * 500, "workspace": "w" * 500}
@@ -46,7 +47,6 @@ def test_unread_notifications_and_posted_agents(hub):
     assert hub.unread() == []
 
 
-@pytest.mark.slow
 def test_tokens(hub):
     def create(number):
         return hub.socket.post("/tokens", json={"name": f"t{number}", "scopes": ["read"]})
@@ -55,7 +55,6 @@ def test_tokens(hub):
     assert "500" in create(500).json()["message"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("hub_is_up", [True, False])
 def test_a_hooks_payload(machine, hub_is_up):
     hub = machine.start_hub() if hub_is_up else None
@@ -68,7 +67,6 @@ def test_a_hooks_payload(machine, hub_is_up):
     assert hooks.states(hub)["shop"] == "working"
 
 
-@pytest.mark.slow
 def test_open_approvals(machine):
     def open_ids():
         return {approval["id"] for approval in hooks.approvals(hub)}
@@ -95,7 +93,6 @@ def test_open_approvals(machine):
     assert {hooks.reply_of(request) for request in requests} == {None}
 
 
-@pytest.mark.slow
 def test_tasks(machine):
     tasks = Delegation(machine).fake().start()
     tasks.submit("first", "gate never", context="c" * 200_000, requirements=["r" * 4000] * 200)

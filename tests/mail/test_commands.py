@@ -5,6 +5,8 @@ import pytest
 
 from ding.mail.message import FILENAME
 
+pytestmark = pytest.mark.slow
+
 
 def test_send_list_read_reply_thread_and_archive(machine):
     sent = machine.run(

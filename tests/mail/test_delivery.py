@@ -13,6 +13,8 @@ from tests.support.machine import PETBRIDGE
 from tests.support.stand_in import StandIn
 from tests.support.waiting import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def send(machine, to="bob"):
     result = machine.run("msg", "send", to, "-m", "secret body", "--from", "ana")
@@ -61,7 +63,6 @@ def test_the_sender_is_told_why_mail_is_held_and_it_then_arrives_once(machine):
     assert "not running" in machine.run("ding", "bob", check=False).stderr
 
 
-@pytest.mark.slow
 def test_with_a_hub_and_two_more_supervisors_each_message_is_typed_once(machine, hub):
     bob = StandIn(machine)
     start_ding(machine, "one.out")
@@ -96,7 +97,6 @@ def test_the_hub_shows_the_inbox_keeps_its_status_fresh_and_honours_its_settings
     assert len(bob.notices()) == 1
 
 
-@pytest.mark.slow
 def test_a_short_soak(machine):
     result = soak(machine, messages=30, seed=1)
     assert result.faults == []

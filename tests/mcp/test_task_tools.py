@@ -12,6 +12,8 @@ from tests.support.delegation import Delegation, repository
 from tests.support.fake_worker import QUESTION, REPORT
 from tests.support.machine import PETBRIDGE
 
+pytestmark = pytest.mark.slow
+
 LISTS = ("requirements", "allowed_paths", "forbidden_paths", "acceptance_criteria", "test_commands")
 # Each tool's required arguments, then its optional ones.
 ZCODE_TOOLS = {
@@ -100,7 +102,6 @@ async def test_the_task_tools(machine):
         tasks.mail(2)
 
 
-@pytest.mark.slow
 async def test_the_zcode_tools_keep_their_arguments_results_and_codes(machine):
     repository(machine.project)
     tasks = Delegation(machine).fake().fake("zcode", permissions="delegator").start()
@@ -208,7 +209,6 @@ async def test_the_zcode_tools_keep_their_arguments_results_and_codes(machine):
         assert (await tool("cancel", **which))["status"] == "cancelled"
 
 
-@pytest.mark.slow
 async def test_a_long_diff_comes_in_pages(machine):
     repository(machine.project)
     tasks = Delegation(machine).fake().start()

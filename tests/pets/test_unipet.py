@@ -16,6 +16,8 @@ from tests.support.pets import pet_folder, sheet
 from tests.support.programs import free_port
 from tests.support.waiting import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 EVENTS = "/api/pet/events"
 
 

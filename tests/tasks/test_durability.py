@@ -18,6 +18,8 @@ from tests.support import machine as machines
 from tests.support.delegation import alive, worker_table
 from tests.support.waiting import eventually, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_submitting_and_waiting_return_while_the_task_runs(tasks):
     tasks.fake().start()
@@ -45,7 +47,6 @@ def test_a_killed_worker_leaves_its_output_session_signal_and_stderr(tasks):
     assert tasks.result("t")["session_id"] == result["session_id"]
 
 
-@pytest.mark.slow
 def test_a_deaf_worker_is_ended_with_its_whole_tree_and_each_ending_is_one_message(tasks):
     tasks.fake(max_tasks=3).start()
     children = "child plain; child own; child bare; child own bare"
@@ -81,7 +82,6 @@ def test_after_the_hub_has_gone_a_lost_task_fails_and_a_queued_one_starts(tasks,
     tasks.mail(3)
 
 
-@pytest.mark.slow
 def test_an_uncertain_cleanup_holds_the_folder_until_it_is_abandoned(tasks):
     tasks.fake().start().submit("t", "child bare; say begun; gate never")
     tasks.said("t", "begun")
@@ -159,7 +159,6 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     assert "Traceback" not in caplog.text
 
 
-@pytest.mark.slow
 def test_mail_that_cannot_be_written_waits_and_is_reported(tasks):
     tasks.machine.mail.mkdir(parents=True)
     (tasks.machine.mail / "boss").touch()
@@ -189,7 +188,6 @@ STEPS = {
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.slow
 def test_kill_9_at_each_step_runs_nothing_twice_and_leaves_nothing_running(tasks, monkeypatch):
     script = tasks.machine.root / "dying"
     dying = Path(__file__).with_name("dying_hub.py")

@@ -14,6 +14,8 @@ from ding.session import control, folder, wire
 from ding.session.link import open_link
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def start(machine, script, *flags):
     machine.run("pty", "run", "-d", "--name", "a", *flags, "--", "sh", "-c", script)
