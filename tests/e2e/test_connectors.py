@@ -80,7 +80,8 @@ def test_geminis_hooks_alone_show_a_turn_as_working_waiting_done_and_failed(mach
     session.wait_for(agent.dialog)
     wait_for_only(hub, agent, "waiting")
     wait_for_alerts(hub, "needs-attention")
-    assert approvals(hub) == []
+    # Its hook cannot decide, so the request is read from the screen and answered by keys.
+    assert "touch a" in wait_until(lambda: approvals(hub))[0]["detail"]
 
     session.send("key:return")
     agent.model.wait_for("finished 1")
