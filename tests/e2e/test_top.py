@@ -55,7 +55,7 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     terminal.wait_for("Stop api?")
     terminal.press("y")
     terminal.wait_for("Stopped api")
-    state_is([])
+    terminal.wait_for("No agents are running")
     enter("r", "> api")
     terminal.wait_for("Resumed api")
     terminal.wait_for("api · name the task")

@@ -261,6 +261,8 @@ class Top:
             case Confirm():
                 self.dialog = None
                 return dialog.action if key.name in ("y", "enter") and not key.in_burst else None
+            case Resumable(None) if key.name == "enter":
+                pass  # The list is still on its way.
             case Resumable(agents) if agents and key.name == "enter":
                 self.dialog = None
                 return actions.Resume(agents[dialog.cursor]["name"])
