@@ -113,7 +113,11 @@ class Outcomes:
             run = self._runs.find(name, entry.conversation) or (record and self._runs.of(record))
             if run:
                 turn = await trio.to_thread.run_sync(_turn_of, run, entry, abandon_on_cancel=True)
-        return _of_turn(entry, turn, self._recipient(entry))
+        record = self._recipient(entry)
+        # Keys give no turn's id, so only the transcript says which turn to wait for.
+        if turn and record and _is_in_turn(record, turn.id):
+            turn = None
+        return _of_turn(entry, turn, record)
 
     def _recipient(self, entry: Entry) -> Record | None:
         running = (record for record in self._roster.records.values() if not record.case.exit)

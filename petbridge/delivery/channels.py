@@ -111,8 +111,12 @@ class Channels:
 
 class _Asked(NamedTuple):
     conversation: str
-    subject: Request
     way: Way
+
+
+def _call_of(request_id: str) -> str:
+    """From the vendor's id, so that two calls which look the same are two requests."""
+    return CHANNEL_CALL + digest(request_id)
 
 
 class Handle:
@@ -189,18 +193,16 @@ class Handle:
         known = self._asked.get(request_id)
         if known and (known.way.answer or not known.way.closed.is_set()):
             return
-        # By the vendor's id, so that two calls which look the same are two requests.
-        asking = replace(asking, request=CHANNEL_CALL + digest(request_id))
+        asking = replace(asking, request=_call_of(request_id))
         record, subject = self._witness.heard(asking), Request.of(asking)
         for request in self._board.requests_of(record.key) if record else ():
             if request.subject == subject:
                 way = self._requests.attach(request.id, Through.CHANNEL, content)
-                self._asked[request_id] = _Asked(asking.session_id, subject, way)
+                self._asked[request_id] = _Asked(asking.session_id, way)
                 self._changed.fire()
 
     def close_request(self, request_id: str) -> None:
-        if asked := self._asked.get(request_id):
-            self._witness.answered(self._source, asked.conversation, asked.subject)
+        self._witness.closed(self._source, _call_of(request_id))
         self._detach(request_id)
 
     def jobs(self) -> Jobs:
@@ -233,7 +235,7 @@ class Handle:
         channel = self.channel_to(asked.conversation)
         outcome = await attempt(channel.answer, request_id, answer) if channel else _GONE
         if isinstance(outcome, Taken):
-            self._witness.answered(self._source, asked.conversation, asked.subject)
+            self._witness.closed(self._source, _call_of(request_id))
         elif isinstance(outcome, Refused):
             self._requests.refuse(asked.way, outcome.cause)
         else:

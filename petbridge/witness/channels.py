@@ -88,10 +88,12 @@ class ChannelWitness:
             said = Reported(state, evidence, Witness.CHANNEL)
             self.roster.testify(record.key, said, Witness.CHANNEL)
 
-    def answered(self, source: str, conversation_id: str, subject: Request) -> None:
-        record = self._listed(source, conversation_id)
-        if record and subject in record.case.turn.requests:
-            self.roster.testify(record.key, Answered(subject), Witness.CHANNEL)
+    def closed(self, source: str, call: str) -> None:
+        """The request that a channel opened as `call` has been answered."""
+        for record in list(self.roster.records.values()):
+            for subject in record.case.turn.requests:
+                if subject.call == call and record.source == source:
+                    self.roster.testify(record.key, Answered(subject), Witness.CHANNEL)
 
     def forget(self, request: Request) -> None:
         self.roster.testify(request.agent, Forgotten(request.subject), Witness.CHANNEL)

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from ding.session import control, folder
+from tests.support.hooks import unread
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -87,7 +88,7 @@ def test_a_session_resumes_with_its_inbox_and_waiting_prompts_but_not_its_launch
     launch = claude.launches()[-1]
     assert launch["flags"] == ["--resume", claude.transcripts()[0].stem, "--verbose"]
     assert launch["env"]["ST_AGENT"] == "team"
-    assert hub.unread()[-1]["status"] == "completed"
+    wait_until(lambda: "completed" in unread(hub), hub.unread)
 
 
 def test_restart_still_runs_the_command_as_it_was_given(machine, claude, hub):

@@ -123,10 +123,8 @@ def test_all_that_a_full_disk_held_back_is_told_once_there_is_room(machine, hub,
     fire(machine, "claude-code", PROMPT)
     with limited(hub, resource.RLIMIT_FSIZE, 0):
         # Nor can the hook write to the spool.
-        (machine.state / "spool").rmdir()
-        (machine.state / "spool").touch()
+        machine.limit("-f 0")
         fire(machine, "claude-code", STOP)
-        (machine.state / "spool").unlink()
         brief.die()
         brief.process.wait()
     wait_until(lambda: states(hub) == {"shop": "done", "brief": "error"}, lambda: states(hub))

@@ -112,3 +112,18 @@ def test_after_a_restart_only_what_still_waits_is_listed(machine, start_inner_hu
     monkeypatch.setattr(channels, "REPEAT_SECONDS", 2)
     start_inner_hub()
     assert person.sees("permission") == waiting
+
+
+def test_a_request_closes_when_word_of_that_follows_a_refused_answer(
+    machine, start_inner_hub, monkeypatch
+):
+    monkeypatch.setattr(channels, "REPEAT_SECONDS", 600)
+    hub, person, caller = start_inner_hub(), Person(machine), Caller(machine)
+    caller.hook("UserPromptSubmit")
+    hub.wait_for("shop", channel="mod")
+    caller.ask("p", PERMISSION)
+    request = person.sees("permission")
+    del caller.asking["p"]
+    assert person.tries(request, "allow") == 409
+    caller.tell({"type": "closed", "id": "p"})
+    assert person.listed() == []
