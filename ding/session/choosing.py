@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ding.session import control, screens, wire
+from ding.session.digest import IGNORED_AFTER
 from ding.terminal.menu import Menu, read_menu
 
 # How long a program may take, in all, to move its mark.
@@ -40,6 +41,8 @@ def choose(home: Path, name: str, identity: str, index: int) -> None:
     the session host stopped answering.
     """
     deadline, screen = time.monotonic() + PATIENCE, screens.look(home, name)
+    # Where the mark was at the last key. Until it moves, a second key could take it too far.
+    moved_from, repeat_at = None, 0.0
     while (dialog := dialog_in(screen)) and dialog.identity == identity:
         if time.monotonic() > deadline:
             raise control.ScreenChanged(_TOO_SLOW)
@@ -48,10 +51,11 @@ def choose(home: Path, name: str, identity: str, index: int) -> None:
         if _CHOSEN_BY_ESC.search(" ".join(dialog.menu.options[index])):
             key = "escape"
         try:
-            if screen.drawn:
+            if screen.drawn and (marked != moved_from or time.monotonic() > repeat_at):
                 screen = screens.press(home, name, screen.digest, [("key", key)])
                 if key in ("return", "escape"):
                     return
+                moved_from, repeat_at = marked, time.monotonic() + IGNORED_AFTER
                 continue
         except control.ScreenChanged:
             pass  # Perhaps only an age or a count, so look at what it is now.

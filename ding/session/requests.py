@@ -52,7 +52,7 @@ async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> No
         case wire.Send():
             client.send(wire.Done(await _send(session, item)))
         case wire.Look():
-            client.send(session.snapshot())
+            client.send(await session.snapshot())
         case wire.Press():
             client.send(await _press(session, item))
         case wire.Attach():
@@ -137,7 +137,7 @@ async def _press(session: Session, request: wire.Press) -> wire.Snapshot | wire.
         raise UserError("Text is one line with no control characters. Send those as keys.")
     keys = b"".join(_bytes_of(session, parts[index:]) for index in range(len(parts)))
     # Input that the program has yet to read would act on this screen before these keys do.
-    if request.digest != session.digest() or session.child.input.backlog:
+    if request.digest != await session.digest() or session.child.input.backlog:
         return wire.Stale(_CHANGED)
     if session.swallows_key():
         return wire.Stale(_SWALLOWED)
@@ -145,7 +145,7 @@ async def _press(session: Session, request: wire.Press) -> wire.Snapshot | wire.
     with trio.move_on_after(_REDRAW_BEGINS):
         await session.next_output()
         await trio.sleep(_REDRAW_LASTS)
-    return session.snapshot()
+    return await session.snapshot()
 
 
 def _refuse_unless_reading(session: Session) -> None:

@@ -15,19 +15,20 @@ from ding.session import wire
 from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.clients import Client, Clients
-from ding.session.digest import ScreenDigest
+from ding.session.digest import IGNORED_AFTER, ScreenDigest
 from ding.session.info import Exit, SessionInfo, SessionSpec, TypedPrompt
 from ding.session.suspension import Resumer
 from ding.session.typist import Typist
 from ding.terminal.emulator import Emulator
+from ding.terminal.modes import SYNCHRONIZED, set_mode
 from ding.terminal.styled import styled_rows
 
 # The screen is read this long after it changes, so once for a burst of output.
 LOOK_DELAY = 0.04
 # A key that repeats, or a second tap, must not answer the dialog that the first brings up.
 SWALLOW_SECONDS = 0.5
-# A key to which a program has written nothing for this long was ignored.
-IGNORED_AFTER = 2.0
+# A frame that a program has begun is read as it stands after this long, as terminals show it.
+FRAME_SECONDS = 2.0
 _UP_OR_DOWN = re.compile(rb"(?:\x1b[\[O][AB])+")
 # A program that asks and never reads gets no more answers.
 MAX_UNREAD_INPUT = 2 << 20
@@ -129,13 +130,14 @@ class Session:
             self._clients.publish(info)
         return info
 
-    def digest(self) -> str:
-        """Of the screen as it is now, with all that the program has written."""
+    async def digest(self) -> str:
+        """Of the screen as it is on return, with all that the program has written."""
         self._catch_up()
+        await self._end_of_frame()
         return self._digest.current(self.publish().view)
 
-    def snapshot(self) -> wire.Snapshot:
-        digest, screen = self.digest(), self.emulator.screen
+    async def snapshot(self) -> wire.Snapshot:
+        digest, screen = await self.digest(), self.emulator.screen
         cursor = screen.cursor if screen.mode(_CURSOR_SHOWN) else None
         view = self.typist.facts.view
         occasion = (self.child.started, self.typist.view_since, self._digest.blocks(), self._inputs)
@@ -233,6 +235,17 @@ class Session:
     def wake(self) -> None:
         self._changed.set()
 
+    async def _end_of_frame(self) -> None:
+        """Half a frame would read as another screen, and a dialog that is redrawn as a new one."""
+        screen = self.emulator.screen
+        with trio.move_on_after(FRAME_SECONDS):
+            while screen.mode(SYNCHRONIZED) and not self.exit:
+                await self.next_output()
+                self._catch_up()
+            return
+        self._catch_up()
+        screen.feed(set_mode(SYNCHRONIZED, False))
+
     def _catch_up(self) -> None:
         for _ in range(_LAST_READS):
             if self.exit or not self._relay():
@@ -288,6 +301,7 @@ class Session:
     async def _tend(self) -> None:
         """Wakes for a change, or when a hold runs out. At rest it has no timer."""
         while True:
+            await self._end_of_frame()
             self._changed = trio.Event()
             began = trio.current_time()
             self._resumer.look()

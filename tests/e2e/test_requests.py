@@ -289,13 +289,6 @@ def test_with_no_channel_keys_answer_and_an_approver_hides_no_dialog(machine, ve
         machine.run("approve", request["id"])
         scene.is_done()
     # It asks again, so no rule was saved.
-    request, words = scene.ask("allowed"), ("deny", "--reason", "not on a Friday")
-    # Keys choose nothing if Gemini CLI redraws its dialog meanwhile. A person answers again.
-    for _ in range(3):
-        answered = machine.run("answer", request["id"], *words, check=False)
-        if "the dialog changed first" not in answered.stderr:
-            break
-        request = scene.person.sees("permission")
-    assert answered.returncode == 0, answered.stderr
+    machine.run("answer", scene.ask("allowed")["id"], "deny", "--reason", "not on a Friday")
     scene.model.wait_for("not on a Friday")
     assert scene.ran("allowed") == 1

@@ -33,13 +33,16 @@ class Puppet:
         self._mouth.close()
         self.host.socket.close()
 
+    def write(self, data):
+        self._mouth.write(data)
+        self._mouth.flush()
+
     def print(self, data):
         """Returns once the host has taken it all in."""
         self._marks += 1
         mark = f"mark{self._marks}"
         data = data.encode() if isinstance(data, str) else data
-        self._mouth.write(data + f"\x1b]7501;state=idle:id=mark:kind={mark}\a".encode())
-        self._mouth.flush()
+        self.write(data + f"\x1b]7501;state=idle:id=mark:kind={mark}\a".encode())
         wait_until(lambda: any(report.kind == mark for report in self.info().subreports), mark)
 
     def heard(self):

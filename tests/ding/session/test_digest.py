@@ -1,13 +1,16 @@
 """Keys that carry a digest reach the screen that the person saw, or nothing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from ding.errors import UserError
-from ding.session import control, screens, wire
+from ding.session import choosing, control, screens, wire
 from ding.session.digest import ScreenDigest
 from ding.terminal.emulator import Emulator
 from ding.terminal.runs import Run
 from ding.terminal.styled import styled_rows
+from tests.support.waiting import wait_until
 
 CLEAR = "\x1b[H\x1b[2J"
 DIALOG = CLEAR + "Run rm build1?\r\n❯ 1. Yes\r\n  2. No"
@@ -94,6 +97,42 @@ def test_keys_are_typed_once_and_only_on_the_screen_that_was_seen(puppet, machin
     with pytest.raises(control.ScreenChanged):
         screens.press(machine.state, "a", after.digest, ENTER)
     program.wait_to_hear(b"\x1b[B\r2")
+
+
+def test_a_dialog_that_is_half_redrawn_is_still_the_same_dialog(puppet, machine):
+    program = puppet()
+    program.print(DIALOG)
+    before = screens.look(machine.state, "a")
+    program.write(f"\x1b[?2026h{CLEAR}Run".encode())
+    wait_until(lambda: control.peek(machine.state, "a").strip() == "Run")
+    program.host.send(wire.Look())
+    control.peek(machine.state, "a")
+    program.write(f"{DIALOG}\x1b[?2026l".encode())
+    assert program.host.ask(wire.Describe(), wire.Snapshot) == before
+
+
+@pytest.mark.slow
+def test_a_frame_that_never_ends_is_read_as_it_stands(puppet, machine):
+    puppet().print(f"\x1b[?2026h{DIALOG}")
+    assert screens.look(machine.state, "a").view == "dialog"
+
+
+def test_other_output_is_not_taken_for_a_move_of_the_mark(puppet, machine, monkeypatch):
+    program, looks, look = puppet(), [], screens.look
+    program.print(DIALOG)
+    identity = choosing.dialog_in(look(machine.state, "a")).identity
+    monkeypatch.setattr(screens, "look", lambda *place: looks.append(place) or look(*place))
+    monkeypatch.setattr(choosing, "IGNORED_AFTER", 60)
+    monkeypatch.setattr(choosing, "PATIENCE", 60)
+    with ThreadPoolExecutor(1) as pool:
+        chosen = pool.submit(choosing.choose, machine.state, "a", identity, 1)
+        program.wait_to_hear(b"\x1b[B")
+        program.print(DIALOG)
+        seen = len(looks)
+        wait_until(lambda: len(looks) > seen + 2)
+        program.print(CLEAR + "Run rm build1?\r\n  1. Yes\r\n❯ 2. No")
+        chosen.result()
+    program.wait_to_hear(b"\x1b[B\r")
 
 
 def test_an_old_session_host_is_seen_in_plain_text_and_takes_no_keys(puppet, machine, monkeypatch):
