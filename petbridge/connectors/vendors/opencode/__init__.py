@@ -107,14 +107,9 @@ class OpenCode(Connector):
         return screen.profile(self.folder())
 
     def worker(self) -> "WorkerKind":
-        from petbridge.connectors.workers.acp import Acp
-        from petbridge.connectors.workers.driver import WorkerKind, runs
+        from petbridge.connectors.vendors.opencode.worker import kind
 
-        # Left alone, it runs commands and edits files without asking. A subagent's requests never
-        # reach an ACP client, so it would wait for ever: the `task` tool, which starts one, is off.
-        rules = '{"bash": "ask", "edit": "ask", "webfetch": "ask", "task": "deny"}'
-        asking = {f"{self.name.upper()}_PERMISSION": rules}
-        return WorkerKind(Acp, runs(self.name, "acp", ask_env=asking))
+        return kind(self.name)
 
     def folder(self) -> Path:
         return xdg_folder("XDG_CONFIG_HOME", ".config") / self.name
