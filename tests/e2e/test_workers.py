@@ -1,7 +1,9 @@
 """Each driver in depth, on real workers. test_capabilities.py has what every worker must do."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -108,3 +110,43 @@ def test_claude_code_asks_a_question_waits_for_its_subagent_and_can_lose_its_con
     shutil.rmtree(machine.home / ".claude/projects")
     tasks.go_on("t", "SAY: lost")
     assert tasks.result("t")["error_code"] == "session_not_resumable"
+
+
+@pytest.mark.parametrize("vendor", ["opencode", "kilo"])
+def test_asking_keeps_the_users_denials_and_outranks_their_allow_rules(machine, vendor):
+    agent, tasks = with_worker(machine, vendor)
+    rules = {"bash": {"*": "allow", "touch *": "deny", "touch ok*": "allow"}}
+    (machine.project / f"{vendor}.json").write_text(json.dumps({"permission": rules}))
+    tasks.start().submit("t", "RUN: touch denied", worker=vendor)
+    assert tasks.result("t")["status"] == "completed"
+    agent.model.wait_for("prevents you from using this")
+    for command in ("touch okay", "mkdir other"):
+        tasks.go_on("t", f"RUN: {command}")
+        assert command in json.dumps(tasks.request("t"))
+        tasks.reply("t", "deny")
+        tasks.result("t")
+    assert not {"denied", "okay", "other"} & {path.name for path in machine.project.iterdir()}
+
+
+def test_claude_codes_plan_is_put_to_the_delegator(machine):
+    agent, tasks = with_worker(machine, "claude-code")
+    agent.model.on("Entered plan mode", 'TOOL: ExitPlanMode {"plan": "Finds its file."}')
+    tasks.start().submit("t", "TOOL: EnterPlanMode {}", worker="claude")
+    file = Path(re.search(r"no file at (\S+\.md)", agent.model.wait_for("no file at"))[1])
+    tasks.result("t")
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("First this, then that.")
+    tasks.go_on("t", "TOOL: EnterPlanMode {}")
+    assert "First this, then that." in json.dumps(tasks.request("t"))
+    tasks.reply("t", "accept")
+    agent.model.wait_for("approved")
+    assert tasks.result("t")["status"] == "completed"
+
+
+def test_claude_code_that_is_not_logged_in_fails_with_the_fix(machine):
+    _, tasks = with_worker(machine, "claude-code")
+    del machine.env["ANTHROPIC_API_KEY"]
+    tasks.start().submit("t", "SAY: hello", worker="claude")
+    result = tasks.result("t")
+    assert result["error_code"] == "provider_config_missing"
+    assert "Run claude yourself once" in json.dumps(result)

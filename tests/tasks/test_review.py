@@ -1,5 +1,7 @@
 """Reading a task's diff, and merging or dismissing it, from the shell."""
 
+import itertools
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,6 +54,44 @@ def test_work_in_a_worktree_is_shown_then_merged_and_dismissed(tasks):
     assert "is merged" in tasks.go_on("t", "report")["message"]
     assert tasks.machine.json("task", "dismiss", "t")["state"] == "dismissed"
     assert [each["task_id"] for each in tasks.hub.get("/tasks")["tasks"]] == ["busy"]
+
+
+# Kills the hub that runs it, after as many calls as the file `left` says.
+KILLING_GIT = """#!/bin/sh
+{git} "$@"
+status=$?
+read left <{left} && echo $((left - 1)) >{left} && [ "$left" = 1 ] && kill -9 $PPID
+exit $status
+"""
+
+
+@pytest.mark.timeout(600)
+def test_merging_again_finishes_a_merge_whose_hub_was_killed_midway(tasks):
+    machine, project = tasks.machine, tasks.machine.project
+    repository(project, "edited", "deleted", "mine")
+    left, program = machine.root / "left", machine.root / "git"
+    left.write_text("0\n")
+    program.write_text(KILLING_GIT.format(git=shutil.which("git"), left=left))
+    program.chmod(0o755)
+    machine.env["PATH"] = f"{machine.root}:{machine.env['PATH']}"
+    tasks.fake().start()
+    for step in itertools.count(1, 3):
+        id = f"t{step}"
+        tasks.submit(id, "sh echo x >edited && rm deleted && echo x >new", worktree=True)
+        folder = Path(tasks.result(id)["folder"])
+        (project / "mine").write_text("my edit")
+        left.write_text(f"{step}\n")
+        machine.run("task", "merge", id, check=False)
+        if int(left.read_text()) > 0:
+            break
+        tasks.hub.process.wait()
+        tasks.start()
+        task(tasks, "merge", id)
+        assert git(project, "status", "--porcelain") == " D deleted\n M edited\n M mine\n?? new\n"
+        assert not folder.exists()
+        assert "petbridge" not in git(project, "branch")
+        git(project, "stash", "--include-untracked")
+    assert step > 10
 
 
 def test_unmerged_work_is_deleted_only_when_told_to(tasks):
