@@ -14,7 +14,7 @@ from petbridge.cli.named import Json, tell
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.cli.start import need_hub
 from petbridge.core.times import epoch, format_span
-from petbridge.mail.outbound import FAR
+from petbridge.mail.outbound import FAR, count_unsent
 from petbridge.settings import host_tables
 from petbridge.settings.config import edited_config_file
 from petbridge.settings.host_name import no_such_host
@@ -105,7 +105,7 @@ def _folder(name: str) -> Path:
 
 
 def _waiting(name: str) -> str:
-    count = len(list(_folder(name).glob("*/[!.]*")))
+    count = count_unsent(_folder(name))
     return f"Prompts or messages wait for {name} ({count})." if count else ""
 
 

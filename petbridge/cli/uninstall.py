@@ -19,6 +19,7 @@ from petbridge.client.starting import stop_hub
 from petbridge.connectors import installer, registry
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.setup import Setup
+from petbridge.mail.outbound import FAR, NEAR, count_unsent
 from petbridge.settings.config import default_config_file
 from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.store import KEPT_TASKS
@@ -31,7 +32,7 @@ _OWN = (
     *("petbridge.db*", "ledger.*", "events.jsonl*", "hub.*", "hook.sh", "host-name"),
     *("settings.json", "sync.json", "pet-*.json", "attached", "backups", "disabled", "launch"),
     *("launches", "pets", "prompts", "queue", "repositories", "sessions", "sim", "spool"),
-    *("hosts", "linked-from", "taken-over", *registry.NAMES),
+    *(FAR, NEAR, "taken-over", *registry.NAMES),
 )
 
 
@@ -44,11 +45,11 @@ def command(purge: bool, manager: str, dry_run: bool, as_json: bool) -> None:
     """Take out every connector and the service, and stop the hub.
 
     It changes nothing while a session or a task runs, nor with --purge while a worktree holds
-    work that is not merged. Mail stays.
+    work that is not merged, or something waits for another host. Inboxes stay.
     """
     home = state_home()
     worktrees = trio.run(leftovers.find, home)
-    if obstacles := _running(home, purge) + (_unmerged(worktrees) if purge else []):
+    if obstacles := _running(home, purge) + (_unmerged(worktrees) + _unsent(home) if purge else []):
         raise UserError("\n".join(["Nothing was removed.", *obstacles]))
     # Planned in full first, so that a file which cannot be read stops it before any change.
     connected = [each for each in _setups(home) if installer.remove(*each, dry_run=True)]
@@ -121,6 +122,15 @@ def _unmerged(worktrees: list[Leftover]) -> list[str]:
         "`petbridge discard NAME --force` or `task dismiss ID --force`, or by hand."
     )
     return [*lines, fix] if lines else []
+
+
+def _unsent(home: Path) -> list[str]:
+    return [
+        f"Prompts or messages wait for {folder.name}. Wait for the link, or delete {folder}."
+        for side in (FAR, NEAR)
+        for folder in home.glob(f"{side}/*")
+        if count_unsent(folder)
+    ]
 
 
 def _setups(home: Path) -> list[tuple[Connector, Setup]]:

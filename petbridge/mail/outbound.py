@@ -52,6 +52,11 @@ def known_hosts(home: Path) -> list[str]:
     )
 
 
+def count_unsent(host_folder: Path) -> int:
+    """Its messages and its prompts."""
+    return len(list(host_folder.glob("*/[!.]*")))
+
+
 def outbound_to(home: Path, host: str) -> Outbound:
     for side in (FAR, NEAR) if HOST.fullmatch(host) else ():
         if (found := Outbound(home, side, host)).folder.is_dir():

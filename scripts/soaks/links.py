@@ -40,9 +40,9 @@ class Traffic:
         self.events.append(number)
 
     def disturb(self):
-        fault = self.random.choice((self.cut, self.cut, self.stall, self.stall, self.kill))
+        fault = self.random.choice((*[self.cut, self.stall] * 2, self.near_kill, self.far_kill))
         fault()
-        self.done[f"{fault.__name__}s"] += 1
+        self.done[f"{fault.__name__.replace('_', ' ')}s"] += 1
         self.pair.network.mend("box")
         # Sometimes the next fault comes while the queues are being emptied.
         time.sleep(self.random.uniform(0, 2))
@@ -57,9 +57,16 @@ class Traffic:
         self.send()
         time.sleep(max(0, until - time.monotonic()))
 
-    def kill(self):
+    def near_kill(self):
         self.pair.near.kill()
         self.pair.start_near()
+
+    def far_kill(self):
+        """With the link down, which would otherwise start a hub of its own there."""
+        self.pair.network.stall("box")
+        self.pair.far.kill()
+        self.pair.network.cut("box")
+        self.pair.start_far()
 
 
 def soak(pair, rounds, seed):

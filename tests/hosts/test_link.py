@@ -8,6 +8,7 @@ import time
 import pytest
 
 from petbridge.hosts.connection import ARRIVAL_SECONDS
+from tests.support.broker import Broker
 from tests.support.caller import Caller
 from tests.support.hooks import bash_call, history, reply_of, start_hook
 from tests.support.hosts import (
@@ -188,6 +189,8 @@ def test_mail_goes_both_ways_and_waits_for_the_link(pair, shop):
     for to in ("ana@laptop", "nobody@laptop"):
         box.run("msg", "send", to, "--from", "shop", "-m", "back")
     assert "There are: laptop" in box.run("msg", "send", "a@b", "-m", "x", check=False).stderr
+    for sender, host in ((laptop, "box"), (box, "laptop")):
+        assert f"wait for {host}." in sender.run("uninstall", "--purge", check=False).stderr
     pair.mend()
 
     wait_until(lambda: len(mail_of(box, "shop")) == 3, lambda: mail_of(box, "shop"))
@@ -274,3 +277,18 @@ def test_a_sink_that_both_hubs_have_gets_one_alert(machine, stack):
     wait_until(lambda: len(own.taken()) == 2 and shared.taken()[-1]["task"] == "last")
     assert [body["task"] for body in own.taken()] == ["build@box", "last"]
     assert [body["task"] for body in shared.taken()] == ["build", "last"]
+
+
+def test_an_agent_that_the_broker_also_shows_is_listed_and_notified_once(machine, stack):
+    broker = Broker(machine)
+    fleet = f'[fleet]\nbroker = "mqtt://localhost:{broker.port}"\n'
+    pair = Pair(machine, stack, fleet, fleet)
+    post(pair.far, "build", "completed")
+    post(pair.near, "here", "working")
+    # Only the broker tells the box of the laptop.
+    wait_for_listing(pair.far, {"build@devbox": "done", "here@Laptop": "working"})
+    wait_for_listing(pair.near, {"build@box": "done", "here@Laptop": "working"})
+    wait_until(lambda: [each["task"] for each in pair.near.unread()] == ["build@box"])
+
+    pair.cut()
+    assert listed(pair.near) == {"build@box": "unreachable", "here@Laptop": "working"}

@@ -97,10 +97,14 @@ class Pair:
         self.laptop, self.box = machine, stack.enter_context(contextlib.closing(Machine()))
         self.network = Network(machine)
         self.network.reach("box", self.box)
-        self.far = self.box.start_hub(f'[bridge]\nname = "devbox"\n{far_config}')
+        self._far_config = f'[bridge]\nname = "devbox"\n{far_config}'
+        self.start_far()
         self._config = f'[bridge]\nname = "Laptop"\n{near_config}\n{host_table("box")}'
         self.start_near()
         wait_for_link(self.near, "box")
+
+    def start_far(self):
+        self.far = self.box.start_hub(self._far_config)
 
     def start_near(self):
         self.near = self.laptop.start_hub(self._config)
