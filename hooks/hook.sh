@@ -32,8 +32,25 @@ relay() {
     esac
 }
 
+# A tool call's hook needs no reply, and a live hub marks the conversations whose channel tells it.
+is_told() {
+    case $payload in
+    *'"hook_event_name":"PreToolUse"'* | *'"hook_event_name":"PostToolUse'*) ;;
+    *) return 1 ;;
+    esac
+    for mark in "$home"/tool-marks/*; do
+        case $payload in '{"session_id":"'"${mark##*/}"'"'*)
+            IFS=' ' read -r hub <"$home/hub.lock" && kill -0 "$hub"
+            return
+            ;;
+        esac
+    done
+    return 1
+}
+
 tried=
 if [ -z "$PET_BRIDGE_URL" ] && [ -x "$curl" ] && [ -S "$home/hub.sock" ]; then
+    is_told && exit 0
     reply=$(printf '%s\000' 1 "$1" "$2" $$ "$PPID" "$HOME" "$PETBRIDGE_SESSION" "$ST_AGENT" \
         "$ST_ROOT" "$payload" | post -m 1 --data-binary @- http://localhost/hooks)
     # 7 is "nobody listens". After anything else the hub may have the hook, and is not asked again.

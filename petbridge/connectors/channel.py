@@ -148,6 +148,8 @@ class Hub(Protocol):
 class ChannelKind:
     # What `ls --json`, `explain` and `doctor` call it.
     name: ClassVar[str]
+    # Whether it tells of each tool call's start and end, so that their hooks need not.
+    tells_tools: ClassVar[bool] = False
     can: ClassVar[frozenset[Ability]]
     # What to do when an agent lacks it, as a sentence.
     fix: ClassVar[str] = ""

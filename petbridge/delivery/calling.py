@@ -209,7 +209,7 @@ class _Line(Channel):
                 self._state = item
                 self._report_state()
             elif isinstance(item, HookNews):
-                self.handle.carry(item.event, item.payload)
+                self.handle.carry(item.event, {"session_id": self.conversation} | item.payload)
             elif isinstance(item, RequestNews) and self._early is not None:
                 if len(self._early) < MAX_EARLY_REQUESTS:
                     self._early[item.id] = item

@@ -26,7 +26,7 @@ from petbridge.connectors.connector import Connector
 from petbridge.connectors.payload import Payload, digest
 from petbridge.core.access import Refusal
 from petbridge.core.agents import State
-from petbridge.core.hooks import Hook
+from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import CHANNEL_CALL, Content, Phase, Request
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
@@ -165,12 +165,15 @@ class Handle:
                 self._unbind(conversation_id, channel)
 
     def heard(self, hook: Hook) -> None:
-        self._witness.heard(hook)
+        if self.kind.tells_tools and hook.step in (Step.TOOL, Step.TOOL_END):
+            self._witness.heard_tool(hook)
+        else:
+            self._witness.heard(hook)
 
     def carry(self, event: str, payload: Payload) -> None:
-        """A hook's own payload, which the channel brings in place of the hook or before it."""
+        """A hook's own payload, which the channel brings in place of the hook."""
         if hook := self._connector.reduce(payload, event):
-            self._witness.heard(hook, echoes=True)
+            self.heard(hook)
 
     def carry_request(self, request_id: str, event: str, payload: Payload) -> None:
         if hook := self._connector.reduce(payload, event):
@@ -180,6 +183,8 @@ class Handle:
         if conversation_id in self._bound:
             self._reported.add(conversation_id)
             self._witness.report(self._source, conversation_id, state, evidence)
+            if self.kind.tells_tools:
+                self._witness.expect_tools(self._source, conversation_id)
             self._changed.fire()
 
     def left(self, conversation_id: str) -> None:
@@ -261,6 +266,8 @@ class Handle:
         if self._bound[conversation_id]:
             return
         del self._bound[conversation_id]
+        if self.kind.tells_tools:
+            self._witness.tool_marks.discard(conversation_id)
         for request_id, asked in list(self._asked.items()):
             if asked.conversation == conversation_id:
                 self._detach(request_id)

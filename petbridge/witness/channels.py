@@ -15,6 +15,7 @@ from petbridge.witness.hooks import HookWitness
 from petbridge.witness.processes import Process
 from petbridge.witness.roster import Record, Roster
 from petbridge.witness.sessions import Sessions
+from petbridge.witness.tool_marks import ToolMarks
 
 
 class ChannelWitness:
@@ -22,6 +23,7 @@ class ChannelWitness:
         self.roster, self.sessions, self.now = roster, sessions, roster.now
         # By conversation: how many live channels open its requests, so that its hooks need not.
         self.answering: Counter[str] = Counter()
+        self.tool_marks = ToolMarks(home)
         self._hooks, self._home = hooks, home
         # Channels were connected to the previous hub, so what they reported no longer holds.
         for record in list(roster.records.values()):
@@ -72,12 +74,26 @@ class ChannelWitness:
         )
         self._take(start, session.origin if session else Origin(process))
 
-    def heard(self, hook: Hook, *, echoes: bool = False) -> Record | None:
-        """`echoes` says that the agent's own hook may tell the same again."""
+    def heard(self, hook: Hook) -> Record | None:
         record = self._listed(hook.source, hook.session_id)
-        if record and echoes:
-            self._hooks.expect_echo(hook)
         return self._take(hook, record.origin) if record else None
+
+    def heard_tool(self, hook: Hook) -> None:
+        """A tool call's start or end. Unless its conversation is marked, its hook tells it."""
+        record = self._listed(hook.source, hook.session_id)
+        if record and hook.session_id in self.tool_marks:
+            # The agent does not wait while it is told, so it may come after its turn's end.
+            turn = record.case.turn
+            is_late = turn.ended and hook.turn in ("", turn.id) and not hook.subagent
+            if not (is_late and hook.step is Step.TOOL):
+                self._take(hook, record.origin)
+
+    def expect_tools(self, source: str, conversation_id: str) -> None:
+        """A channel that tells of tool calls has reported, so it knows the conversation."""
+        if self._listed(source, conversation_id):
+            self.tool_marks.add(conversation_id)
+        else:
+            self.tool_marks.discard(conversation_id)
 
     def report(self, source: str, conversation_id: str, state: State | None, evidence: str) -> None:
         """None withdraws the channel's last report."""

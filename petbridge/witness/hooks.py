@@ -17,7 +17,6 @@ from petbridge.witness.roster import Record, Roster
 
 MAX_MARKS = 32
 MAX_ENDED = 256
-MAX_ECHOES = 64
 # The hooks that get an event in the feed even if the state stays, and that event's status.
 _STATUSES = {
     (Step.START, State.IDLE): "started",
@@ -31,8 +30,6 @@ _LEAVING = (Step.CLEAR, Step.END)
 class HookWitness:
     def __init__(self, roster: Roster, names: Names) -> None:
         self._roster, self._names = roster, names
-        # Hooks that a channel has delivered, so that the hook script's copy can be dropped.
-        self._echoes: deque[Hook] = deque(maxlen=MAX_ECHOES)
         # Conversations that have ended, so that a late hook does not bring one back.
         self._ended: deque[str] = deque(maxlen=MAX_ENDED)
 
@@ -41,9 +38,6 @@ class HookWitness:
     ) -> Record | None:
         """Returns the agent's record, unless the hook was passed over."""
         hook, roster = arrival.hook, self._roster
-        if arrival.pid and hook in self._echoes:
-            self._echoes.remove(hook)
-            return None
         record = self.record_for(arrival)
         if record is None or _is_repeat(record, arrival, spooled):
             return None
@@ -74,9 +68,6 @@ class HookWitness:
             record = replace(record, marks=(*record.marks, _mark(arrival, spooled))[-MAX_MARKS:])
         roster.save(record, hook.name, _STATUSES.get((hook.step, record.case.state), ""), at)
         return roster.records.get(record.key)
-
-    def expect_echo(self, hook: Hook) -> None:
-        self._echoes.append(hook)
 
     def settle_names(self) -> None:
         """Rename an agent whose name cannot be an inbox, or that the user has given to another."""

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from petbridge.connectors.channel import ChannelKind
 from petbridge.delivery import stuck
+from petbridge.spool import hub_spool
 from tests.support.caller import Caller
-from tests.support.hooks import fire, payload
+from tests.support.hooks import fire, history, payload
 from tests.support.waiting import wait_until
 
 
@@ -99,16 +102,36 @@ def test_a_channel_that_fails_its_handshake_is_not_used(machine, hub):
     assert hub.socket.post("/channels/poll", json=about | {"source": "x"}).status_code == 404
 
 
-def test_a_hook_that_a_channel_has_carried_counts_once(hub, call_in):
+def test_tool_calls_come_by_the_channel_while_it_and_the_hub_live(machine, hub, call_in):
     agent = call_in()
     wait_for_channel(hub, "mod")
+
+    def call(event, tool):
+        body = payload(event, tool_name=tool)
+        agent.tell({"type": "hook", "payload": body | {"tool_name": f"{tool} by channel"}})
+        fire(machine, "claude-code", as_agents_write(body))
+
+    def tools():
+        return [event["message"].partition("uses ")[2] for event in history(hub, "message")]
+
     agent.hook("UserPromptSubmit")
-    call = {"tool_name": "Bash", "tool_input": {"command": "ls"}}
-    for _ in range(2):
-        agent.tell({"type": "hook", "payload": payload("PostToolUse", **call)})
-        agent.hook("PostToolUse", **call)
-    agent.hook("PostToolUse", **call)
-    assert [event["type"] for event in hub.get("/events")["events"]].count("PostToolUse") == 3
+    call("PreToolUse", "first")
+    agent.tell({"type": "state", "state": "working"})
+    call("PreToolUse", "second")
+    assert list(filter(None, tools())) == ["first", "second by channel"]
+
+    agent.tell({"type": "state", "state": "idle"})
+    agent.hook("Stop")
+    call("PreToolUse", "late")
+    assert [each["state"] for each in hub.agents()] == ["done"]
+
+    hub.kill()
+    fire(machine, "claude-code", as_agents_write(payload("PreToolUse", tool_name="spooled")))
+    assert len(hub_spool(machine.state)) == 1
+
+
+def as_agents_write(body):
+    return json.dumps({"session_id": ""} | body, separators=(",", ":")).encode()
 
 
 def test_a_disabled_connector_has_no_channel(machine, hub, call_in):

@@ -214,3 +214,17 @@ def test_two_codex_sessions_are_never_confused_even_across_a_hub_restart(machine
     wait_until(lambda: states(hub) == {"one": "done", "two": "waiting"})
     made = [(n["task"], n["status"]) for n in history(hub, "notification")]
     assert made == [("two", WAIT), ("one", DONE)]
+
+
+@pytest.mark.parametrize("vendor", MAIN)
+def test_beside_a_live_channel_a_tool_call_starts_no_curl_and_is_told_once(machine, vendor):
+    agent, hub = real_agent(machine, vendor), machine.start_hub()
+    machine.run("start", vendor, "-d", "--name", "a")
+    machine.run("prompt", "a", "SAY: ready", "--wait")
+    posts, script = machine.root / "posts", machine.state / "hook.sh"
+    script.write_text(script.read_text().replace("post() {", f"post() {{ echo >>{posts}"))
+    agent.model.on("first-call", "RUN: echo second-call")
+    machine.run("prompt", "a", "RUN: echo first'-'call", "--wait")
+    types = [event["type"] for event in history(hub, "message") if "ToolUse" in event["type"]]
+    assert types == ["PreToolUse", "PostToolUse"] * 2
+    assert posts.read_text() == "\n\n"  # UserPromptSubmit and Stop

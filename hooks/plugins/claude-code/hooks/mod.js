@@ -5,11 +5,13 @@ const SOCKET = "@SCRIPT@".replace(/hook\.sh$/, "hub.sock");
 const TIMEOUTS = { poll: 40000, tell: 10000 };
 // The most that Claude Code is kept waiting for the hub to take a hook.
 const HOOK_MS = 500;
+// Tool calls that come within this time are told together.
+const GATHER_MS = 200;
 const RETRY_MS = { first: 100, longest: 1000 };
 const REMEMBERED = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
-// Hooks that need no reply. The hub counts one once, though the command hook sends it too.
-const CARRIED = ["PostToolUse", "PostToolUseFailure", "Interrupt"];
+// Hooks that need no reply. While the mod tells them, the hook script leaves them alone.
+const TOOL_HOOKS = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
 // Claude Code stops moving a web call to the background once a mod may hear of it.
 const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
 const ANSWERED = "petbridge: this call has been answered from elsewhere.";
@@ -24,7 +26,9 @@ const AFTER_ESC = {
 let caller;
 let connected = false;
 let telling = Promise.resolve();
+const gathered = [];
 let runningTurn;
+let latestPrompt;
 let submitting;
 // The outcome of each recent delivery, for a hub that was killed before it heard.
 const outcomes = new Map();
@@ -44,8 +48,23 @@ async function call($, route, news) {
 }
 
 // One at a time, so that the hub hears things in the order that they happened.
-function tell($, news) {
+function queue($, news) {
   telling = telling.then(() => connected && call($, "tell", news)).catch(() => {});
+  return telling;
+}
+
+function tell($, news) {
+  tellGathered($);
+  return queue($, news);
+}
+
+function gather($, item) {
+  if (gathered.push(item) > 1) return;
+  $.clock.sleep(GATHER_MS).then(() => tellGathered($)).catch(() => {});
+}
+
+function tellGathered($) {
+  if (gathered.length) queue($, gathered.splice(0).slice(-REMEMBERED));
   return telling;
 }
 
@@ -250,6 +269,13 @@ function runOnce($, e, next) {
   return next(e);
 }
 
+// For PreToolUse alone, Claude Code gives a mod the call and not the hook's payload.
+function payloadOf(event, e) {
+  if (event !== "PreToolUse") return { ...e, tool_response: undefined };
+  const agent_id = calls.get(e.tool_use_id)?.agentId;
+  return { prompt_id: latestPrompt, tool_name: e.tool, agent_id };
+}
+
 function stateNews(state) {
   // A picker that the person has opened asks nothing of them.
   if (!state || state.waitingFor === "dialog open") return [];
@@ -300,13 +326,12 @@ export function register(on) {
     }
     // After /clear the conversation has another id, which every call carries.
     if (event === "SessionStart") tell($, []);
-    if (CARRIED.includes(event)) {
-      const news = [{ type: "hook", event, payload: { ...e, tool_response: undefined } }];
-      await Promise.race([tell($, news), $.clock.sleep(HOOK_MS).catch(() => {})]);
-    }
+    if (e.agent_id === undefined) latestPrompt = e.prompt_id ?? latestPrompt;
+    if (TOOL_HOOKS.includes(event)) gather($, { type: "hook", event, payload: payloadOf(event, e) });
+    if (event === "Interrupt") tell($, [{ type: "hook", event, payload: e }]);
     // A "working" that reached the hub after this hook would read as one more turn.
-    if (event === "Stop" || event === "StopFailure") {
-      await Promise.race([telling, $.clock.sleep(HOOK_MS).catch(() => {})]);
+    if (["Stop", "StopFailure", "Interrupt"].includes(event)) {
+      await Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
     }
     return next(e);
   });

@@ -44,6 +44,7 @@ _FIX = "Run `petbridge agent add claude-code`, and restart it."
 class Mod(CallsIn):
     name = "mod"
     can = frozenset(Ability)
+    tells_tools = True
     fix = f"{_FIX} A mod does not load with --bare, --safe-mode or disableAllHooks."
 
     def objection(self, delivery: Delivery) -> str:

@@ -34,6 +34,7 @@ class Shared(NamedTuple):
 class AppServer(ChannelKind):
     name = "app-server"
     can = frozenset(Ability)
+    tells_tools = True
     fix = "Start Codex with `petbridge pty run`, or with none of --no-daemon, -c and --enable."
 
     def __init__(self, codex_home: Path) -> None:

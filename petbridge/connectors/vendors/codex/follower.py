@@ -14,7 +14,7 @@ from typing import NamedTuple
 import trio
 
 from petbridge.connectors.channel import Conversation, Hub
-from petbridge.connectors.payload import Payload, at, text
+from petbridge.connectors.payload import Payload, at, digest, text
 from petbridge.connectors.vendors.codex.conversation import OpenConversation
 from petbridge.connectors.vendors.codex.server import News, Server
 from petbridge.connectors.vendors.codex.terminals import Seats, Terminal
@@ -24,12 +24,18 @@ from petbridge.connectors.vendors.codex.threads import (
     ending_of,
     state_of,
     state_of_family,
+    tool_of,
 )
 from petbridge.core.hooks import Hook, Step
 from petbridge.jsonrpc import RpcError
 
 # In Codex's folder. It holds a file for each loaded thread, made as the thread is opened.
 LOCKS = "thread-writer-locks"
+# The hook that each of these stands for.
+_ITEM_HOOKS = {
+    "item/started": ("PreToolUse", Step.TOOL),
+    "item/completed": ("PostToolUse", Step.TOOL_END),
+}
 
 
 class _Followed(NamedTuple):
@@ -113,6 +119,8 @@ class Follower:
             # Every client is told a thread's goal when one resumes it, even if it was still loaded.
             if not (thread := await self._thread(id)).busy:
                 await self._show(thread)
+        elif method in _ITEM_HOOKS and id in self._threads:
+            self._tell_tool(self._threads[id], news)
         elif method == "serverRequest/resolved":
             for followed in self._followed.values():
                 followed.channel.resolved(params.get("requestId"))
@@ -222,6 +230,21 @@ class Follower:
         if thread.id in self._subscribed or thread.role is Role.SUBAGENT:
             self._subscribed.discard(thread.id)
             await self._server.ask("thread/unsubscribe", thread.id)
+
+    def _tell_tool(self, thread: Thread, news: News) -> None:
+        item, (name, step) = news.params.get("item"), _ITEM_HOOKS[news.method]
+        if tool := tool_of(item):
+            hook = Hook(
+                source="codex",
+                name=name,
+                step=step,
+                session_id=self._main_of(thread).id,
+                turn=text(news.params.get("turnId")),
+                subagent="" if thread.role is Role.MAIN else thread.id,
+                tool=tool,
+                request=digest(at(item, "id")),
+            )
+            self._hub.heard(hook)
 
     def _tell_ending(self, id: str, step: Step | None, turn: Payload) -> None:
         self._running.discard(id)

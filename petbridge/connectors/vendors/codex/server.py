@@ -17,7 +17,7 @@ HANDSHAKE_SECONDS = 10
 MAX_UNREAD = 1024
 # These are most of the traffic, and say nothing of state.
 _UNWANTED = """
-    item/agentMessage/delta item/plan/delta item/commandExecution/outputDelta item/completed
+    item/agentMessage/delta item/plan/delta item/commandExecution/outputDelta
     item/fileChange/outputDelta item/fileChange/patchUpdated item/reasoning/textDelta
     item/reasoning/summaryTextDelta item/reasoning/summaryPartAdded item/mcpToolCall/progress
     turn/diff/updated turn/plan/updated hook/started hook/completed thread/tokenUsage/updated

@@ -11,6 +11,14 @@ from petbridge.core.hooks import Step
 
 _ENDINGS = {"completed": Step.STOP, "failed": Step.FAILURE, "interrupted": Step.INTERRUPT}
 
+# By the type of its item.
+TOOLS = {
+    "commandExecution": "Bash",
+    "fileChange": "apply_patch",
+    "mcpToolCall": "mcp",
+    "webSearch": "web_search",
+}
+
 
 class Role(Enum):
     MAIN = auto()
@@ -78,6 +86,14 @@ def ending_of(turn: Payload) -> Step | None:
     step = _ENDINGS.get(text(turn.get("status")))
     kinds = {at(item, "type") for item in items(turn.get("items"))}
     return None if step is Step.STOP and not kinds & {"userMessage", "agentMessage"} else step
+
+
+def tool_of(item: object) -> str:
+    """As its hooks would name it. Empty if the item is no tool call."""
+    kind = text(at(item, "type"))
+    if kind == "mcpToolCall":
+        return text(f"mcp__{at(item, 'server')}__{at(item, 'tool')}")
+    return TOOLS.get(kind) or text(at(item, "tool"))
 
 
 def turn_with(message_id: str, turns: Iterable[Payload]) -> str:

@@ -6,6 +6,7 @@ import trio
 
 from petbridge import __version__
 from petbridge.connectors.payload import MAX_PATH, at, items, text
+from petbridge.connectors.vendors.codex.threads import TOOLS
 from petbridge.connectors.workers.driver import (
     MAX_TEXT,
     Driver,
@@ -21,12 +22,6 @@ from petbridge.settings.workers import Worker
 _TOKENS = ("inputTokens", "outputTokens", "totalTokens")
 _TOKENS_IN_PART = ("cachedInputTokens", "reasoningOutputTokens")
 # The items that are tool calls, by the names that Codex's hooks give them.
-_TOOLS = {
-    "commandExecution": "Bash",
-    "fileChange": "apply_patch",
-    "mcpToolCall": "mcp",
-    "webSearch": "web_search",
-}
 # These override the user's settings, so that anything which leaves the sandbox is put to the hub.
 _POLICY = {
     "approvalPolicy": "on-request",
@@ -129,10 +124,10 @@ class CodexDriver(Driver):
                 "item": {"type": "agentMessage", "id": str(id), "text": str(whole)}
             }:
                 self.listener.say("\n" if id in self._streamed else f"{whole}\n")
-            case "item/started" | "item/completed", {"item": {"type": str(kind)}} if kind in _TOOLS:
+            case "item/started" | "item/completed", {"item": {"type": str(kind)}} if kind in TOOLS:
                 status = text(at(item, "status")) or "completed"
                 self.listener.tool(
-                    _TOOLS[kind], _title(item), status if method == "item/completed" else ""
+                    TOOLS[kind], _title(item), status if method == "item/completed" else ""
                 )
 
     async def on_request(self, method: str, params: Any) -> Any:

@@ -1,0 +1,36 @@
+"""Which conversations' tool calls a channel tells of, so that their hooks can end at once.
+
+Each has an empty file, which `hooks/hook.sh` heeds only while the hub's process lives.
+"""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+FOLDER = "tool-marks"
+_FILE_NAME = re.compile(r"[\w-]{1,128}", re.ASCII)
+
+
+class ToolMarks:
+    def __init__(self, home: Path) -> None:
+        self._folder = home / FOLDER
+        self._marked: set[str] = set()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def __contains__(self, conversation_id: str) -> bool:
+        return conversation_id in self._marked
+
+    def add(self, conversation_id: str) -> None:
+        """Where no file can be made, the hooks go on telling."""
+        if conversation_id not in self._marked and _FILE_NAME.fullmatch(conversation_id):
+            with suppress(OSError):
+                self._folder.mkdir(exist_ok=True)
+                (self._folder / conversation_id).touch()
+                self._marked.add(conversation_id)
+
+    def discard(self, conversation_id: str) -> None:
+        if conversation_id in self._marked:
+            self._marked.remove(conversation_id)
+            with suppress(OSError):
+                (self._folder / conversation_id).unlink()
