@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ding.errors import UserError
+from ding.state_folder import state_folder
 
 # macOS allows 104 bytes with the final NUL, Linux 108.
 MAX_SOCKET_PATH = 103
@@ -15,9 +16,7 @@ def xdg_folder(variable: str, default: str) -> Path:
 
 def state_home() -> Path:
     """The state folder, which may not exist yet."""
-    if named := os.environ.get("PETBRIDGE_HOME"):
-        return Path(named).expanduser().absolute()
-    return xdg_folder("XDG_STATE_HOME", ".local/state") / "petbridge"
+    return Path(state_folder()).absolute()
 
 
 def private_folder(path: Path) -> Path:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.file_limit import raise_file_limit
+from petbridge import standby
 from petbridge.agents.service import Agents
 from petbridge.client import hub_socket
 from petbridge.compat import takeover
@@ -184,6 +185,7 @@ async def _serve(
     for name, listener in listeners.items():
         services[name] = partial(server.serve, dispatcher, listener)
     services |= {"socket": partial(socket_file.serve, dispatcher), "state folder": folder.run}
+    services["standby"] = partial(standby.start_on_demand, context.home)
     context.health.reporters.append(folder.report)
     # These objects live as long as the hub, so the garbage collector can skip them.
     gc.collect()

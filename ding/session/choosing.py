@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ding.session import control, screens, wire
-from ding.session.digest import IGNORED_AFTER
+from ding.session.wire import IGNORED_AFTER
 from ding.terminal.menu import Menu, read_menu
 
 # How long a program may take, in all, to move its mark.

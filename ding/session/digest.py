@@ -14,8 +14,6 @@ from ding.terminal.emulator import Emulator
 from ding.terminal.runs import Row
 from ding.terminal.styled import styled_rows
 
-# A key to which a program has not responded for this long was ignored.
-IGNORED_AFTER = 2.0
 # No dialog is open in these views. Their text may stream, and a draft changes only by keys.
 _WITHOUT_DIALOG = ("working", "empty", "draft")
 _SPINNER = r"[⠀-⣿✢✳✶✻✽◐-◓◴-◷]|[■⬝]{4,}|^\s*[·*|/\\-](?= )|(?<= )[|/\\-]\s*$"

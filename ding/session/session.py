@@ -15,10 +15,11 @@ from ding.session import wire
 from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.clients import Client, Clients
-from ding.session.digest import IGNORED_AFTER, ScreenDigest
+from ding.session.digest import ScreenDigest
 from ding.session.info import Exit, SessionInfo, SessionSpec, TypedPrompt
 from ding.session.suspension import Resumer
 from ding.session.typist import Typist
+from ding.session.wire import IGNORED_AFTER
 from ding.terminal.emulator import Emulator
 from ding.terminal.modes import SYNCHRONIZED, set_mode
 from ding.terminal.styled import styled_rows

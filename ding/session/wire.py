@@ -21,6 +21,8 @@ MAX_SIDE = 1000
 _HEADER = struct.Struct("!cI")
 
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+# Seconds. A key to which a program has not responded for this long was ignored.
+IGNORED_AFTER = 2.0
 
 
 class WireError(Exception):

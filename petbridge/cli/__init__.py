@@ -3,6 +3,8 @@
 import os
 import sys
 
+from petbridge.cli.handover import hand_over, is_quick
+
 __all__ = ["main"]
 
 # codex-pet-bridge's commands, and the arguments that each stands for.
@@ -24,6 +26,9 @@ def main() -> None:
 
         run(arguments[1:])
         return
+
+    if is_quick(arguments) and (status := hand_over(arguments)) is not None:
+        sys.exit(status)
 
     from petbridge.cli.root import root
 

@@ -32,7 +32,7 @@ _OWN = (
     *("petbridge.db*", "ledger.*", "events.jsonl*", "hub.*", "hook.sh", "host-name"),
     *("settings.json", "sync.json", "pet-*.json", "attached", "backups", "disabled", "launch"),
     *("launches", "pets", "prompts", "queue", "repositories", "sessions", "sim", "spool"),
-    *(FAR, NEAR, "taken-over", "tool-marks", *registry.NAMES),
+    *(FAR, NEAR, "taken-over", "tool-marks", "cli.sock", *registry.NAMES),
 )
 
 

@@ -1,18 +1,24 @@
 """How long short commands take, from spawn to exit. $PETBRIDGE_UNDER_TEST picks an install."""
 
 import contextlib
+import os
 import statistics
 import sys
 import time
+from collections import defaultdict
 
+from ding.state_folder import STANDBY_SOCKET
+from tests.support.caller import Caller
 from tests.support.machine import PETBRIDGE, Machine
 
 ROUNDS = 21
 BARE = "python -c pass"
+QUICK = ("summary", "ls", "status shop", "msg send shop -m hello", "prompt shop hello")
 COMMANDS = {BARE: [sys.executable, "-c", "pass"]} | {
-    words: [PETBRIDGE, *words.split()]
-    for words in ("--version", "--help", "summary", "ls", "status bob", "msg send bob -m hello")
+    words: [PETBRIDGE, *words.split()] for words in ("--version", "--help", *QUICK)
 }
+# With its socket out of sight, each command loads its own modules, as the first one does.
+COLUMNS = ("With the standby", "Without")
 
 
 def milliseconds(machine, command):
@@ -22,14 +28,28 @@ def milliseconds(machine, command):
     return (time.perf_counter() - started) * 1000
 
 
+def measure(machine):
+    """Each command's median, by column."""
+    times = defaultdict(list)
+    socket, hidden = machine.state / STANDBY_SOCKET, machine.state / "hidden"
+    for _ in range(ROUNDS):
+        for column, move in zip(COLUMNS, [(socket, hidden), (hidden, socket)], strict=True):
+            for name, command in COMMANDS.items():
+                times[name, column].append(milliseconds(machine, command))
+            os.rename(*move)
+    return {key: statistics.median(each) for key, each in times.items()}
+
+
 if __name__ == "__main__":
     with contextlib.closing(Machine()) as machine:
         machine.start_hub()
-        times = {name: [] for name in COMMANDS}
-        for _ in range(ROUNDS):
-            for name, command in COMMANDS.items():
-                times[name].append(milliseconds(machine, command))
-        medians = {name: statistics.median(each) for name, each in times.items()}
-        print(f"| Command | Median, ms | Against `{BARE}` |\n| --- | --- | --- |")
-        for name, median in medians.items():
-            print(f"| `{name}` | {median:.0f} | {median / medians[BARE]:.1f}x |")
+        agent = Caller(machine)
+        agent.hook("SessionStart")
+        # At work, so that no delivery competes with the next command.
+        agent.hook("UserPromptSubmit")
+        medians = measure(machine)
+        agent.leave()
+    print(f"| Command | {', ms | '.join(COLUMNS)}, ms |\n| --- | --- | --- |")
+    for name in COMMANDS:
+        times = [(medians[name, column], medians[BARE, column]) for column in COLUMNS]
+        print(f"| `{name}` |", *(f"{own:.0f} ({own / bare:.1f}x) |" for own, bare in times))

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ding.state_folder import STANDBY_SOCKET
 from petbridge import client
 from petbridge.web import activity
 from tests.connectors.test_history import claude_turn
@@ -53,6 +54,7 @@ def test_an_agent_that_has_not_moved_is_not_read_again(machine, start_inner_hub,
 
 def test_ls_and_summary_import_nothing_heavy(machine, hub):
     post(hub, "build", "completed")
+    (machine.state / STANDBY_SOCKET).unlink()
     for arguments in (["ls"], ["ls", "--json"], ["summary"]):
         imports = machine.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}

@@ -1,0 +1,95 @@
+"""The standby: a process with the quick commands loaded, which forks to run each.
+
+The fork takes on the caller's streams, folder and environment, and runs the same command that the
+caller would have. The hub starts it, and `handover.py` is the other end.
+"""
+
+import gc
+import importlib
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+
+from petbridge.cli.handover import QUICK, greeting, is_quick
+from petbridge.cli.root import root
+
+# Seconds with no command, after which it ends and gives its memory back.
+IDLE_SECONDS = 900
+
+
+def serve(listener: socket.socket) -> None:
+    """Until it is idle, or the hub closes its standard input."""
+    own_greeting = greeting()
+    for name, *_ in QUICK:
+        importlib.import_module(f"petbridge.cli.{name}")
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while select.select([listener, sys.stdin], [], [], IDLE_SECONDS)[0] == [listener]:
+        with listener.accept()[0] as caller:
+            if os.fork() == 0:
+                try:
+                    listener.close()
+                    _run_for(caller, own_greeting)
+                finally:
+                    os._exit(0)
+
+
+def _run_for(caller: socket.socket, own_greeting: bytes) -> None:
+    """A caller that has given up makes this raise, before anything has run."""
+    os.setsid()  # `prompt --wait` outlasts the hub.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    caller.sendall(own_greeting)
+    *streams, folder = socket.recv_fds(caller, 1, 4)[1]
+    arguments, environment, umask, codecs = marshal.load(caller.makefile("rb"))
+    if not is_quick(arguments):
+        return
+    os.fchdir(folder)
+    os.umask(umask)
+    os.environ.clear()
+    os.environ.update(environment)
+    time.tzset()
+    _take_streams(streams, codecs)
+    threading.Thread(target=_follow, args=[caller], daemon=True).start()
+    caller.sendall(bytes([_run(arguments)]))
+
+
+def _take_streams(descriptors: list[int], codecs: list[tuple[str, str]]) -> None:
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        os.dup2(descriptors[number], number)
+        os.close(descriptors[number])
+        stream = open(number, "w" if number else "r", -1, *codecs[number], "\n", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
+
+
+def _follow(caller: socket.socket) -> None:
+    """Pass on the caller's Ctrl-C, and end when the caller does."""
+    with suppress(OSError):
+        while caller.recv(1):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    os._exit(0)
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        root(arguments, prog_name="petbridge")
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
+    return 1
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
