@@ -1,4 +1,4 @@
-"""Making other people's text safe to show."""
+"""Making other people's text safe to show, and fit to compare."""
 
 
 def visible(text: str, *, keep: str = "") -> str:
@@ -12,3 +12,8 @@ def shorten(text: str, limit: int) -> str:
     """One line of at most `limit` characters."""
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def squeezed(text: str) -> str:
+    """Without white space, and without the sides of a box."""
+    return "".join(text.split()).replace("│", "")

@@ -15,7 +15,8 @@ from ding.terminal.emulator import Emulator
 from ding.terminal.hints import Hints
 from ding.terminal.input import PASTE_END, PASTE_START
 from ding.terminal.keys import key_bytes
-from ding.terminal.view import Contents, read_screen, squeezed
+from ding.terminal.view import Contents, read_screen
+from ding.text import squeezed
 
 _BRACKETED_PASTE = 2004
 # For what a submit key may have added to the box instead: a line break, or a tab's spaces.

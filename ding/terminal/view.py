@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ding.profiles import Box, Profile
 from ding.session.info import View
 from ding.terminal.screen import Screen
+from ding.text import squeezed
 
 _CURSOR_SHOWN = 25
 _RULE = re.compile(r"\s*[╭╰╹]?[─━▀▄]{8,}")
@@ -63,11 +64,6 @@ def read_screen(screen: Screen, profile: Profile | None) -> Reading:
         return Reading("unknown")
     view: View = "empty" if _is_empty(screen, lines, box, area) else "draft"
     return Reading(view, _contents(screen, lines, area), _says(box.main_label, below))
-
-
-def squeezed(text: str) -> str:
-    """Without white space, and without the sides of a box."""
-    return re.sub(r"[\s│]", "", text)
 
 
 def _contents(screen: Screen, lines: list[str], area: Area) -> Contents:

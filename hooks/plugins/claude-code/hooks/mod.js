@@ -10,8 +10,6 @@ const GATHER_MS = 200;
 const RETRY_MS = { first: 100, longest: 1000 };
 const REMEMBERED = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
-// Hooks that need no reply. While the mod tells them, the hook script leaves them alone.
-const TOOL_HOOKS = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
 // Claude Code stops moving a web call to the background once a mod may hear of it.
 const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
 const ANSWERED = "petbridge: this call has been answered from elsewhere.";
@@ -58,8 +56,9 @@ function tell($, news) {
   return queue($, news);
 }
 
-function gather($, item) {
-  if (gathered.push(item) > 1) return;
+// A tool call's hook. While the mod tells these, the hook script leaves them alone.
+function gather($, event, payload) {
+  if (gathered.push({ type: "hook", event, payload }) > 1) return;
   $.clock.sleep(GATHER_MS).then(() => tellGathered($)).catch(() => {});
 }
 
@@ -269,11 +268,15 @@ function runOnce($, e, next) {
   return next(e);
 }
 
-// For PreToolUse alone, Claude Code gives a mod the call and not the hook's payload.
-function payloadOf(event, e) {
-  if (event !== "PreToolUse") return { ...e, tool_response: undefined };
-  const agent_id = calls.get(e.tool_use_id)?.agentId;
-  return { prompt_id: latestPrompt, tool_name: e.tool, agent_id };
+function endTool($, e, next) {
+  gather($, e.hook_event_name, { ...e, tool_response: undefined });
+  return next(e);
+}
+
+// A "working" that reached the hub after the turn's last hook would read as one more turn.
+async function endTurn($, e, next) {
+  await Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
+  return next(e);
 }
 
 function stateNews(state) {
@@ -319,20 +322,29 @@ export function register(on) {
     if (!caller) return next(e);
     return e.agent_id ? askSubagent($, e, next, callOf(e)) : askMain($, e, next, callOf(e));
   });
-  on("classic.*", async ($, e, next) => {
-    const event = next.event.replace("classic.", "");
-    if (event === "UserPromptSubmit" && e.prompt?.trim() === submitting?.text.trim()) {
-      submitting.turn = e.prompt_id;
-    }
-    // After /clear the conversation has another id, which every call carries.
-    if (event === "SessionStart") tell($, []);
-    if (e.agent_id === undefined) latestPrompt = e.prompt_id ?? latestPrompt;
-    if (TOOL_HOOKS.includes(event)) gather($, { type: "hook", event, payload: payloadOf(event, e) });
-    if (event === "Interrupt") tell($, [{ type: "hook", event, payload: e }]);
-    // A "working" that reached the hub after this hook would read as one more turn.
-    if (["Stop", "StopFailure", "Interrupt"].includes(event)) {
-      await Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
-    }
+  // Each by name, since every event that a mod hears costs the agent time.
+  on("classic.PreToolUse", async ($, e, next) => {
+    // Here alone, Claude Code gives a mod the call and not the hook's payload.
+    const agent_id = calls.get(e.tool_use_id)?.agentId;
+    gather($, "PreToolUse", { prompt_id: latestPrompt, tool_name: e.tool, agent_id });
     return next(e);
   });
+  on("classic.PostToolUse", async ($, e, next) => endTool($, e, next));
+  on("classic.PostToolUseFailure", async ($, e, next) => endTool($, e, next));
+  on("classic.UserPromptSubmit", async ($, e, next) => {
+    latestPrompt = e.prompt_id;
+    if (e.prompt?.trim() === submitting?.text.trim()) submitting.turn = e.prompt_id;
+    return next(e);
+  });
+  on("classic.SessionStart", async ($, e, next) => {
+    // After /clear the conversation has another id, which every call carries.
+    tell($, []);
+    return next(e);
+  });
+  on("classic.Interrupt", async ($, e, next) => {
+    tell($, [{ type: "hook", event: "Interrupt", payload: e }]);
+    return endTurn($, e, next);
+  });
+  on("classic.Stop", async ($, e, next) => endTurn($, e, next));
+  on("classic.StopFailure", async ($, e, next) => endTurn($, e, next));
 }

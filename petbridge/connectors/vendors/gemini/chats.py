@@ -12,7 +12,7 @@ from ding.errors import UserError
 from ding.processes import UNREADABLE
 from ding.session import control
 from ding.session.folder import read_record
-from ding.terminal.view import squeezed
+from ding.text import squeezed
 from petbridge.connectors.history import Turn, is_id
 from petbridge.connectors.payload import at, text
 from petbridge.connectors.records import read_whole, size_of
