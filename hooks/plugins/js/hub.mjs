@@ -5,6 +5,10 @@ const SOCKET = "@SCRIPT@".replace(/hook\.sh$/, "hub.sock");
 // The hub answers a poll within 25 s.
 const TIMEOUT_MS = 40000;
 const RETRY_MS = { first: 100, longest: 1000 };
+const REMEMBERED = 100;
+
+export const TAKEN = { outcome: "taken" };
+export const refused = (cause, more) => ({ outcome: "refused", cause, ...more });
 
 // Not `fetch`, which would obey the user's proxy settings. No call keeps the agent from exiting.
 function post(route, fields) {
@@ -26,14 +30,30 @@ function post(route, fields) {
   });
 }
 
-// `caller` gives the fields of every call, and `obey` the outcome of a command. Gives `tell`.
-export function callIn(caller, obey, signal) {
+// `about` gives the source, channel and conversation. `can` has a function for each command that
+// the plugin takes, which gives its outcome. Gives `tell`.
+export function callIn(about, can, signal) {
+  const since = Date.now();
+  const instance = `${since}-${Math.random().toString(36).slice(2)}`;
+  const caller = () => ({ ...about(), instance, since });
+  // The outcome of each recent delivery, for a hub that was killed before it heard.
+  const outcomes = new Map();
   let telling = Promise.resolve();
 
   // One at a time, so that the hub hears things in the order that they happened.
   function tell(...news) {
     telling = telling.then(() => post("tell", { ...caller(), news })).catch(() => {});
     return telling;
+  }
+
+  async function obey(command) {
+    if (signal.aborted) return refused("it has left that conversation", { later: true });
+    if (command.do === "recall") return outcomes.get(command.delivery) ?? refused("it never arrived");
+    if (!can[command.do]) return refused("the plugin is older than the hub", { fix: "Restart the agent." });
+    const outcome = can[command.do](command);
+    if (command.do === "deliver") outcomes.set(command.delivery, outcome);
+    if (outcomes.size > REMEMBERED) outcomes.delete(outcomes.keys().next().value);
+    return outcome;
   }
 
   async function carryOut(command) {

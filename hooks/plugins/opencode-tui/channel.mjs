@@ -2,7 +2,7 @@
 // conversation is on screen. With no hub it does nothing.
 import { createEffect, createRoot } from "solid-js";
 import { shownChoices } from "./choices.mjs";
-import { callIn } from "./hub.mjs";
+import { TAKEN, callIn, refused } from "./hub.mjs";
 import { relay } from "./relay.mjs";
 
 const LOADED = Symbol.for("petbridge.channel");
@@ -10,21 +10,14 @@ const EVENTS = ["session.status", "permission.asked", "permission.replied"];
 EVENTS.push("question.asked", "question.replied", "question.rejected");
 // A first prompt waits for the project to be set up. The hub waits 30 s.
 const RECEIPT_MS = 25000;
-const REMEMBERED = 100;
-const TAKEN = { outcome: "taken" };
-const refused = (cause, more) => ({ outcome: "refused", cause, ...more });
 
 function start(api) {
-  const since = Date.now();
-  const instance = `${since}-${Math.random().toString(36).slice(2)}`;
   // Stands for the conversation that the home screen has yet to open. As in petbridge.js.
   const home = `home-${process.ppid}-${process.pid}`;
   let conversation;
   // The open requests, by id, and the state, as the hub was last told them.
   let told = { requests: new Map() };
   let looking = Promise.resolve();
-  // The outcome of each recent delivery, for a hub that was killed before it heard.
-  const outcomes = new Map();
 
   // A subagent is a session with a parent.
   function rootOf(id) {
@@ -144,25 +137,10 @@ function start(api) {
     return sent.error ? refused("it has been answered already") : TAKEN;
   }
 
-  async function obey(command) {
-    switch (command.do) {
-      case "probe":
-        await look();
-        await report(true);
-        return TAKEN;
-      case "deliver":
-        outcomes.set(command.delivery, deliver(command));
-        if (outcomes.size > REMEMBERED) outcomes.delete(outcomes.keys().next().value);
-        return outcomes.get(command.delivery);
-      case "recall":
-        return outcomes.get(command.delivery) ?? refused("it never arrived");
-      case "interrupt":
-        return interrupt();
-      case "answer":
-        return answer(command);
-      default:
-        return refused("the plugin is older than the hub", { fix: "Restart the agent." });
-    }
+  async function probe() {
+    await look();
+    await report(true);
+    return TAKEN;
   }
 
   let tell;
@@ -170,8 +148,8 @@ function start(api) {
     createEffect(followRoute);
     api.lifecycle.onDispose(dispose);
   });
-  const caller = () => ({ source: "@SOURCE@", channel: "plugin", instance, since, conversation });
-  tell = callIn(caller, obey, api.lifecycle.signal);
+  const about = () => ({ source: "@SOURCE@", channel: "plugin", conversation });
+  tell = callIn(about, { probe, deliver, interrupt, answer }, api.lifecycle.signal);
   for (const event of EVENTS) api.event.on(event, () => report());
 }
 

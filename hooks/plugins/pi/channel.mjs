@@ -1,17 +1,10 @@
 // Written by petbridge. Takes the hub's notices, prompts and interrupts, and leaves a draft alone.
-import { callIn } from "./hub.mjs";
+import { TAKEN, callIn, refused } from "./hub.mjs";
 
 // The hub waits 30 s.
 const RECEIPT_MS = 25000;
-const REMEMBERED = 100;
-const TAKEN = { outcome: "taken" };
-const refused = (cause, more) => ({ outcome: "refused", cause, ...more });
 
 export function openChannel(pi, context, conversation, signal) {
-  const since = Date.now();
-  const instance = `${since}-${Math.random().toString(36).slice(2)}`;
-  // The outcome of each recent delivery, for a hub that was killed before it heard.
-  const outcomes = new Map();
   let dialogIsOpen = false;
   // The delivery in hand: its text, and what to call with its outcome.
   let awaited;
@@ -38,27 +31,14 @@ export function openChannel(pi, context, conversation, signal) {
     });
   }
 
-  async function obey(command) {
-    if (signal.aborted) return refused("it has left that conversation", { later: true });
-    switch (command.do) {
-      case "probe":
-        return TAKEN;
-      case "deliver":
-        outcomes.set(command.delivery, deliver(command));
-        if (outcomes.size > REMEMBERED) outcomes.delete(outcomes.keys().next().value);
-        return outcomes.get(command.delivery);
-      case "recall":
-        return outcomes.get(command.delivery) ?? refused("it never arrived");
-      case "interrupt":
-        if (context.isIdle()) return refused("no turn is running");
-        context.abort();
-        return TAKEN;
-      default:
-        return refused("the extension is older than the hub", { fix: "Restart Pi." });
-    }
+  function interrupt() {
+    if (context.isIdle()) return refused("no turn is running");
+    context.abort();
+    return TAKEN;
   }
 
-  callIn(() => ({ source: "pi", channel: "extension", instance, since, conversation }), obey, signal);
+  const about = () => ({ source: "pi", channel: "extension", conversation });
+  callIn(about, { probe: () => TAKEN, deliver, interrupt }, signal);
 }
 
 function textOf(content) {
