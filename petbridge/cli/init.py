@@ -10,6 +10,7 @@ from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.bundled import bundled
 from petbridge.cli.agent import connect
+from petbridge.cli.far import hub_runs
 from petbridge.cli.output import printable
 from petbridge.connectors import installer
 from petbridge.connectors.install.setup import Setup
@@ -30,7 +31,9 @@ def command(config: Path | None, yes: bool) -> None:
         write_atomically(file.resolve(), bundled("bridge.toml").read_bytes())
         click.echo(f"Wrote {file}.")
     connected_all = _offer_connectors(yes)
-    click.echo(f"Next: petbridge run{f' --config {file}' if config else ''}")
+    run = f"petbridge run{f' --config {file}' if config else ''}"
+    restart = f"a hub is running. To have it read the file: petbridge stop --hub, then {run}"
+    click.echo(f"Next: {restart if hub_runs() else run}")
     sys.exit(0 if connected_all else 1)
 
 

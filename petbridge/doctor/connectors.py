@@ -50,7 +50,11 @@ def _check(
     if status.error:
         yield error(name, status.error, f"Repair that file, then run {add}.")
     elif not status.installed:
-        yield warning(name, "it is on this machine, but not connected", f"Run {add}.")
+        yield warning(
+            name,
+            "it is on this machine, but not connected",
+            f"To follow it outside `petbridge start`, run {add}.",
+        )
     elif status.disabled:
         yield warning(name, "its hooks are disabled", f"Run {add}.")
     elif status.outdated:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from ding.text import shorten, visible
-from petbridge.core.notifications import WAIT_GRACE, Notification
+from petbridge.core.notifications import Notification
 from petbridge.core.requests import Request, Verdict
 from petbridge.flow.context import Context
 from petbridge.settings.sinks import Ntfy
@@ -77,7 +77,6 @@ class NtfyKind(Alerts):
             await self._server.call("PUT", f"{self._root}{self._sink.topic}/{handle}/clear")
 
     def warnings(self) -> list[str]:
-        after, hold = self._sink.after, self._context.settings.approvals.hold
         if not self._sink.approvals:
             return []
         if not self._hub_url:
@@ -86,11 +85,6 @@ class NtfyKind(Alerts):
             ]
         if not self._hears_requests:
             return ["has no buttons: its filters or [notifications] statuses omit needs-attention."]
-        if after + WAIT_GRACE >= hold:
-            return [
-                f"has after = {after:g}s, which leaves no time to answer within [approvals] "
-                f"hold = {hold:g}s. Shorten after, or lengthen hold."
-            ]
         return []
 
     def _request_of(self, notification: Notification) -> Request | None:

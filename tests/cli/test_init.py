@@ -20,3 +20,7 @@ def test_one_agent_s_broken_settings_do_not_stop_the_others(machine):
     assert result.returncode == 1
     assert "settings.json" in result.stderr
     assert "Codex is connected" in result.stdout
+
+
+def test_beside_a_running_hub_it_says_to_restart_it(machine, hub):
+    assert "petbridge stop --hub, then petbridge run" in machine.run("init").stdout

@@ -76,3 +76,7 @@ def test_a_far_agent_is_shown_and_answered_on_every_surface(machine):
         machine.run("stop", "api@box")
         machine.run("merge", "api@box")
         assert (box.project / "by-phone").exists()
+        machine.run("start", "claude", "-d", "--name", "spare", *place)
+        machine.run("stop", "spare@box")
+        machine.run("discard", "spare@box")
+        assert not any((box.state / "worktrees").iterdir())

@@ -18,7 +18,7 @@ def browser():
 
 
 @pytest.mark.timeout(360)
-@pytest.mark.parametrize("vendor", ["claude-code", "codex"])
+@pytest.mark.parametrize("vendor", ["claude-code", "codex", "opencode"])
 def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browser, machine, vendor):
     agent = real_agent(machine, vendor)
     repository(machine.project, "README.md")

@@ -59,3 +59,15 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     enter("r", "> api")
     terminal.wait_for("Resumed api")
     terminal.wait_for("api · name the task")
+
+
+def test_a_real_question_is_answered_from_top(machine, hub):
+    agent, terminal = real_agent(machine, "claude-code"), Tmux(machine)
+    machine.run("start", "claude", "-d", "--prompt", agent.questioning())
+    terminal.run("petbridge top")
+    terminal.wait_for("Which colour?")
+    terminal.wait_for("tab or 1-9 answer")
+    terminal.press("2")
+    terminal.wait_for("enter send")
+    terminal.press("Enter")
+    agent.model.wait_for('"Blue"')

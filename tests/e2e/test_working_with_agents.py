@@ -133,6 +133,10 @@ def test_a_days_work(machine, vendor):
     me.run("wait", "api", status=3)
     assert me.run("prompt", "api", "SAY: please, yes", "--wait", status=3) == ""
     assert agent.dialog in me.session.screen()
+    assert me.run("summary") == "1 waiting: api\n"
+    assert machine.json("jump")["session"] == "api"
+    wait_until(lambda: "needs-attention" in me.run("unread"), me.scene)
+    me.run("uninstall", status=1)
     me.session.send("key:return")
     wait_until(lambda: me.row()["state"] != "waiting", me.scene)
     assert me.run("prompt", "api", "SAY: after typing", "--wait") == "after typing\n"
@@ -170,7 +174,8 @@ def test_a_days_work(machine, vendor):
     me.run("merge", "api")
     assert (machine.project / "made").exists()
     assert "is gone" in machine.run("resume", "api", "-d", check=False).stderr
-    assert me.run("stop", "--hub") == "Stopped the hub.\n"
+    assert "Stopped the hub." in me.run("uninstall", "--purge")
+    assert not machine.state.exists()
 
 
 def is_connected(machine):

@@ -55,20 +55,19 @@ def test_reordering_sinks_does_not_swap_their_outboxes():
 
 
 @pytest.mark.parametrize(
-    ("bridge", "more", "said", "approver"),
+    ("bridge", "more", "said"),
     [
-        ('public_url = "https://hub.example"', 'after = "60s"', "leaves no time", True),
-        ('public_url = "https://hub.example"', "min_priority = 3", "omit needs-attention", False),
-        ("", "", "public_url", False),
+        ('public_url = "https://hub.example"', "min_priority = 3", "omit needs-attention"),
+        ("", "", "public_url"),
     ],
 )
-def test_buttons_that_cannot_work_are_warned_of(open_hub, caplog, bridge, more, said, approver):
+def test_buttons_that_cannot_work_are_warned_of(open_hub, caplog, bridge, more, said):
     sinks = Sinks(
         open_hub(f"[bridge]\n{bridge}\n" + table("ntfy", more=f"approvals = true\n{more}"))
     )
     assert said in caplog.text
     assert said in sinks.report()["problems"][0]
-    assert sinks.senders["ntfy"].kind.approver is approver
+    assert not sinks.senders["ntfy"].kind.approver
 
 
 def test_only_other_machines_are_reached_through_a_proxy(monkeypatch):
