@@ -33,6 +33,9 @@ def hand_over(arguments: list[str]) -> int | None:
     own = (sys.__stdin__, sys.__stdout__, sys.__stderr__)
     if any(stream is None or stream not in own for stream in streams):
         return None
+    # The standby would go on reading the terminal after Ctrl-Z, and take the shell's keys.
+    if "-" in arguments and sys.stdin.isatty():
+        return None
     sys.stdout.flush()
     standby = _socket.socket(_socket.AF_UNIX)
     try:

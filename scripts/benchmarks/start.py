@@ -1,4 +1,9 @@
-"""How long short commands take, from spawn to exit. $PETBRIDGE_UNDER_TEST picks an install."""
+"""How long short commands take, from spawn to exit.
+
+    scripts/bench start [BINARY]
+
+With the path of the one-file binary, its `--version` is timed too.
+"""
 
 import contextlib
 import os
@@ -17,6 +22,8 @@ QUICK = ("summary", "ls", "status shop", "msg send shop -m hello", "prompt shop 
 COMMANDS = {BARE: [sys.executable, "-c", "pass"]} | {
     words: [PETBRIDGE, *words.split()] for words in ("--version", "--help", *QUICK)
 }
+for binary in sys.argv[1:2]:
+    COMMANDS["the binary's --version"] = [os.path.abspath(binary), "--version"]
 # With its socket out of sight, each command loads its own modules, as the first one does.
 COLUMNS = ("With the standby", "Without")
 

@@ -77,6 +77,12 @@ def test_it_colours_the_callers_terminal(machine, hub, standby):
         terminal.until(lambda: b"\x1b[31m1 error" in terminal.received, "a red line")
 
 
+def test_it_never_reads_the_callers_terminal(machine, standby):
+    words = ("env", "PYTHONPROFILEIMPORTTIME=1", PETBRIDGE, "prompt", "a", "-")
+    with contextlib.closing(Terminal(machine, *words)) as terminal:
+        terminal.until(lambda: b" click\r\n" in terminal.received, "its own imports")
+
+
 def test_a_stalled_standby_costs_no_command_and_runs_none_again(machine, standby):
     standby.suspend()
     sent = machine.run("msg", "send", "bob", "-m", "once").stdout.strip()

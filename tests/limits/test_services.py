@@ -10,7 +10,8 @@ import pytest
 from ding.errors import UserError
 from ding.session import control, wire
 from tests.support import hooks
-from tests.support.delegation import Delegation
+from tests.support.caller import Caller
+from tests.support.delegation import Delegation, repository
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import wait_until
 
@@ -129,3 +130,41 @@ def test_a_session(machine):
             stack.enter_context(control.Connection(machine.state, name))
         with pytest.raises(UserError, match="64 clients"):
             control.Connection(machine.state, name)
+
+
+def test_prompts(machine, hub):
+    hooks.fire(machine, "claude-code", hooks.payload("UserPromptSubmit"))
+    agent = Caller(machine)
+    wait_until(lambda: [each["channel"] for each in hub.agents()] == ["mod"])
+
+    def is_taken(size):
+        return hub.socket.post("/agents/shop/prompts", json={"text": "x" * size}).is_success
+
+    with open("/dev/zero") as endless:
+        fed = machine.spawn(PETBRIDGE, "prompt", "shop", "-", stdin=endless, stderr=subprocess.PIPE)
+    assert b"256 KiB" in fed.communicate()[1]
+    assert [is_taken(256 * KIB + more) for more in (1, 64 * MIB)] == [False, False]
+    assert [is_taken(256 * KIB) for _ in range(101)] == [True] * 100 + [False]
+    assert len(machine.json("prompt", "shop", "--list")) == 100
+    agent.leave()
+
+
+def test_what_a_channel_tells(hub):
+    def status(count, size):
+        about = {"source": "claude-code", "channel": "mod", "instance": "i"}
+        body = padded(about | {"news": [{"type": "closed", "id": "r"}] * count}, size)
+        return hub.socket.post("/channels/tell", content=body).status_code
+
+    sizes = [(100, MIB), (101, MIB), (1, MIB + 1), (1, 64 * MIB)]
+    assert [status(*each) for each in sizes] == [200, 400, 413, 413]
+
+
+def test_a_diff(machine):
+    repository(machine.project)
+    tasks = Delegation(machine).fake().start()
+    tasks.submit("t", "sh yes a-line-of-text | head -c 60000000 >large", worktree=True)
+    tasks.result("t")
+    diff = tasks.hub.get("/tasks/t/diff")["diff"]
+    assert (diff["truncated"], len(diff["patch"])) == (True, 4 * MIB)
+    machine.run("task", "merge", "t")
+    assert (machine.project / "large").stat().st_size == 60_000_000
