@@ -21,6 +21,7 @@ from ding.text import squeezed
 _BRACKETED_PASTE = 2004
 # For what a submit key may have added to the box instead: a line break, or a tab's spaces.
 _SPARE_BACKSPACES = 8
+_ENDINGS = ("done", "error")
 _ENTERED = re.compile(rb"([\r\n]|\x1b\[13(;1(:1)?)?u)\Z")
 
 
@@ -68,11 +69,15 @@ class Typist:
         """Whether it was news."""
         reports = self._emulator.reports
         self._reporter = self._child.foreground()
-        profile = self.facts.profile
+        profile, before = self.facts.profile, reports.main
         if not reports.follow(sequence, time.time(), profile.done_message if profile else ""):
             return False
         if reports.main and reports.main.state == "working":
             self._turn_started()
+        # A busy program may report only the end of a short turn.
+        ended = reports.main and reports.main is not before and reports.main.state in _ENDINGS
+        if ended and self._key_owed is None:
+            self._confirm()
         return True
 
     def look(self, now: float) -> None:
@@ -158,6 +163,9 @@ class Typist:
         self.facts.notice_at = self.facts.entered_at = -math.inf
         self.facts.has_worked = True
         self._main_is_labelled = False  # a new conversation has no subagents, and so no label
+        self._confirm()
+
+    def _confirm(self) -> None:
         if self._receipt_due:
             self._receipt_due = False
             self._notice_taken()

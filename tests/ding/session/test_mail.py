@@ -46,6 +46,17 @@ def test_nothing_is_typed_until_each_hold_has_gone_and_then_once(puppet):
     program.wait_to_hear(pasted(notice) + b"!")
 
 
+def test_a_turn_of_which_only_the_end_is_reported_has_taken_its_prompt(puppet):
+    program = puppet("--profile", "codex")
+    program.print(CODEX_EMPTY + report("idle"))
+    wait_until(lambda: program.info().held is None)
+    program.host.ask(wire.Prompt("p1", "go"), wire.Done)
+    program.print(CODEX_EMPTY)
+    assert not program.info().prompt.taken
+    program.print(report("done"))
+    assert program.info().prompt.taken
+
+
 def test_a_draft_holds_mail_and_a_dim_suggestion_does_not(puppet):
     program = puppet("--profile", "codex")
     program.print(CODEX_EMPTY + report("idle"))
