@@ -202,6 +202,10 @@ class Connector:
         """Whether its program, so started, serves many agents with one environment."""
         return False
 
+    def shares(self, parents_arguments: Sequence[str]) -> bool:
+        """Whether its program, under such a parent, has a shared daemon's environment."""
+        return False
+
     def worker(self) -> "WorkerKind | None":
         """How its program does a task, if it can. It must ask before it runs a command."""
         return None

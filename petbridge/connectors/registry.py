@@ -83,11 +83,14 @@ def _load(name: str) -> Connector:
 class Program(NamedTuple):
     connector: Connector
     arguments: tuple[str, ...]
+    # Those of its parent process, where that is known.
+    parents_arguments: tuple[str, ...] = ()
 
     @property
     def shared(self) -> bool:
         """It serves many agents, as Codex's daemon does, so its environment speaks for none."""
-        return self.connector.is_shared(self.arguments)
+        connector = self.connector
+        return connector.is_shared(self.arguments) or connector.shares(self.parents_arguments)
 
 
 def program_of(command_line: Sequence[str]) -> Program | None:
@@ -112,9 +115,10 @@ def programs_among(ancestors: Iterable[Sequence[str]]) -> list[tuple[int, Progra
 
     A launcher, such as npm's script around Codex, is the same agent as its child and is left out.
     """
-    programs = [program_of(command_line) for command_line in ancestors]
+    lines = [*ancestors, ()]
+    programs = [program_of(command_line) for command_line in lines]
     return [
-        (place, program)
+        (place, program._replace(parents_arguments=tuple(lines[place + 1][1:])))
         for place, program in enumerate(programs)
         if program and (place == 0 or programs[place - 1] != program)
     ]

@@ -156,3 +156,16 @@ def test_a_launcher_is_one_agent_with_its_child_and_a_nested_run_is_another():
     ]
     found = registry.programs_among(ancestors)
     assert [(place, program.shared) for place, program in found] == [(1, False), (3, True)]
+
+
+def test_a_background_claude_code_that_took_no_spare_process_is_shared():
+    ancestors = [
+        ["claude", "-p", "started by the next"],
+        ["bash", "-c", "claude -p"],
+        ["claude", "--session-id", "f5b7a6ae"],
+        ["claude bg-pty-host", "--bg-pty-host", "f5b7a6ae.sock"],
+        ["claude", "daemon", "run"],
+        ["claude"],
+    ]
+    found = {place: program.shared for place, program in registry.programs_among(ancestors)}
+    assert found == {0: False, 2: True, 4: True, 5: False}

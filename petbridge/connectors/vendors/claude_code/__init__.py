@@ -161,6 +161,10 @@ class ClaudeCode(ClaudeStyle):
         """Background conversations have the environment of the launch that started their daemon."""
         return bool({"daemon", "--bg-pty-host", "--bg-spare"}.intersection(arguments[:1]))
 
+    def shares(self, parents_arguments: Sequence[str]) -> bool:
+        """With no spare process ready, its daemon starts one whose own arguments show nothing."""
+        return "--bg-pty-host" in parents_arguments[:1]
+
     def reduce_record(self, record: Payload) -> Hook | None:
         return progress.reduce_record(record)
 
