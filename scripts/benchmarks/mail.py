@@ -42,6 +42,7 @@ def measure(machine, name, backlog, rounds):
         (inbox.unread_folder / new_filename(1_700_000_000 + number)).write_text(TEXT)
     agent = StandIn(machine, name)
     wait_until(lambda: agent.info().supervised and (not backlog or agent.notices()))
+    one_round(agent, inbox)  # Just after a launch, keys wait for a better channel.
     return sorted(one_round(agent, inbox) for _ in range(rounds))
 
 
