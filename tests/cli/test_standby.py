@@ -39,11 +39,12 @@ def waiting(machine, hub, standby):
 
     def start():
         """None if a busy machine made it run the command itself."""
+        earlier = standby.children()
         before = len(hub.get("/agents/shop/prompts")["prompts"])
         words = (PETBRIDGE, "prompt", "shop", "go", "--wait")
         process = machine.spawn(*words, stderr=subprocess.PIPE, text=True)
         wait_until(lambda: len(hub.get("/agents/shop/prompts")["prompts"]) > before)
-        forks = [fork for fork in standby.children() if fork.num_threads() == 2]
+        forks = [fork for fork in standby.children() if not (fork in earlier or has_ended(fork))]
         return forks and (process, forks[0])
 
     yield wait_until(start)

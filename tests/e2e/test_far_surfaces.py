@@ -36,7 +36,7 @@ def test_a_far_agent_is_shown_and_answered_on_every_surface(machine):
 
         def has_made(file):
             wait_until(lambda: f"b/{file}" in machine.run("diff", "api@box").stdout)
-            machine.run("wait", "api@box")
+            wait_until(lambda: machine.run("wait", "api@box", check=False).returncode == 0)
 
         asks("by-device")
         assert "api@box" in str(push.wait_for(1))

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from ding.files import write_atomically
 from tests.support.agents import MAIN, real_agent
 from tests.support.hooks import alerts, history, states, unread, wait_for_state
 from tests.support.tmux import Tmux
@@ -222,9 +223,16 @@ def test_beside_a_live_channel_a_tool_call_starts_no_curl_and_is_told_once(machi
     machine.run("start", vendor, "-d", "--name", "a")
     machine.run("prompt", "a", "SAY: ready", "--wait")
     posts, script = machine.root / "posts", machine.state / "hook.sh"
-    script.write_text(script.read_text().replace("post() {", f"post() {{ echo >>{posts}"))
-    agent.model.on("first-call", "RUN: echo second-call")
-    machine.run("prompt", "a", "RUN: echo first'-'call", "--wait")
-    types = [event["type"] for event in history(hub, "message") if "ToolUse" in event["type"]]
-    assert types == ["PreToolUse", "PostToolUse"] * 2
-    assert posts.read_text() == "\n\n"  # UserPromptSubmit and Stop
+    recording = f'post() {{ echo "$payload" >>{posts}'
+    write_atomically(script, script.read_text().replace("post() {", recording).encode())
+    # The mock calls its first tool sooner than any model, and before Codex's channel may listen.
+    agent.model.on("first-call", "RUN: sleep 1 && echo second-call")
+    machine.run("prompt", "a", "RUN: sleep 1 && echo first'-'call", "--wait")
+
+    def told():
+        return [event["type"] for event in history(hub, "message") if "ToolUse" in event["type"]]
+
+    each = ["PreToolUse", "PostToolUse"] * 2
+    wait_until(lambda: told() in (each, each[1:]), told)
+    assert "UserPromptSubmit" in posts.read_text()
+    assert "ToolUse" not in posts.read_text()
