@@ -73,7 +73,8 @@ class Files:
 
 
 def _tells_state(record: Record) -> bool:
-    connector = registry.find(record.source)
+    # Asked of every busy agent at every change, and a search for an unknown source reads the disk.
+    connector = registry.find(record.source) if record.transcript else None
     return bool(connector and connector.transcript_tells_state)
 
 
