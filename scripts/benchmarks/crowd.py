@@ -38,6 +38,7 @@ def beside_an_inbox(machine, unread, rounds):
         (big.unread_folder / new_filename(1_700_000_000 + number)).write_text(TEXT)
     owner, other = StandIn(machine, "big"), StandIn(machine, "other")
     wait_until(lambda: other.info().supervised and (not unread or owner.notices()))
+    one_round(other, Inbox(machine.mail, "other"))  # Just after a launch, keys wait their turn.
     hooks, notices = [], []
 
     def stir():
