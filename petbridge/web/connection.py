@@ -12,6 +12,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
+import h11
 import trio
 from hypercorn.events import Closed, Event, RawData
 from hypercorn.trio.tcp_server import TCPServer
@@ -32,7 +33,7 @@ class Connection(TCPServer):
         if not isinstance(event, RawData):
             await super().protocol_send(event)
         elif not self._head and _is_head_of_whole_reply(event.data):
-            self._head = event.data
+            self._head = _closing(event.data) if self._request_is_unfinished() else event.data
         elif data := self._head + event.data:
             self._head = b""
             try:
@@ -40,6 +41,11 @@ class Connection(TCPServer):
             except (OSError, trio.TooSlowError, trio.ClosedResourceError):
                 self.socket.close()
                 await self.protocol.handle(Closed())
+
+    def _request_is_unfinished(self) -> bool:
+        """Hypercorn closes the connection after a reply to such a request, and does not say so."""
+        http: Any = self.protocol.protocol
+        return http.connection.their_state is h11.SEND_BODY
 
     async def _write(self, data: bytes) -> None:
         unsent = memoryview(data)
@@ -67,6 +73,11 @@ class _IdleTimer:
 
     async def stop(self) -> None:
         self.scope.deadline = math.inf
+
+
+def _closing(head: bytes) -> bytes:
+    """Tells the client to send its next request on a new connection."""
+    return head.replace(b"\r\n", b"\r\nconnection: close\r\n", 1)
 
 
 def _is_head_of_whole_reply(data: bytes) -> bool:

@@ -1,6 +1,8 @@
 """codex-pet-bridge's routes, against the real hub."""
 
+import http.client
 import socket
+from contextlib import closing
 
 import pytest
 
@@ -118,6 +120,15 @@ def test_a_finished_connection_is_closed(shared_hub, path):
     with socket.create_connection(("127.0.0.1", shared_hub.port), timeout=20) as connection:
         connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
         assert b'"ok":' in connection.makefile("rb").read()
+
+
+def test_only_a_reply_that_comes_before_the_body_says_that_the_connection_closes(shared_hub):
+    with closing(http.client.HTTPConnection("127.0.0.1", shared_hub.port, timeout=20)) as client:
+        for path, length in (("/state", 0), ("/nothing", 0), ("/nothing", 2)):
+            client.request("GET", path, headers={"content-length": str(length)})
+            reply = client.getresponse()
+            assert b'"ok":' in reply.read()
+            assert reply.will_close == bool(length)
 
 
 @pytest.mark.parametrize(("method", "path"), [("POST", "/events"), ("GET", "/state")])
