@@ -38,7 +38,7 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
 
     def escape_its_own_dialog():
         session.wait_for(agent.dialog)
-        wait_until(lambda: session.send("key:escape") or agent.dialog not in session.screen())
+        session.press_until("escape", lambda: agent.dialog not in session.screen())
 
     session.submit(agent.asking("touch unwatched"))
     session.wait_for(agent.dialog)

@@ -63,10 +63,14 @@ class Session:
         """Submit until it reaches `model`: a busy program may take Enter for a new line."""
         sent = len(model.prompts())
         self.paste(text)
+        self.press_until("return", lambda: len(model.prompts()) > sent)
+
+    def press_until(self, key, condition):
+        """Again only after a long wait, since one press too many would act on what comes next."""
         for _ in range(6):
-            self.send("key:return")
+            self.send(f"key:{key}")
             with contextlib.suppress(AssertionError):
-                return wait_until(lambda: len(model.prompts()) > sent, timeout=8)
+                return wait_until(condition, timeout=8)
         raise AssertionError(self.screen())
 
 

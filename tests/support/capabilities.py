@@ -81,7 +81,7 @@ class Scenario:
         self.give(self.agent.asking("env > by-hand"))
         self.session.wait_for(self.agent.dialog)
         self.reaches("waiting")
-        wait_until(lambda: self.session.send("key:return") or self.made("by-hand"), self.scene)
+        self.session.press_until("return", lambda: self.made("by-hand"))
         self.finishes_after(before)
         assert self.machine.json("requests") == []
         # The guard on `answer` and `prompt` goes by these.
