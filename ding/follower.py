@@ -45,6 +45,7 @@ class Follower:
         self._inbox: WatchedInbox | None = None
         self._found = Survey()
         self._veto: str | None = None
+        self._turn = ""
         self._tools: dict[tuple[int, str | None], bool] = {}
         self._offer_due = trio.Event()
         self._program_changed = trio.Event()
@@ -73,9 +74,9 @@ class Follower:
         if self._inbox:
             self._inbox.refresh()
 
-    def set_veto(self, state: str | None) -> None:
-        if state != self._veto:
-            self._veto = state
+    def pass_on(self, veto: str | None, turn: str) -> None:
+        if (veto, turn) != (self._veto, self._turn):
+            self._veto, self._turn = veto, turn
             self._offer_due.set()
 
     @property
@@ -120,6 +121,7 @@ class Follower:
                 max_per_hour=self._inboxes.max_per_hour,
                 tools=bool(tools),
                 veto=self._veto,
+                turn=self._turn,
             )
             # The session host acts on an offer of mail once, so send it again even if unchanged.
             if offer.mail or offer != offered:

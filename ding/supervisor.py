@@ -96,10 +96,10 @@ class Supervisor:
         if follower := self._followers.get(name):
             follower.refresh()
 
-    def veto(self, name: str, state: str | None) -> None:
-        """Pass on that a session's hooks say `working` or `waiting`, or None for neither."""
+    def pass_on(self, name: str, veto: str | None, turn: str = "") -> None:
+        """Tell a session's host what its hooks say, as `wire.MailOffer` describes it."""
         if follower := self._followers.get(name):
-            follower.set_veto(state)
+            follower.pass_on(veto, turn)
 
     def link(self, name: str) -> SessionLink | None:
         follower = self._followers.get(name)

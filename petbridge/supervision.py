@@ -12,7 +12,7 @@ from ding.supervisor import MailState, Supervisor
 from petbridge.core.agents import KEYS
 from petbridge.mail.tools import has_tools
 from petbridge.witness.service import Witnesses
-from petbridge.witness.sessions import veto_of
+from petbridge.witness.sessions import turn_of, veto_of
 
 
 class Supervision:
@@ -59,7 +59,7 @@ class Supervision:
             async for _ in self._roster.changed:
                 records, before = self._roster.records.values(), self._typed_to
                 for record in records:
-                    supervisor.veto(record.origin.session, veto_of(record))
+                    supervisor.pass_on(record.origin.session, veto_of(record), turn_of(record))
                 self._typed_to = {r.origin.session for r in records if r.channel == KEYS}
                 for session in before ^ self._typed_to:
                     supervisor.refresh(session)
@@ -70,4 +70,4 @@ class Supervision:
     def _take(self, info: SessionInfo) -> None:
         self._sessions.take(info)
         if self._supervisor and (record := self._roster.records.get(f"session:{info.name}")):
-            self._supervisor.veto(info.name, veto_of(record))
+            self._supervisor.pass_on(info.name, veto_of(record), turn_of(record))

@@ -69,7 +69,7 @@ async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> No
             session.follow_leader()
         case wire.MailOffer():
             client.offer = item
-            session.offered()
+            session.offered(item)
         case wire.Prompt(id, text):
             session.type_prompt(id, text)
             client.send(wire.Done())

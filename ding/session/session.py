@@ -229,7 +229,8 @@ class Session:
         for start in range(0, len(picture), _REPLAY_FRAME):
             client.send(picture[start : start + _REPLAY_FRAME])
 
-    def offered(self) -> None:
+    def offered(self, offer: wire.MailOffer) -> None:
+        self.typist.heard_of_turn(offer.turn)
         self.announcer.consider()
         self.wake()
 

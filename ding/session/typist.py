@@ -42,6 +42,7 @@ class Typist:
         self._notice_taken = notice_taken
         self._reporter = 0
         self._receipt_due = False
+        self._heard_turn = ""
         self._key_owed: bytes | None = None
         self._pasting = False
         self._hints = Hints()
@@ -75,10 +76,15 @@ class Typist:
         if reports.main and reports.main.state == "working":
             self._turn_started()
         # A busy program may report only the end of a short turn.
-        ended = reports.main and reports.main is not before and reports.main.state in _ENDINGS
-        if ended and self._key_owed is None:
-            self._confirm()
+        if reports.main and reports.main is not before and reports.main.state in _ENDINGS:
+            self._unseen_turn()
         return True
+
+    def heard_of_turn(self, turn: str) -> None:
+        """From the program's hooks. A short turn may never be drawn as running."""
+        if turn and turn != self._heard_turn:
+            self._heard_turn = turn
+            self._unseen_turn()
 
     def look(self, now: float) -> None:
         facts, reports, screen = self.facts, self._emulator.reports, self._emulator.screen
@@ -164,6 +170,11 @@ class Typist:
         self.facts.has_worked = True
         self._main_is_labelled = False  # a new conversation has no subagents, and so no label
         self._confirm()
+
+    def _unseen_turn(self) -> None:
+        """Before the submit key has gone, it can only be an earlier turn."""
+        if self._key_owed is None:
+            self._confirm()
 
     def _confirm(self) -> None:
         if self._receipt_due:

@@ -105,6 +105,7 @@ class MailOffer(Message, frozen=True, tag="offer"):
     max_per_hour: int = 60
     tools: bool = False  # whether the agent has the mail tools
     veto: str | None = None  # "working" or "waiting" by its hooks; a report outranks it
+    turn: str = ""  # another word for each turn that its hooks tell of; empty if not known
 
 
 class Prompt(Message, frozen=True):

@@ -131,6 +131,12 @@ def veto_of(record: Record) -> str | None:
     return case.state.value if is_own_word and case.state in BUSY else None
 
 
+def turn_of(record: Record) -> str:
+    """For a host, which takes a new turn as its receipt. Some vendors' hooks give a turn no id."""
+    case = record.case
+    return case.turn.id or (str(case.moment) if veto_of(record) == State.WORKING else "")
+
+
 def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:
     if info.view != record.view and (shown := _shown(record, info.view)):
         yield shown

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from ding.errors import UserError
+from petbridge.connectors import script
 from petbridge.connectors.channel import Refused, Taken
 from petbridge.delivery import reach, service, stuck
 from petbridge.flow.backoff import Backoff
@@ -145,3 +148,21 @@ def test_by_keys_a_prompt_waits_out_a_draft_and_goes_to_no_later_session(machine
     hub.wait_for("bob", source="claude-code")
     hub.delivered(hub.prompt("bob", "for the new one"))
     assert bob.notices()[2:] == ["for the new one"]
+
+
+@pytest.mark.parametrize("turn", ["t1", ""])
+def test_a_typed_prompt_is_delivered_when_only_a_hook_tells_of_its_turn(
+    machine, start_inner_hub, turn
+):
+    hub = start_inner_hub()
+    box = "\x1b]7501;state=idle:app=codex\a\x1b[?2004h› \x1b[2mAsk Codex to do anything\x1b[3G"
+    hook = json.dumps(payload("UserPromptSubmit", turn_id=turn))
+    # It never draws again.
+    program = 'stty raw -echo; printf "$1"; head -c 1 >keys; echo "$2" | sh "$3" codex; cat >keys'
+    command = ("sh", "-c", program, "sh", box, hook, script.install(machine.state))
+    machine.run("pty", "run", "-d", "--name", "bob", "--channel", "keys", "--", *command)
+    hub.wait_for("bob", channel="keys", source="codex")
+
+    prompt = hub.prompt("bob", "go")
+    hub.delivered(prompt)
+    assert hub.do(hub.deliveries.prompts, "bob") == []

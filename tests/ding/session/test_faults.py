@@ -118,11 +118,11 @@ async def test_mail_is_typed_only_while_keys_are_the_channel(machine, nursery, p
     )
     program.inbox.send(Message("hi", sender="ana"))
     await eventually(lambda: 1 in unread and not program.info().held)
-    supervisor.veto("a", "working")  # it follows any offer, so that one has been heard by then
+    supervisor.pass_on("a", "working")  # it follows any offer, so that one has been heard by then
     await eventually(lambda: program.info().held == "the agent is working")
     assert program.heard() == b""
     keys.append(True)
-    supervisor.veto("a", None)
+    supervisor.pass_on("a", None)
     await eventually(lambda: b"New message" in program.heard())
 
 

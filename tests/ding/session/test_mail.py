@@ -57,6 +57,17 @@ def test_a_turn_of_which_only_the_end_is_reported_has_taken_its_prompt(puppet):
     assert program.info().prompt.taken
 
 
+def test_a_turn_that_the_hub_had_named_before_has_not_taken_a_prompt(puppet):
+    program = puppet("--profile", "codex")
+    program.print(CODEX_EMPTY + report("idle"))
+    program.host.send(wire.MailOffer(mail=False, turn="t1"))
+    wait_until(lambda: program.info().held is None)
+    program.host.ask(wire.Prompt("p1", "go"), wire.Done)
+    for turn, taken in (("", False), ("t1", False), ("t2", True)):
+        program.host.send(wire.MailOffer(mail=False, turn=turn))
+        assert program.info().prompt.taken == taken
+
+
 def test_a_draft_holds_mail_and_a_dim_suggestion_does_not(puppet):
     program = puppet("--profile", "codex")
     program.print(CODEX_EMPTY + report("idle"))
