@@ -4,7 +4,7 @@ import http.client
 import json
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +76,22 @@ def request(
         try:
             connection.sock.connect(str(hub_socket(home)))
             reached = True
-            connection.request(method, path, data, dict(headers or {}))
-            response = connection.getresponse()
+            response = exchange(connection, method, path, data, headers or {})
             if response.status >= 400:
                 raise HubRefused(response.status, json.loads(response.read() or b"{}"))
             yield response
         except (OSError, http.client.HTTPException, json.JSONDecodeError):
             raise HubDown(home, reached=reached) from None
+
+
+def exchange(
+    connection: http.client.HTTPConnection,
+    method: str,
+    path: str,
+    data: bytes | None,
+    headers: Mapping[str, str],
+) -> http.client.HTTPResponse:
+    """A hub that refuses a request may close before its body is sent. The reply still says why."""
+    with suppress(BrokenPipeError, ConnectionResetError):
+        connection.request(method, path, data, headers)
+    return connection.getresponse()

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from ding.errors import UserError
 from ding.text import shorten, visible
+from petbridge.client.calls import exchange
 from petbridge.settings import variables
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -57,8 +58,7 @@ class Remote:
             raise NotNow(f"{self.address} is another machine, and PET_BRIDGE_TOKEN is not set.")
         try:
             body = json.dumps(event).encode()
-            self._connection.request("POST", self._target, body, self._headers)
-            response = self._connection.getresponse()
+            response = exchange(self._connection, "POST", self._target, body, self._headers)
             reply = response.read(MAX_REPLY)
         except (OSError, http.client.HTTPException, ValueError) as error:
             # Only an OSError's own words are safe to show: the others may quote the token.

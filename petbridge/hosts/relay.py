@@ -18,7 +18,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from petbridge.client import hub_socket
+from petbridge.client.calls import exchange, hub_socket
 
 # A change that an older release could not follow needs another number. A new route does not.
 PROTOCOL = 1
@@ -74,8 +74,8 @@ class Relay:
         with closing(http.client.HTTPConnection("localhost")) as hub:
             hub.sock = self._calls[id]
             try:
-                hub.request(call["method"], call["path"], call["body"].encode(), {LINK_HEADER: "1"})
-                response = hub.getresponse()
+                data = call["body"].encode()
+                response = exchange(hub, call["method"], call["path"], data, {LINK_HEADER: "1"})
                 if response.getheader("content-type") == LINES:
                     for line in response:
                         self._reply(id, PART, line)
