@@ -152,7 +152,8 @@ def test_a_background_subagent_then_sigkill(machine, vendor):
         lambda: any(p.strip().endswith("HOLD") for p in agent.model.prompts()),
         lambda: str(agent.model.requests()),
     )
-    wait_until(lambda: "Stop" in machine.run("explain", "foo").stdout)
+    # By the transcript, since the subagent's first hook may follow the main turn's Stop.
+    wait_until(lambda: [turn["outcome"] for turn in machine.json("log", "foo")] == ["done"])
     walk.reaches("working")
     agent.model.release()
     walk.reaches("done", DONE)

@@ -9,7 +9,7 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     agent = real_agent(machine, "codex")
     config = machine.home / ".codex/config.toml"
     config.write_text(config.read_text().replace(str(machine.project), "/elsewhere"))
-    terminal = Tmux(machine, cols=110)
+    terminal = Tmux(machine, cols=140)
 
     def enter(key, label, text=""):
         terminal.press(key)
@@ -39,8 +39,8 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     assert "touch made" in terminal.screen()
     terminal.press("y")
     wait_until((machine.project / "made").exists, terminal.screen)
+    terminal.wait_for("1 done")
     terminal.wait_for("last: Bash touch made")
-    state_is(["done"])
 
     enter("p", "to api>", "HOLD")
     agent.model.wait_for("HOLD")
