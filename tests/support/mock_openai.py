@@ -14,6 +14,9 @@ HEADERS = {
 }
 USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
 
+# The digest of each conversation that has been put to the model.
+_asked = set()
+
 
 def read(body):
     schema = (body.get("text") or {}).get("format", {}).get("schema", {})
@@ -22,7 +25,7 @@ def read(body):
     request = Request(tools=_names(body.get("tools", [])))
     # Codex's own instructions precede the first user item, or open with a tag.
     conversation = list(dropwhile(lambda item: item.get("role") != "user", body.get("input", [])))
-    for item in since_last(conversation, _is_the_models):
+    for item in _news(conversation):
         texts = [part["text"] for part in item.get("content") or [] if "text" in part]
         if item.get("role") == "user":
             request.text = "\n".join(texts)
@@ -33,6 +36,21 @@ def read(body):
             parts = [{"text": output}] if isinstance(output, str) else output
             request.tool_results.append("\n".join(part.get("text", "") for part in parts))
     return request
+
+
+def _news(conversation):
+    """Codex drops a reply that a new prompt cuts off, and asks again with that prompt added."""
+    news = since_last(conversation, _is_the_models)
+    for count in range(1, len(news)):
+        if _digest(conversation[:-count]) in _asked:
+            news = news[-count:]
+            break
+    _asked.add(_digest(conversation))
+    return news
+
+
+def _digest(items):
+    return hash(json.dumps(items, sort_keys=True))
 
 
 def _is_the_models(item):
