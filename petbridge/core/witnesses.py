@@ -266,7 +266,7 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             # A program clears its report as it exits. It is idle then, whatever older hooks said.
             if not state and case.report and case.report.state not in BUSY:
                 state, evidence = IDLE, "cleared"
-            told = replace(case, report=claim(witness, state, evidence))
+            told = replace(case, report=_dated(claim(witness, state, evidence), case))
             return told if case.channel else _after_terminal(case, told)
         case Shown(state, evidence, witness):
             shown = replace(case, screen=claim(witness, state, evidence))
@@ -285,6 +285,14 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             crashed = case.state in BUSY and case.ready and not (on_purpose or case.leaving)
             ending = claim(Witness.PROCESS, ERROR if crashed else IDLE, evidence)
             return replace(_with_requests(case, ()), exit=ending, gone=not crashed, told=None)
+
+
+def _dated(report: Claim | None, case: Case) -> Claim | None:
+    """Going from work to rest ends the turn, and is no newer than word that this turn failed."""
+    last, has_failed = case.report, case.hooks and case.hooks.state is ERROR
+    if report and last and has_failed and report.state is IDLE and last.state in BUSY:
+        return replace(report, order=last.order)
+    return report
 
 
 def _is_sign_of_state(before: Turn, after: Turn, hook: Hook) -> bool:

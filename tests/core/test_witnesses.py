@@ -47,7 +47,8 @@ TOOL, ASK, TOOL_END = (hook(step, request="a") for step in ("tool", "permission"
 OTHER_ASK = hook("permission", request="b")
 HELPER_ASKS, HELPER_ENDS = (hook(s, subagent="h", request="c") for s in ("permission", "tool-end"))
 ASKED = Request(call="a")
-WORKS, BLOCKED = Reported(WORKING), Reported(WAITING)
+FAILURE = hook("failure")
+WORKS, BLOCKED, RESTS = Reported(WORKING), Reported(WAITING), Reported(IDLE)
 
 STORIES = {
     "a turn": ([PROMPT, TOOL, TOOL_END, STOP], DONE, [DONE]),
@@ -59,8 +60,12 @@ STORIES = {
     "an earlier turn's stop": ([PROMPT, hook("prompt", "t2"), STOP], WORKING, []),
     "only stops, as from notify": ([STOP, STOP, hook("stop", "t2")], DONE, [DONE, DONE]),
     "no turn ids": ([hook(s, "") for s in ("prompt", "stop") * 2], DONE, [DONE, DONE]),
-    "a stop after a failure": ([PROMPT, hook("failure"), STOP], ERROR, [ERROR]),
+    "a stop after a failure": ([PROMPT, FAILURE, STOP], ERROR, [ERROR]),
     "an API error with no hook": ([PROMPT, WORKS, Reported(ERROR)], ERROR, [ERROR]),
+    "a failure, then rest": ([PROMPT, WORKS, FAILURE, RESTS], ERROR, [ERROR]),
+    "rest, then a failure": ([PROMPT, WORKS, RESTS, FAILURE], ERROR, [ERROR]),
+    "a failure that is seen": ([PROMPT, WORKS, FAILURE, Reported(ERROR), RESTS], IDLE, [ERROR]),
+    "Esc in the next turn": ([PROMPT, FAILURE, WORKS, RESTS], IDLE, [ERROR]),
     "then it leaves": ([PROMPT, WORKS, Reported(ERROR), Reported(None)], IDLE, [ERROR]),
     "Esc, reported": ([PROMPT, WORKS, Reported(IDLE), TOOL_END], IDLE, []),
     "Esc, on screen": ([PROMPT, Shown(WORKING), Shown(IDLE)], IDLE, []),

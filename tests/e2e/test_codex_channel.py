@@ -30,6 +30,10 @@ def submit(terminal, text):
     terminal.type(f"\x1b[200~{text}\x1b[201~\r")
 
 
+def says(machine, name):
+    return {each["witness"]: each["state"] for each in machine.json("explain", name)["witnesses"]}
+
+
 def test_in_a_session(machine, reach):
     agent = real_agent(machine, "codex")
     agent.connect()
@@ -114,6 +118,8 @@ def test_in_a_session(machine, reach):
     wait_until(lambda: agent.model.prompts().count("HOLD") == 3)
     for process in servers(machine):
         process.kill()
+    # Codex's terminal takes that for an interrupt.
+    wait_until(lambda: says(machine, "a").get("report") == "idle")
     hub.wait_for("a", state="error", channel="app-server")
     hub.mail_arrives("a")
     assert len(hub.notices()) == 3
