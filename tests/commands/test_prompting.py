@@ -37,7 +37,8 @@ def test_each_waiter_gets_its_own_reply_past_a_typed_turn_and_a_killed_hub(machi
     run_claude(machine, hub, "api")
     run_claude(machine, hub, "web")
     machine.run("prompt", "api", "hold")
-    wait_until(claude.transcripts)
+    # Until its receipt comes it is listed, and would be counted as the first waiter's.
+    wait_until(lambda: claude.transcripts() and not hub.get("/agents/api/prompts")["prompts"])
     waiters = []
     for number in range(3):
         command = (PETBRIDGE, "prompt", "api", f"number {number}", "--wait")
