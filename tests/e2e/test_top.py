@@ -41,6 +41,7 @@ def test_start_prompt_answer_interrupt_stop_and_resume_from_top(machine, hub):
     wait_until((machine.project / "made").exists, terminal.screen)
     terminal.wait_for("1 done")
     terminal.wait_for("last: Bash touch made")
+    state_is(["done"])
 
     enter("p", "to api>", "HOLD")
     agent.model.wait_for("HOLD")
