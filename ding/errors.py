@@ -7,4 +7,4 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class UserError(Exception):
-    """Its text names the cause and the fix."""
+    """An error whose message names the cause and the fix."""

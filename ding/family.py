@@ -10,22 +10,26 @@ from typing import NamedTuple
 import psutil
 import trio
 
-from ding.processes import UNREADABLE, created_at
+from ding.processes import UNREADABLE, created_at, every_process
 
 KILL_SECONDS = 2.0
-# On Linux, start times are worked out from the boot time, which moves when the clock is set.
-_SLACK_SECONDS = 1.0
+# Linux gives a start time as whole ticks after the boot time, which is in whole seconds and moves
+# when the clock is set. So a start time can be a little over a second early.
+_SLACK_SECONDS = 2.0
 
 
 def start_time(pid: int) -> float:
     try:
         return created_at(psutil.Process(pid))
-    except psutil.Error:  # macOS says nothing of one that has exited
+    except UNREADABLE:  # macOS gives no start time for a process that has exited
         return time.time()
 
 
 class Family(NamedTuple):
-    """The leader's environment has `variable` set to `mark`, and its children inherit that."""
+    """A session leader and the processes that it has started.
+
+    The leader's environment has `variable` set to `mark`, and its children inherit that.
+    """
 
     pid: int
     started: float
@@ -42,12 +46,13 @@ class Family(NamedTuple):
         return holder is not None and abs(start_time(self.pid) - self.started) > _SLACK_SECONDS
 
     def members(self, *, by_session: bool = True) -> set[psutil.Process]:
-        """Those with the mark or in the leader's session, and their descendants.
+        """Live processes with the mark or in the leader's session, and their descendants.
 
-        Long after the leader has gone, a stranger's session may have its number.
+        Pass `by_session=False` long after the leader has exited: an unrelated session may have
+        reused its id.
         """
         members: set[psutil.Process] = set()
-        for process in psutil.process_iter():
+        for process in every_process():
             with contextlib.suppress(*UNREADABLE, OSError):
                 if process in members or created_at(process) < self.started - _SLACK_SECONDS:
                     continue
@@ -59,7 +64,10 @@ class Family(NamedTuple):
     async def kill(
         self, known: Iterable[psutil.Process] = (), *, by_session: bool = True
     ) -> set[psutil.Process]:
-        """Kill the members, and those `known` earlier who may have strayed. Gives the survivors."""
+        """Kills the members and the `known` processes, and returns the survivors.
+
+        `known` are members that were found earlier, and may since have left the family.
+        """
         left = set(known)
         deadline = trio.current_time() + KILL_SECONDS
         while left := set(filter(runs, left)) | self.members(by_session=by_session):
@@ -73,7 +81,7 @@ class Family(NamedTuple):
     async def end(
         self, members: set[psutil.Process], grace: float, *, by_session: bool = True
     ) -> set[psutil.Process]:
-        """Hang up on `members`, and after `grace` seconds `kill`. Gives the survivors."""
+        """Asks `members` to exit, calls `kill` after `grace` seconds, and returns the survivors."""
         send(members, signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
         await wait_for_exit(members, grace)
         return await self.kill(members, by_session=by_session)
@@ -81,14 +89,14 @@ class Family(NamedTuple):
     def _holder(self) -> psutil.Process | None:
         try:
             return psutil.Process(self.pid)
-        except (psutil.Error, ValueError):
+        except (*UNREADABLE, ValueError):
             return None
 
 
 def runs(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
+    except UNREADABLE:
         return False
 
 
@@ -102,5 +110,5 @@ async def wait_for_exit(processes: set[psutil.Process], seconds: float) -> None:
 def send(processes: set[psutil.Process], *numbers: int) -> None:
     for number in numbers:
         for process in processes:
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(*UNREADABLE):
                 process.send_signal(number)

@@ -9,12 +9,12 @@ _AT_START, _HARD = resource.getrlimit(resource.RLIMIT_NOFILE)
 
 
 def raise_file_limit() -> None:
-    """The hub holds a descriptor for each agent, session and client."""
+    """Raises the soft limit, since the hub holds a descriptor per agent, session and client."""
     wanted = WANTED if _HARD == resource.RLIM_INFINITY else min(WANTED, _HARD)
     if _AT_START != resource.RLIM_INFINITY and wanted > _AT_START:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, _HARD))
 
 
 def restore_file_limit() -> None:
-    """A `preexec_fn`. Programs that use select() break on descriptors over 1,023."""
+    """A `preexec_fn` that restores the limit, since select() breaks on descriptors over 1,023."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (_AT_START, _HARD))

@@ -4,8 +4,11 @@ import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """Replace `path`. The draft's name starts with a dot, so folder watchers pass over it."""
+def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: bool = False) -> None:
+    """Replace `path`. The temporary file's name starts with a dot, so folder watchers skip it.
+
+    With `durable`, the new name also survives a power cut.
+    """
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -16,3 +19,14 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+    if durable:
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Flush a file or a folder to the disk, so that a power cut keeps it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

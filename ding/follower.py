@@ -14,7 +14,7 @@ from ding.session import wire
 from ding.session.info import SessionInfo
 from ding.session.link import SessionLink
 
-# A session whose inbox is slow to read is first reported without it.
+# If a session's inbox takes longer than this to read, its first report has no mail counts.
 _FIRST_SURVEY_SECONDS = 1
 
 
@@ -28,7 +28,7 @@ class MailState(NamedTuple):
 
 
 class Follower:
-    """`Supervisor` says what the three functions are for."""
+    """Follows one session. `Supervisor` documents `has_tools`, `use_keys` and `report`."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class Follower:
         self._offer_due.set()
 
     async def _keep_asking_for_tools(self) -> None:
-        """Once for each program: an agent loads its tools when it starts."""
+        """Calls `has_tools` once for each program, since an agent loads its tools at start-up."""
         while True:
             self._program_changed = trio.Event()
             if (program := self._program) not in self._tools:
@@ -135,7 +135,7 @@ class Follower:
         if found.waiting:
             held = found.held or gate
         else:
-            # A session that can never be typed into says so before any mail depends on it.
+            # With no profile a session can never be typed into. Report that before mail arrives.
             held = found.fault or (gate if info.profile is None else "")
         mail = MailState(
             info.inbox, found.status, len(found.unread), len(found.unconfirmed), held or ""

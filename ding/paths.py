@@ -1,6 +1,7 @@
 """Where the state folder is. Cheap to import, since hooks and short commands need it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ding.errors import UserError
@@ -20,15 +21,20 @@ def state_home() -> Path:
 
 
 def private_folder(path: Path) -> Path:
-    """Make `path`, and any parent that is missing, for its owner alone."""
-    if not path.parent.is_dir():
-        private_folder(path.parent)
+    """Create `path` and any missing parents, accessible only to their owner."""
+    # Someone may be deleting a parent at this very moment.
+    for _ in range(3):
+        with suppress(FileNotFoundError, FileExistsError):
+            if not path.parent.is_dir():
+                private_folder(path.parent)
+            path.mkdir(mode=0o700, exist_ok=True)
+            return path
     path.mkdir(mode=0o700, exist_ok=True)
     return path
 
 
 def socket_path(path: Path) -> Path:
-    """`path`, if a Unix socket can have it."""
+    """Returns `path`, or raises UserError if it is too long for a Unix socket."""
     if len(os.fsencode(path)) > MAX_SOCKET_PATH:
         raise UserError(
             f"{path} is too long for a socket (the limit is {MAX_SOCKET_PATH} bytes). "

@@ -1,4 +1,6 @@
-"""Asking psutil about a process, in the ways that hold on macOS too."""
+"""Wrappers around psutil that also work on macOS."""
+
+from collections.abc import Iterator
 
 import psutil
 
@@ -8,8 +10,14 @@ DENIED = (psutil.AccessDenied, SystemError)
 UNREADABLE = (psutil.Error, *DENIED)
 
 
+def every_process() -> Iterator[psutil.Process]:
+    """Clears psutil's cache, which gives a reused pid the start time of its earlier process."""
+    psutil.process_iter.cache_clear()
+    return psutil.process_iter()
+
+
 def created_at(process: psutil.Process) -> float:
-    """When it began, in seconds since the epoch.
+    """When the process started, in seconds since the epoch.
 
     On macOS `create_time` shifts once the boot time has moved, as it does in sleep, and the same
     process then looks like another. The kernel's own figure, which psutil's `==` uses, stays put.
@@ -20,6 +28,6 @@ def created_at(process: psutil.Process) -> float:
 
 
 def terminal_of(process: psutil.Process) -> str | None:
-    """Its controlling terminal. psutil lists them once, and would miss any that opened later."""
+    """The process's controlling terminal. Clears psutil's cache, which misses newer terminals."""
     psutil._psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
     return process.terminal()

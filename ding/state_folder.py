@@ -6,7 +6,7 @@ STANDBY_SOCKET = "cli.sock"
 
 
 def state_folder() -> str:
-    """It may not exist yet."""
+    """The path of the state folder, which may not exist yet."""
     if named := os.environ.get("PETBRIDGE_HOME"):
         return os.path.expanduser(named)
     base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")

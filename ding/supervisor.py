@@ -1,6 +1,7 @@
 """Finds the sessions in the state folder, and follows each for as long as it lives.
 
-It never types. Session hosts do, after a claim in the ledger, so any number of supervisors may run.
+A supervisor never types. Session hosts do, after a claim in the ledger, so any number of
+supervisors may run.
 """
 
 import logging
@@ -15,7 +16,13 @@ from ding.follower import Follower, MailState
 from ding.mail.watching import InboxWatcher
 from ding.session import wire
 from ding.session.control import NoAnswer, NotRunning
-from ding.session.folder import read_record, session_names, sessions_folder, socket_file
+from ding.session.folder import (
+    names_with_a_socket,
+    read_record,
+    session_names,
+    sessions_folder,
+    socket_file,
+)
 from ding.session.info import SessionInfo
 from ding.session.link import SessionLink, open_link
 from ding.watch import Watcher
@@ -27,7 +34,7 @@ log = logging.getLogger(__name__)
 # How long start-up waits for session hosts that do not answer.
 _FIRST_REPORTS_SECONDS = 2
 _RECONNECT_SECONDS = 2
-# How long `problems` tells of a session whose files were deleted and have come back.
+# How long `problems` lists a session whose files were deleted and then restored.
 _RESTORED_SECONDS = 600
 
 
@@ -55,14 +62,15 @@ class Supervisor:
         self._has_tools, self._use_keys = has_tools, use_keys
         self._report, self._gone = report, gone
         self._followers: dict[str, Follower] = {}
+        self._ended: set[str] = set()
         self._rescan = trio.Event()
         self._changes = 0
         self._without_socket: list[str] = []
         self._watcher = Watcher(self._folder_changed, writes=False)
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        """Has started once every session that is live now has been reported."""
-        # Its two parents are watched to hear when the sessions folder is made, or made again.
+        """Calls `task_status.started` once every session that is already live has been reported."""
+        # The two folders above the sessions folder are watched to see it created or recreated.
         self._watcher.watch([sessions_folder(self._home), self._home, self._home.parent])
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.inboxes.run)
@@ -78,7 +86,7 @@ class Supervisor:
                 await self._scan(nursery)
 
     def problems(self) -> list[str]:
-        """Sentences for the hub's health."""
+        """The current problems, one message each, for the hub's `/health`."""
         polling = self._watcher.problem or self.inboxes.folders.watcher.problem
         problems = [polling] if polling else []
         for name, follower in self._followers.items():
@@ -88,7 +96,7 @@ class Supervisor:
                     f"If it does not come back, run `petbridge pty kill {name}`."
                 )
             elif follower.restored_at > time.time() - _RESTORED_SECONDS:
-                problems.append(f"The files of session {name} were deleted. It listens again.")
+                problems.append(f"The files of session {name} were deleted, and are restored.")
         return problems
 
     def refresh(self, name: str) -> None:
@@ -97,7 +105,7 @@ class Supervisor:
             follower.refresh()
 
     def pass_on(self, name: str, veto: str | None, turn: str = "") -> None:
-        """Tell a session's host what its hooks say, as `wire.MailOffer` describes it."""
+        """Forwards the hooks' `veto` and `turn` to a session host. See `wire.MailOffer`."""
         if follower := self._followers.get(name):
             follower.pass_on(veto, turn)
 
@@ -122,15 +130,19 @@ class Supervisor:
             nursery.start_soon(self._follow, name, changes)
 
     def _lacking_socket(self, names: set[str]) -> list[str]:
-        """The running sessions whose socket is missing. One that has ended rightly has none."""
+        """The running sessions whose socket is missing. An ended session is meant to have none."""
         missing = (name for name in names if not socket_file(self._home, name).exists())
         records = {name: read_record(self._home, name) for name in missing}
         return [name for name, record in records.items() if not (record and record.info.exit)]
 
     def _running(self, known: set[str]) -> list[str]:
         names = [self._only] if self._only else session_names(self._home)
-        records = (read_record(self._home, name) for name in names if name not in known)
-        return [record.spec.name for record in records if record and not record.info.exit]
+        # An ended session's record is not read again until a new session host listens in its name.
+        self._ended = self._ended.intersection(names) - names_with_a_socket(self._home)
+        unread = (name for name in names if name not in known and name not in self._ended)
+        records = list(filter(None, (read_record(self._home, name) for name in unread)))
+        self._ended |= {record.spec.name for record in records if record.info.exit}
+        return [record.spec.name for record in records if not record.info.exit]
 
     async def _follow(self, name: str, changes: int) -> None:
         follower = self._followers[name]
@@ -146,13 +158,13 @@ class Supervisor:
             changes = -1
         except* (UserError, OSError, wire.WireError) as errors:
             log.warning("Cannot follow session %s: %s", name, errors.exceptions[0])
-        except* Exception:  # a bug that one session brings out must not end the others
+        except* Exception:  # a bug triggered by one session must not stop the other followers
             log.exception("Cannot follow session %s", name)
         finally:
             del self._followers[name]
             follower.reported.set()
         if follower.link:
             self._gone(name)
-        # Later scans passed over this name, which another session host may have taken by now.
+        # Scans skipped this name while it was followed, and a new session host may have taken it.
         if changes != self._changes:
             self._rescan.set()

@@ -15,5 +15,5 @@ def shorten(text: str, limit: int) -> str:
 
 
 def squeezed(text: str) -> str:
-    """Without white space, and without the sides of a box."""
+    """Removes white space and box borders, so that text compares equal however it is wrapped."""
     return "".join(text.split()).replace("│", "")

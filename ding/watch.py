@@ -1,4 +1,4 @@
-"""Hearing that something in a folder has changed.
+"""Watching folders for changes.
 
 watchfiles looks at its queue on a timer, which costs either idle CPU or latency. So Linux reads
 inotify directly, and other systems use watchfiles. A folder that cannot be watched is polled.
@@ -9,7 +9,6 @@ import logging
 import math
 import os
 import sys
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,9 +25,9 @@ _WATCHFILES_STEP_MS = 30
 class Watcher:
     """Calls `changed(folder)` after each change, and once when it has begun to watch the folder.
 
-    A folder that is missing is picked up when it appears in a watched one, or at the next `watch`.
-    Without `writes`, only files that come and go need be reported. With `open_files`, so must
-    appends to a file that its writer keeps open.
+    A missing folder is picked up when it appears in a watched one, or at the next `watch`. Without
+    `writes`, only the creation and removal of files is sure to be reported. With `open_files`,
+    appends to a file that its writer keeps open are reported too.
     """
 
     def __init__(
@@ -41,7 +40,7 @@ class Watcher:
         self._current = trio.CancelScope()
 
     def watch(self, folders: Iterable[Path]) -> None:
-        """Replace the set of folders. What is below them is not watched."""
+        """Replace the set of watched folders. Their subfolders are not watched."""
         self._folders = set(folders)
         self._current.cancel()
 
@@ -92,7 +91,7 @@ class Watcher:
                     if folders:
                         nursery.start_soon(self._relay, folders, stop)
                     try:
-                        # FSEvents tells of an append only when the file is closed.
+                        # FSEvents reports an append only when the file is closed.
                         while self._open_files:
                             await trio.sleep(POLL_SECONDS)
                             self._report(folders)
@@ -145,7 +144,7 @@ class Watcher:
 
 
 class _InotifyWatches:
-    """The folders that one inotify instance watches. A change touches only those it concerns."""
+    """The folders that one inotify instance watches. An update leaves unchanged watches alone."""
 
     def __init__(self, inotify: Any, writes: bool) -> None:
         from inotify_simple import flags
@@ -158,11 +157,11 @@ class _InotifyWatches:
         self._folders: dict[int, set[Path]] = {}
 
     def update(self, wanted: set[Path]) -> tuple[set[Path], dict[Path, OSError]]:
-        """Gives the folders that are newly watched, and those that the system refused."""
+        """Watches `wanted`. Returns the newly watched folders, and those the system refused."""
         for folder in self._descriptors.keys() - wanted:
             self._drop(folder)
         added, refusals = set(), {}
-        # Parents first, so that one of them reports a folder that appears meanwhile.
+        # Parents first, so that a parent's watch reports a folder that is created meanwhile.
         for folder in sorted(wanted - self._descriptors.keys()):
             try:
                 descriptor = self.inotify.add_watch(folder, self._mask)
@@ -177,7 +176,7 @@ class _InotifyWatches:
         return added, refusals
 
     def read(self) -> tuple[set[Path], bool]:
-        """The folders that changed, and whether any came or went, which calls for an `update`."""
+        """Returns the changed folders, and whether a folder came or went (so call `update`)."""
         flags = self._flags
         changed: set[Path] = set()
         moved: set[Path] = set()
@@ -192,7 +191,7 @@ class _InotifyWatches:
                 moved.update(folder / event.name for folder in folders)
         if not moved:
             return changed, False
-        # A watch follows its folder, so those below one that moved now watch the wrong place.
+        # A watch moves with its folder, so the watches at or under a moved folder are stale.
         below = tuple(f"{folder}/" for folder in moved)
         stale = {folder for folder in self._descriptors if f"{folder}/".startswith(below)}
         for folder in stale:
@@ -204,25 +203,22 @@ class _InotifyWatches:
         self._folders[descriptor].remove(folder)
         if not self._folders[descriptor]:
             del self._folders[descriptor]
-            with contextlib.suppress(OSError):  # It went with its folder.
+            with contextlib.suppress(OSError):  # The kernel removed the watch with its folder.
                 self.inotify.rm_watch(descriptor)
 
 
 class SharedWatcher:
-    """One watcher for many listeners, each of which hears of its own folders only."""
+    """One watcher for many listeners, each of which is called only for its own folders."""
 
     def __init__(self) -> None:
         self.watcher = Watcher(self._changed)
         self._listeners: dict[Path, list[Callable[[], None]]] = {}
-        self._uses: Counter[Path] = Counter()
 
     @contextlib.contextmanager
     def listening(self, folders: Collection[Path], changed: Callable[[], None]) -> Iterator[None]:
         for folder in folders:
             self._listeners.setdefault(folder, []).append(changed)
-        used = Counter(folders)
-        self._uses += used
-        self.watcher.watch(self._uses)
+        self.watcher.watch(self._listeners)
         try:
             yield
         finally:
@@ -230,8 +226,7 @@ class SharedWatcher:
                 self._listeners[folder].remove(changed)
                 if not self._listeners[folder]:
                     del self._listeners[folder]
-            self._uses -= used
-            self.watcher.watch(self._uses)
+            self.watcher.watch(self._listeners)
 
     def _changed(self, folder: Path) -> None:
         for listener in self._listeners.get(folder, ()):

@@ -11,17 +11,17 @@ head=@HEAD@
 curl=@CURL@
 
 [ -t 0 ] && exit 0
-# Were one of these exported, a large payload would keep every program from starting.
+# If one of these were exported, a large payload would keep every program from starting.
 unset payload reply
 payload=$("$head" -c @LIMIT@)
-# Only after reading: an agent that finds the pipe closed may report a hook error.
+# Exit only after reading the payload: an agent that finds the pipe closed may report a hook error.
 [ -e "$home/disabled/$1" ] || [ -n "$PETBRIDGE_TASK" ] && exit 0
 
 post() {
     "$curl" -q -s --noproxy '*' --unix-socket "$home/hub.sock" -H Expect: "$@"
 }
 
-# The hub's reply is one line between two marks. Anything else did not come whole, or not from it.
+# The hub's reply is one line between two markers. Anything else is truncated, or not from the hub.
 relay() {
     case $reply in
     'petbridge<'*'>petbridge')
@@ -32,7 +32,8 @@ relay() {
     esac
 }
 
-# A tool call's hook needs no reply, and a live hub marks the conversations whose channel tells it.
+# Succeeds if this is a tool call's hook, which needs no reply, and a channel already reports the
+# call. The hub keeps a file in tool-marks for each such conversation, valid while the hub lives.
 is_told() {
     case $payload in
     *'"hook_event_name":"PreToolUse"'* | *'"hook_event_name":"PostToolUse'*) ;;
@@ -53,7 +54,7 @@ if [ -z "$PET_BRIDGE_URL" ] && [ -x "$curl" ] && [ -S "$home/hub.sock" ]; then
     is_told && exit 0
     reply=$(printf '%s\000' 1 "$1" "$2" $$ "$PPID" "$HOME" "$PETBRIDGE_SESSION" "$ST_AGENT" \
         "$ST_ROOT" "$payload" | post -m 1 --data-binary @- http://localhost/hooks)
-    # 7 is "nobody listens". After anything else the hub may have the hook, and is not asked again.
+    # curl exits 7 if it cannot connect. Otherwise the hub may have the hook, so do not resend it.
     [ $? = 7 ] || tried=--tried
     relay
     case $reply in 'petbridge hold '????????????????)

@@ -73,11 +73,14 @@ _TURNS = [
 _STOPPED = {"name": "onboarding", "source": "codex", "cwd": "~/code/app", "title": "Fix sign-up"}
 
 # By the end of the route.
+_DIFF = {"before": "1", "after": "2", "ignored": [], "notes": []}
 REPLIES = {
     "turns?*": {"turns": _TURNS},
     "prompts": {"prompts": []},
     "screen": _screen(),
-    "diff": {"diff": {"patch": _PATCH, "files": [{}, {}], "ignored": []}},
+    "diff?*": {"diff": _DIFF | {"patch": _PATCH, "files": [{}, {}]}},
+    "changes": {"turns": [{"number": 1, "changes": {"files": 2, "added": 9, "removed": 2}}]},
+    "comments": {"comments": []},
     "worktrees": {"names": ["checkout"]},
     "vendors": {"vendors": [{"name": "claude-code", "title": "Claude Code", "installed": True}]},
     "resumable": {"agents": [_STOPPED | {"endedAt": iso(time.time() - 7200)}]},

@@ -11,12 +11,13 @@ from unittest import mock
 import click
 import trio
 
-from petbridge import hub
 from petbridge.cli.root import SECTIONS, root
 from petbridge.connectors import registry
 from petbridge.connectors.capabilities import Capability
 from petbridge.flow.context import open_context
+from petbridge.hub import wiring
 from petbridge.settings.config import Settings
+from petbridge.web.phone import PhoneListener
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- From here on, scripts/references.py writes this page. -->\n"
@@ -52,7 +53,7 @@ def routes():
     async def wire(home):
         context = open_context(Settings(), Path(home))
         try:
-            return hub.wire(context)[0]
+            return wiring.wire(context, PhoneListener(context))[0]
         finally:
             context.db.close()
 

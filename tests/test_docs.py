@@ -47,10 +47,17 @@ def test_the_config_page_has_each_key_with_its_default_and_variable(table):
         assert set(re.findall(r"`([A-Z_]+_[A-Z_]+)`", rest)) == variables, key
 
 
-def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def test_every_link_leads_to_its_heading_and_the_readme_lists_every_page():
     pages = list(references.DOCS.glob("*.md"))
-    for page in [TOP / "README.md", *pages]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in [TOP / "README.md", TOP / "CHANGELOG.md", *pages]:
+        for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {file}"
+            assert not heading or heading in anchors(target), f"{page.name}: {file}#{heading}"
     readme = (TOP / "README.md").read_text()
     assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []

@@ -47,9 +47,8 @@ def test_a_command_reads_the_refusal(refusing_hub):
 
 
 def test_a_link_passes_the_refusal_on(machine, refusing_hub):
-    code = (
-        "import sys, pathlib, petbridge.hosts.relay as r; r.Relay(pathlib.Path(sys.argv[1])).run()"
-    )
+    imports = "import sys, pathlib, petbridge.peers.ssh.relay as r"
+    code = f"{imports}; r.Relay(pathlib.Path(sys.argv[1])).run()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     relay = machine.spawn(sys.executable, "-c", code, machine.state, **pipes)
     call = {"id": 1, "method": "POST", "path": "/events", "body": BODY["message"], "by": None}

@@ -17,8 +17,6 @@ jobs:
       options: --init --privileged
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # Some tests run the last release beside this one.
       - run: |
           apt-get update -qq
           apt-get install -y -qq python3-dev python3-venv

@@ -1,13 +1,13 @@
-"""What an agent's own hooks tell it of its mail. They need no session, and no hub.
+"""The hook replies that tell an agent about its mail. They need no session and no hub.
 
-`claimed` is told of any claim that is made, so that a reply which is never read can give it back.
+`claimed` is called with each new claim, so the caller can undo it if the reply is never read.
 """
 
 import json
 from collections.abc import Callable
 
 from ding.mail.inbox import Inbox, read_head
-from ding.mail.ledger import RECEIPT_SECONDS, Claim, Ledger, Way
+from ding.mail.ledger import RECEIPT_SECONDS, Claim, Ledger, NoticeRoute
 from ding.mail.notice import PREFIX, Terms, claim_notice, origin, readers
 from ding.mail.survey import survey
 from ding.text import shorten, visible
@@ -27,10 +27,10 @@ def at_start(
 ) -> str | None:
     """Context for SessionStart: the unread mail, if there is any.
 
-    Context starts no turn. So where the agent now sits idle in a session (`host_wakes`), and while
-    its status holds notices, the list claims nothing and the notice still comes.
+    Context does not start a turn. So if the agent will sit idle in a session (`host_wakes`), or its
+    status holds notices back, the list claims nothing and a notice is still sent later.
     """
-    if not host_wakes and (notice := claim_notice(ledger, inbox, terms, now, Way.START)):
+    if not host_wakes and (notice := claim_notice(ledger, inbox, terms, now, NoticeRoute.START)):
         claimed(notice.claim)
     found = survey(ledger, inbox, terms.max_per_hour, now)
     # Mail that has landed since the claim gets a notice of its own.
@@ -53,9 +53,9 @@ def at_start(
 
 
 def at_prompt(ledger: Ledger, inbox: Inbox, now: float) -> None:
-    """A turn has begun, which confirms a notice just typed and the list given at its start."""
+    """Records that a turn began, which confirms a recent notice and the SessionStart list."""
     ledger.confirm_prompt(inbox, now)
-    ledger.confirm_replies(inbox, Way.START)
+    ledger.confirm_replies(inbox, NoticeRoute.START)
 
 
 def at_stop(
@@ -70,16 +70,16 @@ def at_stop(
 ) -> str | None:
     """The notice with which to continue the turn. A turn is continued only once.
 
-    `again` says that this Stop was put to someone else first, whose answer never came back.
+    `again` means that this Stop was first sent to the hub, whose reply never arrived.
     """
-    # Whatever the order of the earlier hooks, a turn that has ended has had its context.
-    ledger.confirm_replies(inbox, Way.START)
+    # A turn that has ended has seen the SessionStart context, whatever order the hooks came in.
+    ledger.confirm_replies(inbox, NoticeRoute.START)
     if continued:
-        ledger.confirm_replies(inbox, Way.STOP)
+        ledger.confirm_replies(inbox, NoticeRoute.STOP)
         return None
     if again:
-        ledger.release(inbox, Way.STOP, since=now - RECEIPT_SECONDS)
-    if notice := claim_notice(ledger, inbox, terms, now, Way.STOP):
+        ledger.release(inbox, NoticeRoute.STOP, since=now - RECEIPT_SECONDS)
+    if notice := claim_notice(ledger, inbox, terms, now, NoticeRoute.STOP):
         claimed(notice.claim)
     return notice.text if notice else None
 

@@ -1,14 +1,17 @@
-"""An agent's folders under smalltalk's root. All of it may be synced, so none of it is ours."""
+"""An agent's folders under smalltalk's root. A file sync may change any of them at any time."""
 
+import contextlib
 import getpass
 import os
 import re
+import stat
 import time
 from pathlib import Path
 
 from ding.errors import UserError
 from ding.files import write_atomically
 from ding.mail.message import FILENAME, PRIORITIES, Message, new_filename, parse, render
+from ding.paths import private_folder
 from ding.text import shorten
 
 MAX_NAME = 200
@@ -44,7 +47,7 @@ def is_address(text: str) -> bool:
 
 
 def name_from(text: str) -> str:
-    """The inbox that goes with a session's or a user's name."""
+    """Turns a session's or a user's name into an inbox name."""
     return re.sub(r"[^a-z0-9.-]", "-", text.lower()).strip("-.")
 
 
@@ -97,6 +100,16 @@ def files_in(folder: Path) -> list[str]:
         return []
 
 
+def is_shared(folder: Path) -> bool:
+    """Whether the folder was set up for several OS users. A permissive umask does not count."""
+    found = folder.stat()
+    return found.st_uid != os.geteuid() or bool(found.st_mode & (stat.S_ISGID | stat.S_ISVTX))
+
+
+def file_mode_in(folder: Path) -> int:
+    return folder.stat().st_mode & 0o666 if is_shared(folder) else 0o600
+
+
 class Inbox:
     def __init__(self, root: Path, agent: str) -> None:
         self.root = root
@@ -109,11 +122,24 @@ class Inbox:
         return self.unread_folder.is_dir() or self.archive_folder.is_dir()
 
     def create(self) -> None:
-        self.unread_folder.mkdir(parents=True, exist_ok=True)
-        self.archive_folder.mkdir(exist_ok=True)
+        """Creates the inbox's folders, which are private unless the root is shared.
+
+        Under a private root, an existing inbox that was left open to other users is made private.
+        """
+        if is_shared(private_folder(self.root)):
+            mode = stat.S_IMODE(self.root.stat().st_mode)
+            for folder in (self.folder, self.unread_folder, self.archive_folder):
+                with contextlib.suppress(FileExistsError):
+                    folder.mkdir()
+                    folder.chmod(mode & ~stat.S_ISVTX | stat.S_ISGID)
+            return
+        private_folder(self.unread_folder)
+        private_folder(self.archive_folder)
+        if not is_shared(self.folder) and self.folder.stat().st_mode & 0o077:
+            self.folder.chmod(0o700)
 
     def unread(self) -> list[str]:
-        """Oldest first. A name in the archive is done, even if a sync has brought it back."""
+        """Unread file names, oldest first. An archived name is done, even if a sync restores it."""
         names = set(filter(FILENAME.fullmatch, files_in(self.unread_folder)))
         # The archive only grows, so list it only when that beats asking about each name.
         if len(names) > 100:
@@ -132,7 +158,7 @@ class Inbox:
         raise UserError(f"{self.agent} has no message {filename}, unread or archived.")
 
     def attachments(self, filename: str) -> list[Path]:
-        """Both folders are searched: smalltalk leaves attachments behind when it archives."""
+        """A message's attachments, from both folders: smalltalk does not archive attachments."""
         prefix = filename.removesuffix("md")
         found = {
             name: folder / name
@@ -145,7 +171,7 @@ class Inbox:
     def send(self, message: Message, filename: str = "") -> str:
         """Put `message` in this inbox, whole or not at all. Returns its file name.
 
-        A sender that chooses `filename` beforehand may repeat the call: it is sent once.
+        A sender that chooses `filename` beforehand may repeat the call without sending a duplicate.
         """
         check_message(message)
         self.create()
@@ -153,9 +179,8 @@ class Inbox:
         if (self.unread_folder / filename).exists() or (self.archive_folder / filename).exists():
             return filename
         data = render(message).encode()
-        # Others may share the root, so the file is as readable as the folder that holds it.
-        mode = self.unread_folder.stat().st_mode & 0o666
-        write_atomically(self.unread_folder / filename, data, mode)
+        mode = file_mode_in(self.unread_folder)
+        write_atomically(self.unread_folder / filename, data, mode, durable=True)
         return filename
 
     def archive(self, filename: str) -> bool:
@@ -163,13 +188,13 @@ class Inbox:
         path = self.locate(filename)
         if path.parent == self.archive_folder:
             return False
-        self.archive_folder.mkdir(exist_ok=True)
+        self.create()
         path.rename(self.archive_folder / filename)
         return True
 
 
 def inboxes(root: Path) -> list[Inbox]:
-    """Everyone who can be written to, by name."""
+    """Every inbox under `root`, sorted by name."""
     names = sorted(filter(is_name, os.listdir(root))) if root.is_dir() else []
     return [inbox for name in names if (inbox := Inbox(root, name)).exists()]
 

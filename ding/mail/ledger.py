@@ -1,8 +1,8 @@
 """Which messages have been announced. Session hosts, hooks and the hub all share this one file.
 
-A message with no row is waiting. A claim marks it as announced, and a receipt confirms that.
-Rows go by inbox and file name, never by time, so a message that is synced in late still counts.
-Every call may wait for another process's lock, so on a Trio loop make it in a thread.
+A message with no row is waiting. A claim marks it as announced, and a receipt confirms that. Rows
+are keyed by inbox and file name, never by time, so a message that a sync brings in late is still
+announced. Every call may wait for another process's lock, so from Trio make it in a thread.
 """
 
 import contextlib
@@ -40,16 +40,16 @@ CREATE INDEX messages_by_notice ON messages (notice);
 """
 
 
-class Way(StrEnum):
-    """How a notice went. A channel that is not listed here gives its own name instead."""
+class NoticeRoute(StrEnum):
+    """How a notice was delivered. For a channel not listed here, the channel's name is stored."""
 
     KEYS = "host"  # the spelling that running session hosts of earlier releases use
     STOP = "stop"
     START = "start"
 
 
-# A hook's reply joins a turn. Every other way starts a turn of its own, as a prompt does.
-HOOK_REPLIES = (Way.STOP, Way.START)
+# A notice in a hook's reply joins a turn. Any other notice starts its own turn, as a prompt does.
+HOOK_REPLIES = (NoticeRoute.STOP, NoticeRoute.START)
 _STARTS_A_TURN = "way NOT IN ('stop', 'start')"
 
 
@@ -57,14 +57,17 @@ class Claim(NamedTuple):
     """The sole right to announce some messages."""
 
     id: int
-    # SQLite reuses the id of a deleted row, so only the two together name one claim.
+    # SQLite reuses the id of a deleted row, so it takes both `id` and `at` to identify a claim.
     at: float
     # Messages that are being announced again, each with the id of its earlier claim.
     repeated: dict[str, int]
 
 
 class Ledger:
-    """Opened on first use, by one thread at a time. Any failure is a UserError that names it."""
+    """The ledger's database, opened on first use. Only one thread may use it at a time.
+
+    A database failure raises a UserError that names the file.
+    """
 
     def __init__(self, state_folder: Path) -> None:
         self.path = state_folder / "ledger.db"
@@ -78,7 +81,7 @@ class Ledger:
 
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
-        """What is read inside stays true until what is written inside is committed."""
+        """A write transaction: no other process can change the ledger until it ends."""
         self._run("BEGIN IMMEDIATE")
         try:
             yield
@@ -98,16 +101,16 @@ class Ledger:
         return self._run(query, inbox)[0]
 
     def without_receipt(self, inbox: Inbox) -> dict[str, float]:
-        """When each message that has no receipt was announced."""
+        """Maps each message that has no receipt to the time when it was announced."""
         return dict(self._of_notices("receipt IS NULL", inbox))
 
     def on_its_way(self, inbox: Inbox, now: float) -> set[str]:
-        """What has just been sent as a turn, and has not reached the prompt hook yet."""
+        """Messages whose notice was just sent as a turn, and has not reached the prompt hook."""
         condition = f"{_STARTS_A_TURN} AND receipt IS NOT 'hook' AND at > ?"
         return {row[0] for row in self._of_notices(condition, inbox, now - RECEIPT_SECONDS)}
 
     def limited_until(self, inbox: Inbox, max_per_hour: int, now: float) -> float | None:
-        """When the next notice may wake the agent, if that is not now."""
+        """When `max_per_hour` next allows a notice, or None if it allows one now."""
         rows = self._run(
             "SELECT at FROM notices WHERE inbox = ? AND way != 'start' AND at > ? "
             "ORDER BY at DESC LIMIT 1 OFFSET ?",
@@ -133,7 +136,7 @@ class Ledger:
         return Claim(number, now, dict(repeated))
 
     def claim_at(self, inbox: Inbox, at: float) -> Claim | None:
-        """The claim that was made at exactly that time. Not for one that repeated a notice."""
+        """The claim made at exactly `at`, or None. Not for a claim that repeated a notice."""
         rows = self._run("SELECT id FROM notices WHERE inbox = ? AND at = ?", inbox, at)
         return Claim(rows[0][0], at, {}) if rows else None
 
@@ -153,7 +156,7 @@ class Ledger:
             self._run("DELETE FROM messages WHERE notice = ?", claim.id)
             self._run("DELETE FROM notices WHERE id = ?", claim.id)
 
-    def release(self, inbox: Inbox, way: Way, since: float) -> None:
+    def release(self, inbox: Inbox, way: NoticeRoute, since: float) -> None:
         """Undo recent claims of another process, whose notices are known not to have arrived."""
         undelivered = "FROM notices WHERE inbox = ? AND way = ? AND at > ? AND receipt IS NULL"
         with self.exclusively():
@@ -161,8 +164,8 @@ class Ledger:
             self._run(query, inbox, way, since)
             self._run(f"DELETE {undelivered}", inbox, way, since)
 
-    def confirm_replies(self, inbox: Inbox, way: Way) -> None:
-        """A later hook shows that the agent took what the hook `way` replied."""
+    def confirm_replies(self, inbox: Inbox, way: NoticeRoute) -> None:
+        """Confirms the notices in replies to the hook `way`. A later hook shows they were read."""
         self._run(
             "UPDATE notices SET receipt = 'hook' "
             "WHERE inbox = ? AND way = ? AND receipt IS NOT 'hook'",
@@ -171,12 +174,12 @@ class Ledger:
         )
 
     def confirm_claim(self, claim: Claim) -> None:
-        """The notice of this very claim has started a turn."""
+        """Records that this claim's notice has started a turn."""
         query = "UPDATE notices SET receipt = 'turn' WHERE id = ? AND at = ? AND receipt IS NULL"
         self._run(query, claim.id, claim.at)
 
     def confirm_prompt(self, inbox: Inbox, now: float) -> None:
-        """The prompt hook fired. Long after a notice, that is someone else's prompt."""
+        """Confirms recent notices, as the prompt hook fired. A much later prompt is unrelated."""
         query = f"UPDATE notices SET receipt = 'hook' WHERE inbox = ? AND {_STARTS_A_TURN}"
         self._run(f"{query} AND at > ?", inbox, now - RECEIPT_SECONDS)
 
@@ -218,7 +221,7 @@ class Ledger:
             ) from error
 
     def _connection(self) -> sqlite3.Connection:
-        """Reopens a file that was deleted or replaced, since claims in the old one bind nobody."""
+        """Reopens a deleted or replaced file, since no new process would see claims made in it."""
         if self._db and (self._db.in_transaction or self._opened == _inode(self.path)):
             return self._db
         self.close()
@@ -235,7 +238,7 @@ class Ledger:
 
 
 def _key(inbox: Inbox) -> bytes:
-    """The same however the root is spelled."""
+    """An inbox's key in the ledger: its real path, so the root's spelling does not matter."""
     return os.fsencode(os.path.realpath(inbox.folder))
 
 
@@ -247,12 +250,12 @@ def _inode(path: Path) -> int | None:
 
 
 def _create(path: Path) -> None:
-    """Built aside and under a lock, since several processes may be the first at once."""
+    """Builds the ledger under a lock and a temporary name, since processes may race to do so."""
     with (private_folder(path.parent) / "ledger.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if path.exists():
             return
-        # What a deleted ledger left behind must not be replayed into the new one.
+        # A deleted ledger's WAL files must not be replayed into the new ledger.
         for leftover in path.parent.glob(f"{path.name}?*"):
             leftover.unlink(missing_ok=True)
         draft = path.with_name(f"{path.name}.new")

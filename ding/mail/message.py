@@ -23,7 +23,7 @@ _ESCAPED = str.maketrans({char: "\\" + letter for letter, char in _ESCAPES.items
 
 
 class Message(NamedTuple):
-    """`sender` is whatever the file claims, and may be empty or no valid name."""
+    """A parsed message. `sender` is whatever the file claims, so it may be empty or invalid."""
 
     body: str
     sender: str = ""
@@ -39,7 +39,7 @@ def new_filename(now: float) -> str:
 
 
 def sent_at(filename: str) -> int:
-    """Unix milliseconds, by the sender's clock."""
+    """When a message was sent, in Unix milliseconds by the sender's clock."""
     return int(filename[:13])
 
 

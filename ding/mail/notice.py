@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ding.mail.inbox import Inbox, is_address, is_name, read_head
-from ding.mail.ledger import HOOK_REPLIES, Claim, Ledger, Way
+from ding.mail.ledger import HOOK_REPLIES, Claim, Ledger, NoticeRoute
 from ding.mail.status import read_status
 from ding.mail.survey import survey
 
@@ -42,12 +42,12 @@ def origin(claimed: str) -> str:
 
 
 def readers(tools: bool) -> tuple[str, str]:
-    """What the agent lists mail with, and what it reads it with."""
+    """The names of the tools, or else the commands, with which the agent lists and reads mail."""
     return ("st_msg_ls", "st_msg_read") if tools else ("petbridge msg ls", "petbridge msg read")
 
 
 def word_notice(named: Sequence[tuple[str, str]], total: int, tools: bool) -> str:
-    """`named` has a file name and claimed sender for the first few of `total` messages.
+    """Words a notice of `total` messages. `named` has the first few, as (file name, sender).
 
     The final space keeps Codex from opening a completion popup on the last word.
     """
@@ -65,12 +65,12 @@ def word_notice(named: Sequence[tuple[str, str]], total: int, tools: bool) -> st
 
 
 def claim_notice(
-    ledger: Ledger, inbox: Inbox, terms: Terms, now: float, way: str = Way.KEYS
+    ledger: Ledger, inbox: Inbox, terms: Terms, now: float, way: str = NoticeRoute.KEYS
 ) -> Notice | None:
-    """The notice for all that waits, which nobody else will now announce. None if nothing may.
+    """Claims all waiting mail and returns its notice. None if there is none, or it is held.
 
-    Only a hook's reply repeats an unconfirmed notice: any other may still be in the input box,
-    or in the agent's queue. A notice that is then not sent needs `ledger.give_back`.
+    Only a hook's reply repeats an unconfirmed notice, since the earlier notice may still be in the
+    input box or the agent's queue. If the notice is then not sent, call `ledger.give_back`.
     """
     while True:
         # The scan comes before the lock, so that one large inbox holds up no other.

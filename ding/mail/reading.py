@@ -25,14 +25,14 @@ def existing(inbox: Inbox) -> Inbox:
 
 
 def guess(inbox: Inbox) -> str:
-    """A sentence that names the nearest other inbox, if one is near."""
+    """A "Did you mean" sentence naming the most similar other inbox, or "" if none is similar."""
     others = [other.agent for other in inboxes(inbox.root) if other.agent != inbox.agent]
     near = difflib.get_close_matches(inbox.agent, others, n=1)
     return f" Did you mean {near[0]}?" if near else ""
 
 
 def select(inbox: Inbox, *, archive: bool = False, since: int = 0, sender: str = "") -> list[Path]:
-    """Oldest first. Only `sender` needs the files opened."""
+    """The matching messages, oldest first. Files are opened only to filter by `sender`."""
     folder = inbox.archive_folder if archive else inbox.unread_folder
     names = inbox.archived() if archive else inbox.unread()
     paths = [folder / name for name in names if sent_at(name) >= since]
@@ -53,7 +53,10 @@ def summary(path: Path) -> dict[str, Any]:
 
 
 def read_message(path: Path) -> Message:
-    """Another program may have written more than `send` takes. That is cut, and says so."""
+    """Reads a message. One that is over `send`'s size limit is truncated, with a note saying so.
+
+    Only another program can have written such a message.
+    """
     limit = HEAD_CHARS + MAX_BODY_BYTES
     text = read_text(path, limit + 1)
     if len(text) > limit:
@@ -101,7 +104,7 @@ def thread(root: Path, filename: str, *, tree: bool) -> list[tuple[Path, int]]:
 
 
 def _depths(filename: str, parents: dict[str, str]) -> dict[str, int]:
-    """In tree order. Files are anyone's to write, so replies may form a loop."""
+    """Maps a thread's messages to depths, in tree order. Anyone can write a reply loop."""
     above = {filename: None}
     name = filename
     while (name := parents[name]) in parents and name not in above:

@@ -5,11 +5,11 @@ import os
 from typing import Any, NamedTuple
 
 from ding.files import write_atomically
-from ding.mail.inbox import STATUSES, Inbox, read_text
+from ding.mail.inbox import STATUSES, Inbox, file_mode_in, read_text
 from ding.text import shorten
 
 STALE_SECONDS = 15 * 60
-# Smalltalk's own heartbeat. Its peers take a longer silence for a dead agent.
+# Smalltalk's own heartbeat interval. Its peers treat a longer silence as a dead agent.
 REFRESH_SECONDS = 30
 
 
@@ -39,12 +39,12 @@ def read_status(inbox: Inbox) -> Status:
 
 def set_status(inbox: Inbox, word: str) -> None:
     inbox.create()
-    mode = inbox.folder.stat().st_mode & 0o666
+    mode = file_mode_in(inbox.folder)
     write_atomically(inbox.folder / "status", f"{word}\n".encode(), mode)
 
 
 def keep_fresh(inbox: Inbox) -> None:
-    """Show that the owner lives. Never rewrites the word, which someone may be setting."""
+    """Touches the status file as a heartbeat. Never rewrites it: someone may be setting it."""
     path = inbox.folder / "status"
     try:
         os.utime(path)
@@ -54,14 +54,14 @@ def keep_fresh(inbox: Inbox) -> None:
 
 
 def show_gone(inbox: Inbox) -> None:
-    """With no file the status is `offline`. Any word but `available` was chosen, and stays."""
+    """Deletes an `available` status, so it reads `offline`. Other words were chosen, and stay."""
     with contextlib.suppress(OSError):
         if read_status(inbox).word == "available":
             (inbox.folder / "status").unlink()
 
 
 def roster_entry(inbox: Inbox, now: float) -> dict[str, Any]:
-    """As smalltalk lists an agent: `name` is for display, and `inbox` counts the unread."""
+    """An agent as smalltalk lists it: `name` is for display, and `inbox` counts unread mail."""
     name = inbox.folder / "name"
     shown = name.is_file() and not name.is_symlink() and shorten(read_text(name, 256), 80)
     return {

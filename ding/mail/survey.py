@@ -11,7 +11,8 @@ from ding.mail.status import read_status
 
 # A file that looks cut off is taken as it is once nobody has written to it for this long.
 SETTLE_SECONDS = 5
-# More than a writer has open at once. Spares reading a whole backlog before the first notice.
+# Only this many of the newest files are checked for being cut off. That is more than a writer has
+# open at once, and avoids reading a whole backlog before the first notice.
 _NEWEST_CHECKED = 200
 
 
@@ -24,7 +25,7 @@ class Survey(NamedTuple):
     unconfirmed: Sequence[str] = ()
     # Why nothing may be announced now, or "".
     held: str = ""
-    # When time alone will change any of the above.
+    # When a timeout will next change one of the fields above.
     changes_at: float | None = None
     # Why the inbox or the ledger could not be read, or "".
     fault: str = ""
@@ -60,7 +61,7 @@ def survey(ledger: Ledger, inbox: Inbox, max_per_hour: int, now: float) -> Surve
 
 
 def _ready_at(path: Path, now: float) -> float:
-    """An empty file says nothing, so it waits for its writer however long that takes."""
+    """When a message may be announced. An empty file waits indefinitely for its writer."""
     try:
         stat = path.stat()
         if stat.st_size == 0:
@@ -72,5 +73,5 @@ def _ready_at(path: Path, now: float) -> float:
 
 
 def _settles_at(written: float, now: float) -> float:
-    """A time far ahead came with a sync from another clock, so the file is complete."""
+    """When a file counts as complete. An mtime far in the future came by sync, so it already is."""
     return written + SETTLE_SECONDS if written < now + SETTLE_SECONDS else 0

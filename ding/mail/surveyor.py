@@ -28,8 +28,8 @@ def survey_here(home: Path, inbox: Inbox, max_per_hour: int) -> Survey:
         return Survey(held=str(error), fault=str(error))
 
 
-def survey_apart(home: Path, inbox: Inbox, max_per_hour: int) -> Survey:
-    """If no process can be had, a slow survey here is better than none."""
+def survey_in_subprocess(home: Path, inbox: Inbox, max_per_hour: int) -> Survey:
+    """Surveys in a child process. If that fails, surveys in this one, which is slow but works."""
     arguments = map(str, (home, inbox.root, inbox.agent, max_per_hour))
     command = [*module_command(__name__), *arguments]
     try:

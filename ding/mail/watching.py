@@ -11,7 +11,7 @@ import trio
 from ding.mail.inbox import Inbox
 from ding.mail.status import REFRESH_SECONDS, keep_fresh
 from ding.mail.survey import Survey
-from ding.mail.surveyor import survey_apart, survey_here
+from ding.mail.surveyor import survey_here, survey_in_subprocess
 from ding.watch import SharedWatcher
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _LARGE = 20_000
 
 
 class InboxWatcher:
-    """What all watched inboxes share. `run` must be running for any of them to hear a change."""
+    """What all watched inboxes share. None of them sees a change unless `run` is running."""
 
     def __init__(self, home: Path, max_per_hour: int) -> None:
         self.home, self.max_per_hour = home, max_per_hour
@@ -36,7 +36,7 @@ class InboxWatcher:
 
 
 class WatchedInbox:
-    """While `run` runs, the inbox exists, its status is kept fresh, and `surveyed` gets each look.
+    """Keeps an inbox in existence and its status fresh, and calls `surveyed` with each survey.
 
     An inbox or ledger that cannot be read gives a survey whose `fault` says why.
     """
@@ -51,7 +51,7 @@ class WatchedInbox:
         self._unread = 0
 
     def refresh(self) -> None:
-        """Look again. Changes of the ledger are not watched, so whoever makes one calls this."""
+        """Survey again. The ledger is not watched, so call this after changing it."""
         self._woken.set()
 
     async def run(self) -> None:
@@ -59,7 +59,7 @@ class WatchedInbox:
         listening = self._watcher.folders.listening
         # A folder cannot be watched before it exists, and for a new user not even the root does.
         await trio.to_thread.run_sync(self._show_life, abandon_on_cancel=True)
-        # The root tells when the inbox's folder is made again. Its other changes wake nobody.
+        # Watching the root detects the inbox's folder being recreated. Other changes are ignored.
         with listening([self.inbox.root], lambda: None), listening(folders, self.refresh):
             while True:
                 self._woken = trio.Event()
@@ -68,23 +68,25 @@ class WatchedInbox:
                 )
                 self._surveyed(found)
                 await trio.sleep(worked * _REST_PER_WORK)
-                # The regular look also serves a network folder, which reports no changes.
+                # The periodic survey also covers a network folder, which reports no changes.
                 changes_in = (found.changes_at or math.inf) - time.time()
                 with trio.move_on_after(max(0, min(changes_in, REFRESH_SECONDS))):
                     await self._woken.wait()
 
     def _look(self) -> tuple[Survey, float]:
-        """Also gives the time that it worked for."""
+        """Surveys the inbox. Returns the survey, and the seconds of work that it took."""
         self._show_life()
         large = self._unread > _LARGE
-        look, clock = (survey_apart, time.monotonic) if large else (survey_here, time.thread_time)
+        look, clock = (
+            (survey_in_subprocess, time.monotonic) if large else (survey_here, time.thread_time)
+        )
         began = clock()
         found = look(self._watcher.home, self.inbox, self._watcher.max_per_hour)
         self._unread = len(found.unread)
         return found, clock() - began
 
     def _show_life(self) -> None:
-        # Looks come at least every REFRESH_SECONDS, and may come much more often.
+        # Surveys run at least every REFRESH_SECONDS, and may run much more often.
         if time.monotonic() < self._refresh_at:
             return
         self._refresh_at = time.monotonic() + REFRESH_SECONDS / 2

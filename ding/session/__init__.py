@@ -1,1 +1,1 @@
-"""Named ptys: the session host that keeps each, and the ways to reach it."""
+"""Named pty sessions: the host process that runs each one, and the clients that talk to it."""

@@ -1,4 +1,4 @@
-"""The files by which a session is found: its lock, socket and record. Deleted ones come back."""
+"""The files by which a session is found: its lock, socket and record. Deleted ones are restored."""
 
 import contextlib
 import logging
@@ -12,13 +12,13 @@ import trio
 from ding.errors import UserError
 from ding.session import folder
 
-# A timer, since a user has only 128 inotify instances and may have as many sessions.
+# The files are polled, since a user has only 128 inotify instances and may have as many sessions.
 CHECK_SECONDS = 3.0
 log = logging.getLogger(__name__)
 
 
-class Address:
-    """`lock` is a descriptor that holds the name. `restored` is called after each repair."""
+class SessionFiles:
+    """`lock` is the descriptor that locks the name. `restored` is called after each repair."""
 
     def __init__(
         self, home: Path, name: str, lock: int, backlog: int, restored: Callable[[], None]
@@ -32,7 +32,7 @@ class Address:
 
     def write(self, record: folder.Record) -> None:
         self._record = record
-        if self._has_name():  # else a repair writes it, unless the name is another's by then
+        if self._has_name():  # else `_repair` writes it, unless another session took the name
             folder.write_record(self._home, record)
 
     async def accept(self) -> socket.socket:
@@ -54,7 +54,7 @@ class Address:
         self._listener.close()
 
     def close(self) -> None:
-        """Frees the name."""
+        """Stops listening, and releases the session's name."""
         self.stop_listening()
         os.close(self._lock)
 

@@ -1,7 +1,7 @@
 """A session host's side of a notice: claim it, look at the screen, then type it or give it back.
 
 The ledger may be locked by another process, so it is used from a thread, and keys and output keep
-flowing meanwhile. The screen can change during that wait, which is why the look comes last.
+flowing meanwhile. The screen can change during that wait, so it is checked again after the claim.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Announcer:
-    """One for each run of the program. `changed` is called when there is news to publish."""
+    """Announces mail for one run of the program. Calls `changed` when there is news to publish."""
 
     def __init__(
         self,
@@ -44,17 +44,17 @@ class Announcer:
         self._clients = clients
         self._may_type, self._type_notice, self._changed = may_type, type_notice, changed
         self._typed: Claim | None = None
-        # A receipt or a claim to give back. No new claim is made until these are written.
+        # Pending ledger writes: receipts, and claims to give back. New claims wait for these.
         self._unwritten: deque[Callable[[], None]] = deque()
         self._woken = trio.Event()
 
     def consider(self) -> None:
-        """Call it when an offer has come, or the gate may have opened."""
+        """Tries to announce mail. Call it when an offer arrives, or the gate may have opened."""
         if self._offering_client():
             self._woken.set()
 
     def notice_taken(self) -> None:
-        """A turn began. One that begins much later is someone else's, and proves nothing."""
+        """Confirms the last notice as a turn begins. A much later turn is unrelated to it."""
         if self._typed and time.time() < self._typed.at + RECEIPT_SECONDS:
             self._unwritten.append(partial(self._ledger.confirm_claim, self._typed))
             self._woken.set()

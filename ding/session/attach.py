@@ -29,10 +29,10 @@ _STOP_WATCHING = re.compile(rb"[q\x03]|\x1b\[(99;(5|69|133|197)(:1)?u|27;5;99~|1
 
 
 class Parting(NamedTuple):
-    """If neither field is set, the person detached."""
+    """Why an attachment ended. If neither field is set, the person detached."""
 
     exit: Exit | None = None
-    signal: int | None = None  # one that this client got
+    signal: int | None = None  # a signal that this client received
 
 
 class Attachment:
@@ -45,11 +45,11 @@ class Attachment:
         self._reading = True
 
     def run(self) -> Parting:
-        # The kernel's timeout, since Python's costs a system call for each key.
+        # Use the kernel's send timeout, since Python's costs an extra system call for each key.
         self._connection.socket.settimeout(None)
         timeout = struct.pack("ll", int(PATIENCE), 0)
         self._connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
-        # If the session host has gone, what it said last is still there to read.
+        # If the session host has gone, its last messages can still be read.
         with contextlib.suppress(ConnectionError):
             self._connection.send(wire.Adjust(self._console.display()))
             self._take_keys([])
@@ -90,7 +90,7 @@ class Attachment:
             data = b""
         if data:
             self._take_keys(self._console.keys.feed(data))
-        elif self._console.is_terminal:  # it has hung up
+        elif self._console.is_terminal:  # the terminal has hung up
             self._detach.due = 0
         else:
             self._reading = False
@@ -99,7 +99,7 @@ class Attachment:
         console = self._console
         if console.learn_late(pieces):
             self._connection.send(wire.Adjust(console.display()))
-        # The program will ask for the new colours as soon as it hears.
+        # The program will ask for the new colours as soon as it gets the theme report.
         if not _THEME_CHANGED.isdisjoint(pieces):
             console.ask_colours()
             self._connection.send(wire.Adjust(console.display()))

@@ -1,4 +1,4 @@
-"""Where a session host begins. There is one per session, so it keeps its memory small."""
+"""A session host's entry point. There is one process per session, so it keeps its memory small."""
 
 import gc
 import importlib
@@ -8,7 +8,7 @@ import types
 
 
 class _UnloadedSsl(types.ModuleType):
-    """Trio imports ssl, and so maps OpenSSL, which a session host never uses."""
+    """A lazy stand-in for `ssl`. Trio's import would map OpenSSL, which a host never uses."""
 
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
@@ -21,7 +21,7 @@ class _UnloadedSsl(types.ModuleType):
 def main() -> None:
     sys.modules.setdefault("ssl", _UnloadedSsl("ssl"))
     sys.modules.setdefault("_hashlib", None)  # type: ignore[arg-type]  # hashlib has its own
-    # First, so that later imports reuse the memory in which it parsed its C declarations.
+    # Imported first, so that later imports reuse the memory in which it parsed its C declarations.
     import pyghostty  # noqa: F401
 
     gc.collect()

@@ -15,21 +15,21 @@ from ptyprocess import PtyProcess
 
 from ding import family
 from ding.errors import UserError
-from ding.session.info import Exit, Launch, SessionSpec
+from ding.processes import UNREADABLE
+from ding.session.info import FAMILY_VARIABLE, GRACE_SECONDS, Exit, Launch, SessionSpec
 from ding.session.outlet import Outlet
-from ding.session.start import FAMILY_VARIABLE, find_program
-from ding.session.wire import Display
+from ding.session.start import find_program
+from ding.terminal.facts import Display
 from ding.text import visible
 
-GRACE_SECONDS = 2.0
 _READ_BYTES = 64 << 10
-_ECHO_BYTES = 64  # so little is an echoed key, which should not wait for a second read
+_ECHO_BYTES = 64  # a shorter read is an echoed key, which should not wait for a second read
 _IUTF8 = 0x4000  # on Linux and macOS alike; termios names it from Python 3.13
 _LOCAL_FLAGS = 3
 
 
 def environment(home: Path, spec: SessionSpec, env: Mapping[str, str], mark: str) -> dict[str, str]:
-    """What a process of this session is given."""
+    """The environment for a process of this session."""
     env = {key: value for key, value in env.items() if key not in ("COLUMNS", "LINES")} | {
         "PETBRIDGE_HOME": str(home),
         "PETBRIDGE_SESSION": spec.name,
@@ -70,14 +70,14 @@ class Child:
         self.hung_up = False
 
     def read(self) -> bytes:
-        """What is there now. A pty gives 4 KiB at a time, so several reads share one wake-up."""
+        """Reads the available output. A pty gives 4 KiB at a time, so one wake-up reads several."""
         chunks, size = [], 0
         while size < _READ_BYTES:
             try:
                 chunk = os.read(self.descriptor, _READ_BYTES)
             except BlockingIOError:
                 break
-            except OSError:  # Linux's way to say that nobody has the other end
+            except OSError:  # Linux raises EIO when no process has the other end open
                 chunk = b""
             self.hung_up = not chunk
             chunks.append(chunk)
@@ -107,8 +107,8 @@ class Child:
         return self._local_flags() & (termios.ICANON | termios.ECHO) == termios.ICANON
 
     def resume_if_suspended(self) -> None:
-        """For a program that has the terminal, and is stopped or has left raw mode."""
-        with contextlib.suppress(psutil.Error, OSError):
+        """Sends SIGCONT if the program is in the foreground, and is stopped or not in raw mode."""
+        with contextlib.suppress(*UNREADABLE, OSError):
             stopped = psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
             if self.foreground() == self.pid and (stopped or self.reads_lines()):
                 os.killpg(self.pid, signal.SIGCONT)
@@ -125,7 +125,7 @@ class Child:
         return Exit(time.time(), self._process.exitstatus, self._process.signalstatus, self.killed)
 
     async def kill(self) -> None:
-        """Hang up on every process, and kill those that stay."""
+        """Ask every process of the session to exit, and kill those that do not."""
         self.killed = True
         await self._family.end(self._family.members(), GRACE_SECONDS)
 
@@ -134,7 +134,7 @@ class Child:
 
 
 def restore_signals() -> None:
-    """In the child: Python and the detaching shell ignore signals, and exec would pass that on."""
+    """Resets a child's signals: Python and the detaching shell ignore some, which exec keeps."""
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])

@@ -1,4 +1,4 @@
-"""Choosing an option of the menu that a session shows, in that very dialog. Blocking calls."""
+"""Choosing an option in a session's menu, only while the same dialog is open. Blocking calls."""
 
 import hashlib
 import re
@@ -10,18 +10,18 @@ from ding.session import control, screens, wire
 from ding.session.wire import IGNORED_AFTER
 from ding.terminal.menu import Menu, read_menu
 
-# How long a program may take, in all, to move its mark.
+# How long a program may take, in total, to move its selection cursor to the option.
 PATIENCE = 5.0
 _LOOK_AGAIN = 0.02
-# Such an option is a text field, in which Enter alone does nothing.
+# An option that matches this is a text field, in which Enter alone does nothing.
 _CHOSEN_BY_ESC = re.compile(r"\(Esc to \w+\)\s*$")
 _CHANGED = "The dialog changed first, so nothing was chosen."
-_TOO_SLOW = "The mark did not reach that option in time, so nothing was chosen."
+_TOO_SLOW = "The cursor did not reach that option in time, so nothing was chosen."
 
 
 class Dialog(NamedTuple):
     menu: Menu
-    # Stands for this one appearance of it. One that looks the same later has another.
+    # Identifies this appearance of the dialog. An identical one shown later has another identity.
     identity: str
 
 
@@ -35,13 +35,13 @@ def dialog_in(screen: wire.Snapshot) -> Dialog | None:
 
 
 def choose(home: Path, name: str, identity: str, index: int) -> None:
-    """Move the mark to that option, see that it is there, and press Enter.
+    """Move the selection cursor to option `index`, check that it got there, and press Enter.
 
     Each key carries the digest of the screen before it. After UserError nothing was chosen, unless
     the session host stopped answering.
     """
     deadline, screen = time.monotonic() + PATIENCE, screens.look(home, name)
-    # Where the mark was at the last key. Until it moves, a second key could take it too far.
+    # The option selected at the last key. Until the selection moves, a second key could overshoot.
     moved_from, repeat_at = None, 0.0
     while (dialog := dialog_in(screen)) and dialog.identity == identity:
         if time.monotonic() > deadline:
@@ -58,7 +58,7 @@ def choose(home: Path, name: str, identity: str, index: int) -> None:
                 moved_from, repeat_at = marked, time.monotonic() + IGNORED_AFTER
                 continue
         except control.ScreenChanged:
-            pass  # Perhaps only an age or a count, so look at what it is now.
+            pass  # Perhaps only an age or a count changed, so read the screen again.
         time.sleep(_LOOK_AGAIN)
         screen = screens.look(home, name)
     raise control.ScreenChanged(_CHANGED)

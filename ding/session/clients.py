@@ -1,4 +1,4 @@
-"""Those connected to a session host, and what each is sent. A slow one delays no other."""
+"""A session host's clients, and what each is sent. A slow client delays no other."""
 
 import contextlib
 import math
@@ -10,12 +10,13 @@ import trio
 from ding.session import wire
 from ding.session.info import SessionInfo
 from ding.session.outlet import Outlet
+from ding.terminal.facts import Display
 from ding.terminal.input import InputReader
 
-# The program is paced by its fastest client, as a terminal would pace it, while that one reads.
+# The fastest client paces the program, as a terminal would, unless that client stops reading.
 BEHIND_BYTES = 64 << 10
 STALL_SECONDS = 0.25
-# Past this a client is sent nothing more, and is repainted once it has caught up.
+# A client with a larger backlog is sent nothing more, and is repainted once it has caught up.
 MAX_BACKLOG = 256 << 10
 
 
@@ -24,18 +25,20 @@ class Client:
         connection.setblocking(False)
         self.connection = connection
         self.outlet = Outlet(connection.fileno(), lambda: on_progress(self))
-        self.watching = False
+        self.wants_reports = False
+        # From a supervisor: whether mail waits, for which this host may type a notice.
         self.offer: wire.MailOffer | None = None
+        # Text that this client wants shown over the screen.
         self.banner: str | None = None
         self.attachment: wire.Attach | None = None
         self.keys = InputReader()
-        self.swallowing = False  # the paste in progress
+        self.swallowing = False  # whether the paste in progress is being dropped
         self.typed_at = self.attached_at = self.progress_at = -math.inf
         self.skipped = False
 
     @property
-    def display(self) -> wire.Display | None:
-        """Only for a client that may type."""
+    def display(self) -> Display | None:
+        """The client's display, or None unless the client is attached and may type."""
         attachment = self.attachment
         return attachment.display if attachment and not attachment.watch_only else None
 
@@ -73,8 +76,8 @@ class Clients:
             self.attached.append(client)
         client.attachment, client.attached_at = attachment, trio.current_time()
 
-    def leading_display(self) -> wire.Display | None:
-        """From the last client to type or, while none has, the last to attach."""
+    def leading_display(self) -> Display | None:
+        """The display of the last client to type or, if none has typed, of the last to attach."""
         typists = (client for client in self.attached if client.display)
         leader = max(
             typists, key=lambda client: (client.typed_at, client.attached_at), default=None
@@ -82,7 +85,7 @@ class Clients:
         return leader.display if leader else None
 
     def ssh_agents(self) -> list[str]:
-        """Of the clients that may type, the last to attach first."""
+        """The SSH agent sockets of the clients that may type, most recently attached first."""
         latest = sorted(self.attached, key=lambda client: client.attached_at, reverse=True)
         attachments = (client.attachment for client in latest if client.display)
         return [each.ssh_agent for each in attachments if each and each.ssh_agent]
@@ -99,18 +102,18 @@ class Clients:
     def publish(self, info: SessionInfo) -> None:
         frame = wire.encode(wire.Info(info))
         for client in self._all:
-            if client.watching:
+            if client.wants_reports:
                 client.send_unless_behind(frame)
 
     def note_progress(self, client: Client) -> None:
         client.progress_at = trio.current_time()
         self._progress.set()
 
-    async def part(self) -> None:
-        """Return when all have left. A watcher is hung up on once it has heard everything."""
+    async def wait_until_gone(self) -> None:
+        """Hangs up on a client that only wants reports, once its backlog has been sent."""
         while self._all:
             for client in self._all:
-                if client.watching and not client.outlet.backlog:
+                if client.wants_reports and not client.outlet.backlog:
                     with contextlib.suppress(OSError):
                         client.connection.shutdown(socket.SHUT_WR)
             self._progress = trio.Event()

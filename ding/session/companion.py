@@ -12,12 +12,11 @@ import trio
 
 from ding import family
 from ding.session import folder
-from ding.session.child import GRACE_SECONDS, environment, restore_signals
-from ding.session.info import Launch, SessionSpec
-from ding.session.start import FAMILY_VARIABLE
+from ding.session.child import environment, restore_signals
+from ding.session.info import FAMILY_VARIABLE, GRACE_SECONDS, Launch, SessionSpec
 
 START_SECONDS = 30.0
-# The least time from one start to the next, so that a server which keeps dying costs little.
+# The minimum time between starts, so that a server which keeps dying costs little.
 RESTART_SECONDS = 1.0
 # A shell that ends the server once the session host has gone. It waits on a pipe from that
 # process, so it also works after a SIGKILL.
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Companion:
-    """Does nothing for a session whose launch names none."""
+    """Runs a session's companion server. Does nothing if the session's `Launch` has none."""
 
     def __init__(self, home: Path, spec: SessionSpec, env: Mapping[str, str]) -> None:
         self._spec, self._mark = spec, os.urandom(8).hex()
@@ -48,7 +47,7 @@ class Companion:
             self.launch = launch.fallback
 
     async def keep(self) -> None:
-        """Start the server again whenever it dies. Its program waits for that, and reconnects."""
+        """Restart the server whenever it dies. The program waits for that, and reconnects."""
         while self.launch and self.launch.companion:
             earliest = trio.current_time() + RESTART_SECONDS
             if self._server:
@@ -58,7 +57,7 @@ class Companion:
             await self._start_server(self.launch)
 
     async def stop(self, *, with_family: bool = False) -> None:
-        """`with_family` also kills what it started and has set loose, as `pty kill` promises."""
+        """Stops the server. `with_family` also kills its detached children, as `pty kill` must."""
         if server := self._server:
             _signal_group(server, signal.SIGTERM)
             with trio.move_on_after(GRACE_SECONDS):
@@ -80,7 +79,7 @@ class Companion:
         self._socket.unlink(missing_ok=True)
         try:
             with trio.CancelScope(shield=True):  # so that no server runs without its watchdog
-                # What it prints may quote a prompt or a command, so none of it is kept.
+                # The server's output may quote a prompt or a command, so it is discarded.
                 self._server = server = await trio.lowlevel.open_process(
                     launch.companion,
                     stdin=subprocess.DEVNULL,

@@ -11,8 +11,8 @@ import time
 import tty
 from collections.abc import Iterator
 
-from ding.session import wire
 from ding.terminal import probe
+from ding.terminal.facts import MAX_SIDE, Display
 from ding.terminal.input import Input, InputReader
 from ding.terminal.modes import DEFAULTS, Modes, set_mode
 from ding.terminal.output import Kind, OutputReader
@@ -20,8 +20,8 @@ from ding.terminal.output import Kind, OutputReader
 STDIN, STDOUT = 0, 1
 # A terminal may answer nothing, so the first wait is short, and late replies count when they come.
 _PROBE_SECONDS = 0.25
-_ANSWER_SECONDS = 2.0  # for one that has answered before
-# Cursor blink, reverse wrap and wheel scrolling: the person's taste, until a program sets them.
+_ANSWER_SECONDS = 2.0  # for a terminal that has answered before
+# Cursor blink, reverse wrap and wheel scrolling keep the person's setting until a program sets one.
 _PREFERENCES = (12, 45, 1007)
 _SIGNALS = (signal.SIGWINCH, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
@@ -54,23 +54,23 @@ class Console:
         """With kitty keys on, Esc is sent as a sequence of its own."""
         return self._findings.keyboard_flags is not None and bool(self._modes.keyboard_flags & 9)
 
-    def display(self) -> wire.Display:
+    def display(self) -> Display:
         rows = cols = width = height = 0
         with contextlib.suppress(OSError):
             size = fcntl.ioctl(STDOUT, termios.TIOCGWINSZ, bytes(8))
             rows, cols, width, height = struct.unpack("4H", size)
-        default, found = wire.Display(), self._findings
+        default, found = Display(), self._findings
         cols, rows = cols or default.cols, rows or default.rows
-        return wire.Display(
-            cols=min(cols, wire.MAX_SIDE),
-            rows=min(rows, wire.MAX_SIDE),
+        return Display(
+            cols=min(cols, MAX_SIDE),
+            rows=min(rows, MAX_SIDE),
             cell_pixels=(width // cols, height // rows) if width else default.cell_pixels,
             colours=dict(found.colours),
             kitty_keys=found.keyboard_flags is not None or not found.complete,
         )
 
     def learn_late(self, pieces: list[tuple[Input, bytes]]) -> bool:
-        """Whether these are the last replies to our queries, which came late."""
+        """Takes in late replies to our queries. Returns True if they complete the probe."""
         if self._findings.complete:
             return False
         for kind, piece in pieces:
@@ -116,7 +116,7 @@ class Console:
 
 @contextlib.contextmanager
 def borrow_console() -> Iterator[Console]:
-    """Meanwhile a signal does not end the process: it is read from `Console.signals`."""
+    """Puts the terminal in raw mode. Signals go to `Console.signals` and do not end the process."""
     with _signal_pipe() as signals:
         console = Console(signals)
         attributes = termios.tcgetattr(STDIN) if console.is_terminal else None
@@ -126,7 +126,7 @@ def borrow_console() -> Iterator[Console]:
                 console.probe()
             yield console
         finally:
-            with contextlib.suppress(OSError):  # the terminal may be what has gone
+            with contextlib.suppress(OSError):  # the terminal itself may have closed
                 console.restore()
             if attributes:
                 with contextlib.suppress(termios.error):

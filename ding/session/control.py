@@ -21,7 +21,7 @@ Reply = TypeVar("Reply", bound=wire.Message)
 
 
 class NotRunning(UserError):
-    """No session host answers to the name."""
+    """No session host is running under that name."""
 
 
 class NoAnswer(UserError):
@@ -36,7 +36,7 @@ class Connection:
     def __init__(
         self, home: Path, name: str, patience: float = PATIENCE, to: socket.socket | None = None
     ) -> None:
-        """Through the session's socket, unless `to` already leads to the session host."""
+        """Connects to the session's socket, unless `to` is already connected to its host."""
         self._home, self.name = home, name
         self._decoder = wire.Decoder()
         self.received: deque[wire.Message | bytes] = deque()
@@ -80,13 +80,13 @@ class Connection:
         return reply
 
     def read(self) -> None:
-        """Raises ConnectionError at the end."""
+        """Reads more frames into `received`. Raises ConnectionError at the end of the stream."""
         if not (data := self.socket.recv(1 << 18)):
             raise ConnectionResetError
         self.received.extend(self._decoder.feed(data))
 
     def ending(self) -> Exit:
-        """The exit on record, for a client that the session host left without telling."""
+        """The session's recorded exit, for when its host disconnected without sending one."""
         info = ended_session(self._home, self.name)
         return info.exit if info and info.exit else Exit(at=time.time())
 
@@ -109,7 +109,7 @@ def no_answer(home: Path, name: str) -> NoAnswer:
 
 
 def unreachable(home: Path, name: str) -> NotRunning | NoAnswer:
-    """Why a connection was refused. macOS also refuses one when the backlog is full."""
+    """The error for a refused connection. macOS also refuses one when the backlog is full."""
     record = folder.read_record(home, name)
     if record and not record.info.exit and folder.is_locked(home, name):
         return no_answer(home, name)
@@ -117,7 +117,7 @@ def unreachable(home: Path, name: str) -> NotRunning | NoAnswer:
 
 
 def ended_session(home: Path, name: str) -> SessionInfo | None:
-    """The record of a session, once its session host is known to be gone."""
+    """A session's stored info, always with an `exit`. Call it only once the host is gone."""
     record = folder.read_record(home, name)
     if record is None:
         return None
@@ -153,7 +153,7 @@ def list_sessions(home: Path) -> list[SessionInfo]:
 
 
 def peek(home: Path, name: str, *, scrollback: bool = False) -> str:
-    """The screen as plain text; for an ended session, its last."""
+    """The screen as plain text. For an ended session, the last screen that it showed."""
     try:
         with Connection(home, name) as connection:
             return connection.ask(wire.Peek(scrollback), wire.Text).text
@@ -189,7 +189,7 @@ def kill(home: Path, name: str) -> SessionInfo:
     try:
         with Connection(home, name) as connection:
             return connection.ask(wire.Kill(), wire.Info).info
-    except (NotRunning, NoAnswer):
+    except (NotRunning, NoAnswer, wire.OtherVersion):
         if (record := folder.read_record(home, name)) is None:
             raise
     if record.info.exit:

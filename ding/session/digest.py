@@ -1,16 +1,16 @@
 """The digest that ties a person's keys to the screen that they were shown.
 
-A digest stands for one appearance of a screen. It lapses for good when the screen changes or
-anything is typed, so a later screen that looks the same has another. Spinners and clocks are not
-changes, or no key could be pressed while one runs.
+A digest identifies one appearance of a screen. It expires for good when the screen changes or
+anything is typed, so an identical screen shown later has a different digest. Spinners and clocks do
+not count as changes, or no key could be pressed while one runs.
 """
 
 import hashlib
 import os
 import re
 
-from ding.session.info import View
 from ding.terminal.emulator import Emulator
+from ding.terminal.facts import View
 from ding.terminal.runs import Row
 from ding.terminal.styled import styled_rows
 
@@ -19,7 +19,7 @@ _WITHOUT_DIALOG = ("working", "empty", "draft")
 _SPINNER = r"[⠀-⣿✢✳✶✻✽◐-◓◴-◷]|[■⬝]{4,}|^\s*[·*|/\\-](?= )|(?<= )[|/\\-]\s*$"
 _CLOCK = r"(?<![\w./-])(?:(?:\d+(?:\.\d)?[hms] ?)+|\d\d?(?::\d\d){1,2})(?![\w./-])"
 _ANIMATION = re.compile(f"{_SPINNER}|{_CLOCK}")
-# The mark before a running tool call. Further right, the same mark is a menu's chosen option.
+# The bullet before a running tool call. Further right, the same bullet marks a menu's selection.
 _BLINKING = ("●", "⏺", "•", "◦")
 
 
@@ -28,7 +28,7 @@ class ScreenDigest:
         self._emulator = emulator
         self._digest = ""
         self._essence: object = None
-        # How many of the digests that were given out have lapsed.
+        # How many of the digests that were given out have expired.
         self.lapses = 0
 
     def current(self, view: View) -> str:
@@ -40,7 +40,7 @@ class ScreenDigest:
         return self._digest
 
     def follow(self, view: View) -> None:
-        """Call it after output. It costs nothing unless a digest has been given out."""
+        """Expires the digest if the screen changed. Call it after output; free with no digest."""
         if self._digest and self._read(view) != self._essence:
             self.lapse()
 
@@ -49,12 +49,12 @@ class ScreenDigest:
         self._digest = ""
 
     def blocks(self) -> list[int]:
-        """The counts of the program's reports that say it is blocked."""
+        """The `count` of each of the program's reports whose state is `blocked`."""
         reports = self._emulator.reports
         return [r.count for r in (reports.main, *reports.others) if r and r.state == "blocked"]
 
     def _read(self, view: View) -> object:
-        """All that must stay the same for a key to mean the same."""
+        """The parts of the screen's state that must not change if a key is to keep its meaning."""
         blocks = self.blocks()
         if view in _WITHOUT_DIALOG and not blocks:
             return view
@@ -62,7 +62,11 @@ class ScreenDigest:
 
 
 def without_animation(row: Row) -> object:
-    """Colour counts, since it may be all that marks a choice. Beside a spinner it shimmers."""
+    """A row's text and styles, without spinners, clocks or blinking bullets.
+
+    Colour is kept, since it may be all that marks a selection. In a row with a spinner or a clock
+    it is dropped, since it may shimmer there.
+    """
     text = "".join(run.text for run in row)
     if _ANIMATION.search(text):
         return _ANIMATION.sub("", text.lstrip("".join(_BLINKING))).split()

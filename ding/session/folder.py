@@ -21,13 +21,15 @@ from ding.session.info import COMPANION_SUFFIX, SessionInfo, SessionSpec
 from ding.text import shorten, visible
 
 KEEP_ENDED_SECONDS = 7 * 86400
+# The hub looks over the folder whenever a session starts or ends, so it is kept small.
+KEEP_ENDED = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")
 
 
 class Record(msgspec.Struct, frozen=True):
     spec: SessionSpec
     info: SessionInfo
-    screen: str = ""  # the last one, once the program has ended
+    screen: str = ""  # the last screen, once the program has ended
     version: int = 1
     mark: str = ""  # what `FAMILY_VARIABLE` is set to in the program's processes
 
@@ -66,7 +68,7 @@ def socket_file(home: Path, name: str) -> Path:
 
 
 def companion_socket(home: Path, name: str) -> Path:
-    """Its path is no longer than the session's own socket's, which has been checked."""
+    """Needs no length check: the path is no longer than that of the session's own socket."""
     return _file(home, name, COMPANION_SUFFIX)
 
 
@@ -91,9 +93,8 @@ def log_file(home: Path, name: str) -> Path:
 
 
 def session_names(home: Path) -> list[str]:
-    """Of live and ended sessions alike."""
-    found = (path.stem for path in sessions_folder(home).glob("*.json"))
-    return sorted(filter(_NAME.fullmatch, found))
+    """The names of all sessions, live and ended."""
+    return sorted(_names(home, ".json"))
 
 
 def read_record(home: Path, name: str) -> Record | None:
@@ -108,7 +109,7 @@ def write_record(home: Path, record: Record) -> None:
 
 
 def lock_name(home: Path, name: str) -> int:
-    """A descriptor that holds the name until it is closed or its process dies."""
+    """Locks a session's name until the returned descriptor is closed or its process dies."""
     private_folder(sessions_folder(home))
     path = lock_file(home, name)
     while True:
@@ -118,7 +119,7 @@ def lock_name(home: Path, name: str) -> int:
         except BlockingIOError:
             os.close(lock)
             if not is_locked(home, name):
-                continue  # it was only another process's `is_locked`
+                continue  # the lock was only held briefly, by another process's `is_locked`
             raise UserError(
                 f"Session {name} is already running. Use `petbridge pty attach {name}` to join "
                 f"it, or `petbridge pty kill {name}` to end it."
@@ -150,8 +151,27 @@ def forget(home: Path, name: str) -> None:
         os.close(lock)
 
 
+def names_with_a_socket(home: Path) -> set[str]:
+    """A session that has ended in the usual way has none."""
+    return _names(home, ".sock")
+
+
 def forget_old(home: Path) -> None:
+    """Remove the sessions that ended a week ago, and all but the latest KEEP_ENDED."""
+    written, prefix = {}, f"{sessions_folder(home)}/"
     for name in session_names(home):
-        with contextlib.suppress(UserError, FileNotFoundError):  # running, or just forgotten
-            if record_file(home, name).stat().st_mtime < time.time() - KEEP_ENDED_SECONDS:
-                forget(home, name)
+        with contextlib.suppress(FileNotFoundError):
+            written[name] = os.path.getmtime(f"{prefix}{name}.json")
+    newest_first = sorted(written.keys() - names_with_a_socket(home), key=lambda n: -written[n])
+    old = {name for name, at in written.items() if at < time.time() - KEEP_ENDED_SECONDS}
+    for name in old.union(newest_first[KEEP_ENDED:]):
+        with contextlib.suppress(UserError):  # It still runs.
+            forget(home, name)
+
+
+def _names(home: Path, suffix: str) -> set[str]:
+    try:
+        files = os.listdir(sessions_folder(home))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    return set(filter(is_name, (f.removesuffix(suffix) for f in files if f.endswith(suffix))))

@@ -14,9 +14,7 @@ from ding import family
 from ding.errors import UserError
 from ding.processes import UNREADABLE
 from ding.session import folder
-from ding.session.child import GRACE_SECONDS
-from ding.session.info import Exit, SessionInfo
-from ding.session.start import FAMILY_VARIABLE, HOST_MODULE
+from ding.session.info import FAMILY_VARIABLE, GRACE_SECONDS, HOST_MODULE, Exit, SessionInfo
 
 # Enough for a session host to end its program in the usual way.
 _HOST_SECONDS = 2 * (GRACE_SECONDS + family.KILL_SECONDS)
@@ -29,7 +27,7 @@ def force_kill(home: Path, record: folder.Record) -> SessionInfo:
 async def _force_kill(home: Path, record: folder.Record) -> SessionInfo:
     name, info = record.spec.name, record.info
     program = family.Family(info.pid, info.started, FAMILY_VARIABLE, record.mark)
-    # A record of the last release has no mark, so its leader's session is all there is to go by.
+    # An older release's record has no mark, so only the leader's session id finds its members.
     members = program.members(by_session=program.leader_runs())
     if host := _session_host(home, info):
         family.send({host}, signal.SIGTERM, signal.SIGCONT)
@@ -46,7 +44,7 @@ async def _force_kill(home: Path, record: folder.Record) -> SessionInfo:
     with contextlib.suppress(UserError):  # a new session has the name already
         lock = folder.lock_name(home, name)
         try:
-            # The session host may have taken our signal for a shutdown.
+            # The session host may have recorded our SIGTERM as a machine shutdown.
             now = folder.read_record(home, name)
             if now and (now.info.pid, now.info.started) == (info.pid, info.started):
                 folder.write_record(home, replace(now, info=killed))
@@ -56,7 +54,7 @@ async def _force_kill(home: Path, record: folder.Record) -> SessionInfo:
 
 
 def _session_host(home: Path, info: SessionInfo) -> psutil.Process | None:
-    """None unless it still runs. Its pid may be another process's by now."""
+    """The session host's process, or None if it has exited. Its pid may have been reused."""
     if folder.is_locked(home, info.name):
         with contextlib.suppress(*UNREADABLE):
             if HOST_MODULE in (process := psutil.Process(info.host_pid)).cmdline():

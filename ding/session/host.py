@@ -16,22 +16,23 @@ from ding.errors import UserError
 from ding.mail.inbox import Inbox
 from ding.mail.status import show_gone
 from ding.session import folder, wire
-from ding.session.address import Address
+from ding.session.address import SessionFiles
 from ding.session.clients import MAX_BACKLOG, Client, Clients
 from ding.session.companion import Companion
 from ding.session.info import Exit, SessionInfo
 from ding.session.requests import handle
 from ding.session.session import MAX_UNREAD_INPUT, Session
 from ding.session.ssh_agent import SshAgentLink
-from ding.session.start import Order
+from ding.session.start import HostConfig
+from ding.terminal.facts import Display
 
 MAX_CLIENTS = 64
-# For clients to take the last output.
+# How long clients get to read the last output.
 _FAREWELL_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-class Ending:
+class StopRequest:
     """A request to end the program, which others may wait on."""
 
     def __init__(self) -> None:
@@ -42,17 +43,21 @@ class Ending:
 
 class SessionHost:
     def __init__(
-        self, order: Order, ssh_agent: SshAgentLink, starter: socket.socket, companion: Companion
+        self,
+        order: HostConfig,
+        ssh_agent: SshAgentLink,
+        starter: socket.socket,
+        companion: Companion,
     ) -> None:
         self._home, self._spec, self._env = Path(order.home), order.spec, ssh_agent.env
         self._companion, self._ssh_agent = companion, ssh_agent
         self.clients = Clients()
-        self._address = Address(
+        self._address = SessionFiles(
             self._home, self._spec.name, order.lock, MAX_CLIENTS, self._restored
         )
-        self._ending = Ending()
+        self._ending = StopRequest()
         try:
-            self._begin(order.attach.display if order.attach else wire.Display())
+            self._begin(order.attach.display if order.attach else Display())
         except (UserError, OSError):
             self._address.stop_listening()
             raise
@@ -70,7 +75,7 @@ class SessionHost:
                 info = await self._keep()
                 listening.cancel_scope.cancel()
             show_gone(Inbox(Path(self._spec.root), self._spec.inbox))
-            # The name is free before anyone is told, so that they can use it at once.
+            # Release the name before reporting the exit, so that clients can reuse it at once.
             self._address.close()
             self._ending.outcome = self._ending.outcome or info
             self._ending.done.set()
@@ -94,7 +99,7 @@ class SessionHost:
         self.session.restored_at = time.time()
         self.session.wake()
 
-    def _begin(self, display: wire.Display) -> SessionInfo:
+    def _begin(self, display: Display) -> SessionInfo:
         spec = self._spec
         if spec.launch and spec.launch.companion:
             spec = msgspec.structs.replace(spec, launch=self._companion.launch)
@@ -123,13 +128,13 @@ class SessionHost:
                 log.error("%s", error)
                 ending.outcome = UserError(str(error)) if ending.restart else info
                 return info
-            self._ending = Ending()
+            self._ending = StopRequest()
             ending.done.set()
 
     async def _run_to_exit(self, session: Session) -> Exit:
         async def kill_when_asked() -> None:
             await self._ending.asked.wait()
-            with trio.CancelScope(shield=True):  # the program's exit is not yet its family's
+            with trio.CancelScope(shield=True):  # the program's children may outlive it
                 await session.child.kill()
 
         with trio.open_signal_receiver(signal.SIGCHLD) as signals:
@@ -142,7 +147,7 @@ class SessionHost:
                 nursery.cancel_scope.cancel()
         assert ending
         await self._companion.stop(with_family=ending.killed)
-        # Before the exit is told, so that nobody finds a restarting session ended.
+        # Start the companion before publishing the exit, so a restarting session never looks ended.
         if self._ending.restart:
             await self._companion.start()
         return msgspec.structs.replace(ending, shut_down=self._ending.shut_down)
@@ -159,7 +164,7 @@ class SessionHost:
                 self.session.repaint(client)
             client.send(wire.Info(info))
         with trio.move_on_after(_FAREWELL_SECONDS):
-            await self.clients.part()
+            await self.clients.wait_until_gone()
 
     async def _accept(self, nursery: trio.Nursery) -> None:
         while True:
@@ -205,7 +210,7 @@ class SessionHost:
                         await handle(self, client, item)
                     except UserError as error:
                         client.send(wire.Refused(str(error)))
-                    # One that asks without reading, or types faster than the program reads, waits.
+                    # Pause a client that reads no replies, or types faster than the program reads.
                     if not isinstance(item, bytes):
                         if client.outlet.backlog > MAX_BACKLOG and not client.attachment:
                             await client.outlet.flush()
@@ -218,7 +223,7 @@ class SessionHost:
             client.skipped = False
             if client.attachment:
                 self.session.repaint(client)
-            if client.watching:
+            if client.wants_reports:
                 client.send(wire.Info(self.session.publish()))
 
 
@@ -227,7 +232,7 @@ async def serve() -> None:
     os.dup2(2, 1)
     with starter.makefile("rb") as lines:
         fields, env = json.loads(lines.readline())
-    order = msgspec.convert(fields, Order)
+    order = msgspec.convert(fields, HostConfig)
     os.chdir("/")
     ssh_agent = SshAgentLink(Path(order.home), order.spec.name, env)
     ssh_agent.follow([])

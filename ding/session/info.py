@@ -5,31 +5,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ding.profiles import Profile
+from ding.terminal.facts import Report, View
+from ding.terminal.profiles import Profile
 
-ReportedState = Literal["idle", "working", "blocked", "done", "error"]
-# `empty` and `draft` describe the input box; `dialog` covers menus and pickers too.
-View = Literal["empty", "draft", "working", "dialog", "unknown"]
-
-# `keys` means that nothing but typing is to reach the program.
+# `keys` means that the program is reached only by typing, never through another channel.
 Channel = Literal["auto", "keys"]
-# Ends the name of a companion's socket.
+# What Python runs to become a session host.
+HOST_MODULE = "ding.session.boot"
+# Marks each process of one session, so that `kill` finds those that left the process tree.
+FAMILY_VARIABLE = "PETBRIDGE_SESSION_KEY"
+# How long a session's processes get to exit by themselves before they are killed.
+GRACE_SECONDS = 2.0
+# The file extension of a companion's socket.
 COMPANION_SUFFIX = "aux"
 
 
-class Report(Struct, frozen=True):
-    """What a program said of itself with OSC 7501, less the free text."""
-
-    state: ReportedState
-    kind: str = ""  # of a block: permission, question or auth
-    app: str = ""
-    id: str = ""  # empty for the program's main state
-    at: float = 0
-    count: int = 0  # rises with each new report in the session
-
-
 class Exit(Struct, frozen=True):
-    """With neither `code` nor `signal`, the session host died before the program's exit."""
+    """How a program ended. With neither `code` nor `signal`, its session host died first."""
 
     at: float
     code: int | None = None
@@ -39,7 +31,7 @@ class Exit(Struct, frozen=True):
 
     @property
     def crashed(self) -> bool:
-        """Quitting and `pty kill` are a person's choice."""
+        """False after a clean exit or a `pty kill`, since a person chose those."""
         return not self.killed and self.code != 0
 
     @property
@@ -60,7 +52,7 @@ class Exit(Struct, frozen=True):
 class Launch(Struct, frozen=True, omit_defaults=True):
     """What really runs, where that is more than the user's command."""
 
-    # Its first word is the user's own.
+    # The first word is the same as in the user's command.
     command: tuple[str, ...]
     # Added to the program's environment.
     env: dict[str, str] = {}
@@ -71,7 +63,7 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     fallback: "Launch | None" = None
     # What a restart runs, where `command` can run only once.
     on_restart: tuple[str, ...] = ()
-    # Whether it gives the program petbridge's MCP tools.
+    # Whether this launch gives the program petbridge's MCP tools.
     brings_tools: bool = False
 
 
@@ -83,8 +75,8 @@ class SessionSpec(Struct, frozen=True):
     cwd: str
     inbox: str
     root: str  # the folder that holds the inboxes
-    profile: str | None = None  # the name of the one to use, whatever the program seems to be
-    profiles: tuple[Profile, ...] = ()  # those to choose from
+    profile: str | None = None  # the name of the profile to use, whatever the program seems to be
+    profiles: tuple[Profile, ...] = ()  # the profiles to choose from
     channel: Channel = "auto"
     launch: Launch | None = None
 
@@ -105,20 +97,19 @@ class SessionInfo(Struct, frozen=True):
     pid: int  # the program's; a restart changes it
     started: float  # psutil's `create_time` of `pid`
     host_pid: int = 0
-    profile: str | None = None  # the one in force
+    profile: str | None = None  # the name of the profile in use
     exit: Exit | None = None
-    report: Report | None = None  # None until the first, and after `state=clear`
+    report: Report | None = None  # the state that the program itself last reported, if any
     subreports: tuple[Report, ...] = ()  # subagents and start-up dialogs
     view: View = "unknown"  # what the screen shows, by the profile's rules
     view_at: float = 0
-    held: str | None = None  # why the gate is shut, whether or not mail waits
-    supervised: bool = False  # whether anyone is there to offer mail
-    notices: int = 0  # rises when a notice is typed, given back or confirmed
-    prompt: TypedPrompt | None = None  # None from a session host that types no prompts
+    held: str | None = None  # why nothing may be typed now, whether or not mail waits
+    supervised: bool = False  # whether the hub, or `ding`, is connected to say that mail waits
+    notices: int = 0  # rises when a notice of mail is typed, abandoned or confirmed
+    prompt: TypedPrompt = TypedPrompt()
     typing: int = 0  # rises when a person types: once a second, and at once under a banner
-    # Rises when a screen that was looked at has changed. None from a host that cannot check keys.
-    lapses: int | None = None
-    banner: bool = False
+    lapses: int = 0  # rises when a screen digest that was given out expires
+    banner: bool = False  # whether petbridge's own question is drawn over the screen
     clients: int = 0
     restored_at: float | None = None  # when its deleted socket or record was last made again
     channel: Channel = "auto"
@@ -127,6 +118,6 @@ class SessionInfo(Struct, frozen=True):
 
     @property
     def waiting(self) -> bool:
-        """Whether a key typed now could answer something that is a person's to answer."""
+        """Whether a key typed now could answer a request that only a person should answer."""
         blocked = any(r and r.state == "blocked" for r in (self.report, *self.subreports))
         return blocked or self.banner or self.view == "dialog"

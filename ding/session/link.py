@@ -15,8 +15,8 @@ from ding.session.info import SessionInfo
 class SessionLink:
     """Iterate for the session's info: now, then at each change.
 
-    The last has an `exit`, also when the session host was killed. After a restart the iteration
-    goes on: one with an `exit`, then one with a new `pid`.
+    The last info has an `exit`, even if the session host was killed. A restart does not end the
+    iteration: it yields an info with an `exit`, then one with a new `pid`.
     """
 
     def __init__(self, home: Path, name: str, stream: trio.SocketStream) -> None:
@@ -33,7 +33,7 @@ class SessionLink:
     async def banner(self, text: str | None) -> None:
         """Show a line to whoever is attached, or withdraw it.
 
-        The next key withdraws it too, and raises `typing`. That key never reaches the program.
+        The next key also withdraws the line, and increments `typing`. The program never gets it.
         """
         await self._send(wire.Banner(text))
 

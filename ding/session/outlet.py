@@ -8,7 +8,7 @@ import trio
 
 
 class Outlet:
-    """What the descriptor does not take at once waits here. Callers bound `backlog`."""
+    """Queues what the descriptor does not accept at once. Callers must limit `backlog`."""
 
     def __init__(self, descriptor: int, on_progress: Callable[[], None] = lambda: None) -> None:
         self.backlog = 0

@@ -5,9 +5,8 @@ from typing import Protocol
 import trio
 from msgspec.structs import replace
 
-from ding import gate
 from ding.errors import UserError
-from ding.session import wire
+from ding.session import gate, wire
 from ding.session.clients import Client, Clients
 from ding.session.info import SessionInfo
 from ding.session.session import MAX_UNREAD_INPUT, Session
@@ -35,18 +34,18 @@ class Keeper(Protocol):
 
 
 async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> None:
-    """Raises UserError to refuse."""
+    """Handles one message, or typed bytes, from a client. Raises UserError to refuse it."""
     session = host.session
     match item:
         case bytes():
             _take_input(session, client, item)
         case wire.Hello():
-            pass  # the client compares the versions: it is the one that can tell a person
+            pass  # the client compares the versions, since only it can show an error
         case wire.Describe():
             client.send(wire.Info(session.publish()))
         case wire.Watch():
             client.send(wire.Info(session.publish()))
-            client.watching = True
+            client.wants_reports = True
         case wire.Peek(scrollback):
             client.send(wire.Text(session.emulator.screen.text(scrollback=scrollback)))
         case wire.Send():
@@ -86,7 +85,7 @@ async def handle(host: Keeper, client: Client, item: wire.Message | bytes) -> No
 
 
 def _take_input(session: Session, client: Client, data: bytes) -> None:
-    """A client sends whole sequences only, so what looks unfinished is a key."""
+    """Passes on a client's input. Clients send whole sequences, so an unfinished one is a key."""
     if not client.attachment or not client.display or session.exit:
         return
     if client.attachment.by_agent and session.publish().waiting:
@@ -130,11 +129,11 @@ async def _send(session: Session, request: wire.Send) -> str:
 
 
 async def _press(session: Session, request: wire.Press) -> wire.Snapshot | wire.Stale:
-    """Nothing is awaited between comparing the digest and typing."""
+    """Types the keys if the digest still matches. Nothing is awaited between those two steps."""
     _refuse_unless_reading(session)
     parts = request.parts
     if not all(kind == "key" or text.isprintable() for kind, text in parts):
-        raise UserError("Text is one line with no control characters. Send those as keys.")
+        raise UserError("Text must be one line with no control characters. Send those as keys.")
     keys = b"".join(_bytes_of(session, parts[index:]) for index in range(len(parts)))
     # Input that the program has yet to read would act on this screen before these keys do.
     if request.digest != await session.digest() or session.child.input.backlog:
@@ -156,7 +155,7 @@ def _refuse_unless_reading(session: Session) -> None:
 
 
 def _bytes_of(session: Session, parts: tuple[tuple[str, str], ...]) -> bytes:
-    """What the first of `parts` sends, which depends on what follows it."""
+    """The bytes to type for `parts[0]`. Whether text is pasted depends on the part after it."""
     kind, text = parts[0]
     if kind == "key":
         application = session.emulator.screen.mode(_APPLICATION_CURSOR)
@@ -165,7 +164,7 @@ def _bytes_of(session: Session, parts: tuple[tuple[str, str], ...]) -> bytes:
 
 
 def _must_paste(session: Session, text: str, rest: tuple[tuple[str, str], ...]) -> bool:
-    """An agent takes an Enter soon after fast typing for a new line, but not one after a paste."""
+    """Whether to paste: an agent reads Enter as a new line after fast typing, not after a paste."""
     enters = bool(rest) and rest[0][0] == "key" and key_bytes(rest[0][1]) == b"\r"
     in_box = session.publish().view in ("empty", "draft", "working")
     return enters and in_box and text.isprintable() and session.typist.facts.pastes

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import trio
 
-from ding import gate
 from ding.errors import UserError
-from ding.session import wire
+from ding.session import gate, wire
 from ding.session.announcer import Announcer
 from ding.session.child import Child
 from ding.session.clients import Client, Clients
@@ -21,17 +20,18 @@ from ding.session.suspension import Resumer
 from ding.session.typist import Typist
 from ding.session.wire import IGNORED_AFTER
 from ding.terminal.emulator import Emulator
+from ding.terminal.facts import Display
 from ding.terminal.modes import SYNCHRONIZED, set_mode
 from ding.terminal.styled import styled_rows
 
-# The screen is read this long after it changes, so once for a burst of output.
+# The screen is read this long after it changes, so that a burst of output is read only once.
 LOOK_DELAY = 0.04
 # A key that repeats, or a second tap, must not answer the dialog that the first brings up.
 SWALLOW_SECONDS = 0.5
-# A frame that a program has begun is read as it stands after this long, as terminals show it.
+# An unfinished synchronized frame is read as it stands after this long, as terminals show it then.
 FRAME_SECONDS = 2.0
 _UP_OR_DOWN = re.compile(rb"(?:\x1b[\[O][AB])+")
-# A program that asks and never reads gets no more answers.
+# With this much input unread, a program gets no more replies to its terminal queries.
 MAX_UNREAD_INPUT = 2 << 20
 _REPLAY_FRAME = 64 << 10
 _LAST_READS = 64
@@ -45,7 +45,7 @@ class Session:
         home: Path,
         spec: SessionSpec,
         env: Mapping[str, str],
-        display: wire.Display,
+        display: Display,
         clients: Clients,
     ) -> None:
         self.spec, self._clients = spec, clients
@@ -62,7 +62,7 @@ class Session:
         self._banner: str | None = None
         self._swallow_until = self._counted_at = -math.inf
         self._typing = 0
-        # How often keys were typed that could answer a dialog, and when the last counts as ignored.
+        # The count of inputs that could answer a dialog, and when the last key counts as ignored.
         self._inputs, self._draws_by = 0, -math.inf
         # With two keys under way, the next output may be the response to the first alone.
         self._typed_ahead_until = -math.inf
@@ -80,11 +80,11 @@ class Session:
             while True:
                 await trio.lowlevel.wait_readable(self.child.descriptor)
                 if not self._relay() and self.child.hung_up:
-                    await trio.sleep(0.1)  # it may yet open /dev/tty again
+                    await trio.sleep(0.1)  # the program may still reopen /dev/tty
                 await self._clients.keep_pace()
 
     def finish(self, ending: Exit) -> SessionInfo:
-        """Take what the program wrote last, and tell the watchers."""
+        """Relay the program's last output, and publish its exit to the watchers."""
         self._catch_up()
         for client in self._clients:
             client.banner = None
@@ -95,7 +95,7 @@ class Session:
         return info
 
     def publish(self) -> SessionInfo:
-        """Look afresh, and tell the watchers if anything has changed."""
+        """Rebuild the session's info, and send it to the watchers if it has changed."""
         hold = self._look()
         facts, spec, reports = self.typist.facts, self.spec, self.emulator.reports
         info = SessionInfo(
@@ -132,7 +132,7 @@ class Session:
         return info
 
     async def digest(self) -> str:
-        """Of the screen as it is on return, with all that the program has written."""
+        """The screen's digest as of the return, after reading all of the program's output."""
         self._catch_up()
         await self._end_of_frame()
         return self._digest.current(self.publish().view)
@@ -167,7 +167,7 @@ class Session:
         await self._output.park()
 
     def type_prompt(self, id: str, text: str) -> None:
-        """Raises UserError, having typed nothing, unless the gate is open."""
+        """Types a prompt. If the gate is shut, raises UserError and types nothing."""
         facts = self.typist.facts
         if not self._may_type():
             hold = self._look()
@@ -184,12 +184,12 @@ class Session:
         self._changed.set()
 
     def catch_echo(self) -> None:
-        """An echo that comes at once is relayed without a turn of the scheduler, its main cost."""
+        """Relays an immediate echo without a pass through Trio's scheduler, an echo's main cost."""
         if select.select([self.child.descriptor], [], [], _ECHO_SECONDS)[0]:
             self._relay()
 
     def swallows_key(self) -> bool:
-        """Under a banner a key only calls up the dialog, which it must not go on to answer."""
+        """Whether to drop a key. Under a banner a key opens the dialog, and must not answer it."""
         now = trio.current_time()
         if self._banner is None and now >= self._swallow_until:
             return False
@@ -238,7 +238,7 @@ class Session:
         self._changed.set()
 
     async def _end_of_frame(self) -> None:
-        """Half a frame would read as another screen, and a dialog that is redrawn as a new one."""
+        """Waits for a synchronized frame to end, so that a half-drawn dialog is not seen as new."""
         screen = self.emulator.screen
         with trio.move_on_after(FRAME_SECONDS):
             while screen.mode(SYNCHRONIZED) and not self.exit:
@@ -254,7 +254,7 @@ class Session:
                 break
 
     def _relay(self) -> bool:
-        """Whether there was anything to relay."""
+        """Passes the program's output to the screen and clients. False if there was none."""
         if not (data := self.child.read()):
             return False
         # The banner comes off while the program draws, so it never scrolls away with the text.
@@ -284,7 +284,10 @@ class Session:
         return gate.hold(facts, now)
 
     def _may_type(self) -> bool:
-        """Output that is still unread may be a dialog. Relaying it brings another attempt."""
+        """Whether it is safe to type now.
+
+        Not while output is unread, since it may be a dialog. Relaying it triggers another attempt.
+        """
         if self.child.killed or self.child.poll():
             return False
         return self._look() is None and not self._relay() and not self.child.input.backlog
@@ -301,7 +304,7 @@ class Session:
             self.announcer.notice_taken()
 
     async def _tend(self) -> None:
-        """Wakes for a change, or when a hold runs out. At rest it has no timer."""
+        """Rechecks the session at each change, or when a hold expires. Sets no timer when idle."""
         while True:
             await self._end_of_frame()
             self._changed = trio.Event()
@@ -310,7 +313,7 @@ class Session:
             self.announcer.consider()
             submit_at = self.typist.submit(began)
             self.publish()
-            # As of before the attempt: a hold that ran out during it calls for another.
+            # Use the earlier time, so that a hold which expired during the attempt causes a retry.
             hold = gate.hold(self.typist.facts, began)
             with trio.move_on_at(min(submit_at, hold.until if hold else math.inf)):
                 await self._changed.wait()

@@ -1,7 +1,7 @@
 """Letting a session's program reach the SSH agent of the client that attached last.
 
 A forwarded agent's socket ends with its login, and a running program's environment cannot be
-changed. So the program's `SSH_AUTH_SOCK` names a symbolic link, which is pointed anew.
+changed. So the program's `SSH_AUTH_SOCK` names a symbolic link, which is retargeted.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ VARIABLE = "SSH_AUTH_SOCK"
 
 
 class SshAgentLink:
-    """Does nothing for a session that began with no agent: its shell may then start its own."""
+    """Does nothing for a session that began with no SSH agent, so its shell can start its own."""
 
     def __init__(self, home: Path, name: str, env: Mapping[str, str]) -> None:
         self._path = folder.ssh_agent_file(home, name)
@@ -24,7 +24,10 @@ class SshAgentLink:
         self.env = {**env, VARIABLE: str(self._path)} if first else env
 
     def follow(self, clients: Iterable[str]) -> None:
-        """Given the attached clients' sockets, the latest first. With none alive, it stays."""
+        """Points the link at the first socket that exists in `clients`, which is newest first.
+
+        Failing that, it keeps the current target or, if that is gone, returns to the original one.
+        """
         if not (self._first and self._target):
             return
         choices = (*map(self._beyond_sessions, clients), self._target, self._first)
@@ -37,5 +40,5 @@ class SshAgentLink:
                 draft.replace(self._path)
 
     def _beyond_sessions(self, path: str) -> str:
-        """A client inside a session has that session's link, and links must form no ring."""
+        """Resolves a session's own link, as a client inside a session has, so links never loop."""
         return os.path.realpath(path) if Path(path).parent == self._path.parent else path

@@ -15,27 +15,25 @@ from ding.errors import UserError
 from ding.file_limit import restore_file_limit
 from ding.launch import module_command
 from ding.mail.inbox import Inbox
-from ding.profiles import PLAIN, Profile, check_profile
 from ding.session import folder, wire
 from ding.session.control import Connection, NotRunning, not_running
-from ding.session.info import SessionInfo, SessionSpec
+from ding.session.info import FAMILY_VARIABLE, HOST_MODULE, SessionInfo, SessionSpec
+from ding.terminal.profiles import PLAIN, Profile, check_profile
 from ding.text import visible
 
-# Marks each process of one session, so that `kill` finds those that left the tree.
-FAMILY_VARIABLE = "PETBRIDGE_SESSION_KEY"
-HOST_MODULE = "ding.session.boot"
-# The shell exits at once, so the session host is nobody's child to reap or to kill.
+# The shell exits at once, which detaches the session host: the caller need not reap it, and it is
+# not killed with the caller's children.
 _DETACH = ["/bin/sh", "-c", '"$@" &', "sh"]
 _START_PATIENCE = 60
 
 
-class Order(msgspec.Struct):
+class HostConfig(msgspec.Struct):
     """What a new session host is told, beside the program's environment."""
 
     home: str
     spec: SessionSpec
     attach: wire.Attach | None
-    lock: int  # a descriptor that it inherits
+    lock: int  # the inherited descriptor that locks the session's name
 
 
 def start(home: Path, spec: SessionSpec, *, env: Mapping[str, str] | None = None) -> SessionInfo:
@@ -51,10 +49,10 @@ def launch(
     attach: wire.Attach | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Connection:
-    """The connection is older than the program, so it misses nothing, however soon that ends."""
+    """Starts a session host. Connects before the program starts, so even a quick exit is seen."""
     env = os.environ if env is None else env
     _check(spec, env)
-    folder.socket_file(home, spec.name)
+    folder.socket_file(home, spec.name)  # Raises if the path is too long for a socket.
     folder.forget_old(home)
     log_file = folder.log_file(home, spec.name)
     with contextlib.ExitStack() as ours_to_close:
@@ -71,11 +69,12 @@ def launch(
             stdout=far.fileno(),
             stderr=log,
             pass_fds=[lock],
+            # Or ending the session that started this one would end this one too.
             env={key: value for key, value in os.environ.items() if key != FAMILY_VARIABLE},
             start_new_session=True,
             preexec_fn=restore_file_limit,
         )
-    order = msgspec.to_builtins(Order(str(home), spec, attach, lock))
+    order = msgspec.to_builtins(HostConfig(str(home), spec, attach, lock))
     try:
         # Not msgspec: an environment may hold bytes that are not UTF-8.
         near.sendall(json.dumps([order, dict(env)]).encode() + b"\n")
@@ -86,7 +85,7 @@ def launch(
 
 
 def restart(home: Path, name: str, profiles: tuple[Profile, ...]) -> SessionInfo:
-    """A live session keeps its clients and environment; an ended one gets this process's.
+    """A live session keeps its clients and environment. An ended one gets the caller's.
 
     An ended one also gets `profiles`, since its record may be from a release that stored none.
     """

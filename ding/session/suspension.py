@@ -1,8 +1,8 @@
-"""Continuing a program that has suspended itself, since no shell stands behind it to say `fg`.
+"""Resuming a program that has suspended itself, since there is no shell in which to run `fg`.
 
-On Ctrl-Z an agent gives up raw mode, signals itself and waits for SIGCONT. The kernel drops a
-SIGTSTP to a process group that has no shell, so there may be no stop to hear of: the signs are the
-key and the terminal's mode. A job under a shell in the session is left to that shell.
+On Ctrl-Z an agent leaves raw mode, signals itself and waits for SIGCONT. The kernel drops a SIGTSTP
+to a process group that has no shell, so the process may never stop: the only signs are the key and
+the terminal's mode. A job under a shell in the session is left to that shell.
 """
 
 import re
@@ -28,7 +28,7 @@ class Resumer:
             self._suspected.set()
 
     def look(self) -> None:
-        """Catches a suspend key that the user has rebound."""
+        """Notices the program leaving raw mode, which catches a suspend key that was rebound."""
         was_raw, self._was_raw = self._was_raw, not self._child.reads_lines()
         if was_raw and not self._was_raw:
             self._suspected.set()

@@ -7,26 +7,26 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ding import gate
-from ding.profiles import Profile, choose_profile
+from ding.session import gate
 from ding.session.child import Child
 from ding.session.info import SessionSpec
 from ding.terminal.emulator import Emulator
 from ding.terminal.hints import Hints
 from ding.terminal.input import PASTE_END, PASTE_START
 from ding.terminal.keys import key_bytes
+from ding.terminal.profiles import Profile, choose_profile
 from ding.terminal.view import Contents, read_screen
 from ding.text import squeezed
 
 _BRACKETED_PASTE = 2004
-# For what a submit key may have added to the box instead: a line break, or a tab's spaces.
+# Extra backspaces, in case the submit key added a line break or a tab's spaces to the box.
 _SPARE_BACKSPACES = 8
 _ENDINGS = ("done", "error")
 _ENTERED = re.compile(rb"([\r\n]|\x1b\[13(;1(:1)?)?u)\Z")
 
 
 class Typist:
-    """One for each run of the program."""
+    """Keeps the gate's facts and types notices, for one run of the program."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Typist:
         self._receipt_due = self._receipt_due and not self.facts.unsent
 
     def saw_report(self, sequence: bytes) -> bool:
-        """Whether it was news."""
+        """Takes in an OSC 7501 report. Returns whether it changed anything."""
         reports = self._emulator.reports
         self._reporter = self._child.foreground()
         profile, before = self.facts.profile, reports.main
@@ -81,25 +81,25 @@ class Typist:
         return True
 
     def heard_of_turn(self, turn: str) -> None:
-        """From the program's hooks. A short turn may never be drawn as running."""
+        """Takes a turn token from the hooks, since a short turn may never be drawn as running."""
         if turn and turn != self._heard_turn:
             self._heard_turn = turn
             self._unseen_turn()
 
     def look(self, now: float) -> None:
         facts, reports, screen = self.facts, self._emulator.reports, self._emulator.screen
-        # A program that was killed or suspended under a shell took nothing back.
+        # A program that was killed or suspended under a shell did not clear its reports.
         if reports.main and self._child.foreground() not in (self._reporter, 0):
             reports.clear()
         facts.report = reports.main
-        facts.has_worked &= not facts.report  # so that it says nothing of the next program
+        facts.has_worked &= not facts.report  # so that it does not carry over to the next program
         records = (reports.main, *reports.others) if reports.main else reports.others
         facts.blocked = any(report.state == "blocked" for report in records)
         app = records[0].app if records else ""
         spec = self._spec
         facts.profile = choose_profile(spec.profiles, spec.profile, app, spec.command)
         if facts.profile and self._is_loading(facts.profile):
-            # The gate waits for it as for a first report, and gives up as soon.
+            # The gate waits for loading as it does for a first report, with the same timeout.
             facts.profile = replace(facts.profile, reports_ready=True)
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
         view, self._box, labelled_main = read_screen(screen, facts.profile)
@@ -113,6 +113,9 @@ class Typist:
         if self._box and self._main_is_labelled and not labelled_main:
             view = "unknown"
         if view != facts.view:
+            was_emptied = (facts.view, view) == ("draft", "empty")
+            if was_emptied and facts.profile and facts.profile.has_screen_alone:
+                self._unseen_turn()
             facts.view, facts.view_at, self.view_since = view, now, time.time()
             if view == "working":
                 self._turn_started()
@@ -126,7 +129,7 @@ class Typist:
         return not self._has_loaded
 
     def type_notice(self, notice: str, now: float) -> None:
-        """Call it straight after finding the gate open, with no `await` between."""
+        """Types a notice. Call it straight after finding the gate open, with no `await` between."""
         assert self.facts.profile
         profile = self.facts.profile
         key = b"" if profile.submits_apart else key_bytes(profile.submit)
@@ -137,7 +140,7 @@ class Typist:
         self._last_notice = notice
 
     def submit(self, now: float) -> float:
-        """See a typed notice through: send its key, or take it back. Returns when to try again."""
+        """Sends a typed notice's submit key, or erases the notice. Returns when to try again."""
         return min(self._send_key(now), self._erase(now))
 
     def _erase(self, now: float) -> float:
@@ -172,7 +175,10 @@ class Typist:
         self._confirm()
 
     def _unseen_turn(self) -> None:
-        """Before the submit key has gone, it can only be an earlier turn."""
+        """Confirms the notice by a turn that was not seen running.
+
+        If the submit key has not been sent yet, the turn must be an earlier one, and is ignored.
+        """
         if self._key_owed is None:
             self._confirm()
 

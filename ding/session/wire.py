@@ -12,31 +12,20 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ding.errors import UserError
-from ding.session.info import SessionInfo, View
+from ding.session.info import SessionInfo
+from ding.terminal.facts import Display, View
 from ding.terminal.runs import Row
 
 VERSION = 1
 MAX_FRAME = 8 << 20
-MAX_SIDE = 1000
 _HEADER = struct.Struct("!cI")
 
-Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
-# Seconds. A key to which a program has not responded for this long was ignored.
+# Seconds. A key counts as ignored if the program has not responded to it for this long.
 IGNORED_AFTER = 2.0
 
 
 class WireError(Exception):
     """The other side does not speak this protocol."""
-
-
-class Display(Struct, frozen=True):
-    """What a client found out about its terminal. The defaults stand in until one attaches."""
-
-    cols: Side = 120
-    rows: Side = 36
-    cell_pixels: tuple[int, int] = (8, 16)
-    colours: dict[str, str] = {}  # by OSC parameters, such as "11" or "4;1"
-    kitty_keys: bool = True
 
 
 class Message(Struct, frozen=True, tag=str.lower):
@@ -99,17 +88,17 @@ class Adjust(Message, frozen=True):
 
 
 class MailOffer(Message, frozen=True, tag="offer"):
-    """Replaces this connection's last offer. A claim in the ledger spends it."""
+    """Says whether mail waits. Replaces this connection's last offer, and allows one notice."""
 
-    mail: bool = True  # whether any waits
+    mail: bool = True  # whether any mail is waiting
     max_per_hour: int = 60
     tools: bool = False  # whether the agent has the mail tools
-    veto: str | None = None  # "working" or "waiting" by its hooks; a report outranks it
-    turn: str = ""  # another word for each turn that its hooks tell of; empty if not known
+    veto: str | None = None  # "working" or "waiting", from hooks; an OSC 7501 report overrides it
+    turn: str = ""  # a token that changes with each turn that hooks report; empty if not known
 
 
 class Prompt(Message, frozen=True):
-    """Paste and submit it if the gate is open. Answered with `Done`, or `Refused` and why."""
+    """Paste and submit `text` if the gate is open. Answered with `Done`, or `Refused` and why."""
 
     id: str
     text: str
@@ -140,12 +129,12 @@ class Text(Message, frozen=True):
 class Snapshot(Message, frozen=True):
     rows: tuple[Row, ...]
     cols: int
-    # Column and row, from 0. None while it is hidden.
+    # The cursor's column and row, from 0. None while the cursor is hidden.
     cursor: tuple[int, int] | None = None
     view: View = "unknown"
     digest: str = ""
-    # Changes whenever a dialog could have given way to another: when the view changes, the program
-    # reports a new block, or any key but Up and Down is typed. Empty from an older session host.
+    # A token that changes whenever one dialog could have replaced another: when the view changes,
+    # the program reports a new block, or any key but Up and Down is typed.
     occasion: str = ""
     # False while the program has yet to respond to the last key.
     drawn: bool = True
@@ -213,14 +202,18 @@ def _message(body: bytes) -> Message:
         return Unknown()
 
 
+class OtherVersion(UserError):
+    """The session host is of a release that this one cannot talk to. It can still be killed."""
+
+
 def check_hello(name: str, greeting: Message | bytes | None) -> None:
-    """For a client, on the first thing that a session host says."""
+    """Raises UserError unless a session host's first message is a `Hello` of this version."""
     if isinstance(greeting, Refused):
         raise UserError(greeting.reason)
     if not isinstance(greeting, Hello):
         raise UserError(f"Session {name} has just ended.")
     if greeting.version != VERSION:
-        raise UserError(
+        raise OtherVersion(
             f"Session {name} speaks protocol {greeting.version}, and this petbridge {VERSION}. "
-            "Reach it with the version that started it, or quit its program and run it again."
+            f"End it with `petbridge stop {name}`, and then `petbridge resume {name}`."
         )

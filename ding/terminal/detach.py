@@ -1,4 +1,4 @@
-"""The detach key: once detaches, twice goes through. No I/O; the time is passed in."""
+"""The detach key: one press detaches, two send it to the program. No I/O; the time is passed in."""
 
 import math
 
@@ -12,7 +12,7 @@ class DetachKey:
         self.due = math.inf  # when to detach, unless the key comes again
 
     def sift(self, pieces: list[tuple[Input, bytes]], now: float) -> bytes:
-        """What the program is to get."""
+        """Returns the input to pass to the program. The detach key sets or clears `due`."""
         passed = []
         for kind, piece in pieces:
             if kind is Input.REPLY or self.due <= now:
@@ -25,6 +25,6 @@ class DetachKey:
             elif kind is Input.DETACH:
                 self.due = math.inf
                 passed.append(piece)
-            elif kind is not Input.REPORT:  # not the key coming up again: the person has moved on
+            elif kind is not Input.REPORT:  # another key, not a key release: detach at once
                 self.due = now
         return b"".join(passed)

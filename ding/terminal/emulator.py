@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ding.session.wire import Display
 from ding.terminal import queries
+from ding.terminal.facts import Display
 from ding.terminal.modes import PLAIN_PEN, Modes
 from ding.terminal.output import Kind, OutputReader
 from ding.terminal.reports import Reports
@@ -11,11 +11,12 @@ from ding.terminal.screen import Screen
 from ding.text import visible
 
 _BANNER_STYLE = b"\x1b[0;1;30;103m"
-# Neither draws text. Long links make pyghostty crawl, or crash, when a small screen rewraps them.
+# These kinds draw no text, so they skip the screen. Long links make pyghostty crawl, or crash, when
+# a small screen rewraps them.
 _CLIENTS_ONLY = (Kind.LONG, Kind.LINK)
 
 
-class Digest(NamedTuple):
+class FeedResult(NamedTuple):
     shown: bytes  # for clients
     replies: bytes  # for the program
     reports: list[bytes]
@@ -35,7 +36,7 @@ class Emulator:
         self.screen.resize(display.cols, display.rows)
         queries.teach_colours(self.screen, display)
 
-    def feed(self, data: bytes) -> Digest:
+    def feed(self, data: bytes) -> FeedResult:
         shown, replies, reports = [], [], []
         for kind, piece in self._reader.feed(data):
             if kind is Kind.QUERY:
@@ -47,12 +48,12 @@ class Emulator:
             else:
                 shown.append(self.modes.follow(piece) if kind is Kind.MODE else piece)
                 self.screen.feed(shown[-1])
-        return Digest(b"".join(shown), b"".join(replies), reports)
+        return FeedResult(b"".join(shown), b"".join(replies), reports)
 
     def replay(self, rows: int) -> bytes:
         """Bring a terminal of `rows` rows, with default modes, to this one's state.
 
-        What it showed before goes up into its own scrollback.
+        What that terminal showed before scrolls up into its own scrollback.
         """
         screen, alternate = self.screen, self.modes.alternate
         if alternate is None:

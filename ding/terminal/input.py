@@ -35,8 +35,8 @@ class Input(Enum):
     KEY = auto()
     PASTE = auto()  # what follows PASTE_START (a KEY), up to and including PASTE_END
     DETACH = auto()
-    REPORT = auto()  # focus, mouse, a key coming up: for the program, but not typing
-    REPLY = auto()  # to a query of ours, since the program's never reach a terminal
+    REPORT = auto()  # focus, mouse or a key release: passed to the program, but not typing
+    REPLY = auto()  # a reply to our own query; the program's queries never reach a terminal
 
 
 class InputReader:
@@ -60,9 +60,9 @@ class InputReader:
         return pieces
 
     def flush(self) -> list[tuple[Input, bytes]]:
-        """Nothing more came: what looked like a sequence's start was a key, such as Esc."""
+        """Call it when no more input came: the held start of a sequence was a key, such as Esc."""
         held, self.held = self.held, b""
-        if self.pasting:  # its end was lost, and would take the detach key with it
+        if self.pasting:  # the paste's end was lost, and an open paste would swallow the detach key
             self.pasting = False
             return [(Input.PASTE, PASTE_END)]
         return [(Input.KEY, held)] if held else []
@@ -98,7 +98,7 @@ def _kind(sequence: bytes) -> Input:
         code, base_layout, modifiers, event = (int(field or 0) for field in key.groups()[:4])
         if event == 3 or code in _MODIFIER_KEYS:
             return Input.REPORT
-        # The key's place counts only on a layout with no Latin letters, such as Russian.
+        # The physical key counts only on a layout with no Latin letters, such as Russian.
         backslash = code == _BACKSLASH or (base_layout == _BACKSLASH and code > 0x24F)
         if key[5] == b"u" and backslash and (modifiers - 1) & ~_LOCKS == _CTRL:
             return Input.DETACH

@@ -23,7 +23,7 @@ NAMES = (*_PLAIN, *_CURSOR, *_NUMBERED, *_FIRST_FUNCTION)
 
 
 def key_bytes(name: str, *, application_cursor: bool = False) -> bytes:
-    """For a name such as `return`, `ctrl+u` or `shift+tab`, in any letter case."""
+    """The bytes for a key name such as `return`, `ctrl+u` or `shift+tab`, in any letter case."""
     *held, key = name.strip().lower().split("+")
     key = _ALIASES.get(key, key)
     if not set(held) <= _MODIFIERS.keys():
@@ -50,7 +50,7 @@ def _character(key: str, bits: int) -> bytes:
         return prefix + bytes([plain[0] & 0x1F])
     if rest == _MODIFIERS["shift"] and (key == "tab" or plain.isalpha()):
         return prefix + (b"\x1b[Z" if key == "tab" else plain.upper())
-    return b"\x1b[%d;%du" % (plain[0], bits + 1)  # it has no older form
+    return b"\x1b[%d;%du" % (plain[0], bits + 1)  # this combination has no legacy encoding
 
 
 def _unknown(name: str) -> UserError:

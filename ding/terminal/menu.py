@@ -1,7 +1,7 @@
 """Reading a dialog's options from the rows of a screen. No I/O.
 
-A menu is a list in which one row has a mark, which Up and Down move and Enter chooses. Its options
-are numbered from 1, or else begin in the same column as the marked one.
+A menu is a list with a selection cursor (the mark), which Up and Down move and Enter chooses. Its
+options are numbered from 1, or else begin in the same column as the marked one.
 """
 
 import re
@@ -15,17 +15,17 @@ _MARKED = re.compile(r" *[❯›▶→] +(?=\S)")
 # In the first column, above a dialog: its top edge, or the conversation's last prompt or reply.
 _ABOVE = re.compile(r"[─━▔]{8,}|╭─|[›•] ")
 _RULE = re.compile(r" *[╭╰]?[─━▔╌]{8,}[╮╯]?")
-# Those of a frame, and on the right a scroll bar, which may come and go.
+# A frame's left and right borders, and on the right a scroll bar, which may come and go.
 _SIDES = re.compile(r"^[ │┃]+|[ │┃█]+$")
-# What changes in a list that stays the same: an age, and the place of the mark.
+# Text that changes while the menu stays the same: an age, and the selection's position.
 _AGE = re.compile(r"\b\d+ ?[a-z]+ ago\b")
 _PLACE = re.compile(r" ?\(\d+ of \d+\)")
 
 
 class Option(NamedTuple):
-    # No two in a menu have the same.
+    # Unique within a menu.
     label: str
-    # Beside the label or under it. It may be the rest of a label that was wrapped.
+    # The text beside or under the label. It may be the rest of a label that was wrapped.
     description: str = ""
 
 
@@ -38,13 +38,13 @@ class Menu(NamedTuple):
 
     @property
     def wording(self) -> str:
-        """The same wherever the mark is, however the rows wrap, and as time passes."""
+        """The menu's text, normalised to ignore the selection, line wrapping and ages."""
         rows = [*self.lines, *(" ".join(option) for option in self.options)]
         return "".join(_PLACE.sub("", _AGE.sub("", "\n".join(rows))).split())
 
 
 def read_menu(screen: Sequence[str]) -> Menu | None:
-    """For a screen that shows a dialog. None if it has no such list."""
+    """Reads the menu from a screen that shows a dialog. None if the dialog has no menu."""
     rows = [_without_sides(row) for row in screen]
     marks = (y for y in reversed(range(len(rows))) if _is_marked(rows[y]))
     if (mark := next(marks, None)) is None:
@@ -68,7 +68,7 @@ def _is_marked(row: str) -> bool:
 
 
 def _numbered(rows: list[str], mark: int) -> dict[int, int]:
-    """The row of each option, and the column of its label. The numbers count on from the mark's."""
+    """Maps each option's row to its label's column, counting up and down from the marked row."""
     found = {y: match for y, row in enumerate(rows) if (match := _NUMBERED.match(row))}
     own = found[mark]
     starts = {mark: own.end()}
@@ -76,7 +76,7 @@ def _numbered(rows: list[str], mark: int) -> dict[int, int]:
         wanted = int(own["number"]) + step
         for y in range(mark + step, len(rows) if step > 0 else -1, step):
             match = found.get(y)
-            # A list in the dialog's own text may go on with the right number, in another column.
+            # A list in the dialog's text may continue the numbering, but in another column.
             if match and int(match["number"]) == wanted and abs(match.end() - own.end()) <= 1:
                 starts[y], wanted = match.end(), wanted + step
             elif rows[y][: own.start("number")].strip() and not _RULE.fullmatch(rows[y]):
@@ -93,7 +93,7 @@ def _aligned(rows: list[str], mark: int) -> dict[int, int]:
         row = rows[y] if 0 <= y < len(rows) else ""
         return y == mark or bool(row[column:][:1].strip() and not row[:column].strip(" ↑↓"))
 
-    # A list of conversations may give each a second row of facts, and leave a gap after it.
+    # A list of conversations may give each one a second row of details, then a blank row.
     def has_facts(y: int) -> bool:
         return begins_there(y) and begins_there(y + 1) and bool(_AGE.match(rows[y + 1].strip()))
 
@@ -104,7 +104,7 @@ def _aligned(rows: list[str], mark: int) -> dict[int, int]:
         top -= 1
     while begins_there(bottom + 1):
         bottom += 1
-    # Alone, a marked row is more likely an earlier prompt, unless it is dated as a list's rows are.
+    # A lone marked row is more likely an earlier prompt, unless it starts with an age.
     is_list = top < bottom or _is_age(rows[mark][column:].split("  ")[0])
     return dict.fromkeys(range(top, bottom + 1), column) if is_list and column > 2 else {}
 

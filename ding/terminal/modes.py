@@ -28,15 +28,15 @@ _OFF = (
 DEFAULTS = dict.fromkeys(_OFF, False) | {7: True, 25: True}
 ALTERNATE_SCREENS = (47, 1047, 1049)
 SYNCHRONIZED = 2026
-# Each acts once, and leaves nothing to repeat.
+# These modes act once, and leave no state to repeat.
 _MOMENTARY = (3, 1048, SYNCHRONIZED)
-# A terminal keeps as few as eight. The limits only bound our memory.
+# A terminal's keyboard stack may hold only eight entries. These limits just bound our memory.
 _MAX_KEYBOARD_STACK = 64
 _MAX_REMEMBERED = 512
 
 _SET = re.compile(rb"\x1b\[(\??)([\d;]+)([hl])")
 _KEYBOARD = re.compile(rb"\x1b\[([<>=])(\d*)(?:;(\d*))?[\d;]*u")
-# A sequence whose last use is all that counts, and the one that undoes it.
+# Pairs of a setting's sequence, of which only the last use counts, and the sequence that undoes it.
 _SETTINGS = (
     (re.compile(rb"\x1b[=>]"), rb"\033>"),
     (re.compile(rb"\x1b\[\d* q"), rb"\033[0 q"),
@@ -62,10 +62,10 @@ class Modes:
         self._clear()
 
     def _clear(self) -> None:
-        self.alternate: int | None = None  # the mode by which that screen was entered
+        self.alternate: int | None = None  # the mode that entered the alternate screen
         # In order of last use: the mouse modes override one another.
         self.private: dict[int, bool] = {}
-        self._settings: dict[bytes, bytes] = {}  # by the sequence that undoes each
+        self._settings: dict[bytes, bytes] = {}  # keyed by the sequence that undoes each
         # The kitty keyboard flags of the main and the alternate screen; the first is the base.
         self._stacks = ([0], [0])
 
@@ -74,7 +74,7 @@ class Modes:
         return self._stacks[self.alternate is not None][-1]
 
     def follow(self, sequence: bytes) -> bytes:
-        """Returns what to pass on: a pop stops short of flags that the program did not push."""
+        """Returns the bytes to pass on. A pop is limited to the flags that the program pushed."""
         if found := _SET.fullmatch(sequence):
             for number in filter(None, found[2].split(b";")):
                 self._set(bool(found[1]), int(number[-9:]), found[3] == b"h")
@@ -125,15 +125,15 @@ class Modes:
         return (b"\x1b[=%du" % base if base else b"") + b"".join(b"\x1b[>%du" % f for f in pushed)
 
     def repeat(self) -> bytes:
-        """All but the choice of screen and the keyboard stacks, which go with the painting."""
+        """The sequences that set these modes again. `Emulator.replay` adds screen and keyboard."""
         private = (set_mode(number, on) for number, on in self.private.items())
         return b"".join([*private, *self._settings.values()])
 
     def undo(self, before: Mapping[int, bool]) -> bytes:
-        """Take everything back, to private modes as they were `before`, and forget it."""
+        """Forgets all settings, and returns bytes that undo them. Private modes go to `before`."""
         parts = [set_mode(SYNCHRONIZED, False)]
         if self.alternate is None and self._stacks[1] != [0]:
-            self.alternate = 1049  # else the next program to use it inherits the flags
+            self.alternate = 1049  # else the alternate screen's next user inherits the flags
             parts.append(set_mode(self.alternate, True))
         if self.alternate is not None:
             parts += [self._undo_keyboard(1), set_mode(self.alternate, False)]

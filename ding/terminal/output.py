@@ -3,7 +3,8 @@
 import re
 from enum import Enum, auto
 
-# An image or a clipboard write may be longer. It then passes in pieces, and is never a query.
+# The longest sequence that is buffered whole. An image or a clipboard write may be longer: it is
+# passed on in pieces, and never treated as a query.
 MAX_HELD = 64 << 10
 
 _ESC = 0x1B
@@ -38,11 +39,11 @@ class Kind(Enum):
     LINK = auto()  # OSC 8
     QUERY = auto()
     REPORT = auto()  # OSC 7501
-    MODE = auto()  # changes something that outlasts the picture
+    MODE = auto()  # changes a terminal setting, which outlasts a redraw
 
 
 class OutputReader:
-    """No piece ends inside a sequence, so a client or a banner can come between any two."""
+    """Splits output between sequences, so a client can join, or a banner be drawn, at any split."""
 
     def __init__(self) -> None:
         self._held = b""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ding.terminal.modes import DEFAULTS
 
 _COLOURS = ("10", "11", *(f"4;{index}" for index in range(16)))
-# Every terminal answers the last, so its reply ends the wait for the others.
+# Every terminal answers the last query (device attributes), so that reply ends the wait.
 COLOUR_QUESTIONS = "".join(f"\x1b]{which};?\x1b\\" for which in _COLOURS).encode() + b"\x1b[c"
 MODE_QUESTIONS = b"\x1b[?u" + b"".join(b"\x1b[?%d$p" % number for number in DEFAULTS)
 

@@ -1,12 +1,12 @@
-"""The one answer to each of a program's queries, whoever is or is not attached."""
+"""Answering a program's terminal queries, once each, however many clients are attached."""
 
 import re
 
-from ding.session.wire import Display
+from ding.terminal.facts import Display
 from ding.terminal.modes import ALTERNATE_SCREENS, DEFAULTS, SYNCHRONIZED
 from ding.terminal.screen import Screen
 
-# Others would be the attached terminal's to honour, and the next one might not.
+# Any other mode would depend on the attached terminal, and the next terminal might lack it.
 _SUPPORTED_MODES = {*DEFAULTS, *ALTERNATE_SCREENS, SYNCHRONIZED}
 _PRIVATE_MODE = re.compile(rb"\x1b\[\?(\d{1,9})\$p")
 _WINDOW = re.compile(rb"\x1b\[(\d+)(?:;\d)?t")
@@ -15,13 +15,13 @@ _UNKNOWN_COLOURS = {"10": "rgb:ffff/ffff/ffff", "11": "rgb:0000/0000/0000"}
 
 
 def teach_colours(screen: Screen, display: Display) -> None:
-    """The screen then answers colour queries as that terminal did."""
+    """Gives the screen a client's colours, so it answers colour queries as that terminal did."""
     for which, colour in (_UNKNOWN_COLOURS | display.colours).items():
         screen.feed(f"\x1b]{which};{colour}\x07".encode())
 
 
 def answer(query: bytes, screen: Screen, display: Display) -> bytes:
-    """Empty where silence is how a terminal says that it lacks the feature."""
+    """The reply to a query. Empty where a terminal without the feature would not reply."""
     if query.startswith(b"\x1b]7501;"):
         return query
     if query.startswith((b"\x1b_", b"\x1b]52;")):  # no images, and no reading of the clipboard

@@ -4,7 +4,7 @@ import base64
 import re
 from typing import cast, get_args
 
-from ding.session.info import Report, ReportedState
+from ding.terminal.facts import Report, ReportedState
 
 MAX_RECORDS = 64
 _WORD = re.compile(r"[\w.+/-]{0,128}", re.ASCII)
@@ -25,7 +25,7 @@ class Reports:
         return tuple(report for report in self._records.values() if report.id)
 
     def follow(self, sequence: bytes, now: float, done_message: str = "") -> bool:
-        """Whether `sequence` said anything new. `done_message` is the profile's."""
+        """Takes in a report, and returns whether it was new. `done_message` is from the profile."""
         body = sequence.partition(b";")[2].removesuffix(b"\x1b\\").removesuffix(b"\x07")
         pairs = (pair.partition("=") for pair in body.decode("latin-1").split(":"))
         fields = {key.strip(): value.strip() for key, _, value in pairs}
@@ -38,7 +38,7 @@ class Reports:
             return False
         if state == "working" and not name and _matches(done_message, fields.get("msg", "")):
             state = "done"
-        # Two requests in a row differ only in their text, of which nothing more is kept.
+        # Two requests in a row may differ only in their text, so keep a hash of it (and no more).
         message = hash(fields.get("msg")) if state == "blocked" else 0
         old = self._records.pop(name, None)
         if old and (old.state, old.kind, old.app, self._messages[name]) == (
@@ -57,7 +57,7 @@ class Reports:
         return True
 
     def clear(self, name: str = "") -> bool:
-        """Remove a record and those beneath it; with no name, all."""
+        """Removes the record `name` and those under it, or with no name all. True if any went."""
         doomed = [key for key in self._records if not name or f"{key}/".startswith(f"{name}/")]
         for key in doomed:
             self._drop(key)

@@ -33,7 +33,7 @@ class Screen:
         check(lib.ghostty_terminal_set(self._handle, option, ffi.new("size_t*", size)), "limit")
 
     def feed(self, data: bytes) -> bytes:
-        """Returns what a terminal would say back."""
+        """Takes in a program's output, and returns the terminal's replies to any queries in it."""
         self._terminal.feed(data)
         reply = b"".join(self._replies)
         self._replies.clear()
@@ -52,7 +52,7 @@ class Screen:
             self._erase_cut_characters()
 
     def _erase_cut_characters(self) -> None:
-        """A screen that does not rewrap keeps half of a wide character in its last column."""
+        """Erases the half of a wide character that a resize without rewrap leaves at the edge."""
         last, (x, y) = self.cols - 1, self.cursor
         if cut := [row for row in range(self.rows) if _is_wide(self._terminal.ref(last, row))]:
             erasures = b"".join(b"\x1b[%d;%dH\x1b[X" % (row + 1, last + 1) for row in cut)
@@ -60,7 +60,7 @@ class Screen:
 
     @property
     def cursor(self) -> tuple[int, int]:
-        """Column and row, from 0."""
+        """The cursor's column and row, from 0."""
         x, y = self._terminal.cursor
         return x, y
 
@@ -94,7 +94,7 @@ class Screen:
         return b"\x1b[%dH\x1b[0m\x1b[2K%s" % (y + 1, picture or self._paint_background(y))
 
     def paint_cursor(self, *, margins: bool = False) -> bytes:
-        """Its place and pen; with `margins`, the scrolling region too."""
+        """The bytes that restore the cursor and style; with `margins`, the scroll region too."""
         extras = ("cursor", "style", "charsets")
         corner = self._format((0, 0), (0, 0))
         whole = self._format((0, 0), (0, 0), extras=extras, margins=margins)
@@ -102,9 +102,10 @@ class Screen:
 
     @contextlib.contextmanager
     def main_screen(self, alternate_mode: int) -> Iterator["Screen"]:
-        """A copy that has left the alternate screen: only the screen in use can be painted.
+        """Yields a copy switched to the main screen, since only the active screen can be painted.
 
-        It is blank if the library cannot copy, as when a resize cut a character on the other one.
+        The copy is blank if the library cannot make one, as when a resize has cut a wide character
+        on the inactive screen.
         """
         copy = Screen(self.cols, self.rows)
         data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
@@ -161,7 +162,7 @@ class Screen:
             lib.ghostty_formatter_free(formatter[0])
 
     def _paint_background(self, y: int) -> bytes:
-        """The formatter passes over a row that has colour but no text."""
+        """Paints a row that has colour but no text, which pyghostty's formatter skips."""
         ref = self._terminal.ref(0, y)
         runs = itertools.groupby(range(self.cols), lambda x: _background(ref, x))
         parts = []

@@ -25,7 +25,7 @@ def styled_rows(screen: Screen) -> tuple[Row, ...]:
 
 
 def _runs(painted: str) -> Row:
-    """Reads only what `Screen.paint_row` writes, which is one attribute to a sequence."""
+    """Parses a row from `Screen.paint_row`, relying on its one attribute per SGR sequence."""
     runs: list[Run] = []
     pen = Run("")
     pieces = _SEQUENCE.split(painted)[1:]

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from ding.profiles import Box, Profile
-from ding.session.info import View
+from ding.terminal.facts import View
+from ding.terminal.profiles import Box, Profile
 from ding.terminal.screen import Screen
 from ding.text import squeezed
 
@@ -17,7 +17,7 @@ _OPTION = r"[\s│┃]*\d{1,2}[.)]\s+\S"
 # How many rows with text, from the bottom, may hold a dialog's hints or a menu's options.
 _HINT_ROWS = 2
 _MENU_ROWS = 14
-_LAST_OPTION_ROWS = 6  # more text under it, and the menu has been answered
+_LAST_OPTION_ROWS = 6  # a menu with more rows of text under it has been answered
 # How many rows with text, under a box with no rule to close it, are its footer.
 _FOOTER_ROWS = 2
 
@@ -49,7 +49,7 @@ def read_screen(screen: Screen, profile: Profile | None) -> Reading:
     box = profile.box if profile else None
     area = box and _find_area(screen, lines, box)
     below = _written(lines[area.rows.stop :] if area else lines)
-    # A dialog takes the place of a box that has no mark, above the same footer.
+    # Where the box has no prompt mark, a dialog replaces the box and keeps the footer below it.
     hints = _written(lines[: max(_rules(lines), default=0)]) if box and not box.prompt else below
     if profile and _says(profile.dialog, hints[-_HINT_ROWS:]):
         return Reading("dialog")
@@ -74,7 +74,7 @@ def _contents(screen: Screen, lines: list[str], area: Area) -> Contents:
 
 
 def _says(pattern: str, lines: list[str]) -> bool:
-    """Also where a narrow screen has wrapped the phrase on to the next row."""
+    """Whether `pattern` matches a row, or two rows that a narrow screen has wrapped it across."""
     joined = [f"{first} {second.strip()}" for first, second in itertools.pairwise(lines)]
     return _any(pattern, lines + joined)
 
@@ -88,7 +88,7 @@ def _any(pattern: str, lines: list[str]) -> bool:
 
 
 def _find_area(screen: Screen, lines: list[str], box: Box) -> Area | None:
-    """Only the box that has the cursor: past prompts and menus carry the same marks."""
+    """Finds the input box by the cursor, since past prompts and menus have the same marks."""
     if box.shows_cursor and not screen.mode(_CURSOR_SHOWN):
         return None
     x, y = screen.cursor
@@ -114,7 +114,7 @@ def _marked_area(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> Area
 
 
 def _ruled_area(lines: list[str], cursor: int) -> Area | None:
-    """It has no mark, and fills the rows between two rules."""
+    """The area of a box that has no prompt mark: the rows between two horizontal rules."""
     rules = _rules(lines)
     above, below = [y for y in rules if y < cursor], [y for y in rules if y > cursor]
     return Area(range(above[-1] + 1, below[0]), 0) if above and below else None
@@ -126,7 +126,7 @@ def _rules(lines: list[str]) -> list[int]:
 
 
 def _barred_area(lines: list[str], cursor: int, prompt: re.Pattern[str]) -> Area | None:
-    """Each row has the mark. The last names the model, and a rule follows it."""
+    """The area of a box with a mark on each row. Its last row names the model, above a rule."""
     if not (mark := prompt.match(lines[cursor])):
         return None
     top = bottom = cursor

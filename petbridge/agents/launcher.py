@@ -1,7 +1,7 @@
 """Starts one session for the hub, as a process that has the caller's environment.
 
-Which program runs, and which of the vendor's settings count, depend on that environment, and the
-hub's own may be a service manager's. It reads an `Order` and writes a `Launched`, both as JSON.
+That environment decides which program runs and which of the vendor's settings apply, and the hub's
+own may be a service manager's. This process reads an `Order` and writes a `Launched`, both as JSON.
 """
 
 import sys
@@ -33,7 +33,7 @@ class Order(Struct):
 
 
 class Launched(Struct):
-    # The program's. 0 after an error.
+    # The pid of the session's program. 0 after an error.
     pid: int = 0
     note: str = ""
     error: str = ""

@@ -1,36 +1,36 @@
-"""Waiting for what becomes of a prompt, or for an agent to come to rest.
+"""Waiting for a prompt's outcome, or for an agent to become idle. Both read Turn records."""
 
-A reply is read from the turn that the prompt's receipt named, so it is never another turn's.
-"""
-
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
 import trio
 from msgspec import Struct
 
-from petbridge.agents.directory import Named
-from petbridge.agents.runs import Run, Runs
-from petbridge.connectors import registry
-from petbridge.connectors.history import Turn
+from ding.mail.ledger import RECEIPT_SECONDS
+from petbridge.agents.directory import Directory, Named
+from petbridge.agents.holds import Holds
+from petbridge.connectors import history, registry
+from petbridge.core import causes
 from petbridge.core.agents import State
+from petbridge.core.holds import Reason
 from petbridge.core.ids import time_of
+from petbridge.core.turns import ENDED, UNDELIVERED, Stage, Turn
 from petbridge.core.witnesses import BUSY
-from petbridge.delivery import rules
-from petbridge.delivery.queue import OPEN, Entry, Stage
-from petbridge.delivery.service import Deliveries
-from petbridge.flow.board import Board
-from petbridge.witness.roster import Record, Roster
+from petbridge.flow.context import Context
+from petbridge.flow.signals import any_of
+from petbridge.turns.endings import find_in_transcript
+from petbridge.turns.service import Deliveries
+from petbridge.witness.record import AgentRecord
+from petbridge.witness.roster import Roster
 
-# An agent writes its transcript a moment after it says that the turn has ended.
-TRANSCRIPT_SECONDS = 5.0
-# A dialog that was just answered, or that answers itself, is listed for a moment.
+# How long a dialog must last to count. One that was just answered, or that answers itself, is still
+# listed for a moment.
 DIALOG_SECONDS = 0.5
-# How often to look again meanwhile. Nothing tells of a write to every vendor's transcript.
-_LOOK_SECONDS = 0.05
 
-Outcome = Literal["pending", "done", "error", "interrupted", "exited", "withdrawn", "waiting"]
+Outcome = Literal[
+    "pending", "done", "error", "interrupted", "unknown", "exited", "withdrawn", "waiting"
+]
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -45,40 +45,59 @@ class Result(Struct, frozen=True, kw_only=True):
 class Finding(NamedTuple):
     outcome: Outcome
     message: str = ""
-    reply: str = ""
-    # It counts only once the outcome has stayed the same for so many seconds.
+    # The turn that this finding is about, if that turn has ended.
+    turn: Turn | None = None
+    # The finding counts only once its outcome has stayed the same for this many seconds.
     doubt: float = 0
 
 
-class Outcomes:
-    def __init__(self, board: Board, roster: Roster, deliveries: Deliveries, runs: Runs) -> None:
-        self._board, self._roster, self._deliveries, self._runs = board, roster, deliveries, runs
+_PENDING = Finding("pending")
 
-    async def of_prompt(self, entry: Entry, seconds: float) -> Result:
-        return await self._settled(entry.name, partial(self._prompt, entry.id), seconds)
+
+class Outcomes:
+    def __init__(
+        self,
+        context: Context,
+        roster: Roster,
+        deliveries: Deliveries,
+        directory: Directory,
+        holds: Holds,
+    ) -> None:
+        self._board, self._table, self._roster = context.board, context.turns, roster
+        self._deliveries, self._directory, self._holds = deliveries, directory, holds
+
+    async def of_prompt(self, prompt: Turn, seconds: float) -> Result:
+        """The reply is read from the prompt's own turn, so it is never another's."""
+        outcome, message, turn, _ = await self._settled(partial(self._prompt, prompt.id), seconds)
+        name = self._directory.name_of(prompt)
+        if turn is None:
+            return Result(name=name, outcome=outcome, message=message)
+        found = await trio.to_thread.run_sync(find_in_transcript, turn, abandon_on_cancel=True)
+        return _with_reply(Result(name=name, outcome=outcome, message=message), turn, found)
 
     async def of_agent(self, named: Named, seconds: float) -> Result:
-        return await self._settled(named.name, partial(self._agent, named), seconds)
+        found = await self._settled(partial(self._agent, named), seconds)
+        return Result(name=named.name, outcome=found.outcome, message=found.message)
 
-    async def _settled(
-        self, name: str, look: Callable[[], Awaitable[Finding]], seconds: float
-    ) -> Result:
-        """Pending if it takes over `seconds`. A finding in doubt is waited out even then."""
+    async def _settled(self, look: Callable[[], Finding], seconds: float) -> Finding:
+        """Wait for `look` to find an outcome, or return a pending finding after `seconds`.
+
+        A finding's `doubt` is waited out even past that deadline.
+        """
         deadline = trio.current_time() + seconds
-        signals = (self._roster.changed, self._board.changed, self._deliveries.queue.changed)
+        signals = (self._roster.changed, self._board.changed, self._table.changed)
         standing, since = "", 0.0
         while True:
             changes = [signal.next() for signal in signals]
-            found, now = await look(), trio.current_time()
+            found, now = look(), trio.current_time()
             if found.outcome != standing:
                 standing, since = found.outcome, now
-            if now >= (deadline if found.outcome == "pending" else since + found.doubt):
-                outcome, message, reply, _ = found
-                return Result(name=name, outcome=outcome, message=message, reply=reply)
-            with trio.move_on_at(now + _LOOK_SECONDS if found.doubt else deadline):
-                await _any_of(changes)
+            if now >= (due := deadline if found.outcome == "pending" else since + found.doubt):
+                return found
+            with trio.move_on_at(due):
+                await any_of(changes)
 
-    async def _agent(self, named: Named) -> Finding:
+    def _agent(self, named: Named) -> Finding:
         name, key = named.name, named.agent.key if named.agent else ""
         agent, record = self._board.agents.get(key), self._roster.records.get(key)
         if agent is None or (record and record.case.exit):
@@ -86,109 +105,106 @@ class Outcomes:
         state = record.case.state if record else agent.state
         if state is State.WAITING:
             return _waiting(name, agent.session)
-        if record and self._deliveries.is_starting_turn(key):
-            return Finding("pending", doubt=_LOOK_SECONDS)
-        if record and (own := [e for e in self._deliveries.prompts(name) if e.is_for(record)]):
-            return self._held(own[0])
         if state in (State.WORKING, State.UNREACHABLE):
-            return Finding("pending")
-        if state is State.ERROR:
-            return Finding("error", f"The last turn of {name} failed.")
-        if record and _was_interrupted(record):
-            return Finding("interrupted", f"{name} was interrupted.", doubt=DIALOG_SECONDS)
-        return Finding("done")
+            return _PENDING
+        if record and (finding := self._turns_at_rest(record)):
+            return finding
+        failed = Finding("error", f"The last turn of {name} failed.")
+        return failed if state is State.ERROR else Finding("done")
 
-    async def _prompt(self, id: str) -> Finding:
-        entry = self._deliveries.queue.find(id)
-        if entry is None or entry.stage is Stage.WITHDRAWN:
-            return Finding("withdrawn", "The prompt was withdrawn.")
-        name, record = entry.name, self._recipient(entry)
-        if entry.stage in OPEN:
-            if record is None:
-                return Finding("exited", f"{name} has ended. The prompt waits for its resume.")
-            is_asking = record.case.state is State.WAITING
-            return _waiting(name, record.origin.session) if is_asking else self._held(entry)
-        turn = None
-        if not (record and _is_in_turn(record, entry.turn)):
-            run = self._runs.find(name, entry.conversation) or (record and self._runs.of(record))
-            if run:
-                turn = await trio.to_thread.run_sync(_turn_of, run, entry, abandon_on_cancel=True)
-        record = self._recipient(entry)
-        # Keys give no turn's id, so only the transcript says which turn to wait for.
-        if turn and record and _is_in_turn(record, turn.id):
-            turn = None
-        return _of_turn(entry, turn, record)
+    def _turns_at_rest(self, record: AgentRecord) -> Finding | None:
+        open_turns = self._table.open(record.id)
+        if any(map(self._is_under_way, open_turns)):
+            return _PENDING
+        prompts = [
+            self._held(t, record) for t in open_turns if t.is_prompt and t.stage in UNDELIVERED
+        ]
+        if prompts:
+            return next((each for each in prompts if each.outcome == "pending"), prompts[0])
+        latest = self._table.latest(record.id)
+        if latest is None or latest.began < record.first:
+            return None
+        if latest.stage is Stage.UNKNOWN and not record.case.hides_outcome:
+            return None
+        return self._ending(latest, record.name)
 
-    def _recipient(self, entry: Entry) -> Record | None:
-        running = (record for record in self._roster.records.values() if not record.case.exit)
-        return next((r for r in running if r.name == entry.name and entry.is_for(r)), None)
-
-    def _held(self, entry: Entry) -> Finding:
-        """Only a hold that a person can lift is worth telling."""
-        why = self._deliveries.why_held(entry)
-        on_its_way = why == rules.NOT_TAKEN and self._roster.now() < time_of(entry.attempt) + 30
-        tell = why.fix and not on_its_way
-        return Finding("pending", f"The prompt waits: {why.cause}. {why.fix}" if tell else "")
-
-
-def _of_turn(entry: Entry, turn: Turn | None, record: Record | None) -> Finding:
-    """What became of a prompt that was delivered. `record` is None if its agent has ended."""
-    name, reply = entry.name, turn.reply if turn else ""
-    interrupted = Finding("interrupted", f"The turn of {name} was interrupted.", reply)
-    failed = Finding("error", f"The turn of {name} failed. {turn.error if turn else ''}".strip())
-    if turn and turn.outcome != "unfinished":
-        endings = {"done": Finding("done", "", reply), "error": failed, "interrupted": interrupted}
-        return endings[turn.outcome]
-    if record is None:
-        return Finding("exited", f"{name} ended before it replied.", reply, DIALOG_SECONDS)
-    state = record.case.state
-    if entry.turn in record.case.turn.past or state is State.IDLE:
-        return interrupted._replace(doubt=TRANSCRIPT_SECONDS)
-    if state in BUSY:
-        return (
-            _waiting(name, record.origin.session) if state is State.WAITING else Finding("pending")
+    def _is_under_way(self, turn: Turn) -> bool:
+        """Whether the turn's agent is idle only for a moment, or its outcome may still change."""
+        if turn.stage is Stage.SENT:
+            return not turn.is_prompt and self._deliveries.is_sending(turn)
+        is_only_unread = turn.stage is Stage.DONE and not (
+            turn.awaits_check or turn.needs_checkpoint
         )
-    if state is State.ERROR:
-        return failed._replace(doubt=TRANSCRIPT_SECONDS)
-    if record.source in registry.described():
-        return Finding("done", f"{name} is done. `petbridge pty peek {name}` shows its reply.")
-    unread = "" if turn else f"{name} is done, but petbridge cannot read its reply."
-    return Finding("done" if turn else "error", unread, reply, TRANSCRIPT_SECONDS)
+        return not (turn.stage is Stage.QUEUED or is_only_unread)
+
+    def _prompt(self, id: str) -> Finding:
+        turn = self._table.get(id)
+        while turn and turn.sequel and turn.cause == causes.CHECK_FAILED:
+            turn = self._table.get(turn.sequel)
+        if turn is None or turn.stage is Stage.WITHDRAWN:
+            return Finding("withdrawn", "The prompt was withdrawn.")
+        name, record = self._directory.name_of(turn), self._roster.running(turn.agent)
+        if turn.stage in ENDED:
+            return _PENDING if turn.is_open else self._ending(turn, name)
+        if record is None:
+            return Finding("exited", f"{name} has ended. The prompt waits for its resume.")
+        if record.case.state is State.WAITING:
+            return _waiting(name, record.origin.session)
+        return self._held(turn, record) if turn.stage in UNDELIVERED else _PENDING
+
+    def _ending(self, turn: Turn, name: str) -> Finding:
+        found = Finding("done")
+        if turn.cause in causes.CUT_OFF:
+            found = Finding("exited", f"{name} ended before it replied.")
+        elif turn.stage is Stage.ERROR:
+            limit = self._holds.limit_of(turn.agent) if turn.cause == causes.LIMIT else None
+            cause = f"hit {limit.words(self._roster.now())}" if limit else turn.cause
+            why = f": it {cause}." if cause else "."
+            found = Finding("error", f"The turn of {name} failed{why}")
+        elif turn.stage is Stage.INTERRUPTED:
+            found = Finding("interrupted", f"The turn of {name} was interrupted.")
+        elif turn.stage is Stage.UNKNOWN:
+            fix = " Give its [[connector]] a `failure`." * (turn.source in registry.described())
+            words = f"{name} is at rest, but nothing says how the turn ended."
+            found = Finding("unknown", words + fix)
+        return found._replace(turn=turn)
+
+    def _held(self, prompt: Turn, record: AgentRecord) -> Finding:
+        """Returns the finding for a prompt that has not been delivered.
+
+        It gives the reason only for a hold that lasts, or that a person can lift.
+        """
+        why, hold = self._deliveries.why_held(prompt), self._holds.of(prompt)
+        message = f"The prompt waits: {why.cause}. {why.fix}".strip()
+        if hold and hold.reason in (Reason.FAILURE, Reason.STRANDED):
+            # A newer prompt may still fix the failure.
+            may_change = any(
+                self._is_under_way(each) or (each.stage in UNDELIVERED and not self._holds.of(each))
+                for each in self._table.open(record.id)
+            )
+            if not (may_change or record.case.state in BUSY):
+                return Finding("error", message)
+        is_on_its_way = prompt.stage is Stage.SENT and (
+            self._roster.now() < time_of(prompt.attempt) + RECEIPT_SECONDS
+        )
+        return Finding("pending", message if hold or (why.fix and not is_on_its_way) else "")
 
 
-def _turn_of(run: Run, entry: Entry) -> Turn | None:
-    """With no id in the receipt, it is the first to begin since the prompt found it at rest."""
-    if (history := run.history()) is None:
-        return None
-    if entry.turn:
-        return history.turn(entry.turn)
-    sent = time_of(entry.attempt)
-    return next((turn for turn in history.since(sent) if turn.at >= sent), None)
-
-
-def _is_in_turn(record: Record, turn: str) -> bool:
-    """A transcript can show an ending that a hook then takes back, so it is not read yet."""
-    case = record.case
-    return case.state in BUSY and "" != turn == case.turn.id and not case.turn.ended
-
-
-def _was_interrupted(record: Record) -> bool:
-    turn = record.case.turn
-    return record.case.state is State.IDLE and (
-        turn.phase is State.WORKING or (turn.ended and turn.phase is State.IDLE)
-    )
+def _with_reply(result: Result, turn: Turn, found: history.Turn | None) -> Result:
+    name, outcome, message = result.name, result.outcome, result.message
+    if found and outcome == "unknown" and found.outcome != "unfinished":
+        outcome, message = found.outcome, ""
+    if found and found.error:
+        message = f"{message} {found.error}".strip()
+    if outcome == "done" and not found:
+        has_screen_alone = turn.source in registry.described() or not registry.find(turn.source)
+        message = f"{name} is done. `petbridge pty peek {name}` shows its reply."
+        if not has_screen_alone:
+            outcome, message = "error", f"{name} is done, but petbridge cannot read its reply."
+    return Result(name=name, outcome=outcome, message=message, reply=found.reply if found else "")
 
 
 def _waiting(name: str, session: str | None) -> Finding:
-    where = f"with `petbridge pty attach {session}`" if session else "in its terminal"
-    return Finding("waiting", f"{name} is waiting for you. Answer it {where}.", "", DIALOG_SECONDS)
-
-
-async def _any_of(events: list[trio.Event]) -> None:
-    async def wait(event: trio.Event) -> None:
-        await event.wait()
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for event in events:
-            nursery.start_soon(wait, event)
+    own = f"with `petbridge jump {name}`" if session else "in its terminal"
+    fix = f"`petbridge requests` shows why. Answer with `petbridge answer {name}`, or {own}."
+    return Finding("waiting", f"{name} is waiting for you. {fix}", None, DIALOG_SECONDS)

@@ -1,13 +1,16 @@
 """An agent's turns as the operator is shown them, read from the vendor's files. Blocking."""
 
 import itertools
+import math
 from collections.abc import Container, Iterable
 
 from msgspec import Struct
 
-from petbridge.agents.runs import Run
+from petbridge.agents.run import Run
 from petbridge.connectors import history
+from petbridge.core.agents import Changes
 from petbridge.core.times import iso
+from petbridge.core.turns import Tokens, Turn
 
 MAX_LOG_TURNS = 500
 # Characters of a prompt or a reply in the log. `read` gives them whole.
@@ -33,6 +36,10 @@ class ShownTurn(Struct):
     outcome: history.Outcome
     error: str
     partial: bool
+    # `tokens` is by model. `number` and `changes` are known only for a turn that petbridge saw.
+    tokens: dict[str, Tokens] = {}
+    number: int | None = None
+    changes: Changes | None = None
 
 
 def title_of(run: Run) -> str:
@@ -40,7 +47,7 @@ def title_of(run: Run) -> str:
 
 
 def last_turns(run: Run, count: int, idle: Container[str]) -> list[ShownTurn]:
-    """Oldest first. `idle` has the keys of the agents in that state."""
+    """Returns the run's last `count` turns, oldest first. `idle` has the keys of idle agents."""
     turns = found.last(count) if (found := run.history()) else []
     return [_shown(run, turn, history.MAX_TEXT, idle) for turn in turns]
 
@@ -49,7 +56,10 @@ def log(runs: Iterable[Run], since: float, idle: Container[str]) -> tuple[list[S
     """The newest turns of all `runs`, oldest first, and whether older ones were left out."""
     turns: list[ShownTurn] = []
     # A conversation that has had two names goes by the later.
-    for run in {(run.source, run.conversation): run for run in runs}.values():
+    distinct = {(run.source, run.conversation): run for run in runs}.values()
+    for run in sorted(distinct, key=lambda run: -(run.ended or math.inf)):
+        if len(turns) > MAX_LOG_TURNS and run.ended and iso(run.ended) < (turns[0].at or ""):
+            break
         if found := run.history():
             newest_first = history.turns_of(found.entries())
             recent = itertools.takewhile(lambda turn: not 0 < turn.updated < since, newest_first)
@@ -59,6 +69,15 @@ def log(runs: Iterable[Run], since: float, idle: Container[str]) -> tuple[list[S
             ]
             turns = sorted(turns + own[::-1], key=lambda turn: turn.at or "")[-MAX_LOG_TURNS - 1 :]
     return turns[-MAX_LOG_TURNS:], len(turns) > MAX_LOG_TURNS
+
+
+def with_records(shown: list[ShownTurn], records: Iterable[Turn]) -> list[ShownTurn]:
+    """Fill in each shown turn's number and changes from its Turn record."""
+    by_id = {(record.source, record.vendor_id): record for record in records if record.vendor_id}
+    for turn in shown:
+        if record := by_id.get((turn.source, turn.id)):
+            turn.number, turn.changes = record.number, record.changes
+    return shown
 
 
 def _shown(run: Run, turn: history.Turn, most: int, idle: Container[str]) -> ShownTurn:
@@ -79,6 +98,7 @@ def _shown(run: Run, turn: history.Turn, most: int, idle: Container[str]) -> Sho
         outcome="interrupted" if was_cut_off else turn.outcome,
         error=turn.error,
         partial=turn.partial,
+        tokens=turn.tokens,
     )
 
 

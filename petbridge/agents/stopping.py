@@ -10,8 +10,11 @@ from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.session import control, folder
-from petbridge.agents.directory import Named, refused
+from petbridge.agents.directory import Named
+from petbridge.agents.resuming import mode_at_its_end
+from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
+from petbridge.core.access import refused
 from petbridge.core.witnesses import Exited
 from petbridge.witness.processes import Process
 from petbridge.witness.roster import Roster
@@ -22,7 +25,7 @@ GRACE_SECONDS = 5
 
 
 async def stop(named: Named, home: Path, roster: Roster, runs: Runs) -> None:
-    """For one that has ended already, this only keeps `resume --all` from bringing it back."""
+    """If the agent has already ended, this only keeps `resume --all` from bringing it back."""
     record, run = named.record, named.run
     if record is None:
         if run is None:
@@ -36,11 +39,14 @@ async def stop(named: Named, home: Path, roster: Roster, runs: Runs) -> None:
         runs.mark_stopped(run)
     with trio.CancelScope(shield=True):
         if process:
-            # First, or its exit in the middle of a turn would be told as a crash.
-            roster.testify(record.key, Exited("stopped", on_purpose=True), "exit")
+            # Record the stop first, or an exit in the middle of a turn would be reported as a
+            # crash.
+            roster.add_evidence(record.key, Exited("stopped", on_purpose=True), "exit")
             await _end(process)
         else:
-            await trio.to_thread.run_sync(_end_session, home, origin.session)
+            mode = await trio.to_thread.run_sync(_end_session, home, origin.session, run)
+            if run and mode:
+                runs.note_mode(run, mode)
     with trio.move_on_after(GRACE_SECONDS):
         async for _ in roster.changed:
             if (now := roster.records.get(record.key)) is None or now.first != record.first:
@@ -56,13 +62,20 @@ async def _end(process: Process) -> None:
                 await exit_of(process)
 
 
-def _end_session(home: Path, name: str) -> None:
-    """Its last screen is not kept: that shows prompts and replies, and `read` has them."""
+def _end_session(home: Path, name: str, run: Run | None) -> str:
+    """Kill the session, and return the permission mode on its last screen.
+
+    That screen is then erased: it shows prompts and replies, which `read` can give anyway.
+    """
     control.kill(home, name)
-    with suppress(UserError):  # A new session has the name already.
+    mode = mode_at_its_end(home, run) if run else ""
+    # Ignore errors: a new session may have the name already, and a full disk does not undo the
+    # stop.
+    with suppress(UserError, OSError):
         lock = folder.lock_name(home, name)
         try:
             if kept := folder.read_record(home, name):
                 folder.write_record(home, replace(kept, screen=""))
         finally:
             os.close(lock)
+    return mode

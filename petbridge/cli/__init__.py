@@ -19,6 +19,17 @@ OLD_NAMES = {
 
 def main() -> None:
     """Run the command that `sys.argv` names."""
+    try:
+        _run()
+    except KeyboardInterrupt:  # A second Ctrl-C, while the first was being handled.
+        sys.exit(130)
+
+
+def _run() -> None:
+    # A standard stream that the caller has closed, as with `>&-`, is None.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     arguments = OLD_NAMES.get(os.path.basename(sys.argv[0]), []) + sys.argv[1:]
     if arguments[:1] == ["hook"] and "--help" not in arguments:
         # Never through click: its usage errors exit 2, which an agent reads as "block this".

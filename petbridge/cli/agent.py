@@ -10,6 +10,7 @@ from ding.paths import state_home
 from ding.text import visible
 from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
 from petbridge.connectors import installer, registry
+from petbridge.connectors.checkouts import repository_of
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.changes import Change
 from petbridge.connectors.install.parts import Feature
@@ -35,7 +36,7 @@ def _connector(context: click.Context, parameter: click.Parameter, name: str) ->
 
 
 def _setup(context: click.Context, parameter: click.Parameter, for_project: bool) -> Setup:
-    project = installer.repository_of(Path.cwd()) if for_project else None
+    project = repository_of(Path.cwd()) if for_project else None
     if project == Path.home().resolve():
         raise UserError("--project found only your home folder. Run it inside a repository.")
     return Setup(state_home(), project)
@@ -70,7 +71,7 @@ def add(connector: Connector, setup: Setup, status_line: bool, tasks: bool, dry_
 
 
 def connect(connector: Connector, setup: Setup, extras: list[Feature], dry_run: bool) -> None:
-    """`agent add`, with all that it prints."""
+    """Install the connector and print the result, for `agent add` and `init`."""
     changes = installer.add(connector, setup, extras, dry_run)
     _show(changes, setup, dry_run)
     status = installer.status(connector, setup)

@@ -2,14 +2,14 @@
 
 import click
 
-from petbridge.cli.answering import answer_request, id_argument, open_ones
+from petbridge.cli.answering import answer_request, id_argument, list_open
 from petbridge.cli.output import json_option, print_json
 
 
 def _complete(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    """The options of the question that is next."""
+    """Complete an ANSWER from the options of the next unanswered question."""
     place = len(context.params.get("answers") or ())
-    for asked in open_ones("request"):
+    for asked in list_open("request"):
         if asked["id"] == context.params.get("id"):
             each = [question["options"] for question in asked["questions"]] or [["allow", "deny"]]
             options = each[place] if place < len(each) else []
@@ -24,7 +24,7 @@ def _complete(context: click.Context, _: click.Parameter, begun: str) -> list[st
 @click.option("--decline", is_flag=True, help="Leave a question unanswered.")
 @json_option
 def command(id: str, answers: tuple[str, ...], reason: str, decline: bool, as_json: bool) -> None:
-    """Answer one request. `petbridge requests` gives the ID.
+    """Answer one request. ID is from `petbridge requests`, or the name of an agent with just one.
 
     A permission or a plan takes allow or deny. Otherwise give one ANSWER for each question: an
     option's label or number, or your own words. Where several may be chosen, join them: 1,3.

@@ -10,6 +10,7 @@ from ding.errors import UserError
 from ding.text import visible
 from petbridge import client
 from petbridge.connectors.environment import inside_agent
+from petbridge.peers.ssh.names import split_key
 
 _Command = Callable[..., None]
 
@@ -25,7 +26,7 @@ def answer_request(
     *,
     decline: bool = False,
 ) -> str:
-    """For a request of any kind. Gives a sentence that says what was done."""
+    """Answer a request of any kind. Returns a sentence that says what was done."""
     _refuse_an_agent("answer")
     asked = _find("request", id)
     body = {"answers": answers, "decline": decline, "reason": reason, "surface": surface}
@@ -40,7 +41,7 @@ def answer_request(
 
 
 def decide(id: str, verdict: str, surface: str, reason: str = "") -> str:
-    """For a permission alone. Gives a sentence that says what was decided."""
+    """Allow or deny a permission request. Returns a sentence that says what was decided."""
     if verdict == "allow":
         _refuse_an_agent("approve")
     asked = _find("approval", id)
@@ -49,8 +50,11 @@ def decide(id: str, verdict: str, surface: str, reason: str = "") -> str:
     return _decided(asked, verdict)
 
 
-def open_ones(what: str) -> list[dict[str, Any]]:
-    """For completion, which must be quick and silent. `what` is "request" or "approval"."""
+def list_open(what: str) -> list[dict[str, Any]]:
+    """List the open requests or approvals: `what` is "request" or "approval".
+
+    This is for shell completion, so it has a short timeout and returns [] on an error.
+    """
     try:
         return list(client.call("GET", f"/{what}s", timeout=1)[f"{what}s"])
     except UserError:
@@ -59,7 +63,7 @@ def open_ones(what: str) -> list[dict[str, Any]]:
 
 def id_argument(what: str) -> Callable[[_Command], _Command]:
     def complete(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
-        return [asked["id"] for asked in open_ones(what) if asked["id"].startswith(begun)]
+        return [asked["id"] for asked in list_open(what) if asked["id"].startswith(begun)]
 
     return click.argument("id", shell_complete=complete)
 
@@ -73,14 +77,27 @@ def _refuse_an_agent(verb: str) -> None:
 
 
 def _find(what: str, id: str) -> dict[str, Any]:
-    id = id.strip().lower()
-    for asked in client.call("GET", f"/{what}s")[f"{what}s"]:
-        if asked["id"] == id:
-            return dict(asked)
+    """Find an open request by its id, or by the name of an agent that has only one open."""
+    id, listed = id.strip().lower(), client.call("GET", f"/{what}s")[f"{what}s"]
+    found = [asked for asked in listed if asked["id"] == id]
+    found = found or [asked for asked in listed if id in _names_of(asked)]
+    if len(found) > 1:
+        ids = ", ".join(asked["id"] for asked in found)
+        raise UserError(
+            f"{id} has {len(found)} open {what}s. Give one's id: {ids}. Nothing was decided."
+        )
+    if found:
+        return dict(found[0])
     raise UserError(
-        f"No open {what} has the id {id[:40]!r}: it may have been answered or withdrawn. "
-        f"Nothing was decided. `petbridge {what}s` lists those that are open."
+        f"No open {what} has the id {id[:40]!r}, or is from an agent of that name: it may have "
+        f"been answered or withdrawn. Nothing was decided. "
+        f"`petbridge {what}s` lists those that are open."
     )
+
+
+def _names_of(asked: dict[str, Any]) -> set[str]:
+    name, key = asked["name"].lower(), asked["agent"].lower()
+    return {name, f"{name}@{split_key(key)[0]}"}
 
 
 def _decided(asked: dict[str, Any], verdict: str) -> str:

@@ -1,14 +1,14 @@
 """Measuring, cutting and wrapping text by the columns that it takes on a terminal."""
 
 import re
-import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _WORD = re.compile(r" +|[^ ]+")
 
 
 class Styled(NamedTuple):
-    """`style` is words such as "bold yellow" or "dim", or a terminal's own codes."""
+    """A piece of text. `style` is words such as "bold yellow" or "dim", or raw SGR codes."""
 
     text: str
     style: str = ""
@@ -18,26 +18,29 @@ Line = list[Styled]
 
 
 def text_width(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_character_width, text))
+    return len(text) if text.isascii() else sum(width for _, width in _graphemes(text))
 
 
-def _character_width(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+def _graphemes(text: str, start: int = 0) -> Iterator[tuple[str, int]]:
+    """Yield each grapheme cluster, such as an emoji joined from several, and its width."""
+    import wcwidth  # Slow to import.
+
+    return ((each, max(wcwidth.wcswidth(each), 0)) for each in wcwidth.iter_graphemes(text, start))
 
 
 def _fitting(text: str, width: int, start: int = 0) -> int:
-    """Where the longest piece from `start` that fits `width` ends."""
-    for place in range(start, len(text)):
-        width -= _character_width(text[place])
-        if width < 0:
-            return place
-    return len(text)
+    """Returns the end index of the longest slice from `start` that fits in `width` columns."""
+    if text.isascii():
+        return min(len(text), start + max(width, 0))
+    for grapheme, size in _graphemes(text, start):
+        if (width := width - size) < 0:
+            break
+        start += len(grapheme)
+    return start
 
 
 def clip(text: str, width: int) -> str:
-    """With an ellipsis where anything is cut."""
+    """Cut `text` to `width` columns, ending with an ellipsis if anything was cut."""
     if _fitting(text, width) == len(text):
         return text
     return text[: _fitting(text, width - 1)] + "…" if width > 0 else ""
@@ -56,7 +59,7 @@ def clip_line(line: Line, width: int) -> Line:
 
 
 def chop(text: str, width: int) -> list[str]:
-    """Into pieces of at most `width` columns that join up to the very same text."""
+    """Split `text` into pieces of at most `width` columns, keeping every character."""
     if text.isascii():
         return [text[start : start + width] for start in range(0, len(text), width)] or [""]
     pieces, start = [], 0

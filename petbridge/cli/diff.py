@@ -2,16 +2,19 @@
 
 import click
 
-from petbridge import client
-from petbridge.cli import task_output
-from petbridge.cli.named import SLOW_SECONDS, agent_path, complete_any
-from petbridge.cli.output import json_option, print_json
+from petbridge.cli import patches
+from petbridge.cli.named import agent_path, complete_any
 
 
 @click.command()
 @click.argument("name", shell_complete=complete_any)
-@json_option
-def command(name: str, as_json: bool) -> None:
-    """Print all that has changed in an agent's worktree, new and uncommitted files included."""
-    diff = client.call("GET", agent_path(name, "/diff"), timeout=SLOW_SECONDS)["diff"]
-    (print_json if as_json else task_output.diff)(diff)
+@patches.part_options
+@patches.options
+def command(
+    name: str, paths: tuple[str, ...], stat: bool, as_json: bool, turn: str, new: bool
+) -> None:
+    """Print an agent's work that is not merged yet, or one turn's, or what you have yet to review.
+
+    Each PATH is from the top of the repository. In a pipe, the patch is exact for `git apply`.
+    """
+    patches.show(agent_path(name), paths, stat, as_json, {"turn": turn, "new": new})

@@ -19,13 +19,13 @@ from petbridge.settings.mail import max_per_hour
 
 @click.command()
 @name_argument
-@click.option("--interval", hidden=True, expose_value=False)  # Smalltalk's; nothing polls here.
+@click.option("--interval", hidden=True, expose_value=False)  # From smalltalk; has no effect.
 @also_far("name", terminal=lambda _: True)
 def command(name: str) -> None:
     """Announce mail to session NAME until it ends. A running hub does this for every session."""
     home = state_home()
     with Connection(home, name):
-        pass  # Fails with the reason unless it is running.
+        pass  # Connecting raises an error with the reason if the session is not running.
     trio.run(_supervise, home, name)
 
 

@@ -4,8 +4,9 @@ import click
 
 from ding.text import visible
 from petbridge import client
-from petbridge.cli.named import SLOW_SECONDS, agent_path, complete_any
+from petbridge.cli.named import WORK_SECONDS, agent_path, complete_any
 from petbridge.cli.output import json_option, print_json
+from petbridge.tasks.client import shell_caller
 
 
 @click.command()
@@ -14,7 +15,8 @@ from petbridge.cli.output import json_option, print_json
 @json_option
 def command(name: str, force: bool, as_json: bool) -> None:
     """Remove a stopped agent's worktree and its branch, and merge nothing."""
-    done = client.call("POST", agent_path(name, "/discard"), {"force": force}, timeout=SLOW_SECONDS)
+    body = {"force": force, "caller": shell_caller()}
+    done = client.call("POST", agent_path(name, "/discard"), body, timeout=WORK_SECONDS)
     if as_json:
         print_json(done)
     else:

@@ -14,10 +14,10 @@ from petbridge.cli.listing import COLOURS, Json
 from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
 from petbridge.core.keys import LINKED
 from petbridge.core.times import epoch, format_span
-from petbridge.hosts.names import split_key
 from petbridge.mail.reached import reached_by_hub
+from petbridge.peers.ssh.names import split_key
 
-# By the first part of a key, for the agents that have no witnesses here.
+# What to print for an agent that has no witnesses on this hub, by the prefix of its key.
 _NO_WITNESSES = {
     "event": "Its state is that of the last event that was posted for it.",
     "task": "It is a task: its state comes from its worker. See `petbridge task status`.",

@@ -1,4 +1,4 @@
-"""Commands that work on a host's own sessions and files, which for NAME@HOST are run there."""
+"""Forwarding a command over SSH when it names a session or an inbox as NAME@HOST."""
 
 import functools
 import subprocess
@@ -12,7 +12,7 @@ import click
 from ding.errors import UserError
 from ding.paths import state_home
 from ding.text import visible
-from petbridge import client
+from petbridge.client.starting import hub_runs
 from petbridge.mail.far_names import inbox_address
 from petbridge.settings.host_name import no_such_host
 from petbridge.settings.mail import mail_root
@@ -24,14 +24,6 @@ _Command = Callable[..., None]
 
 _SSH_FAILED = 255
 _MOST_ERRORS = 64 * 1024
-
-
-def hub_runs() -> bool:
-    try:
-        client.call("GET", "/health")
-    except client.HubDown:
-        return False
-    return True
 
 
 def configured_hosts() -> dict[str, "Host"]:
@@ -50,27 +42,32 @@ def far_inbox(name: str) -> str:
 
 
 def run_there(host_name: str, words: Sequence[str], *, terminal: bool = False) -> int:
-    """Run `petbridge WORDS` on a host, and give its exit status.
+    """Run `petbridge WORDS` on a linked host, and return its exit status.
 
-    With `terminal` it has this one, as with plain `ssh -t`. Otherwise what it prints to a terminal
-    has its control characters spelled out.
+    With `terminal` the remote command takes over this terminal, as with `ssh -t`. Otherwise
+    control characters are spelled out in whatever it prints to a terminal.
     """
     from petbridge.connectors.environment import inside_agent
-    from petbridge.hosts import ssh
+    from petbridge.peers.ssh import ssh
 
     hosts = configured_hosts()
     if (host := hosts.get(host_name.lower())) is None:
         raise UserError(no_such_host(host_name, list(hosts)))
     if terminal and not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UserError("There is no terminal to attach to.")
-    # The far side has the same guards against an agent that acts for a person.
-    command = ssh.command_line(host, words, terminal=terminal, mark=inside_agent())
+    # Pass the agent's marker variable on, so that the host also refuses what only a person may do.
+    command = ssh.command_line(host, ssh.packed(words), terminal=terminal, mark=inside_agent())
     stdin = None if terminal else subprocess.DEVNULL
     stdout = subprocess.PIPE if sys.stdout.isatty() and not terminal else None
     with (
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(
-            command, stdin=stdin, stdout=stdout, stderr=errors, env=ssh.environment()
+            command,
+            executable=ssh.PROGRAM,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=errors,
+            env=ssh.environment(),
         ) as process,
     ):
         while process.stdout and (line := process.stdout.readline(1 << 16)):
@@ -91,7 +88,11 @@ def also_far(
     bare: Callable[[str], str] = str,
     terminal: Callable[[dict[str, Any]], bool] = lambda _: False,
 ) -> Callable[[_Command], _Command]:
-    """Lets `parameter` be NAME@HOST. `bare` gives the address that a plain name stands for."""
+    """Decorate a command so that it runs on HOST when `parameter` is NAME@HOST.
+
+    `bare` resolves a plain name, which may turn out to be on another host. `terminal` says, from
+    the command's values, whether the remote command needs this terminal.
+    """
 
     def decorate(command: _Command) -> _Command:
         @functools.wraps(command)
@@ -104,7 +105,7 @@ def also_far(
                 return
             given[parameter] = (name, *value[1:]) if isinstance(value, tuple) else name
             context = click.get_current_context()
-            # From its module, since another command may have invoked this one.
+            # Take the name from the module, since another command may have invoked this one.
             path = dict.fromkeys((command.__module__.rpartition(".")[2], str(context.command.name)))
             words = [*path, *_words(context, given)]
             sys.exit(run_there(host, words, terminal=terminal(given)))
@@ -115,7 +116,7 @@ def also_far(
 
 
 def _words(context: click.Context, given: dict[str, Any]) -> list[str]:
-    """The options and arguments that would give these values."""
+    """Rebuild the command-line options and arguments from the parsed values in `given`."""
     options: list[str] = []
     arguments: list[str] = []
     for parameter in context.command.params:

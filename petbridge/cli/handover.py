@@ -1,7 +1,7 @@
 """Handing a quick command to the standby, which has its modules loaded already.
 
-Importing click alone takes longer than such a command may. So this imports only what is built
-into Python, and `standby.py` is the other end.
+Importing click alone would take longer than such a command should, so this module imports only
+what is built into Python. `standby.py` is the other end of the socket.
 """
 
 import _socket
@@ -12,8 +12,9 @@ import sys
 from ding.state_folder import STANDBY_SOCKET, state_folder
 
 QUICK = (["ls"], ["summary"], ["status"], ["prompt"], ["msg", "send"])
-# Seconds for the standby to greet. Until it has, the command may still be run here.
+# Seconds to wait for the standby's greeting. Without one, the command runs in this process.
 PATIENCE = 0.1
+_INTERRUPTED = 130
 
 
 def is_quick(arguments: list[str]) -> bool:
@@ -21,15 +22,15 @@ def is_quick(arguments: list[str]) -> bool:
 
 
 def greeting() -> bytes:
-    """Differs between installs, and after an upgrade."""
+    """Identifies this install, so that a standby of another install or version is not used."""
     file = sys.executable if hasattr(sys, "frozen") else __file__
     return ascii((file, os.stat(file).st_mtime_ns, sys.getfilesystemencoding())).encode()
 
 
 def hand_over(arguments: list[str]) -> int | None:
-    """The command's exit status. None if it has not run, since no standby would take it."""
+    """Run the command in the standby. Returns its exit status, or None if it was not run."""
     streams = (sys.stdin, sys.stdout, sys.stderr)
-    # One may be closed, or replaced by a program that calls `main`.
+    # A standard stream may be closed, or replaced by a program that calls `main`.
     own = (sys.__stdin__, sys.__stdout__, sys.__stderr__)
     if any(stream is None or stream not in own for stream in streams):
         return None
@@ -55,7 +56,7 @@ def hand_over(arguments: list[str]) -> int | None:
 
 
 def _send_descriptors(standby: _socket.socket) -> None:
-    """The three standard streams, and the working folder."""
+    """Pass the standby the descriptors of the three standard streams and the working folder."""
     folder = os.open(".", os.O_RDONLY)
     packed = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2, folder))
     standby.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
@@ -66,8 +67,11 @@ def _exit_status(standby: _socket.socket) -> int:
     try:
         status = standby.recv(1)
     except KeyboardInterrupt:
-        standby.send(b"!")
-        status = standby.recv(1)
+        try:
+            standby.send(b"!")
+            status = standby.recv(1)
+        except (KeyboardInterrupt, OSError):
+            return _INTERRUPTED
     if not status:
         sys.exit("Error: The process that ran this command was killed. It may have taken effect.")
     return status[0]

@@ -1,4 +1,4 @@
-"""`petbridge hook`: the slow way in, for when the script cannot reach the hub or is not used."""
+"""`petbridge hook`: the slow path, for when `hook.sh` cannot reach the hub or is not used."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from petbridge.hooks.envelope import Envelope, Sender, seal
 if TYPE_CHECKING:
     import click
 
-# Seconds after which it gives up, whatever it is waiting for. Agents allow a hook 10.
+# Seconds after which the hook exits, whatever it is waiting for. Agents allow a hook 10 seconds.
 DEADLINE = 6
 
 
@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> None:
     except Exception as error:
         from ding.errors import UserError
 
-        # Another error's text could quote the payload.
+        # Print only the type of any other error, since its text could quote the payload.
         cause = error if isinstance(error, UserError | OSError) else type(error).__name__
         with contextlib.suppress(Exception):
             print(f"petbridge hook: {cause}", file=sys.stderr, flush=True)
@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> None:
 def _run(arguments: list[str]) -> None:
     from petbridge.hooks.sending import check_source, send
 
-    # The script's own flags: `--script=PID,PARENT`, and `--tried` if the hub gave it no reply.
+    # Flags that `hook.sh` passes: `--script=PID,PARENT`, and `--tried` if the hub did not reply.
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
     words = [word for word in arguments if not word.startswith("--")]
     payload = os.fsencode(words.pop()) if words and words[-1].lstrip().startswith("{") else None
@@ -56,7 +56,7 @@ def _run(arguments: list[str]) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    """`command` is made on use, since a hook has no time to import click."""
+    """Build `command` on first use, since a hook has no time to import click."""
     if name != "command":
         raise AttributeError(name)
     return _command()

@@ -8,11 +8,12 @@ import click
 
 from ding.errors import UserError
 from ding.paths import state_home
-from petbridge import __version__, client
-from petbridge.cli.far import complete_host, configured_hosts, hub_runs
+from petbridge import client
+from petbridge.cli.far import complete_host, configured_hosts
 from petbridge.cli.named import Json, tell
 from petbridge.cli.output import Styled, json_option, print_json, print_table
 from petbridge.cli.start import need_hub
+from petbridge.client.starting import hub_runs
 from petbridge.core.times import epoch, format_span
 from petbridge.mail.outbound import FAR, count_unsent
 from petbridge.settings import host_tables
@@ -20,7 +21,7 @@ from petbridge.settings.config import edited_config_file
 from petbridge.settings.host_name import no_such_host
 from petbridge.settings.hosts import Host
 
-# More than the hub gives a host to answer.
+# Longer than the hub waits for a host to answer.
 _LINKING_SECONDS = 75
 _COLOURS = {"connected": "green", "unreachable": "magenta"}
 
@@ -38,7 +39,7 @@ def add(name: str, ssh: str | None, program: str | None) -> None:
     """Link to a host, and start its hub if none runs.
 
     DESTINATION is what you would give `ssh`, such as me@box.example or "me@box -p 2222". It
-    defaults to NAME, or for a host that is linked already to what it has.
+    defaults to NAME, or to the current destination if the host is linked already.
     """
     old = configured_hosts().get(name.lower())
     try:
@@ -126,8 +127,4 @@ def _notes(standing: Json) -> list[str]:
     name, notes = standing["name"], []
     if standing["error"]:
         notes.append(f"{name} is unreachable: {standing['error']}")
-    if lacks := ", ".join(standing["lacks"]):
-        notes.append(f"The petbridge on {name} ({standing['version']}) is older. It lacks {lacks}.")
-    if lacks := ", ".join(standing["lackingHere"]):
-        notes.append(f"This petbridge ({__version__}) is older than {name}'s. It lacks {lacks}.")
     return notes

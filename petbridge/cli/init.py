@@ -8,12 +8,12 @@ import click
 from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import private_folder, state_home
-from petbridge.bundled import bundled
 from petbridge.cli.agent import connect
-from petbridge.cli.far import hub_runs
 from petbridge.cli.output import printable
+from petbridge.client.starting import hub_runs
 from petbridge.connectors import installer
 from petbridge.connectors.install.setup import Setup
+from petbridge.settings.bundled import bundled
 from petbridge.settings.config import default_config_file, find_config_file, load_settings
 
 
@@ -38,7 +38,7 @@ def command(config: Path | None, yes: bool) -> None:
 
 
 def _offer_connectors(yes: bool) -> bool:
-    """One agent's broken settings do not keep the others from being connected."""
+    """Returns False if connecting any agent failed. One failure does not stop the others."""
     setup, succeeded = Setup(state_home()), True
     found = [(c, s) for c in installer.installable() if (s := installer.status(c, setup)).found]
     if not found:

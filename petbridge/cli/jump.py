@@ -47,7 +47,11 @@ def command(name: str | None, as_json: bool) -> None:
 
 
 def jump(agent: Json, *, in_new_window: bool) -> "Parting | None":
-    """A session that no pane shows is attached: here, or inside tmux `in_new_window`."""
+    """Switch to the agent's tmux pane, or else attach to its session.
+
+    Inside tmux, `in_new_window` attaches in a new window. Returns how the attachment ended if the
+    session was attached in this terminal, and otherwise None.
+    """
     own_server = os.environ.get("TMUX", "").rsplit(",", 2)[0]
     pane = _pane_of(agent)
     if pane and pane["socket"] == own_server:
@@ -70,7 +74,10 @@ def _place(agent: Json) -> Json:
 
 
 def _needs_you(agent: Json) -> bool:
-    """An agent that only posts events has no place to go to."""
+    """Whether the agent waits or has unread notifications, and may have a session or a pane.
+
+    An agent that only posts events has neither.
+    """
     wants = agent["state"] == "waiting" or agent["unread"]
     has_place = listing.has_session(agent) or agent["key"].startswith("hook:")
     return bool(wants and has_place)
@@ -82,7 +89,7 @@ def _pane_of(agent: Json) -> Json | None:
     for pane in client.call("GET", agent_path(agent["key"], "/place"))["panes"]:
         try:
             listed = _tmux(pane["socket"], "list-panes", "-a", "-F", "#{pane_tty} #{pane_id}")
-        except UserError:  # That server has ended.
+        except UserError:  # That tmux server has exited.
             continue
         for tty, _, id in (line.partition(" ") for line in listed.splitlines()):
             if tty == pane["tty"]:

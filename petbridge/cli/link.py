@@ -6,14 +6,19 @@ from ding.errors import UserError
 from ding.paths import state_home
 from petbridge.client import hub_socket
 from petbridge.client.starting import ensure_hub
-from petbridge.hosts.relay import Relay
+from petbridge.peers.ssh import ssh
+from petbridge.peers.ssh.relay import Relay
 from petbridge.settings import effective
 
 
 @click.command()
 @click.option("--start", is_flag=True, help="Start the hub even if someone has stopped it.")
-def command(start: bool) -> None:
+@click.option("--run", "packed", hidden=True)
+def command(start: bool, packed: str | None) -> None:
     """Serve another host's link on standard input and output. Its hub runs this through `ssh`."""
+    if packed:
+        root = click.get_current_context().find_root()
+        root.command.main(ssh.unpacked(packed), prog_name=root.info_name)
     if not start and _was_stopped():
         raise UserError("its hub was stopped. Start it there, or run `petbridge host add` again.")
     ensure_hub()
@@ -21,7 +26,7 @@ def command(start: bool) -> None:
 
 
 def _was_stopped() -> bool:
-    """Since this machine started, and on purpose: a hub that crashes leaves its socket behind."""
+    """Whether the hub was stopped on purpose since boot. A crash would leave its socket behind."""
     home = state_home()
     settings = home / effective.FILE_NAME
     if hub_socket(home).exists() or not settings.exists():

@@ -1,5 +1,6 @@
 """Reading the hub's agents and notifications, and finding an agent by its name."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ import click
 from ding.errors import UserError
 from petbridge import client
 from petbridge.core.keys import LINKED, REMOTE, key_of_posted
+from petbridge.core.times import iso
 
 Json = dict[str, Any]
 
@@ -19,14 +21,16 @@ COLOURS = {
     "done": "green",
     "working": "cyan",
     "idle": "dim",
+    "stopped": "dim",
     "unreachable": "magenta",
 }
+_AT_REST = ("error", "done", "idle")
 NO_AGENTS = "No agents are running. Start one with `petbridge start claude` (or codex, opencode)."
 
 
 class Listing(NamedTuple):
-    # Those who need a person first. Each also has its count of `unread`, its `approvals`' ids,
-    # its `title` and its `action`.
+    # Agents that need a person come first. `read_hub` adds to each its `unread` count, the ids of
+    # its `approvals`, its `title` and its `action`.
     agents: list[Json]
     unread: list[Json]
 
@@ -34,27 +38,35 @@ class Listing(NamedTuple):
 def read_hub() -> Listing:
     agents, unread = client.call("GET", "/agents")["agents"], read_unread()
     approvals = client.call("GET", "/approvals")["approvals"]
-    activity = _read_activity()
+    activity = client.call("GET", "/activity")["activity"]
     counts = Counter(map(owner_of, unread))
     for agent in agents:
         agent["unread"] = counts[agent["key"]]
         agent["approvals"] = [a["id"] for a in approvals if a["agent"] == agent["key"]]
         agent |= activity.get(agent["key"], {"title": "", "action": None})
+    # First come the agents that wait, or are idle, done or in error with an unread notification.
+    agents.sort(
+        key=lambda a: not (a["state"] == "waiting" or (a["unread"] and a["state"] in _AT_REST))
+    )
     return Listing(agents, unread)
 
 
-def _read_activity() -> Json:
-    try:
-        return dict(client.call("GET", "/activity")["activity"])
-    except client.HubRefused as refusal:
-        # A hub that has not been restarted since an upgrade can still list its agents.
-        if refusal.status == 404:
-            return {}
-        raise
+def read_stopped() -> list[Json]:
+    """Returns the resumable agents, newest first, with the same fields as running ones."""
+    unknown = dict.fromkeys(("session", "usage", "mail", "channel", "action", "seen", "expires"))
+    return [
+        unknown
+        | {"key": f"stopped:{run['name']}", "name": run["name"], "host": "", "state": "stopped"}
+        | {"source": run["source"], "sessionId": run["conversation"], "title": run["title"]}
+        | {"workspace": run["cwd"], "project": run["project"], "tool": "", "unread": 0}
+        | {"since": run["endedAt"] or iso(time.time()), "approvals": [], "id": run["id"]}
+        | {"message": "was ended by a crash or a reboot" if run["ending"] == "lost" else ""}
+        for run in client.call("GET", "/resumable", timeout=60)["agents"]
+    ]
 
 
 def read_unread(timeout: float = client.TIMEOUT) -> list[Json]:
-    """All of them, newest first."""
+    """Returns every unread notification, newest first."""
     path = f"/notifications?limit={2**31}"
     return list(client.call("GET", path, timeout=timeout)["notifications"])
 
@@ -65,13 +77,13 @@ def mark_read(ids: Collection[str], timeout: float = client.TIMEOUT) -> int:
 
 
 def mark_seen(key: str) -> None:
-    """A person is looking at that agent. A hub that is down or slow does not hold them up."""
+    """Mark an agent's notifications read. Gives up quietly if the hub is down or slow."""
     with suppress(UserError):
         mark_read([n["id"] for n in read_unread(timeout=1) if owner_of(n) == key], timeout=1)
 
 
 def owner_of(notification: Json) -> str:
-    """Its agent's key. One from a posted event has none, but that agent's key follows from it."""
+    """Returns the key of the notification's agent. A posted event has none, so it is derived."""
     posted = key_of_posted(
         notification["source"], notification["sessionId"] or notification["task"]
     )
@@ -83,12 +95,12 @@ def is_here(agent: Json) -> bool:
 
 
 def has_session(agent: Json) -> bool:
-    """One that can be attached from here."""
+    """Whether the agent has a session that can be attached from this machine."""
     return bool(agent["session"]) and (is_here(agent) or agent["key"].startswith(LINKED))
 
 
 def route_name(agent: Json, among: Sequence[Json]) -> str:
-    """What routes take to mean this agent and no other: its name, where that will do."""
+    """Returns what identifies the agent in a route: its name if that is unique, else its key."""
     name = agent["name"] if is_here(agent) else f"{agent['name']}@{agent['host']}"
     return str(name if sum(is_called(other, name) for other in among) == 1 else agent["key"])
 
@@ -98,7 +110,7 @@ def is_called(agent: Json, name: str) -> bool:
 
 
 def find(name: str, among: Sequence[Json]) -> Json:
-    """By name, `name@host`, key, or the start of the vendor's session id."""
+    """Find an agent by name, `name@host`, key, or a prefix of the vendor's session id."""
     found = [a for a in among if is_called(a, name)]
     found = found or [a for a in among if len(name) >= 4 and a["sessionId"].startswith(name)]
     found = [a for a in found if is_here(a)] or found

@@ -6,8 +6,9 @@ import click
 
 from petbridge import client
 from petbridge.cli import turns
-from petbridge.cli.named import agent_path, complete_any, span, tell
-from petbridge.cli.output import json_option, print_json
+from petbridge.cli.named import Json, agent_path, complete_any, span, tell
+from petbridge.cli.output import json_option, print_json, print_table
+from petbridge.cli.rows import changes_of
 from petbridge.core.times import format_span
 
 
@@ -18,14 +19,30 @@ from petbridge.core.times import format_span
 )
 @json_option
 def command(name: str | None, since: float, as_json: bool) -> None:
-    """What happened, turn by turn: for every agent, ended ones too, or for one."""
+    """What happened, at a glance and then turn by turn: for every agent, ended ones too, or one."""
     path = "/log" if name is None else agent_path(name, "/log")
     log = client.call("GET", f"{path}?since={since:.3f}", timeout=60)
     if log["truncated"]:
         tell(f"These are the newest {len(log['turns'])} turns. Name an agent to see older ones.")
     if as_json:
         return print_json(log["turns"])
+    _print_glance(log["agents"])
     width = max(40, shutil.get_terminal_size((160, 24)).columns)
     for turn in log["turns"]:
         turns.print_brief(turn, width)
     return tell("" if log["turns"] else f"No turn in the last {format_span(since)}.")
+
+
+def _print_glance(agents: list[Json]) -> None:
+    rows = [
+        (
+            each["name"],
+            *(str(each[key] or "") for key in ("done", "failed", "toReview")),
+            changes_of(each["changes"]),
+            f"{each['held']} held: {each['heldBecause']}" if each["held"] else "",
+        )
+        for each in agents
+    ]
+    if rows:
+        print_table(("name", "done", "failed", "to review", "changes", ""), rows)
+        click.echo()

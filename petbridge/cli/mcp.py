@@ -9,7 +9,7 @@ import click
 @click.option("--tasks", is_flag=True, help="Serve the tools that delegate work instead.")
 @click.option("--zcode", is_flag=True, help="Serve codex-zcode-bridge's tools instead.")
 def command(tasks: bool, zcode: bool) -> None:
-    """Serve MCP tools on standard input and output: mail, and pet_emit_event.
+    """Serve MCP tools on standard input and output: mail, work_conflicts and pet_emit_event.
 
     An agent starts this itself, once `petbridge agent add` has registered it.
     """
@@ -18,5 +18,5 @@ def command(tasks: bool, zcode: bool) -> None:
     from petbridge.mcp.server import serve_stdio
 
     chosen = [name for name, wanted in (("tasks", tasks), ("zcode", zcode)) if wanted]
-    modules = [f"petbridge.mcp.{name}" for name in chosen or ("mail", "events")]
+    modules = [f"petbridge.mcp.{name}" for name in chosen or ("mail", "events", "conflicts")]
     trio.run(serve_stdio, [tool for m in modules for tool in importlib.import_module(m).TOOLS])

@@ -160,7 +160,7 @@ def read(target: tuple[str, ...], raw: bool, as_json: bool) -> None:
     if raw and as_json:
         raise click.UsageError("Give --raw or --json, not both.")
     agent, filename = _split(target)
-    inbox = _inbox(agent) if agent or own_name() else _holder(filename)
+    inbox = _inbox(agent) if agent or own_name() else _inbox_containing(filename)
     if raw:
         with inbox.locate(filename).open(errors="replace", encoding="utf-8", newline="") as file:
             while piece := file.read(1 << 16):
@@ -239,8 +239,8 @@ def _inbox(agent: str | None) -> Inbox:
     raise UserError("Whose inbox? Name it, or set ST_AGENT. `petbridge status` lists them all.")
 
 
-def _holder(filename: str) -> Inbox:
-    """File names are unique across inboxes, so reading one guesses nobody's identity."""
+def _inbox_containing(filename: str) -> Inbox:
+    """Find the inbox that has this message. File names are unique across inboxes."""
     root = mail_root()
     for inbox in inboxes(root):
         with contextlib.suppress(UserError):
@@ -263,7 +263,7 @@ def _row(path: Path) -> tuple[str, str, Styled, str | Styled]:
 
 
 def _strays(inbox: Inbox) -> str:
-    """Markdown that someone dropped in by hand, and that would otherwise lie there unseen."""
+    """Name the Markdown files in the inbox that are not named like mail, and so are not listed."""
     names = [
         name
         for name in sorted(files_in(inbox.unread_folder))
@@ -275,5 +275,5 @@ def _strays(inbox: Inbox) -> str:
 
 
 def _print_text(text: str) -> None:
-    """A sender must not get to steer the reader's terminal. A pipe gets the text unchanged."""
+    """Spell out control characters, so a sender cannot drive a terminal. A pipe gets raw text."""
     sys.stdout.write(visible(text, keep="\n\t") if sys.stdout.isatty() else text)

@@ -1,5 +1,6 @@
 """What the commands that take an agent's NAME share. Quick to import."""
 
+import os
 import sys
 from typing import Any
 from urllib.parse import quote
@@ -14,16 +15,31 @@ from petbridge.core.times import parse_span
 
 Json = dict[str, Any]
 
-# Enough for a launch, a merge, or an agent that is slow to end.
+# A timeout long enough for an agent that is slow to exit.
 SLOW_SECONDS = 180
+# The timeout of calls that may wait for a worktree's setup or teardown, which the hub limits.
+WORK_SECONDS = 86400
 
 
 def agent_path(name: str, rest: str = "") -> str:
-    """The hub resolves the name."""
+    """Returns the path of an agent's route. The hub resolves the name."""
     name = name.strip()
     if not name or "/" in name:
         raise UserError(f"No agent is called {name[:60]!r}. `petbridge ls` lists them.")
     return f"/agents/{quote(name, safe='', errors='replace')}{rest}"
+
+
+def caller() -> Json:
+    """The names of the set variables, so the hub can refuse an agent what only a person may do."""
+    return {"callerVariables": [name for name, value in os.environ.items() if value]}
+
+
+def refuse_inside_an_agent(doing: str) -> None:
+    """Raise if an agent runs this command. Where a route gets `caller()`, the hub checks this."""
+    from petbridge.connectors.environment import agent_marks
+
+    if mark := next((name for name in agent_marks() if os.environ.get(name)), None):
+        raise UserError(f"{mark} is set, so an agent is running this. Only the user can {doing}.")
 
 
 def _names(route: str, begun: str) -> list[str]:
@@ -48,7 +64,7 @@ def complete_any(_: click.Context, __: click.Parameter, begun: str) -> list[str]
 
 
 def span(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
-    """An option's callback: seconds, from `30s` or `2h`."""
+    """A click callback that parses a span such as `30s` or `2h` into seconds."""
     try:
         return None if text is None else parse_span(text)
     except ValueError as error:
@@ -56,13 +72,13 @@ def span(_: click.Context, __: click.Parameter, text: str | None) -> float | Non
 
 
 def print_content(text: str) -> None:
-    """Exact in a pipe. On a terminal, control characters are spelled out."""
+    """Print an agent's text: unescaped in a pipe, control characters spelled out on a terminal."""
     if text:
         shown = visible(text, keep="\n\t") if sys.stdout.isatty() else text
         click.echo(shown.removesuffix("\n").encode(errors="replace"))
 
 
 def tell(sentence: str) -> None:
-    """For the person, so not on standard output."""
+    """Print a note for the person on standard error, unless it is empty."""
     if sentence:
         click.echo(visible(sentence), err=True)

@@ -13,7 +13,7 @@ from petbridge.cli.output import printable
 from petbridge.compat import emit
 from petbridge.settings import variables
 
-# The hub's limit. It is checked here too: a queued event's refusal would reach nobody.
+# The hub's limit on an id. Checked here too, since nobody would see a queued event being refused.
 MAX_ID = 200
 
 
@@ -65,7 +65,7 @@ def command(
 
 
 def _hint(status: str) -> str:
-    """For a status that means the same as one that notifies by default, but does not itself."""
+    """Returns a hint if `status` does not notify by default but a synonym of it does."""
     from petbridge.core.statuses import STATE_OF_STATUS, STATUS_OF_STATE
 
     state = STATE_OF_STATUS.get(status.lower())
@@ -79,7 +79,7 @@ def _hint(status: str) -> str:
 
 
 def _event(flags: dict[str, Any], payload: str | None) -> dict[str, Any] | None:
-    """None for a payload that is about nothing a person cares for."""
+    """Build the event. Returns None for a Codex payload that does not report a finished turn."""
     told = {} if payload is None else _from_codex(payload)
     if told is None:
         return None

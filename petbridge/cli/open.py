@@ -27,13 +27,17 @@ def command(qr: bool, only_print: bool) -> None:
     """
     made = client.call("POST", "/sign-in/links")
     bridge = effective_table(state_home(), "bridge")
-    link = f"{phone_address(bridge) if qr else _own_address(bridge)}/#code={made['code']}"
+    afar = qr and (effective_table(state_home(), "phone").get("url") or phone_address(bridge))
+    link = f"{afar or _own_address(bridge)}/#code={made['code']}"
     if qr:
-        _print_code(link)
+        print_code(link)
     click.echo(link)
     click.echo(f"This link signs one browser in, within {made['seconds'] // 60} minutes.", err=True)
     if qr and link.startswith("http:"):
-        click.echo("It is plain HTTP: use it only on a network that you trust.", err=True)
+        click.echo(
+            "It is plain HTTP, which others on the network can read. Use `petbridge phone`.",
+            err=True,
+        )
     if not (qr or only_print) and _has_desktop():
         import webbrowser
 
@@ -46,11 +50,8 @@ def phone_address(bridge: dict[str, Any]) -> str:
     if bridge["public_url"]:
         return str(bridge["public_url"]).rstrip("/")
     if is_loopback(bridge["host"]):
-        raise UserError(
-            'A phone cannot reach a hub on loopback. Set [bridge] host = "0.0.0.0", or public_url '
-            "if a proxy leads to it, and restart the hub."
-        )
-    host = _network_address(bridge["host"]) if bridge["host"] in _EVERYWHERE else bridge["host"]
+        raise UserError("A phone cannot reach a hub on loopback. `petbridge phone` opens a way in.")
+    host = network_address(bridge["host"]) if bridge["host"] in _EVERYWHERE else bridge["host"]
     return _address(host, bridge["port"])
 
 
@@ -62,7 +63,7 @@ def _address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _network_address(listening_on: str) -> str:
+def network_address(listening_on: str) -> str:
     import ipaddress
 
     import psutil
@@ -75,10 +76,10 @@ def _network_address(listening_on: str) -> str:
                 address = ipaddress.ip_address(found.address)
                 if address.version == wanted and not (address.is_loopback or address.is_link_local):
                     return str(address)
-    raise UserError("This machine has no network address. Set [bridge] public_url to the hub's.")
+    raise UserError("This machine has no network address. Connect it to the phone's network.")
 
 
-def _print_code(link: str) -> None:
+def print_code(link: str) -> None:
     import io
 
     import segno
@@ -91,6 +92,6 @@ def _print_code(link: str) -> None:
 
 
 def _has_desktop() -> bool:
-    """Without one, `webbrowser` would spend the link on a text browser."""
+    """Without a desktop, `webbrowser` would use up the one-time link in a text browser."""
     names = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     return sys.platform == "darwin" or any(os.environ.get(name) for name in names)

@@ -34,7 +34,7 @@ def _as_builtins(value: object) -> object:
 
 
 def paint(text: str, style: str) -> str:
-    """`click.echo` drops the colour again when the output is no terminal."""
+    """Wrap `text` in ANSI codes. `click.echo` strips them when the output is not a terminal."""
     if not style or os.environ.get("NO_COLOR"):
         return text
     return f"\x1b[{';'.join(_CODES.get(word, word) for word in style.split())}m{text}\x1b[0m"
@@ -45,12 +45,12 @@ def paint_line(line: Line) -> str:
 
 
 def printable(message: str) -> str:
-    """Control characters are spelled out. Later lines are indented, so none can pose as ours."""
+    """Spell out control characters, and indent later lines so none can pose as our own output."""
     return visible(message, keep="\n").replace("\n", "\n  ")
 
 
 def terminal_width() -> float:
-    """Of standard output. A pipe has no limit, so that a row is always one line there."""
+    """The width of standard output. Infinite for a pipe, so that each row stays on one line."""
     if not sys.stdout.isatty():
         return math.inf
     return os.get_terminal_size(sys.stdout.fileno()).columns or 80

@@ -10,15 +10,15 @@ import click
 from ding.errors import UserError
 from ding.text import shorten
 from petbridge import client
-from petbridge.cli import waiting
-from petbridge.cli.named import Json, agent_path, complete_running, print_content, tell
+from petbridge.cli import prompt_options, waiting
+from petbridge.cli.named import Json, agent_path, caller, complete_running, print_content, tell
 from petbridge.cli.output import json_option, print_json, print_table
 from petbridge.core.ids import new_id
 from petbridge.core.times import epoch, format_span
 
-# The hub's own limit is lower, and it says so.
-_MOST_READ = 300 * 1024
-# How long to try again if the hub goes away with the prompt in hand.
+# The hub enforces a limit of 256 KiB. Read twice that, since CRLF line endings can double a text.
+_MOST_READ = 2 * 256 * 1024 + 4
+# How long to keep resending if the hub stops answering after the prompt may have reached it.
 _RESEND_SECONDS = 30
 
 
@@ -38,6 +38,10 @@ def _complete_id(context: click.Context, _: click.Parameter, begun: str) -> list
 @waiting.timeout_option
 @click.option("--list", "listing", is_flag=True, help="List the prompts that still wait.")
 @click.option("--withdraw", metavar="ID", shell_complete=_complete_id, help="Erase one of those.")
+@click.option("--release", is_flag=True, help="Send the prompts that a failure holds back.")
+@prompt_options.waiting_options
+@prompt_options.check_option
+@prompt_options.file_option
 @json_option
 def command(
     name: str,
@@ -46,22 +50,28 @@ def command(
     timeout: float | None,
     listing: bool,
     withdraw: str | None,
+    release: bool,
     as_json: bool,
+    **wished: object,
 ) -> None:
     """Give an agent its next turn, as soon as it is free. `-` reads standard input.
 
     With --wait it exits 0 when done, 1 on an error, an interrupt or an exit, 3 when the agent
     waits for you, and 124 at the timeout.
     """
-    if (text is not None) + listing + (withdraw is not None) != 1:
-        raise click.UsageError("Give one of TEXT, `-`, --list and --withdraw.")
+    if (text is not None) + listing + (withdraw is not None) + release != 1:
+        raise click.UsageError("Give one of TEXT, `-`, --list, --withdraw and --release.")
     if (wait and text is None) or (timeout is not None and not wait):
         raise click.UsageError("--timeout goes with --wait, and --wait with a prompt.")
+    if text is None and any(wished.values()):
+        raise click.UsageError("--after, --at, --check and --file go with a prompt.")
     path = agent_path(name, "/prompts")
+    if release:
+        return _release(name, as_json)
     if text is None:
         return _withdraw(path, withdraw, as_json) if withdraw else _list(name, path, as_json)
     text, deadline = prompt_text(text), waiting.deadline_after(timeout)
-    prompt = _send(path, text)
+    prompt = _send(path, {"text": text, **wished})
     if not wait:
         return print_json(prompt) if as_json else _tell_queued(prompt)
     result = waiting.wait_for_outcome(name, f"{path}/{prompt['id']}", deadline)
@@ -71,27 +81,30 @@ def command(
         print_content(result["reply"])
         tell(result["message"])
         if result["outcome"] in ("pending", "waiting"):
-            tell(f"The prompt stands. `petbridge wait {name}` waits again.")
+            tell(f"The prompt is still queued or running. `petbridge wait {name}` waits again.")
     sys.exit(waiting.exit_status(result))
 
 
 def prompt_text(given: str) -> str:
-    """`given`, or for `-` what standard input holds."""
+    """Returns `given`, or the text of standard input if `given` is `-`."""
     data = sys.stdin.buffer.read(_MOST_READ) if given == "-" else os.fsencode(given)
+    if len(data) >= _MOST_READ:
+        raise UserError(
+            "The prompt is over 256 KiB. Put the text in a file, and name the file in the prompt."
+        )
     try:
-        return data.decode(errors="strict" if len(data) < _MOST_READ else "replace")
+        return data.decode()
     except UnicodeDecodeError:
         raise UserError("A prompt must be UTF-8 text. Nothing was sent.") from None
 
 
-def _send(path: str, text: str) -> Json:
-    """Its id makes a second try the same prompt."""
-    variables = [name for name, value in os.environ.items() if value]
-    body = {"id": new_id(time.time()), "text": text, "callerVariables": variables}
+def _send(path: str, asked: Json) -> Json:
+    """Queue the prompt. Every retry has the same id, so the hub queues it only once."""
+    body = asked | caller() | {"id": new_id(time.time())}
     reached, deadline = False, time.monotonic() + _RESEND_SECONDS
     while True:
         try:
-            prompt: Json = client.call("POST", path, body)["prompt"]
+            prompt: Json = client.call("POST", path, body, timeout=60)["prompt"]
             return prompt
         except client.HubDown as error:
             if not (reached := reached or error.reached):
@@ -106,7 +119,16 @@ def _send(path: str, text: str) -> Json:
 
 def _tell_queued(prompt: Json) -> None:
     click.echo(prompt["id"])
-    tell(f"Queued for {prompt['name']}.")
+    why = f" It is held: {prompt['held']}. {prompt['fix']}".rstrip() if prompt["isHeld"] else ""
+    tell(f"Queued for {prompt['name']}.{why}")
+
+
+def _release(name: str, as_json: bool) -> None:
+    released = client.call("POST", agent_path(name, "/release"), caller())
+    if as_json:
+        return print_json(released)
+    count = released["count"]
+    return tell(f"Released {count} prompt{'s' * (count != 1)} of {released['name']}.")
 
 
 def _list(name: str, path: str, as_json: bool) -> None:

@@ -14,11 +14,11 @@ import click
 from ding.errors import UserError
 from ding.mail.inbox import Inbox, name_from
 from ding.paths import state_home
-from ding.profiles import PLAIN
 from ding.session import control, folder, start, wire
 from ding.session.attach import Attachment, Parting
 from ding.session.console import borrow_console
 from ding.session.info import Channel, SessionInfo, SessionSpec
+from ding.terminal.profiles import PLAIN
 from ding.text import shorten
 from petbridge.cli import listing
 from petbridge.cli.far import also_far, run_there
@@ -100,7 +100,7 @@ def run(
         return
     with borrow_console() as console:
         request = wire.Attach(console.display(), by_agent=bool(inside_agent()))
-        with start.launch(home, spec, attach=request) as host, _attending(name):
+        with start.launch(home, spec, attach=request) as host, _mark_attached(name):
             parting = Attachment(console, host).run()
     leave(name, parting)
 
@@ -215,13 +215,13 @@ def join(name: str, *, watch_only: bool = False) -> Parting:
         with borrow_console() as console:
             ssh_agent = os.environ.get("SSH_AUTH_SOCK", "")
             host.send(wire.Attach(console.display(), watch_only, bool(inside_agent()), ssh_agent))
-            with nullcontext() if watch_only else _attending(name):
+            with nullcontext() if watch_only else _mark_attached(name):
                 return Attachment(console, host, watch_only=watch_only).run()
 
 
 @contextmanager
-def _attending(name: str) -> Iterator[None]:
-    """A person who attaches sees what the agent's notifications tell of."""
+def _mark_attached(name: str) -> Iterator[None]:
+    """Note the session as attached. If a person attaches, mark its notifications read."""
     if not inside_agent():
         listing.mark_seen(f"session:{name}")
     with noted_as_attached(state_home(), name):
@@ -229,7 +229,7 @@ def _attending(name: str) -> Iterator[None]:
 
 
 def leave(name: str, parting: Parting) -> NoReturn:
-    """Exit as the program did. One that ended by itself has had the last word."""
+    """Exit with the program's status. Print a closing note unless the program exited by itself."""
     ending = parting.exit
     if parting.signal:
         sys.exit(128 + parting.signal)

@@ -7,7 +7,7 @@ from petbridge.cli import turns
 from petbridge.cli.named import Json, agent_path, complete_any, print_content, tell
 from petbridge.cli.output import json_option, print_json
 
-# How far back the last reply is looked for, past turns that ended without one.
+# How many turns to search for the last reply, since some turns end without one.
 _LOOK_BACK = 10
 
 
@@ -16,7 +16,7 @@ _LOOK_BACK = 10
 @click.option(
     "--turns",
     "count",
-    type=click.IntRange(1, 200),
+    type=click.IntRange(1, 5000),
     metavar="N",
     help="The last N turns, with their prompts and actions.",
 )

@@ -20,7 +20,7 @@ _ASKS = {"question": "has a question", "plan": "has a plan", "menu": "shows a me
 
 
 def describe(request: Json, how: str = "") -> str:
-    """`how` is the commands that answer it, where those are not `answer`."""
+    """Format a request. `how` replaces the default hint, which shows `petbridge answer`."""
     id, kind = request["id"], request.get("kind", "permission")
     if request.get("gone"):
         return paint(f"{id}  closed\n", "dim")
@@ -38,7 +38,7 @@ def describe(request: Json, how: str = "") -> str:
 
 
 def watch(event: str, what: str, as_text: Callable[[Json], str] | None) -> None:
-    """Be an approver until Ctrl-C. With no `as_text`, print an object a line."""
+    """Print requests until Ctrl-C, counting as an approver. With no `as_text`, as JSON lines."""
     with suppress(KeyboardInterrupt):
         for request in _changes(event, what):
             click.echo((as_text or json.dumps)(request))

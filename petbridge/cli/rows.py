@@ -13,17 +13,17 @@ from petbridge.core.times import epoch, format_span
 _LONG_SILENCE = 120
 _NEARLY_USED = 90
 _USAGE = {"context": "ctx", "fiveHour": "5h", "sevenDay": "7d"}
-# The columns that a narrow terminal does without, the least missed first.
-_SPARE = ("usage", "project", "agent", "mail", "host")
+# The columns to drop on a narrow terminal, least important first.
+_SPARE = ("usage", "project", "agent", "mail", "changes", "host")
 
 
 def layout(
     agents: Sequence[Json], now: float, width: float, *, one_line: bool = False
 ) -> list[list[Line]]:
-    """The lines of the headings, then of each agent.
+    """Returns blocks of lines: one for the headings, then one for each agent.
 
-    Columns that would be empty are left out, as is the host while there is only this one. Where
-    the title has no room for a column of its own, it leads the note.
+    Empty columns are left out, and so is the host column if every agent is local. If there is no
+    room for the title column, the title goes at the start of the note.
     """
     rows = [_cells(agent, now) for agent in agents]
     names = [name for name in rows[0] if name == "note" or any(row[name].text for row in rows)]
@@ -46,10 +46,11 @@ def _cells(agent: Json, now: float) -> dict[str, Styled]:
         "name": Styled(_short(agent["name"], 32)),
         "host": Styled(agent["host"]),
         "agent": Styled(_short(agent["source"], 16), "dim"),
-        "project": Styled(_short(project_of(agent["workspace"]), 24)),
+        "project": Styled(_short(project_of(agent.get("project") or agent["workspace"]), 24)),
         "state": Styled(agent["state"], COLOURS.get(agent["state"], "")),
         "for": Styled(format_span(now - epoch(agent["since"]))),
         "new": Styled(f"•{unread}" if unread > 1 else "•" * unread, "yellow"),
+        "changes": Styled(changes_of(agent.get("changes"))),
         "mail": _mail(agent["mail"]),
         "usage": usage(agent["usage"]),
         "title": Styled(_short(agent["title"], 40)),
@@ -59,6 +60,13 @@ def _cells(agent: Json, now: float) -> dict[str, Styled]:
 
 def _short(text: str, width: int) -> str:
     return clip(visible(shorten(text, width)), width)
+
+
+def changes_of(changes: Json | None) -> str:
+    """Such as `3 files +40 -2`."""
+    if not (changes and (files := changes["files"])):
+        return ""
+    return f"{files} file{'s' * (files > 1)} +{changes['added']} -{changes['removed']}"
 
 
 def usage(used: Json | None) -> Styled:
@@ -79,9 +87,16 @@ def _notes(agent: Json, now: float) -> Iterable[str]:
     # The name and the state have columns of their own.
     message = agent["message"].removeprefix(f"{agent['name']} ")
     action = agent["action"]
-    # The action says more than "uses Bash", unless the transcript is a tool behind the hooks.
+    # Prefer the action to "uses Bash", unless the transcript still shows an earlier tool.
     if not (action and agent["state"] == "working" and agent["tool"] == action["tool"]):
         yield _short(message or agent["tool"], 60)
+    if agent.get("held"):
+        yield _short(f"held: {agent['held']}", 100)
+    for conflict in agent.get("conflicts", ()):
+        yield _short(f"conflicts with {conflict['name']}: {', '.join(conflict['files'])}", 80)
+    if request := agent.get("pullRequest"):
+        checks = f", checks {request['checks']}" if request["checks"] else ""
+        yield visible(f"{request['url']} ({request['state']}{checks})")
     if agent["approvals"]:
         yield f"approval {', '.join(agent['approvals'])}"
     if action:

@@ -24,7 +24,7 @@ def command(config: Path | None) -> None:
     settings = load_settings(file)
 
     from petbridge.connectors.registry import check_names
-    from petbridge.hub import run_hub
+    from petbridge.hub.serving import run_hub
 
     check_names(settings.connector)
 

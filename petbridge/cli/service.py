@@ -15,16 +15,16 @@ from ding.errors import UserError
 from ding.files import write_atomically
 from ding.launch import module_command
 from ding.paths import private_folder, state_home
-from petbridge import client
 from petbridge.cli.output import json_option, print_json
 from petbridge.client.autostart import MANAGERS, Command, Plan
+from petbridge.client.starting import hub_runs
 from petbridge.connectors.environment import folder_variables
 from petbridge.flow.backoff import Backoff
 
-# What the hub, and the sessions that it starts, need from the shell. None is a secret.
+# Variables that the hub and its sessions need from the shell. None of them is a secret.
 _CARRIED = ("PATH", "LANG", "XDG_CONFIG_HOME", "ST_ROOT")
 _SETTING_PREFIXES = ("PET_BRIDGE_", "PET_NOTIF", "PET_WEBHOOK_", "XIAOZHI_")
-# Seconds for which a manager that is still unloading the old service is tried again.
+# Seconds to keep retrying while the service manager is still unloading the old service.
 BUSY_PATIENCE = 15
 
 manager_option = click.option(
@@ -60,7 +60,7 @@ def install(config: Path | None, manager: str, dry_run: bool) -> None:
     _require(plan)
     if _succeeds(plan.is_running):
         _run(plan, plan.unload)
-    elif _hub_answers():
+    elif hub_runs():
         raise UserError("A hub is running already, outside the service. Stop it, and try again.")
     private_folder(state_home())
     plan.file.parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def status(manager: str, as_json: bool) -> None:
     """Say whether the service is installed and running. Exits 1 unless its hub answers."""
     plan = plan_for(manager)
     installed = plan.file.exists()
-    running, answers = installed and _succeeds(plan.is_running), _hub_answers()
+    running, answers = installed and _succeeds(plan.is_running), hub_runs()
     if as_json:
         print_json(
             {"file": str(plan.file), "installed": installed, "running": running, "hub": answers}
@@ -130,7 +130,10 @@ def _require(plan: Plan) -> None:
 
 
 def remove(plan: Plan) -> None:
-    """A manager that is absent, or never loaded the file, fails to unload it. That is no loss."""
+    """Unload the service and delete its file. A failed unload matters only if it still runs.
+
+    Unloading also fails when the service manager is absent, or never loaded the file.
+    """
     try:
         _run(plan, plan.unload)
     except (UserError, FileNotFoundError):
@@ -156,10 +159,3 @@ def _run(plan: Plan, steps: Sequence[Command]) -> None:
 
 def _succeeds(step: Command) -> bool:
     return bool(shutil.which(step[0])) and not subprocess.run(step, capture_output=True).returncode
-
-
-def _hub_answers() -> bool:
-    try:
-        return bool(client.call("GET", "/health"))
-    except client.HubDown:
-        return False

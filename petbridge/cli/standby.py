@@ -20,15 +20,17 @@ from contextlib import suppress
 from petbridge.cli.handover import QUICK, greeting, is_quick
 from petbridge.cli.root import root
 
-# Seconds with no command, after which it ends and gives its memory back.
+# Seconds with no command, after which the standby exits to free its memory.
 IDLE_SECONDS = 900
 
 
 def serve(listener: socket.socket) -> None:
-    """Until it is idle, or the hub closes its standard input."""
+    """Fork for each caller, until IDLE_SECONDS pass with none or the hub closes standard input."""
     own_greeting = greeting()
     for name, *_ in QUICK:
         importlib.import_module(f"petbridge.cli.{name}")
+    # `ls` imports this only for a cell that is not ASCII, which nearly every listing has.
+    importlib.import_module("wcwidth")
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while select.select([listener, sys.stdin], [], [], IDLE_SECONDS)[0] == [listener]:
@@ -42,7 +44,7 @@ def serve(listener: socket.socket) -> None:
 
 
 def _run_for(caller: socket.socket, own_greeting: bytes) -> None:
-    """A caller that has given up makes this raise, before anything has run."""
+    """Run the caller's command. If the caller has given up, this raises before anything runs."""
     os.setsid()  # `prompt --wait` outlasts the hub.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)

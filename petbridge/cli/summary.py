@@ -14,7 +14,7 @@ from petbridge.cli.output import json_option, paint_line, print_json
 
 # Seconds. A status bar must not wait for a hub that has stalled.
 PATIENCE = 2
-# tmux reads formats and styles in what a command prints, and other bars read a percent sign.
+# Replaced in names: tmux treats `#` as markup, and other status bars treat `%` so.
 _MARKUP = re.compile("[#%]")
 
 
@@ -43,7 +43,7 @@ def command(tmux: bool, width: int, as_json: bool) -> None:
 
 
 def fit(summary: Json, width: int) -> Line:
-    """The fullest wording that fits."""
+    """Returns the summary with as many waiting agents named, up to three, as fit in `width`."""
     wordings = [_joined(_parts(summary, names)) for names in (3, 2, 1, 0)]
     fitting = (line for line in wordings if sum(text_width(p.text) for p in line) <= width)
     return next(fitting, clip_line(wordings[-1], width))

@@ -15,15 +15,15 @@ from ding.text import visible
 def command(watch: bool, tick: bool) -> None:
     """Report Codex's and Claude Code's turns from their transcripts, once or as they happen.
 
-    It is for agents with no hooks, such as Codex's desktop app. The hub ignores what it says of
-    an agent that has them.
+    It is for agents with no hooks, such as Codex's desktop app. The hub ignores these reports for
+    an agent that has hooks.
     """
     from petbridge.compat import emit
     from petbridge.compat.sync import Follower
     from petbridge.settings import variables
 
     def tell(line: str) -> None:
-        """Only to a person: cron would mail it."""
+        """Print only on a terminal, since cron would mail the output."""
         if sys.stdout.isatty():
             click.echo(visible(line))
 

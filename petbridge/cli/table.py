@@ -8,7 +8,7 @@ from petbridge.cli.cells import Line, Styled, clip, text_width, wrap
 GAP = 2
 # With less room than this, a last column that does not fit goes under its row.
 ROOM_BESIDE = 40
-# The first column is never cut shorter.
+# The first column is never cut to fewer characters than this.
 _SHORTEST_NAME = 8
 
 
@@ -20,8 +20,8 @@ def lay_out(
     spare: Sequence[str] | None = None,
     one_line: bool = False,
 ) -> list[list[Line]]:
-    """The lines of the headings, then those of each row. The last column wraps, or with
-    `one_line` is cut.
+    """Returns blocks of lines: one for the headings, then one for each row. The last column wraps,
+    or is cut if `one_line` is set.
 
     Other columns stay whole, unless `spare` is given. Then the columns that it names are left
     out in its order until the rest fit, and after that the first column is cut.

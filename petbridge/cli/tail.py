@@ -28,7 +28,7 @@ def command(once: bool, as_json: bool) -> None:
 
 
 def _events(once: bool) -> Iterator[dict[str, Any]]:
-    """Across a restart of the hub, with nothing missed."""
+    """Yield the hub's events. After a restart of the hub, reconnect and miss none."""
     last_id, lost = None, False
     while True:
         try:

@@ -9,7 +9,9 @@ from typing import Any, NoReturn
 import click
 
 from ding.errors import UserError
+from petbridge.cli import patches, prompt_options
 from petbridge.cli import task_output as show
+from petbridge.cli.land import shown_option
 from petbridge.cli.output import json_option, print_json
 from petbridge.core.times import parse_span
 from petbridge.tasks import client
@@ -60,7 +62,7 @@ def _print(value: Any, as_json: bool, for_people: Callable[[Any], None]) -> None
 
 
 def _wait(id: str, timeout_ms: int | None, as_json: bool) -> NoReturn:
-    """Print the result, or else the status, and exit with a status that says which it was."""
+    """Wait for a task, print its result or else its status, and exit with the matching code."""
     deadline = time.monotonic() + (timeout_ms / 1000 if timeout_ms else math.inf)
     while True:
         left_ms = 1000 * (deadline - time.monotonic())
@@ -119,6 +121,7 @@ def command() -> None:
 )
 @click.option("--require-report", is_flag=True, help="Fail if it gives no JSON report.")
 @click.option("--inbox", metavar="NAME", help="Who is told of its ending. Default: $ST_AGENT.")
+@prompt_options.waiting_options
 @wait_option
 @json_option
 def submit(inbox: str | None, wait: bool, as_json: bool, **brief: Any) -> None:
@@ -129,7 +132,7 @@ def submit(inbox: str | None, wait: bool, as_json: bool, **brief: Any) -> None:
     receipt = client.submit(brief, caller)
     if wait:
         click.echo(f"Waiting for task {receipt['task_id']}.", err=True)
-        _wait(receipt["task_id"], brief["timeout_ms"], as_json)
+        _wait(receipt["task_id"], None, as_json)
     _print(receipt, as_json, lambda _: click.echo(receipt["task_id"]))
 
 
@@ -197,22 +200,23 @@ def result(task: str, as_json: bool) -> None:
 
 @command.command()
 @task_argument
-@json_option
-def diff(task: str, as_json: bool) -> None:
+@patches.options
+def diff(task: str, paths: tuple[str, ...], stat: bool, as_json: bool) -> None:
     """Print all that a task has changed, new and uncommitted files included."""
-    _print(client.diff(task), as_json, show.diff)
+    patches.show(client.path_of(task), paths, stat, as_json)
 
 
 @command.command()
 @task_argument
-@click.option("--force", is_flag=True, help="Even with changes outside its allowed paths.")
+@click.option("--force", is_flag=True, help="Despite its allowed paths. Deletes ignored files.")
+@shown_option
 @json_option
-def merge(task: str, force: bool, as_json: bool) -> None:
+def merge(task: str, force: bool, shown: str | None, as_json: bool) -> None:
     """Bring a task's work into its workspace, and remove its worktree and branch.
 
     The work arrives uncommitted, beside your own edits. On a conflict nothing is changed.
     """
-    _print(client.merge(task, force, client.shell_caller()), as_json, show.merged)
+    _print(client.merge(task, force, shown, client.shell_caller()), as_json, show.merged)
 
 
 @command.command()
@@ -248,7 +252,7 @@ def reply(
     To accept, give ANSWERS in the order of the questions.
     """
     asked = {one["request_id"]: one for one in client.status(task)["requests"]}
-    # Without its id, a yes could land on a newer request than the one that was read.
+    # Without a request id, "allow" could apply to a newer request than the one the person read.
     if asked and not request and (len(asked) > 1 or decision == "allow"):
         raise click.UsageError(f"Name the request with --request: {', '.join(asked)}.")
     request = request or next(iter(asked), "")

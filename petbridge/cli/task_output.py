@@ -1,7 +1,6 @@
 """How `petbridge task` prints for a person. A worker's text never reaches the terminal raw."""
 
 import json
-import sys
 import time
 from collections.abc import Iterable
 from datetime import datetime
@@ -9,6 +8,7 @@ from datetime import datetime
 import click
 
 from ding.text import shorten, visible
+from petbridge.cli import merge
 from petbridge.cli.output import Styled, paint, print_table
 from petbridge.connectors.payload import spell_out
 from petbridge.core.times import epoch, format_span
@@ -22,7 +22,6 @@ _COLOURS = {
     "cancelled": "dim",
     "waiting_for_master": "yellow",
 }
-_PATCH_COLOURS = {"+": "green", "-": "red", "@": "cyan", " ": ""}
 _LABEL_WIDTH = 11
 _OUTPUT_CHARS = 2000
 
@@ -57,10 +56,12 @@ def result(task: Json) -> None:
     _heading(task)
     if report := task["report"]:
         _field("summary", report["summary"])
-        _lines("tests", (f"{test['status']}: {test['command']}" for test in report["tests"]))
+        tests = (f"{test['status']}, it says: {test['command']}" for test in report["tests"])
+        _lines("tests", tests)
         _lines("issues", report["issues"])
     else:
         _field("output", task["output"][-_OUTPUT_CHARS:].strip())
+    _lines("unchecked", (f"petbridge did not run: {c}" for c in task["tests_not_run_by_petbridge"]))
     if git := task["git"]:
         _field("changed", "\n".join(_changed(path, git) for path in git["changed"]) or "nothing")
         _lines("claimed", (f"{path}  (git sees no change)" for path in git["reported_only"]))
@@ -76,35 +77,12 @@ def result(task: Json) -> None:
         _field("next", f"petbridge task diff {task['task_id']}, then merge or dismiss")
 
 
-def diff(diff: Json) -> None:
-    """Exact in a pipe, so that `git apply` can take it."""
-    if sys.stdout.isatty():
-        for line in diff["patch"].split("\n")[:-1]:
-            colour, shown = _PATCH_COLOURS.get(line[:1], "dim"), visible(line, keep="\t")
-            click.echo(paint(shown, colour) if colour else shown)
-    else:
-        click.echo(diff["patch"].encode(), nl=False)
-    if not diff["files"]:
-        click.echo("It has changed nothing.", err=True)
-    if diff["truncated"]:
-        whole = f"git diff {diff['before']} {diff['after']}"
-        click.echo(f"The patch is cut short. In the workspace, `{whole}` gives all.", err=True)
-    if diff["ignored"]:
-        click.echo(f"Ignored by git, and left out: {_some(diff['ignored'])}", err=True)
-
-
 def merged(merged: Json) -> None:
     id, workspace = merged["task_id"], visible(merged["workspace"])
     if merged["in_place"]:
         click.echo(f"Task {id} worked in {workspace} itself, so there is nothing to merge.")
-    elif not merged["files"]:
-        click.echo(f"Task {id} has nothing that {workspace} lacks.")
     else:
-        click.echo(f"Merged task {id} into {workspace}. Review and commit:")
-    for file in merged["files"]:
-        _field(file["change"], visible(file["path"]))
-    if merged["ignored"]:
-        click.echo(f"Ignored by git, and deleted with the worktree: {_some(merged['ignored'])}")
+        merge.show(f"task {id}", merged, merged["kept_because"], f"task merge {id}")
 
 
 def workers(workers: list[Json]) -> None:
@@ -133,7 +111,7 @@ def json_line(event: Json) -> None:
 
 
 class EventPrinter:
-    """The worker's text flows; every other event has a line of its own."""
+    """Prints the worker's text as a continuous stream, and every other event on its own line."""
 
     def __init__(self) -> None:
         self._mid_line = False
@@ -153,10 +131,6 @@ class EventPrinter:
         if self._mid_line:
             click.echo()
         self._mid_line = False
-
-
-def _some(paths: list[str]) -> str:
-    return visible(shorten(", ".join(paths), 500))
 
 
 def _note(task: Json) -> Styled:

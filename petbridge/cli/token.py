@@ -89,7 +89,7 @@ def revoke(token: str) -> None:
 
 @contextmanager
 def _without_hub() -> Iterator["Tokens"]:
-    """Under the hub's lock, so that no hub can hold an older copy in memory."""
+    """Open the token store under the hub's lock, so that no hub holds a stale copy in memory."""
     from petbridge.core.access import Refusal
     from petbridge.store.database import DATABASE_NAME, StorageError, open_database
     from petbridge.store.lock import HubLock

@@ -17,22 +17,26 @@ from petbridge.cli.listing import is_here
 from petbridge.cli.output import json_option, print_json
 from petbridge.client.starting import stop_hub
 from petbridge.connectors import installer, registry
+from petbridge.connectors.checkouts import repository_of
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.setup import Setup
 from petbridge.mail.outbound import FAR, NEAR, count_unsent
 from petbridge.settings.config import default_config_file
+from petbridge.tasks.changes import PACKS
 from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.store import KEPT_TASKS
-from petbridge.tasks.wording import some_of
-from petbridge.worktrees import leftovers
-from petbridge.worktrees.leftovers import Leftover
+from petbridge.work import leftovers
+from petbridge.work.leftovers import Leftover
+from petbridge.work.places import NOTES, WORKTREES
+from petbridge.work.wording import some_of
 
-# What petbridge puts in its state folder. PETBRIDGE_HOME may name one that holds more.
+# What petbridge puts in its state folder. PETBRIDGE_HOME may name a folder with other files too.
 _OWN = (
     *("petbridge.db*", "ledger.*", "events.jsonl*", "hub.*", "hook.sh", "host-name"),
     *("settings.json", "sync.json", "pet-*.json", "attached", "backups", "disabled", "launch"),
     *("launches", "pets", "prompts", "queue", "repositories", "sessions", "sim", "spool"),
     *(FAR, NEAR, "taken-over", "tool-marks", "cli.sock", *registry.NAMES),
+    *(NOTES, PACKS, "checkpoints", "undoing", "reviews", "attachments", "usage.db*", "phone.pem"),
 )
 
 
@@ -51,7 +55,7 @@ def command(purge: bool, manager: str, dry_run: bool, as_json: bool) -> None:
     worktrees = trio.run(leftovers.find, home)
     if obstacles := _running(home, purge) + (_unmerged(worktrees) + _unsent(home) if purge else []):
         raise UserError("\n".join(["Nothing was removed.", *obstacles]))
-    # Planned in full first, so that a file which cannot be read stops it before any change.
+    # Do a dry run of everything first, so that an unreadable file stops this before any change.
     connected = [each for each in _setups(home) if installer.remove(*each, dry_run=True)]
 
     done: list[str] = []
@@ -115,7 +119,8 @@ def _running(home: Path, purge: bool) -> list[str]:
 def _unmerged(worktrees: list[Leftover]) -> list[str]:
     holding = [each for each in worktrees if each.unmerged]
     lines = [
-        f"{each.path} holds work that is not merged: {some_of(each.unmerged)}." for each in holding
+        f"{each.worktree.path} holds work that is not merged: {some_of(each.unmerged)}."
+        for each in holding
     ]
     fix = (
         "Keep it with `petbridge merge NAME` or `task merge ID`, or delete it with "
@@ -134,7 +139,7 @@ def _unsent(home: Path) -> list[str]:
 
 
 def _setups(home: Path) -> list[tuple[Connector, Setup]]:
-    here = installer.repository_of(Path.cwd())
+    here = repository_of(Path.cwd())
     projects = {*installer.repositories(home), here} - {Path.home().resolve()}
     return [
         (connector, Setup(home, project))
@@ -145,18 +150,18 @@ def _setups(home: Path) -> list[tuple[Connector, Setup]]:
 
 
 def _purge(home: Path, worktrees: list[Leftover], dry_run: bool) -> list[Path]:
-    """Gives what it deleted."""
+    """Delete petbridge's files. Returns which of the state folder and config file were removed."""
     config = default_config_file()
     there = [path for path in (home, config) if path.exists()]
     if dry_run:
         return there
-    trio.run(leftovers.remove, worktrees)
+    trio.run(leftovers.remove, home, worktrees)
     for path in {config, *(path for pattern in _OWN for path in home.glob(pattern))}:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-    for folder in (home / leftovers.FOLDER, home, config.parent):
+    for folder in (home / WORKTREES, home, config.parent):
         with suppress(OSError):
             folder.rmdir()
     return [path for path in there if not path.exists()]

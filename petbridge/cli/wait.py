@@ -13,7 +13,7 @@ from petbridge.cli import waiting
 from petbridge.cli.named import Json, agent_path, complete_running
 from petbridge.cli.output import json_option, print_json
 
-# The status for several agents is the first of these that any of them has.
+# With several agents, the exit status is the first of these that any agent has.
 _WORST_FIRST = (124, 1, 3, 0)
 
 

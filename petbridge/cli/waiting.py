@@ -9,7 +9,7 @@ from petbridge import client
 from petbridge.cli.named import Json, span, tell
 
 EXIT_STATUSES = {"done": 0, "waiting": 3, "pending": 124}
-# The first round is short, so that a prompt which is held is told of soon.
+# Seconds for each long poll. The first is short, so that a held prompt is reported soon.
 _FIRST_ROUND, _ROUND = 3.0, 25.0
 _RETRY_SECONDS = 0.1
 
@@ -27,7 +27,7 @@ def exit_status(result: Json) -> int:
 
 
 def wait_for_outcome(name: str, path: str, deadline: float) -> Json:
-    """`pending` at the deadline. A hub that has gone is waited for."""
+    """Poll `path` for an outcome, which is `pending` at the deadline. Waits for a lost hub."""
     told, seconds = "", _FIRST_ROUND
     while True:
         wait = max(0, min(seconds, deadline - time.monotonic()))

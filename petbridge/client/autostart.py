@@ -20,13 +20,13 @@ LABEL = "local.petbridge.hub"
 class Plan:
     file: Path
     text: str
-    # After the file is written; before it is removed.
+    # The commands to run after the file is written, and before it is removed.
     load: Sequence[Command]
     unload: Sequence[Command]
     # Succeeds while the manager runs the hub.
     is_running: Command
     where_logs_are: str
-    # The program that the text of such a file starts. Empty if it names none.
+    # Given the text of such a file, returns the program that it starts, or "" if it names none.
     program_in: Callable[[str], str]
     # The exit status of a `load` step that may work if it is tried again soon.
     busy_status: int | None = None

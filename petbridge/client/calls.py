@@ -12,18 +12,19 @@ from ding.errors import UserError
 from ding.paths import socket_path, state_home
 
 TIMEOUT = 10.0
-# Three of the stream's keep-alives.
+# Three times the interval between the stream's keep-alives.
 STREAM_TIMEOUT = 45.0
 
 
 class HubDown(UserError):
-    """No hub answered. If `reached`, one may have taken the request all the same."""
+    """No hub answered. If `reached`, the connection was made, so the request may have run."""
 
     def __init__(self, home: Path, *, reached: bool) -> None:
         super().__init__(
             f"The hub on {home} stopped answering. See `petbridge doctor`."
             if reached
-            else f"No hub is running on {home}. Start one with `petbridge run`."
+            else f"No hub is running on {home}. Start one with `petbridge run`. After a reboot, "
+            "`petbridge resume --all` starts it and brings your agents back."
         )
         self.reached = reached
 
@@ -40,14 +41,14 @@ def hub_socket(home: Path) -> Path:
 
 
 def call(method: str, path: str, body: object = None, *, timeout: float = TIMEOUT) -> Any:
-    """The JSON reply. Quote what goes into `path`."""
+    """Call the hub and return its parsed JSON reply. The caller must URL-quote `path`'s parts."""
     data = None if body is None else json.dumps(body).encode()
     with request(method, path, data, timeout=timeout) as response:
         return json.loads(response.read())
 
 
 def stream(path: str = "/stream", last_id: str | None = None) -> Iterator[tuple[str, Any, str]]:
-    """Each server-sent event's name and data, and the last id so far. Ends with HubDown."""
+    """Yield each server-sent event's name and data, and the last id. Ends by raising HubDown."""
     headers = {"Last-Event-ID": last_id} if last_id else {}
     fields = {"id": last_id or ""}
     with request("GET", path, headers=headers, timeout=STREAM_TIMEOUT) as response:
@@ -68,7 +69,7 @@ def request(
     headers: Mapping[str, str] | None = None,
     timeout: float = TIMEOUT,
 ) -> Iterator[http.client.HTTPResponse]:
-    """The open response to a request that the hub accepted."""
+    """Yields the open response. Raises HubRefused on an error status, and HubDown on no reply."""
     home, reached = state_home(), False
     with closing(http.client.HTTPConnection("localhost")) as connection:
         connection.sock = socket.socket(socket.AF_UNIX)
@@ -91,7 +92,11 @@ def exchange(
     data: bytes | None,
     headers: Mapping[str, str],
 ) -> http.client.HTTPResponse:
-    """A hub that refuses a request may close before its body is sent. The reply still says why."""
+    """Send a request and return the response.
+
+    A hub that refuses a request may close the connection before the body is sent. Its reply can
+    still be read, and says why.
+    """
     with suppress(BrokenPipeError, ConnectionResetError):
         connection.request(method, path, data, headers)
     return connection.getresponse()

@@ -15,13 +15,13 @@ from petbridge.client.calls import HubDown, call
 START_SECONDS = 60
 # How long another hub, which has taken the state folder first, may need to answer.
 _RIVAL_SECONDS = 10
-# They speak of the caller's session, which the hub outlives.
+# Variables that describe the caller's session. The hub outlives it, so it must not inherit them.
 _OF_A_SESSION = ("PETBRIDGE_SESSION", "PETBRIDGE_SESSION_KEY", "PETBRIDGE_TASK", "ST_AGENT")
 
 
 def ensure_hub() -> bool:
-    """Whether it had to start one. That hub is detached, and writes to `hub.log`."""
-    if _answers():
+    """Start a detached hub, logging to `hub.log`, if none answers. Returns whether it had to."""
+    if hub_runs():
         return False
     home = private_folder(state_home())
     env = {name: value for name, value in os.environ.items() if name not in _OF_A_SESSION}
@@ -42,7 +42,7 @@ def ensure_hub() -> bool:
         )
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
-        if _answers():
+        if hub_runs():
             return True
         if hub.poll() is not None:
             if "already running" not in _last_line(log, earlier):
@@ -54,17 +54,17 @@ def ensure_hub() -> bool:
 
 
 def stop_hub() -> bool:
-    """Returns once it has ended. False if none ran."""
-    if not _answers():
+    """Stop the hub and wait until it has exited. Returns False if no hub was running."""
+    if not hub_runs():
         return False
     with (state_home() / "hub.lock").open("rb") as lock:
-        with suppress(HubDown):  # It may be gone before its reply is whole.
+        with suppress(HubDown):  # The hub may exit before its reply is complete.
             call("POST", "/hub/stop")
         fcntl.flock(lock, fcntl.LOCK_SH)
     return True
 
 
-def _answers() -> bool:
+def hub_runs() -> bool:
     try:
         call("GET", "/health", timeout=START_SECONDS)
     except HubDown:

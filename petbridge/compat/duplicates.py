@@ -1,4 +1,4 @@
-"""Keeping `sync` and Codex's notify program from listing again an agent that has witnesses."""
+"""Keeping `sync` and Codex's notify program from duplicating an agent that is already listed."""
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ _POSTED_HOOKS = ("SessionStart", "UserPromptSubmit", "Stop")
 
 
 class Duplicates:
-    """It remembers who had hooks, since a transcript is often read after its agent has left."""
+    """Remembers which conversations had hooks: a transcript is often read after its agent exits."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -26,7 +26,7 @@ class Duplicates:
         self._found_stale = Signal()
 
     def sift(self, event: Event) -> Event | None:
-        """The event to store, if any."""
+        """Returns the event to store, or None if it duplicates an agent that is already tracked."""
         if event.type not in indirect.TYPES:
             return event
         if self._runs_in_a_session(event):
@@ -34,7 +34,7 @@ class Duplicates:
         known = self._known(event.session_id)
         if known is None:
             return event
-        # `sync` and the notify program have different names for one agent. The first stands.
+        # `sync` and the notify program use different source names for one agent. Keep the first.
         return replace(event, source=known[0]) if known[0] else None
 
     async def remove_stale(self) -> None:
@@ -45,9 +45,10 @@ class Duplicates:
             self._stale.clear()
 
     def _runs_in_a_session(self, event: Event) -> bool:
-        """A session's terminal tells its agent's state with no hooks, but not its vendor's id.
+        """Whether the event is about an agent in a session, whose terminal already shows its state.
 
-        The notify program knows which session it runs in. A transcript shows only the folder.
+        Without hooks, a session's conversation id is unknown. So the notify program is matched by
+        the session that it runs in, and a transcript by its folder and vendor.
         """
         agents = self._context.board.agents
         if event.type == indirect.FROM_NOTIFY:

@@ -1,4 +1,4 @@
-"""Sending one reduced event from a client. With the hub away it is queued, and keeps its place."""
+"""Sending one reduced event from a client. If the hub is unreachable, events queue in order."""
 
 import math
 import time
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from ding.paths import state_home
 from petbridge import client
+from petbridge.client.spool import hub_spool
 from petbridge.compat.old_files import old_queue_file, take_old_queue
 from petbridge.compat.queue import Queue
 from petbridge.compat.remote import HOPELESS, NotNow, Rejected, Remote
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
 from petbridge.settings import variables
-from petbridge.spool import hub_spool
 
 
 class Emitted(NamedTuple):
@@ -30,16 +30,16 @@ def remote_url() -> str:
 
 
 def stamped(event: Mapping[str, Any]) -> dict[str, Any]:
-    """With the id that makes a retry harmless, and the time that it really happened."""
+    """Returns `event` with an id, which makes a retry harmless, and the time that it happened."""
     now = time.time()
     return {**event, "id": event.get("id") or new_id(now), "time": event.get("time") or iso(now)}
 
 
 def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = None) -> Emitted:
-    """Send the body of a `POST /events`, which must hold nothing that may not be stored.
+    """Send `event` as the body of a `POST /events`. It must contain only data that may be stored.
 
-    It blocks for about PET_NOTIFY_TIMEOUT_MS if the hub hangs, and three times that at worst.
-    Raises UserError for a bad variable or an event that the hub rejects.
+    Blocks for about PET_NOTIFY_TIMEOUT_MS if the hub hangs, and three times that at worst. Raises
+    UserError for a bad variable or an event that the hub rejects.
     """
     event = stamped(event)
     if url := url or remote_url():
@@ -49,9 +49,9 @@ def emit(event: Mapping[str, Any], *, url: str = "", queue_file: Path | None = N
 
 
 def flush(*, url: str = "", queue_file: Path | None = None) -> str:
-    """Send what is queued for PET_BRIDGE_URL. Returns why some is left, or nothing.
+    """Send the events queued for PET_BRIDGE_URL. Returns why some remain, or "".
 
-    With no such address there is nothing to do: the hub takes its own spool.
+    With no URL there is nothing to do, since the local hub empties its own spool.
     """
     url, queue = url or remote_url(), Queue(queue_file)
     if not (url and len(queue)):
@@ -69,10 +69,10 @@ def adopt_old_queue(*, url: str = "", queue_file: Path | None = None) -> None:
 
 
 def _flush(remote: Remote, queue: Queue, *, own: str = "") -> str:
-    """Send what is queued, oldest first. Returns why some is left, or nothing.
+    """Send the queued events, oldest first. Returns why some remain, or "".
 
-    A client that has just queued the event with the id `own` is short of time, and is told if
-    that one is rejected.
+    `own` is the id of an event that the caller has just queued. With it, sending has a deadline,
+    and Rejected is raised if the hub rejects that event.
     """
     patience = variables.send_timeout()
     with queue.turn(patience if own else 10 * patience) as my_turn:
@@ -95,7 +95,7 @@ def _flush(remote: Remote, queue: Queue, *, own: str = "") -> str:
 
 
 def _send_far(event: Mapping[str, Any], remote: Remote, queue: Queue) -> str:
-    # Queued before it is tried, so that a later event cannot pass one that is timing out.
+    # Queue the event before sending it, so that a later event cannot pass it while it times out.
     try:
         queue.add(event, remote.address)
     except OSError as unwritable:

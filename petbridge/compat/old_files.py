@@ -1,4 +1,4 @@
-"""Reading codex-pet-bridge's files. They are never changed, and no prompt in them gets further."""
+"""Reading codex-pet-bridge's files. They are never changed, and prompts in them are dropped."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from ding.paths import private_folder, state_home
 from petbridge.settings import variables
 
 MAX_OLD_FILE = 64 * 2**20
-# Its hub made this message out of the start of a prompt.
+# codex-pet-bridge's hub wrote this message, followed by the start of the user's prompt.
 _PROMPT = "Prompt submitted"
 
 
@@ -29,7 +29,7 @@ def old_state_file() -> Path:
 
 
 def read_old(file: Path) -> bytes:
-    """Empty if there is no such file."""
+    """Returns the file's bytes, or b"" if there is no such file."""
     try:
         if not os.path.isfile(file):
             return b""
@@ -51,7 +51,7 @@ def without_prompt(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def take_old_queue(file: Path, put: Callable[[dict[str, Any]], object]) -> int:
-    """Hand `put` each event that no petbridge of this state folder has taken from `file` before."""
+    """Call `put` with each event in `file` that this state folder has not imported before."""
     lines = {digest(line): line for line in map(bytes.strip, read_old(file).splitlines()) if line}
     if not lines:
         return 0
@@ -70,7 +70,7 @@ def take_old_queue(file: Path, put: Callable[[dict[str, Any]], object]) -> int:
 
 
 def _reduced(line: bytes, key: str) -> dict[str, Any] | None:
-    """The old hook queued its whole payload. Only an event's own fields are kept."""
+    """Parse a queued line, keeping only event fields: the old hook queued its whole payload."""
     import msgspec
 
     from petbridge.core.events import Posted, normalise

@@ -10,33 +10,33 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ding.paths import private_folder, state_home
+from petbridge.client.spool import MAX_ITEMS, Item, Spool
 from petbridge.settings import variables
-from petbridge.spool import MAX_ITEMS, Item, Spool
 
 _LOCK_RETRY = 0.01
 
 
 class Queued(NamedTuple):
     item: Item
-    # The host and port that it was meant for.
+    # The host and port that the event was meant for.
     to: str
     event: dict[str, Any]
 
 
 class Queue:
     def __init__(self, old_file: Path | None = None) -> None:
-        """Where codex-pet-bridge's queue file is named, this one is a folder beside it."""
+        """If codex-pet-bridge's queue file is named, the queue is a folder beside that file."""
         named = old_file or variables.text("PET_NOTIFY_QUEUE")
         folder = Path(os.path.expanduser(f"{named}.d")) if named else state_home() / "queue"
         self._limit = variables.number("PET_NOTIFY_MAX_QUEUE", MAX_ITEMS)
-        # Room is made in `add`, so the spool's own limit must never refuse.
+        # `add` drops old events to make room, so the spool's own limit must never be reached.
         self._spool = Spool(folder.absolute(), 2**31)
 
     def __len__(self) -> int:
         return len(self._spool)
 
     def __iter__(self) -> Iterator[Queued]:
-        """Oldest first. A damaged file is removed, and holds up nothing."""
+        """Yields the events, oldest first. A damaged file is removed, so that it blocks nothing."""
         for item in self._spool:
             match item.body:
                 case {"to": str(to), "event": dict(event)}:
@@ -45,14 +45,14 @@ class Queue:
                     item.remove()
 
     def add(self, event: Mapping[str, Any], to: str) -> None:
-        """At PET_NOTIFY_MAX_QUEUE the oldest makes room."""
+        """Queue an event. At PET_NOTIFY_MAX_QUEUE, the oldest is dropped to make room."""
         for oldest in islice(self._spool, max(0, len(self) + 1 - self._limit)):
             oldest.remove()
         self._spool.add("event", {"to": to, "event": event})
 
     @contextmanager
     def turn(self, patience: float) -> Iterator[bool]:
-        """Whether this process became the one that may send, within `patience` seconds."""
+        """Try for `patience` seconds to take the sender's lock. Yields whether it was taken."""
         deadline = time.monotonic() + patience
         descriptor = os.open(private_folder(self._spool.folder), os.O_RDONLY)
         try:

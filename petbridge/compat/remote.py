@@ -12,13 +12,13 @@ from petbridge.client.calls import exchange
 from petbridge.settings import variables
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
-# The event is at fault. Any other refusal, such as a wrong token, can be put right.
+# Statuses that blame the event itself. Any other refusal, such as a wrong token, can be fixed.
 HOPELESS = (400, 413, 422)
 MAX_REPLY = 256 * 1024
 
 
 class NotNow(Exception):
-    """The event may be sent again. The text says why it was not taken."""
+    """Sending failed, but may be retried. The exception's message says why it failed."""
 
 
 class Rejected(UserError):
@@ -61,7 +61,7 @@ class Remote:
             response = exchange(self._connection, "POST", self._target, body, self._headers)
             reply = response.read(MAX_REPLY)
         except (OSError, http.client.HTTPException, ValueError) as error:
-            # Only an OSError's own words are safe to show: the others may quote the token.
+            # Only an OSError's strerror is safe to show: other error texts may quote the token.
             cause = getattr(error, "strerror", None) or type(error).__name__
             raise NotNow(f"The hub at {self.address} did not answer ({cause}).") from None
         if not 200 <= response.status < 300:

@@ -35,37 +35,37 @@ _PHRASES = {
 Report = Callable[[dict[str, Any]], object]
 
 
-class Shelf(NamedTuple):
+class TranscriptFolder(NamedTuple):
     """Where one vendor keeps its transcripts."""
 
     connector: Connector
-    # As in codex-pet-bridge's sources, such as `laptop-claude`.
+    # The vendor's name in codex-pet-bridge's sources, such as `claude` in `laptop-claude`.
     family: str
     folder: Path
-    # Levels of folders below it. Claude Code keeps its subagents' deeper down.
+    # How many levels of subfolders to search. Claude Code's subagent transcripts lie deeper.
     depth: int
 
 
 class Cursor(Struct, omit_defaults=True):
     offset: int = 0
-    # What was last reported of this file, and when.
+    # The status that was last reported for this file, and when.
     status: str = ""
     reported: float = 0
 
 
 class Progress(Struct):
     version: int = 1
-    # When this was last saved. A file that is older was there before, and is not news.
+    # When this progress was last saved. An unknown file that is older is not reported as new.
     saved: float = 0
     files: dict[str, Cursor] = {}
 
 
-def shelves() -> list[Shelf]:
-    def shelf(name: str, family: str, below: str, depth: int, named: str = "") -> Shelf:
+def shelves() -> list[TranscriptFolder]:
+    def shelf(name: str, family: str, below: str, depth: int, named: str = "") -> TranscriptFolder:
         connector = registry.find(name)
         assert connector
         folder = Path(os.path.expanduser(named)) if named else Path(connector.folder() or "", below)
-        return Shelf(connector, family, folder.absolute(), depth)
+        return TranscriptFolder(connector, family, folder.absolute(), depth)
 
     found = [shelf("codex", "codex", "sessions", 3, variables.text("CODEX_SESSIONS_DIR"))]
     if variables.text("PET_AGENT_SYNC_CLAUDE_PROCESS_SCAN") != "0":
@@ -76,7 +76,7 @@ def shelves() -> list[Shelf]:
 class Follower:
     def __init__(self, report: Report) -> None:
         self.shelves = shelves()
-        # All that the last look went through.
+        # The folders that the last `look` scanned.
         self.folders: set[Path] = set()
         self._report = report
         self._prefix = variables.text("PET_AGENT_SYNC_PREFIX", "local")
@@ -89,7 +89,7 @@ class Follower:
             self._progress = Progress()
 
     def look(self) -> None:
-        """Report the latest state of each conversation that has moved since the last look."""
+        """Report the latest state of each conversation that has changed since the last call."""
         now, before = time.time(), self._progress
         news_since = (before.saved or now) - self._recent
         self.folders, files = set(), {}
@@ -121,7 +121,7 @@ class Follower:
             except OSError:  # Removed meanwhile.
                 continue
 
-    def _read(self, shelf: Shelf, path: str, cursor: Cursor, now: float) -> Cursor:
+    def _read(self, shelf: TranscriptFolder, path: str, cursor: Cursor, now: float) -> Cursor:
         lines, offset = records.read_from(path, cursor.offset)
         read = shelf.connector.reduce_record
         moves = [hook for hook in map(read, lines) if hook and hook.step in _STATUSES]
@@ -130,7 +130,7 @@ class Follower:
             return unchanged
         last, status = moves[-1], _STATUSES[moves[-1].step]
         moved = any(_STATUSES[move.step] != cursor.status for move in moves)
-        # A XiaoZhi robot is told again, now and then, that work goes on.
+        # Repeat "running" now and then, so that a XiaoZhi robot knows that work continues.
         stale = status == "running" and now - cursor.reported >= self._refresh
         about = last if last.session_id else _opening(path)
         if not ((moved or stale) and about):
@@ -153,7 +153,7 @@ class Follower:
 
 
 def _opening(rollout: str) -> Hook | None:
-    """A rollout's first record, which names its conversation. None for a subagent's."""
+    """Parse a Codex rollout's first record, which names its conversation. None for a subagent."""
     try:
         with open(rollout, "rb") as file:
             record = parse(file.readline(records.MAX_READ))

@@ -16,16 +16,16 @@ from petbridge.compat.queue import Queue
 from petbridge.core.notifications import Notification
 from petbridge.core.untrusted import BadInput, checked, decode_json
 from petbridge.flow.context import Context
-from petbridge.sinks.entries import Entry, Worth
+from petbridge.sinks.entries import Importance, OutboxItem
 from petbridge.sinks.outbox import Outbox
 from petbridge.store.database import get_fact, set_fact
 
-# The old outbox's kinds: the sink that the same variables now make, and the entry's worth.
+# For each kind in the old outbox: the sink that its variables configure, and its importance.
 _SINKS = {
-    "webhook:event": ("webhook", Worth.EVENT),
-    "webhook:notification": ("notification-webhook", Worth.NOTIFICATION),
-    "xiaozhi:event": ("xiaozhi", Worth.EVENT),
-    "xiaozhi:clear": ("xiaozhi", Worth.EVENT),
+    "webhook:event": ("webhook", Importance.EVENT),
+    "webhook:notification": ("notification-webhook", Importance.NOTIFICATION),
+    "xiaozhi:event": ("xiaozhi", Importance.EVENT),
+    "xiaozhi:clear": ("xiaozhi", Importance.EVENT),
 }
 
 log = logging.getLogger("petbridge")
@@ -44,7 +44,10 @@ class Undelivered(Struct):
 
 
 def take_over_state(context: Context, problems: list[str]) -> None:
-    """Before the sinks are wired: the old hub has sent these notifications, or has them queued."""
+    """Import codex-pet-bridge's unread notifications and its outbox.
+
+    Call this before the sinks are wired: the old hub already sent or queued these notifications.
+    """
     file = old_files.old_state_file()
     with _reporting(problems):
         if not (data := old_files.read_old(file).strip()):
@@ -70,7 +73,7 @@ def take_over_state(context: Context, problems: list[str]) -> None:
 
 
 def take_over_queues(context: Context, problems: list[str]) -> None:
-    """After the sinks are wired, since these events are new to them."""
+    """Import queued events. Call this after the sinks are wired, since they have not seen them."""
 
     def post(event: dict[str, Any]) -> None:
         with suppress(BadInput):
@@ -81,7 +84,7 @@ def take_over_queues(context: Context, problems: list[str]) -> None:
         if count := old_files.take_old_queue(file, post):
             log.info("Took over %d queued from %s.", count, file)
     with _reporting(problems):
-        # Else they would wait for the next client that has PET_BRIDGE_URL set.
+        # Otherwise events queued for this hub would wait for a client that has PET_BRIDGE_URL set.
         for item, to, event in Queue():
             if to == f"localhost:{context.settings.bridge.port}":
                 post(event)
@@ -108,7 +111,7 @@ def _unread(old: OldState, host: str) -> Iterator[Notification]:
                 yield replace(notification, host=host, agent="", remote=False)
 
 
-def _entries(old: OldState) -> Iterator[tuple[str, str, Entry]]:
+def _entries(old: OldState) -> Iterator[tuple[str, str, OutboxItem]]:
     for record in old.outbox:
         with suppress(BadInput, KeyError):
             old_entry = checked(record, Undelivered)
@@ -116,11 +119,15 @@ def _entries(old: OldState) -> Iterator[tuple[str, str, Entry]]:
             body = old_files.without_prompt(old_entry.payload)
             subject = f"{body.get('source')}\n{body.get('task')}"
             key = str(body.get("id") or old_entry.id)
-            yield old_entry.id, sink, Entry(key, subject, worth, None, msgspec.json.encode(body))
+            yield (
+                old_entry.id,
+                sink,
+                OutboxItem(key, subject, worth, None, msgspec.json.encode(body)),
+            )
 
 
-def _queue(context: Context, entries: list[tuple[str, Entry]]) -> None:
-    by_sink = defaultdict[str, list[Entry]](list)
+def _queue(context: Context, entries: list[tuple[str, OutboxItem]]) -> None:
+    by_sink = defaultdict[str, list[OutboxItem]](list)
     for sink, entry in entries:
         by_sink[sink].append(entry)
     for sink, own in by_sink.items():

@@ -1,4 +1,4 @@
-"""`petbridge sync --watch`: a look whenever a transcript grows."""
+"""`petbridge sync --watch`: scans the transcripts whenever one grows."""
 
 from collections.abc import Callable
 
@@ -8,12 +8,15 @@ from ding.watch import Watcher
 from petbridge.compat.sync import Follower
 from petbridge.flow.signals import Signal
 
-# Gathers a run of writes into one look, and lets a hooked agent's own word arrive first.
+# This delay merges a burst of writes into one scan, and lets an agent's own hook arrive first.
 SETTLE = 1.0
 
 
 async def watch(follower: Follower, look: Callable[[], None], interval: float) -> None:
-    """`interval` covers a folder that does not exist yet, and retries what is queued."""
+    """Call `look` after each change, and also every `interval` seconds.
+
+    The periodic call finds folders that did not exist yet, and retries queued events.
+    """
     changed = Signal()
     watcher = Watcher(lambda folder: changed.fire())
     watched = None

@@ -3,7 +3,7 @@
 `arguments` are always the words after the program's name. No I/O.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,25 +12,29 @@ from petbridge.connectors.history import is_id
 
 
 class Argument(NamedTuple):
-    option: str  # empty for a word that stands alone
+    option: str  # empty for a positional argument
     words: tuple[str, ...]  # as they were given, the option's value included
 
 
 class CommandLine(Struct, frozen=True, kw_only=True):
-    """What a program's `--help` says. Each string is a list of names, parted by spaces."""
+    """A program's options, as its `--help` lists them. Each string is space-separated names."""
 
-    # The words that resume a conversation, before its id.
+    # The arguments that resume a conversation. Its id follows them.
     resume: str
-    # Options by the values that they take: none, one, one if there is one, and all that follow.
+    # The arguments that fork a conversation, with {} for its id. Empty if the program cannot fork.
+    fork: str = ""
+    # Options that set the working folder.
+    folder: str = ""
+    # Options grouped by how many values they take: none, one, at most one, and any number.
     switches: str = ""
     valued: str = ""
     optional: str = ""
     variadic: str = ""
     # Options that give the prompt, or a part of it.
     prompt_options: str = ""
-    # Whether a word that stands alone is the prompt, as opposed to a folder or the like.
+    # Whether a positional argument is the prompt, as opposed to a folder or the like.
     bare_prompt: bool = True
-    # Options that choose a conversation or make a place for a new one, so apply only once.
+    # Options that choose a conversation or set up a new one, so a relaunch must not repeat them.
     once: str = ""
     # Subcommands that open a conversation by an id that follows, unless `latest` is given.
     reopening: str = ""
@@ -40,20 +44,43 @@ class CommandLine(Struct, frozen=True, kw_only=True):
     subcommands: str = ""
 
     def without_prompt(self, arguments: Sequence[str]) -> tuple[str, ...]:
-        """The same launch with no prompt, which is safe to store."""
+        """Returns the arguments without the prompt, so that they are safe to store."""
         given = list(self.split(arguments))
         kept = self._bare_words_to_keep(given)
         given = [a for n, a in enumerate(given) if a.option or n in kept]
         return _words(given, leaving_out=self.prompt_options)
 
     def resuming(self, arguments: Sequence[str], conversation: str) -> tuple[str, ...] | None:
-        """The same flags, for that conversation. None if the launch opened none in a terminal."""
+        """Returns arguments that resume `conversation` with the same flags.
+
+        None if the id is invalid, or the original launch was not interactive.
+        """
         if not (is_id(conversation) and self.opens_a_terminal(arguments)):
             return None
+        return (*self.resume.split(), conversation, *self._lasting(arguments, self.once))
+
+    def forking(self, arguments: Sequence[str], conversation: str) -> tuple[str, ...] | None:
+        """Returns arguments that fork `conversation` into another folder, with the same flags."""
+        if not (self.fork and is_id(conversation) and self.opens_a_terminal(arguments)):
+            return None
+        return (*self.fork.format(conversation).split(), *self.afresh(arguments))
+
+    def afresh(self, arguments: Sequence[str]) -> tuple[str, ...]:
+        """Returns the same flags, for a new conversation in another folder."""
+        return self._lasting(arguments, f"{self.once} {self.folder}")
+
+    def _lasting(self, arguments: Sequence[str], leaving_out: str) -> tuple[str, ...]:
         given = list(self.split(self.without_prompt(arguments)))
         command = self.subcommand(given)
-        flags = [argument for argument in given if argument.option or not command]
-        return (*self.resume.split(), conversation, *_words(flags, leaving_out=self.once))
+        return _words([each for each in given if each.option or not command], leaving_out)
+
+    def changing(
+        self, arguments: Sequence[str], options: Mapping[str, str | None]
+    ) -> tuple[str, ...]:
+        """Returns the arguments with `options` set. A value of "" is a switch; None removes."""
+        kept = _words(list(self.split(arguments)), leaving_out=" ".join(options))
+        given = ((name, value) for name, value in options.items() if value is not None)
+        return (*kept, *(word for pair in given for word in pair if word))
 
     def opens_a_terminal(self, arguments: Sequence[str]) -> bool:
         given = list(self.split(self.without_prompt(arguments)))
@@ -83,7 +110,9 @@ class CommandLine(Struct, frozen=True, kw_only=True):
                 yield Argument("--", (word,))
                 yield from (Argument("", (each,)) for each in rest)
                 return
-            name = word.partition("=")[0] if word.startswith("--") else word[:2]
+            # Pi has options of several letters after one dash, such as -nt.
+            is_whole = word.startswith("--") or word in f"{self.switches} {self.valued}".split()
+            name = word.partition("=")[0] if is_whole else word[:2]
             if not _is_option(word):
                 yield Argument("", (word,))
             elif name == word:
@@ -103,12 +132,12 @@ class CommandLine(Struct, frozen=True, kw_only=True):
             return bare
         if option in self.switches.split() or not bare:
             return 0
-        # An option that is newer than this table is given one word, but never a sentence.
+        # Assume that an option missing from this table takes a one-word value, never a sentence.
         return int(option in self.optional.split() or len(following[0].split()) == 1)
 
 
 def _is_option(word: str) -> bool:
-    """A prompt may begin with a dash too, as a list does."""
+    """A leading dash is not enough: a prompt may begin with one too, as in a bullet list."""
     return word.startswith("-") and word != "-" and len(word.partition("=")[0].split()) == 1
 
 

@@ -26,5 +26,5 @@ class Capability(Enum):
 
 
 def all_but(*kept: Capability, reason: str) -> dict[Capability, str]:
-    """A `lacks` for a connector that has few."""
+    """Builds `Connector.lacks` for a connector that has only the `kept` capabilities."""
     return {capability: reason for capability in Capability if capability not in kept}

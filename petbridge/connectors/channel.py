@@ -1,7 +1,7 @@
-"""A vendor's own way into its running agents: what a connector provides, and what it is handed.
+"""Channels, a vendor's own interfaces to its running agents, and the hub API that they use.
 
-A connector lists its `ChannelKind`s, best first. Hook replies and keys follow them for every
-vendor, and are not listed. A kind comes to life in one of two ways:
+A connector lists its `ChannelKind`s, best first. Hook replies and typed keys are the fallbacks for
+every vendor, and are not listed. A kind connects in one of two ways:
 
 - The hub dials it. `addresses` says where, and `dial` keeps one connection.
 - It calls in from inside the agent, by long poll on the hub's socket. See `CallsIn`.
@@ -32,32 +32,34 @@ class Ability(StrEnum):
 class Delivery(Struct, frozen=True):
     """One notice or prompt. Its text must reach the model as text, even after a `!` or `/`."""
 
-    # New for each try, so the vendor may be given it as the message's id. See `core.ids`.
+    # Unique to each attempt, so it can serve as the vendor's message id. See `core.ids`.
     id: str
     text: str
-    # A prompt has the user's authority. A channel that cannot give it that refuses it.
+    # A prompt carries the user's authority. A channel that cannot speak as the user refuses it.
     is_prompt: bool = False
+    # The paths of the images that `text` names, which the model must receive as images.
+    images: tuple[str, ...] = ()
 
 
 class Taken(Struct, frozen=True, tag="taken"):
-    """The agent has it. `turn` is the id that its hooks give that turn, if known."""
+    """The agent accepted it. `turn` is the turn's id as the agent's hooks give it, if known."""
 
     turn: str = ""
 
 
 class Refused(Struct, frozen=True, tag="refused"):
-    """It certainly did not get through, so another channel may try. Holds no user's text."""
+    """The call certainly did not get through, so another channel may try. Holds no user's text."""
 
-    # Follows a colon, as in "the app-server has gone".
+    # A clause to follow a colon in a message, such as "the app-server has gone".
     cause: str
     # A sentence that tells a person what to do, if anything helps.
     fix: str = ""
-    # The moment was wrong, as when a turn has just begun. No other channel is tried.
+    # Only the timing was wrong, as when a turn has just begun. No other channel is tried.
     later: bool = False
 
 
 class Uncertain(Struct, frozen=True, tag="uncertain"):
-    """It may have got through, so it is not sent again."""
+    """The call may have got through, so it is not sent again."""
 
     cause: str
 
@@ -66,33 +68,33 @@ Outcome = Taken | Refused | Uncertain
 
 
 class Conversation(Struct, frozen=True):
-    """Whom a channel speaks for. Whatever it does not know stays empty."""
+    """The conversation that a channel is bound to. Unknown fields stay empty."""
 
     # The vendor's id: the `session_id` of its hooks.
     id: str
     # The session whose main conversation this is.
     session: str = ""
-    # The process whose end is the agent's end: never a daemon that serves many.
+    # The process whose exit means that the agent has ended: never a daemon that serves many.
     pid: int = 0
     workspace: str = ""
     transcript: str = ""
 
 
 class Channel:
-    """A live way into one conversation. The hub cancels a call that takes too long.
+    """A live connection to one conversation. The hub cancels a call that takes too long.
 
     An error that a method raises counts as `Uncertain`.
     """
 
     async def deliver(self, delivery: Delivery) -> Outcome:
-        """Start a turn. Asked only of an agent at rest, and one delivery at a time.
+        """Start a turn. Called only while the agent is idle, and for one delivery at a time.
 
         If a turn has begun meanwhile, refuse or wait for its end. Never cut it off.
         """
         return Refused("it cannot start a turn")
 
     async def recall(self, delivery_id: str) -> Outcome:
-        """What became of a delivery whose outcome was lost, as when the hub was killed."""
+        """Look up a delivery whose outcome was lost, as when the hub was killed."""
         return Uncertain("it keeps no record of what it was sent")
 
     async def interrupt(self) -> Outcome:
@@ -104,12 +106,12 @@ class Channel:
         return Refused("it cannot answer")
 
     async def probe(self) -> Outcome:
-        """Go to the agent and back, starting no turn. This is how `doctor` proves a channel."""
+        """Make a round trip to the agent without starting a turn. `doctor` uses it as a test."""
         raise NotImplementedError
 
 
 class Hub(Protocol):
-    """All that one kind of channel may do to the hub. A conversation is named by its id."""
+    """The hub's API for one kind of channel. Conversations are named by their ids."""
 
     home: Path
 
@@ -118,18 +120,18 @@ class Hub(Protocol):
     ) -> AbstractContextManager[None]:
         """Use `channel` for the length of this block. Enter it only after a handshake.
 
-        It lists the agent if no hook has yet. Leaving it takes back the channel's word on the
-        state, and its requests close unless it soon tells of them again. The agent stays listed.
+        Entering lists the agent if no hook has yet. Leaving withdraws the state that the channel
+        reported, and closes its requests unless it soon reopens them. The agent stays listed.
         """
 
     def heard(self, hook: Hook) -> None:
-        """Tell what a hook would. The same ending of the same turn counts once."""
+        """Report an event as a hook would. A repeat of the same turn's ending counts once."""
 
     def report(self, conversation_id: str, state: State, evidence: str) -> None:
-        """Tell the state, with a few fixed words of evidence. `idle` hides no turn's result."""
+        """Report the state, with a fixed phrase as evidence. `idle` keeps a turn's result."""
 
     def left(self, conversation_id: str) -> None:
-        """Nobody has the conversation open any more. Outside a session, the agent leaves."""
+        """Report that nobody has the conversation open. Outside a session, its agent leaves."""
 
     async def exit_of(self, pid: int) -> None:
         """Wait for a process to end."""
@@ -137,38 +139,40 @@ class Hub(Protocol):
     def open_request(self, request_id: str, asking: Hook, content: Content) -> None:
         """List a request. `asking` is a permission or question step, as a hook would give it.
 
-        The id is never used again for another, and is the same after a restart of the hub. While a
-        kind that can answer is connected, the agent's own hooks open no request.
+        `request_id` must be unique, and the same after a restart of the hub. While a kind that can
+        answer is connected, the agent's own hooks open no request.
         """
 
     def close_request(self, request_id: str) -> None:
-        """The agent no longer waits for it, whoever answered."""
+        """Close a request that the agent has stopped waiting for, whoever answered it."""
 
 
 class ChannelKind:
-    # What `ls --json`, `explain` and `doctor` call it.
+    # The name shown by `ls --json`, `explain` and `doctor`.
     name: ClassVar[str]
-    # Whether it tells of each tool call's start and end, so that their hooks need not.
+    # Whether the channel reports each tool call's start and end, so that hooks need not.
     tells_tools: ClassVar[bool] = False
     can: ClassVar[frozenset[Ability]]
-    # What to do when an agent lacks it, as a sentence.
+    # Whether a shell command keeps running after this channel interrupts the turn.
+    leaves_commands = False
+    # A sentence that tells the user what to do when an agent lacks this channel.
     fix: ClassVar[str] = ""
-    # How long after the agent's launch it may take to connect. Worse channels wait that long.
+    # How long after a launch the channel may take to connect. Fallback channels wait that long.
     launch_seconds: ClassVar[float] = 3.0
 
     def objection(self, delivery: Delivery) -> str:
-        """Why this kind can never carry that delivery, if so. No I/O."""
+        """Returns why this kind can never carry `delivery`, or "" if it can. No I/O."""
         return ""
 
     def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Hashable]:
-        """Where to dial, given the vendor's listed agents. Asked at each change, so no I/O.
+        """Returns where to dial for the vendor's listed agents. Runs at each change, so no I/O.
 
         An agent in a session is listed from its launch, with no id until a hook gives one.
         """
         return ()
 
     async def dial(self, address: Hashable, hub: Hub) -> None:
-        """Keep one connection. It is cancelled when `addresses` no longer names it.
+        """Keep one connection open. Cancelled when `addresses` stops returning `address`.
 
         If it returns or raises, the hub dials again, with backoff. Where there is nothing to
         connect to yet, wait here for it.
@@ -179,5 +183,6 @@ class ChannelKind:
 class CallsIn(ChannelKind):
     """Code inside the agent calls the hub, as docs/channels.md describes. Nothing is dialled.
 
-    Calling in lists no agent, since a program may load such code where nobody sees it. A hook does.
+    Calling in does not list an agent, since a program may load such code where nobody sees it. The
+    agent is listed when a hook arrives.
     """

@@ -1,4 +1,4 @@
-"""The hook protocol that Claude Code began and Codex follows."""
+"""The hook protocol that Claude Code introduced, and that Codex and Qwen Code follow."""
 
 from msgspec.structs import replace
 
@@ -23,9 +23,10 @@ SHARED_STEPS = {
     "PostCompact": Step.COMPACT_END,
     "SessionEnd": Step.END,
 }
-# An allow from outside would swallow these tools' dialogs, and answer nothing.
+# Tools that ask the user something. A plain "allow" from a hook would not answer their dialogs,
+# only swallow them.
 QUESTIONS = {"AskUserQuestion", "ExitPlanMode", "request_user_input"}
-# Codex allows the last two no longer.
+# Seconds. Codex allows at most 3 for Interrupt and SessionEnd.
 _TIMEOUTS = {"PermissionRequest": PERMISSION_TIMEOUT, "Interrupt": 3, "SessionEnd": 3}
 
 
@@ -36,7 +37,7 @@ class ClaudeStyle(Connector):
 
     def step(self, name: str, payload: Payload) -> Step | None:
         if name == "SessionStart" and payload.get("source") == "compact":
-            return Step.NOTHING  # It can come in the middle of a turn.
+            return Step.NOTHING  # Compaction can happen in the middle of a turn.
         if name == "SessionEnd" and payload.get("reason") in ("clear", "resume"):
             return Step.CLEAR
         if name == "PermissionRequest" and text(payload.get("tool_name")) in QUESTIONS:
@@ -44,7 +45,8 @@ class ClaudeStyle(Connector):
         return super().step(name, payload)
 
     def request(self, tool: str, arguments: object) -> str:
-        # A question's input has gained its answers by the time it ends.
+        # Leave a question's input out of the digest: the answers are added to it before the call
+        # ends.
         return super().request(tool, None if tool in QUESTIONS else arguments)
 
     def decision(self, verdict: Verdict, reason: str = "") -> Reply:
@@ -56,11 +58,15 @@ class ClaudeStyle(Connector):
     def context(self, words: str) -> Reply:
         return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": words}}
 
-    def carry_on(self, words: str) -> Reply:
+    def prompt_context(self, words: str) -> Reply:
+        told = {"hookEventName": "UserPromptSubmit", "additionalContext": words}
+        return {"hookSpecificOutput": told}
+
+    def continue_reply(self, words: str) -> Reply:
         return {"decision": "block", "reason": words}
 
     def hooks(self, document: Document, setup: Setup) -> list[Part]:
-        """None is async: those arrive out of order, and cannot answer."""
+        """One hook per event, all synchronous: async ones arrive out of order and cannot reply."""
         hook = {"type": "command", "command": setup.command(self.name)}
         timeouts = {event: _TIMEOUTS.get(event, HOOK_TIMEOUT) for event in self.steps}
         return [

@@ -1,13 +1,15 @@
-"""The connector of a program that the user has described in the config. Its screen tells all."""
+"""The connector for a program that a `[[connector]]` table describes. It reads only the screen."""
 
 import re
 import uuid
 from collections.abc import Sequence
 
-from ding.profiles import Box, Profile, program_name
+from ding.terminal.profiles import Box, Profile, program_name
 from petbridge.connectors.arguments import CommandLine
 from petbridge.connectors.connector import Connector
 from petbridge.settings.connectors import ID, Description, anywhere
+
+_FAILURE_ROWS = 3
 
 
 class Described(Connector):
@@ -15,12 +17,21 @@ class Described(Connector):
 
     def __init__(self, description: Description) -> None:
         self.description = description
-        # A vendor's connector has these on its class.
+        # Built-in connectors have these as class variables.
         vars(self).update(name=description.name, title=description.name)
 
     def new_command(self) -> tuple[str, ...]:
-        """For a new conversation."""
+        """The command that starts a new conversation."""
         return (*self.description.command, *_with_id(self.description.new, str(uuid.uuid4())))
+
+    def shows_a_failure(self, screen: str) -> bool:
+        """Searches only the rows just above the input box, so an earlier failure is ignored."""
+        rows, box = screen.splitlines(), re.compile(self.description.input)
+        # The screen's text comes without the spaces that end a row.
+        boxes = [place for place, row in enumerate(rows) if box.match(f"{row} ")] or [len(rows)]
+        since_its_prompt = rows[boxes[-2] + 1 if boxes[1:] else 0 : boxes[-1]]
+        worded = [row for row in since_its_prompt if any(map(str.isalnum, row))]
+        return any(re.search(self.description.failure, row) for row in worded[-_FAILURE_ROWS:])
 
     def command_line(self) -> CommandLine | None:
         new, resume = self.description.new, self.description.resume
@@ -30,7 +41,8 @@ class Described(Connector):
         given = self.description
         return Profile(
             name=given.name,
-            # With more words, the first may be an interpreter that runs other programs too.
+            # In a longer command, the first word may be an interpreter that runs other programs
+            # too.
             programs=tuple(map(program_name, given.command)) if len(given.command) == 1 else (),
             box=Box(given.input, placeholder=given.placeholder),
             working=anywhere(given.working),
@@ -38,6 +50,7 @@ class Described(Connector):
             dialog=anywhere(given.dialog),
             submit=given.submit,
             submits_apart=True,
+            has_screen_alone=True,
         )
 
 
@@ -66,7 +79,7 @@ def _with_id(words: Sequence[str], id: str) -> list[str]:
 def _find(
     words: Sequence[str], arguments: Sequence[str]
 ) -> tuple[Sequence[str], str, Sequence[str]] | None:
-    """The arguments before `words`, the id that they hold there, and the arguments after them."""
+    """Finds the template `words` in `arguments`. Returns (before, the id in it, after), or None."""
     pattern = re.escape("\0".join(words)).replace(re.escape(ID), r"([^\0]+)")
     for start in range(len(arguments) if words else 0):
         end = start + len(words)

@@ -11,13 +11,13 @@ def agent_marks() -> list[str]:
 
 
 def inside_agent() -> str | None:
-    """The variable which shows that an agent is running this command, if any does.
+    """Returns the name of a variable that shows that an agent is running this command, or None.
 
-    It keeps an agent from answering for a person by accident. It cannot stop one that means to.
+    The check keeps an agent from answering for a person by accident, but not on purpose.
     """
     return next((name for name in agent_marks() if os.environ.get(name)), None)
 
 
 def folder_variables() -> list[str]:
-    """Those that move a vendor's own files."""
+    """The variables that relocate a vendor's own files."""
     return [name for each in registry.every() for name in each.folder_variables]

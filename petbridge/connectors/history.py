@@ -1,24 +1,26 @@
 """What was said and done in a conversation, read from the vendor's own files when asked for.
 
-All of it is content: it goes to the operator alone, and is never stored. None of it is safe for a
-terminal yet. Every method blocks, so the hub calls it in a thread. Times are seconds since the
-epoch, and 0 where the vendor gives none.
+This is private content: it goes to the operator alone, and is never stored. It is not escaped for a
+terminal. Every method blocks, so the hub calls it in a thread. Times are seconds since the epoch,
+and 0 where the vendor gives none.
 
-A vendor turns its records into `Entry` values, newest first. This module makes turns of them.
+A connector converts its records to `TranscriptEvent` values, newest first. This module
+groups those into turns.
 """
 
 import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from petbridge.connectors.payload import at, items, text
+from petbridge.connectors.payload import Payload, at, items, text
+from petbridge.core.turns import Tokens, added
 
-# Bytes from a transcript's end that one question may read. Anything older is out of reach.
+# Bytes from a transcript's end that one query may read. Anything older is out of reach.
 MAX_SCAN = 64 * 2**20
 # Bytes at either end of a file in which a title is looked for.
 MAX_TITLE_SCAN = 2**20
@@ -27,7 +29,7 @@ MAX_TEXT = 2**20
 MAX_SUMMARY = 300
 # How many turns back a turn is looked for by its id.
 MAX_TURNS_BACK = 200
-# A tool's argument that says best what the call does.
+# The names of the tool arguments that best describe a call, in order of preference.
 _TELLING = (
     *("command", "cmd", "pattern", "file_path", "filePath", "notebook_path", "path"),
     *("url", "query", "description"),
@@ -48,76 +50,105 @@ class Action(Struct, frozen=True):
 class Turn(Struct, frozen=True):
     id: str  # as the vendor's hooks and channel name it
     at: float
-    updated: float  # the time of the last thing in it
+    updated: float  # the time of the turn's latest entry
     prompt: str  # with any message that joined the turn while it ran, after a blank line
     actions: tuple[Action, ...]
-    reply: str  # its final message, or the last words so far
+    reply: str  # the model's final message, or its latest text so far
     outcome: Outcome  # only the latest turn can be unfinished, even if its agent has died
     error: str = ""
-    partial: bool = False  # its beginning is damaged or out of reach
+    partial: bool = False  # the turn's beginning is damaged or out of reach
+    limit: "Limited | None" = None  # the usage limit that made the turn fail
+    tokens: dict[str, Tokens] = {}  # by model
+    # For search: the model's text before its reply, and in full each detail that `actions`
+    # shortens.
+    asides: tuple[str, ...] = ()
 
 
-class Entry(Struct, frozen=True):
-    """One thing in a transcript. `turn` is empty where the record does not say."""
+class TranscriptEvent(Struct, frozen=True):
+    """One event in a transcript. `turn` is empty where the record names no turn."""
 
     at: float
     turn: str
 
 
-class Began(Entry, frozen=True):
+class Began(TranscriptEvent, frozen=True):
     pass
 
 
-class Prompted(Entry, frozen=True):
-    """With no text, a hook made the turn go on."""
+class Prompted(TranscriptEvent, frozen=True):
+    """A prompt. Empty `text` means that a hook made the turn continue."""
 
     text: str
 
 
-class Said(Entry, frozen=True):
+class Said(TranscriptEvent, frozen=True):
     text: str
 
 
 class Proposed(Said, frozen=True):
-    """A plan."""
+    """A plan that the model proposed."""
 
 
-class Called(Entry, frozen=True):
+class Called(TranscriptEvent, frozen=True):
     call: str
     tool: str
     detail: str
 
 
-class Returned(Entry, frozen=True):
+class Returned(TranscriptEvent, frozen=True):
     call: str
 
 
-class Ended(Entry, frozen=True):
+class Ended(TranscriptEvent, frozen=True):
     outcome: Outcome
     error: str = ""
 
 
-class Closed(Entry, frozen=True):
-    """Whatever follows belongs to another turn."""
+class Resumed(TranscriptEvent, frozen=True):
+    """The previous turn continues, although it seemed to have ended."""
+
+
+class Limited(TranscriptEvent, frozen=True):
+    """A usage limit is reached."""
+
+    window: str  # such as "5-hour"
+    resets: float
+
+
+class Spent(TranscriptEvent, frozen=True):
+    """One response of the model. A vendor may write it more than once, under the same id."""
+
+    response: str
+    model: str
+    tokens: Tokens
+    for_an_hour: int = 0  # how many cache-write tokens went to the dearer one-hour cache
+
+
+class Closed(TranscriptEvent, frozen=True):
+    """Marks a turn's end: any later entry belongs to another turn."""
 
 
 class History(ABC):
-    """One conversation. One that is gone or unreadable has no title and no turns."""
+    """One conversation's history. If it is gone or unreadable, it has no title and no turns."""
 
     @abstractmethod
     def exists(self) -> bool:
-        """Whether the vendor still has it, so that it can be resumed."""
+        """Whether the vendor still has the conversation, so that it can be resumed."""
 
     @abstractmethod
     def title(self) -> str:
-        """Its name, or else the start of its first prompt."""
+        """The conversation's name, or else the start of its first prompt."""
 
     @abstractmethod
-    def entries(self) -> Iterator[Entry]:
-        """Of the main conversation, newest first, read only as far as they are iterated."""
+    def entries(self) -> Iterator[TranscriptEvent]:
+        """Yields the main conversation's entries, newest first, reading lazily."""
+
+    def file(self) -> str:
+        """The transcript's path, for connectors that read more from it. Empty if unknown."""
+        return ""
 
     def action(self) -> Action | None:
-        """What the latest turn is doing, or else what it did last."""
+        """The latest turn's most recent tool call, running or finished. None if it made none."""
         draft = _Draft()
         for entry in self.entries():
             if not draft.takes(entry):
@@ -133,7 +164,7 @@ class History(ABC):
         return next((entry.text for entry in latest if isinstance(entry, Proposed)), "")
 
     def last(self, count: int) -> list[Turn]:
-        """Oldest first."""
+        """The last `count` turns, oldest first."""
         return list(itertools.islice(turns_of(self.entries()), count))[::-1]
 
     def since(self, time: float) -> list[Turn]:
@@ -146,8 +177,35 @@ class History(ABC):
         return next((turn for turn in recent if id and turn.id == id), None)
 
 
-def turns_of(entries: Iterable[Entry]) -> Iterator[Turn]:
-    """Both newest first."""
+def current_branch(
+    rows: Iterable[Payload],
+    id_key: str,
+    parent_keys: tuple[str, ...],
+    is_prompt: Callable[[Payload], bool],
+) -> Iterator[Payload]:
+    """Yields the rows on the path to a tree-shaped transcript's last row, newest first.
+
+    `rows` is newest first too. A rewind leaves the undone turns in the file, between a row and its
+    parent. Parallel tool calls lie there too, so such rows are dropped only if one is a prompt.
+    """
+    wanted: str | None = None
+    between: list[Payload] = []
+    for row in rows:
+        if wanted is not None and text(row.get(id_key)) != wanted:
+            between.append(row)
+            continue
+        yield from () if any(map(is_prompt, between)) else between
+        yield row
+        between, parent = [], next(filter(None, (text(row.get(key)) for key in parent_keys)), "")
+        if not parent and parent_keys[0] in row and id_key in row:
+            return
+        wanted = parent or None
+    # The parent is damaged or out of reach, so nothing shows that these were undone.
+    yield from between
+
+
+def turns_of(entries: Iterable[TranscriptEvent]) -> Iterator[Turn]:
+    """Groups entries into turns. Both the input and the output are newest first."""
     latest = True
     for draft in _drafts(entries):
         # A vendor's own housekeeping, such as compaction, may look like a turn with nothing in it.
@@ -156,7 +214,7 @@ def turns_of(entries: Iterable[Entry]) -> Iterator[Turn]:
             latest = False
 
 
-def _drafts(entries: Iterable[Entry]) -> Iterator["_Draft"]:
+def _drafts(entries: Iterable[TranscriptEvent]) -> Iterator["_Draft"]:
     draft = _Draft()
     for entry in entries:
         if not draft.takes(entry):
@@ -179,53 +237,68 @@ class _Draft:
         self._at = self._updated = 0.0
         self._prompts: list[str] = []
         self._replies: list[str] = []
+        self._asides: list[str] = []
         self._returned: set[str] = set()
         self._ending: Ended | None = None
-        # Words that a tool call follows only announce that call, and are no reply.
+        self._limit: Limited | None = None
+        self._spent: dict[str, Spent] = {}
+        # Text that comes before a tool call only announces the call, and is not part of the reply.
         self._before_a_call = False
+        # Set once a `Resumed` is read: text from before it is not part of the reply.
+        self._is_resumed = False
 
     @property
     def has_content(self) -> bool:
         error = self._ending and self._ending.error
         return bool(self._prompts or self._last_words or self.actions or error)
 
-    def takes(self, entry: Entry) -> bool:
-        """False for an entry of an earlier turn, which shows that this one's beginning is lost."""
+    def takes(self, entry: TranscriptEvent) -> bool:
+        """Whether `entry` belongs to this turn. If not, this turn's beginning is lost."""
         if isinstance(entry, Closed):
-            return not self.has_content
+            return not self.has_content or self._is_resumed
         # A command that was left running reports its result during a later turn.
-        return isinstance(entry, Returned) or not (entry.turn and self._id not in ("", entry.turn))
+        return isinstance(entry, Returned | Spent) or not (
+            entry.turn and self._id not in ("", entry.turn)
+        )
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: TranscriptEvent) -> None:
         if isinstance(entry, Returned):
             self._returned.add(entry.call)
+            return
+        if isinstance(entry, Spent):
+            self._spent.setdefault(entry.response, entry)
             return
         self._id = self._id or entry.turn
         self._at, self._updated = entry.at or self._at, max(entry.at, self._updated)
         match entry:
             case Began():
                 self.whole = True
-            case Closed():
+            case Resumed():
+                self._is_resumed = True
+            case Closed() if not self._is_resumed:
                 self._ending = Ended(entry.at, entry.turn, "done")
             case Ended():
                 self._before_a_call = False
-                # An ending that more work follows was not the turn's last.
+                # An ending that was followed by more work did not end the turn.
                 if not (self._prompts or self._last_words or self.actions):
                     self._ending = entry
+            case Limited():
+                self._limit = self._limit or entry
             case Prompted():
                 self._before_a_call = False
                 self._prompts.append(entry.text)
             case Said() if entry.text.strip():
                 self._last_words = self._last_words or entry.text
-                if not self._before_a_call:
-                    self._replies.append(entry.text)
+                is_aside = self._before_a_call or self._is_resumed
+                (self._asides if is_aside else self._replies).append(entry.text)
             case Called():
                 self._before_a_call = True
                 running = not (self._ending or entry.call in self._returned)
-                self.actions.append(Action(entry.tool, entry.detail, entry.at, running))
+                self.actions.append(Action(entry.tool, summary(entry.detail), entry.at, running))
+                self._asides += [entry.detail] * (len(entry.detail) > MAX_SUMMARY)
 
     def finish(self, latest: bool) -> Turn:
-        # A turn with no ending that another follows was cut off, as by a crash.
+        # A turn that has no ending and is not the latest was cut off, as by a crash.
         ending = self._ending or Ended(0, "", "unfinished" if latest else "interrupted")
         return Turn(
             id=self._id,
@@ -239,6 +312,9 @@ class _Draft:
             outcome=ending.outcome,
             error=ending.error,
             partial=not self.whole,
+            asides=tuple(self._asides),
+            limit=self._limit if ending.outcome == "error" else None,
+            tokens=added((each.model, each.tokens) for each in self._spent.values()),
         )
 
 
@@ -247,31 +323,50 @@ def _joined(newest_first: list[str]) -> str:
 
 
 def summary(value: object) -> str:
-    """One short line."""
+    """Collapses text to one short line."""
     return " ".join(text(value, 10 * MAX_SUMMARY).split())[:MAX_SUMMARY]
 
 
 def detail_of(arguments: object) -> str:
-    """One line about a tool's input."""
+    """The part of a tool's input that best describes the call."""
     values = [at(arguments, name) for name in _TELLING]
     values += arguments.values() if isinstance(arguments, dict) else [arguments]
-    return next(filter(None, map(summary, values)), "")
+    return next(filter(None, (text(value, MAX_TEXT).strip() for value in values)), "")
 
 
 def text_of(content: object) -> str:
-    """A message's content is a string, or a list of blocks of which some have text."""
+    """The text of a message's content, which is a string or a list of blocks."""
     blocks = (text(at(block, "text"), MAX_TEXT) for block in items(content))
     return text(content, MAX_TEXT) or "\n".join(filter(None, blocks))[:MAX_TEXT]
 
 
 def time_of(stamp: object) -> float:
-    """Of an ISO 8601 time."""
+    """Converts an ISO 8601 time to seconds since the epoch, or 0 if it is invalid."""
     try:
         return datetime.fromisoformat(text(stamp)).timestamp()
     except (ValueError, OverflowError, OSError):
         return 0
 
 
+def count(value: object) -> int:
+    """Returns `value` if it is a plausible whole number, such as a token count, or else 0."""
+    return value if type(value) is int and 0 <= value < 2**48 else 0
+
+
+def tokens_of(counts: object, *names: str) -> Tokens:
+    """`names` are the vendor's keys for input, output, cache reads and cache writes."""
+    return Tokens(*(count(at(counts, name)) for name in names))
+
+
+def less_the_cache(tokens: Tokens, thoughts: object = 0) -> Tokens:
+    """Subtracts cached tokens from the input, and adds `thoughts` to the output.
+
+    For vendors whose input count includes the cache, and whose output count may omit thinking.
+    """
+    given = max(0, tokens.input - tokens.cache_read - tokens.cache_write)
+    return Tokens(given, tokens.output + count(thoughts), tokens.cache_read, tokens.cache_write)
+
+
 def is_id(conversation: str) -> bool:
-    """Whether it is safe in a file name, a pattern and a command line."""
+    """Whether a conversation id is safe in a file name, a glob pattern and a command line."""
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}", conversation))

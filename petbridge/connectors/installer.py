@@ -1,4 +1,4 @@
-"""Adding, disabling and removing a connector, and telling how it stands."""
+"""Adding, disabling and removing a connector, and reporting its status."""
 
 import functools
 import hashlib
@@ -13,6 +13,7 @@ from ding.errors import UserError
 from ding.files import write_atomically
 from ding.paths import private_folder, state_home
 from petbridge.connectors import registry, script
+from petbridge.connectors.checkouts import repository_of
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install import changes
 from petbridge.connectors.install.changes import Change
@@ -29,21 +30,21 @@ class Installation(Struct, kw_only=True, rename="camel"):
     title: str
     # The path of the vendor's program, if it is on PATH.
     program: str | None
-    # The program is here, or its settings are.
+    # The program is on PATH, or its settings folder exists.
     found: bool
     installed: bool = False
     disabled: bool = False
     # Something is missing or from another version, and `agent add` would mend it.
     outdated: bool = False
-    # None where the vendor never asks.
+    # Whether the user has trusted the hooks. None if the vendor never asks.
     trusted: bool | None = None
     features: list[Feature] = []
     files: list[str] = []
-    # The shell line that its hooks run, less any event's name.
+    # The shell line that the hooks run, without any event name.
     command: str = ""
     tested: str = ""
     warnings: list[str] = []
-    # Why its files could not be read.
+    # Why the vendor's files could not be read.
     error: str = ""
 
 
@@ -54,10 +55,10 @@ def installable() -> list[Connector]:
 def add(
     connector: Connector, setup: Setup, extras: Collection[Feature] = (), dry_run: bool = False
 ) -> list[Change]:
-    """Also brings the extras of an earlier `add` up to date, and undoes `disable`."""
+    """Installs the connector, updates the extras of an earlier `add`, and undoes `disable`."""
     parts = _parts(connector, setup)
     if lacking := set(extras) - {part.feature for part in parts}:
-        raise UserError(f"{connector.title} has no use for --{min(lacking)}. Leave it out.")
+        raise UserError(f"{connector.title} does not support --{min(lacking)}. Leave it out.")
     if not dry_run and (obstacle := connector.obstacle()):
         raise UserError(obstacle)
     wanted = {*USUAL, *extras, *(part.feature for part in _present(parts))}
@@ -81,7 +82,7 @@ def remove(
 
 
 def disable(connector: Connector, setup: Setup, dry_run: bool = False) -> None:
-    """The hook script looks for this file. So it holds at once, and Codex's trust is kept."""
+    """Creates a marker file that silences the hook script at once. Codex's trust is kept."""
     if not any(part.feature is Feature.HOOKS for part in _parts(connector, setup)):
         raise UserError(f"{connector.title} has no hooks. Use `petbridge agent remove` instead.")
     if not dry_run:
@@ -142,14 +143,9 @@ def has_mcp(source: str, workspace: str = "") -> bool:
 
 
 def repositories(home: Path) -> list[Path]:
-    """Those that were connected with --project, and are still there."""
+    """The repositories that were connected with --project and still exist."""
     noted = (Path(os.fsdecode(file.read_bytes())) for file in home.glob("repositories/*"))
     return [path for path in noted if path.is_absolute() and path.is_dir()]
-
-
-def repository_of(folder: Path) -> Path:
-    """The repository that `folder` is in, or else the folder itself."""
-    return next((f for f in (folder, *folder.parents) if (f / ".git").exists()), folder)
 
 
 def _parts(connector: Connector, setup: Setup) -> list[Part]:

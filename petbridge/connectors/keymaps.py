@@ -1,4 +1,4 @@
-"""Choosing the key that sends an input box, from the bindings in a user's key map."""
+"""Choosing the key that submits an input box, from the bindings in a user's key map."""
 
 from collections.abc import Iterable
 
@@ -9,16 +9,16 @@ _NAMES = {"enter": "return", "control": "ctrl", "meta": "alt", "opt": "alt", "op
 
 
 def key_name(binding: object) -> str:
-    """As `pty send` names it: `alt+return` for `Meta+Enter` or `alt-enter`."""
+    """A binding's name as `pty send` spells it: `alt+return` for `Meta+Enter` or `alt-enter`."""
     parts = str(binding).strip().lower().replace("-", "+").split("+")
     *held, key = (_NAMES.get(part, part) for part in parts)
     return "+".join([*sorted(held), key])
 
 
 def submit_key(usual: str, bindings: Iterable[object]) -> str:
-    """The usual key if it is among `bindings`, else the first that can be sent. Empty if none can.
+    """Returns `usual` if it is among `bindings`, else the first safe binding, else "".
 
-    A sequence of keys cannot, and a letter or Esc would answer a dialog that came up meanwhile.
+    A key sequence cannot be sent, and a letter or Esc would answer a dialog that came up meanwhile.
     """
     names = [key_name(binding) for binding in bindings]
     return usual if usual in names else next(filter(_is_safe, names), "")

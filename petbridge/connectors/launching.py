@@ -1,4 +1,4 @@
-"""What `Connector.launch` is given, and what it gives back. `planning` is its caller."""
+"""The argument and the result of `Connector.launch`, which `planning.py` calls."""
 
 import subprocess
 from collections.abc import Iterable
@@ -16,10 +16,10 @@ from petbridge.connectors.install.setup import Setup
 _HELP_PATIENCE = 20
 
 
-class Wish(Struct, frozen=True, kw_only=True):
+class LaunchRequest(Struct, frozen=True, kw_only=True):
     """What the user asked to run, and what petbridge would like to add."""
 
-    # The command up to the program's name, as in `npx -y @openai/codex`, and the rest of it.
+    # The command up to the program's name, as in `npx -y @openai/codex`, and the arguments after.
     program: tuple[str, ...]
     arguments: tuple[str, ...]
     cwd: str
@@ -27,7 +27,7 @@ class Wish(Struct, frozen=True, kw_only=True):
     # Whether to open the vendor's own channel, and where a companion must then listen.
     channel: bool
     socket: Path
-    # What to connect for this launch alone. It leaves out whatever `agent add` has installed.
+    # The features to connect for this launch alone: those that `agent add` has not installed.
     connect: frozenset[Feature] = frozenset()
 
     def usage(self) -> str:
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
 
 
 def write_files(files: Iterable[Part]) -> None:
-    """Those that `own_file` and `plugin` describe, for a folder that is petbridge's own."""
+    """Writes the files that `own_file` and `plugin` describe. Only for petbridge's own folders."""
     for file in files:
         private_folder(file.document.path.parent)
         write_atomically(file.document.path, file.value.encode())

@@ -1,8 +1,10 @@
-"""Reading a hook's payload, whose shape nobody has promised."""
+"""Reading a hook's payload defensively, since vendors do not guarantee its shape."""
 
 import hashlib
 import json
 from typing import Any
+
+from msgspec import UNSET, UnsetType
 
 from petbridge.core.requests import Question
 
@@ -13,7 +15,10 @@ MAX_PATH = 4096
 
 
 def parse(raw: bytes | str) -> Payload:
-    """Empty unless it is a JSON object. Not msgspec, which refuses Node's half emoji."""
+    """Parses a JSON object, and returns {} for anything else.
+
+    Uses `json` because msgspec rejects the lone surrogates (half an emoji) that Node can write.
+    """
     try:
         value = json.loads(raw.decode("utf-8-sig", "replace") if isinstance(raw, bytes) else raw)
     except (ValueError, RecursionError):
@@ -33,7 +38,7 @@ def items(value: object) -> list[Any]:
 
 
 def text(value: object, limit: int = MAX_NAME) -> str:
-    """A string that UTF-8 and a file name can hold. Anything else is empty."""
+    """Truncates a string and makes it safe for UTF-8 and file names. A non-string gives ""."""
     if not isinstance(value, str):
         return ""
     return value[:limit].replace("\0", "").encode(errors="replace").decode()
@@ -50,7 +55,7 @@ def digest(*values: object) -> str:
 
 
 def spell_out(arguments: object) -> str:
-    """All of a tool's input, for the person who must judge it: the command, then the rest."""
+    """Formats a tool's whole input for a person to approve: the command, then the other fields."""
     fields = dict(arguments) if isinstance(arguments, dict) else {"input": arguments}
     lines: list[Any] = [fields.pop("command")] if isinstance(fields.get("command"), str) else []
     lines += [f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in fields.items()]
@@ -58,7 +63,7 @@ def spell_out(arguments: object) -> str:
 
 
 def question_of(asked: object) -> Question:
-    """From `{question, options: [{label, description}]}`, a shape that several vendors share."""
+    """Reads `{question, options: [{label, description}]}`, a shape that several vendors share."""
     options = items(at(asked, "options"))
     about = tuple(words(at(option, "description")) for option in options)
     return Question(
@@ -71,7 +76,7 @@ def question_of(asked: object) -> Question:
 
 
 def words(value: object) -> str:
-    """A string, whole and fit to encode. Empty for anything else."""
+    """Makes a string safe to encode, without truncating it. A non-string gives ""."""
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else ""
 
 
@@ -80,3 +85,9 @@ def _json(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, sort_keys=True)
     except RecursionError:
         return "(nested too deeply to show)"
+
+
+def resets_of(five_hours: object, seven_days: object) -> tuple[int, int] | UnsetType:
+    times = [at(window, "resets_at") for window in (five_hours, seven_days)]
+    one, other = (time if type(time) is int and 0 < time < 2**33 else 0 for time in times)
+    return (one, other) if one or other else UNSET

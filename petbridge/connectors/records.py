@@ -1,21 +1,35 @@
 """Reading the JSON files that agents write, which may be huge, damaged or half written."""
 
 import os
+import sys
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import BinaryIO
 
 from petbridge.connectors.payload import Payload, parse
 
-# Bytes. Of more than this that is new, only the end is read.
+# The most bytes to read at once. If more has been appended, only the end is read.
 MAX_READ = 4 * 2**20
 # A longer line, such as one that holds a large image, is passed over.
 MAX_LINE = 16 * 2**20
 _BLOCK = 2**16
+_skipped: ContextVar[Counter[str] | None] = ContextVar("skipped", default=None)
+
+
+@contextmanager
+def reading_whole(skipped: Counter[str]) -> Iterator[None]:
+    """Within this block, `read_backwards` has no limit and counts damaged lines. For search."""
+    token = _skipped.set(skipped)
+    try:
+        yield
+    finally:
+        _skipped.reset(token)
 
 
 def size_of(path: str) -> int:
-    """0 unless it is a regular file: opening a pipe would never return."""
+    """The file's size, or 0 unless it is a regular file: opening a pipe would block forever."""
     try:
         return os.path.getsize(path) if os.path.isfile(path) else 0
     except OSError:
@@ -23,7 +37,7 @@ def size_of(path: str) -> int:
 
 
 def read_from(path: str, offset: int) -> tuple[Iterator[Payload], int]:
-    """The whole records after `offset`, and the offset to go on from.
+    """Returns the complete records after `offset`, and the offset for the next read.
 
     A file that has shrunk is read from its start. One that cannot be read has nothing new.
     """
@@ -41,7 +55,7 @@ def read_from(path: str, offset: int) -> tuple[Iterator[Payload], int]:
 
 
 def read_whole(path: str) -> Payload:
-    """A small JSON file. Empty if it is missing, or caught half written."""
+    """Reads a small JSON file. Returns {} if it is missing, too large or half written."""
     if not 0 < size_of(path) <= MAX_READ:
         return {}
     try:
@@ -51,13 +65,21 @@ def read_whole(path: str) -> Payload:
         return {}
 
 
-def read_backwards(path: str, limit: int, containing: bytes = b"") -> Iterator[Payload]:
+def read_backwards(
+    path: str, limit: int, containing: bytes = b"", *, end: int | None = None
+) -> Iterator[Payload]:
     """The records in the last `limit` bytes, newest first. Reads only as far as it is iterated.
 
     Only lines with `containing` in them are parsed. Those that are no JSON object are left out.
+    With `end`, the file is read as if it ended at that offset.
     """
-    lines = (line for line in _lines_backwards(path, limit) if containing in line)
-    return filter(None, map(parse, lines))
+    skipped = _skipped.get()
+    for line in _lines_backwards(path, limit if skipped is None else sys.maxsize, end):
+        if containing in line:
+            if record := parse(line):
+                yield record
+            elif skipped is not None:
+                skipped[path] += bool(line.strip())
 
 
 def read_head(path: str, limit: int) -> Iterator[Payload]:
@@ -69,9 +91,10 @@ def read_head(path: str, limit: int) -> Iterator[Payload]:
                 yield record
 
 
-def _lines_backwards(path: str, limit: int) -> Iterator[bytes]:
+def _lines_backwards(path: str, limit: int, last: int | None) -> Iterator[bytes]:
     with suppress(OSError), _open_regular(path) as file:
-        end = file.seek(0, os.SEEK_END)
+        size = file.seek(0, os.SEEK_END)
+        end = size if last is None else min(size, last)
         floor = max(0, end - limit)
         # The line that is being put together, last piece first, and its length so far.
         pieces: list[bytes] = []

@@ -13,7 +13,7 @@ import msgspec
 
 from ding.errors import UserError
 from ding.paths import state_home
-from ding.profiles import PLAIN, Profile, program_name
+from ding.terminal.profiles import PLAIN, Profile, program_name
 from petbridge.connectors import vendors
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.described import Described
@@ -25,19 +25,19 @@ _INTERPRETER = re.compile(r"(node(js)?|bun|python|Python)[\d.]*")
 
 
 def find(name: str) -> Connector | None:
-    """By its name or an alias, or one that the config describes."""
+    """Finds a built-in connector by name or alias, or else one that the config describes."""
     return _built_in(name) or described().get(name)
 
 
 def _built_in(name: str) -> Connector | None:
-    """Only an alias loads the other vendors."""
+    """Loads only the named vendor. Any other name loads them all, to search their aliases."""
     if name in NAMES:
         return _load(name)
     return next((connector for connector in every() if name in connector.aliases), None)
 
 
 def described() -> dict[str, Described]:
-    """By name, from the config that the hub last started with."""
+    """The `[[connector]]` connectors by name, from the config that the hub last started with."""
     try:
         written = (state_home() / effective.FILE_NAME).stat().st_mtime_ns
     except OSError:
@@ -62,7 +62,7 @@ def every() -> list[Connector]:
 
 
 def profiles() -> tuple[Profile, ...]:
-    """For a `SessionSpec`: any of them may come to run in a session that began as a shell."""
+    """Every screen profile, for a `SessionSpec`: a session's shell may start any program later."""
     connectors = (*every(), *described().values())
     return tuple(filter(None, (connector.profile() for connector in connectors)))
 
@@ -83,19 +83,19 @@ def _load(name: str) -> Connector:
 class Program(NamedTuple):
     connector: Connector
     arguments: tuple[str, ...]
-    # Those of its parent process, where that is known.
+    # The arguments of the parent process, if known.
     parents_arguments: tuple[str, ...] = ()
 
     @property
     def shared(self) -> bool:
-        """It serves many agents, as Codex's daemon does, so its environment speaks for none."""
+        """Whether it serves many agents, like Codex's daemon, so its environment names none."""
         connector = self.connector
         return connector.is_shared(self.arguments) or connector.shares(self.parents_arguments)
 
 
 def program_of(command_line: Sequence[str]) -> Program | None:
-    """The agent program that a process is, if any."""
-    # A process that has set its title leaves empty words behind.
+    """Identifies the agent program that a process's command line runs, or returns None."""
+    # A process that has set its title leaves empty arguments behind.
     words = [word.strip() for word in command_line if word.strip()]
     if words and _INTERPRETER.fullmatch(os.path.basename(words[0])):
         del words[0]
@@ -111,7 +111,7 @@ def program_of(command_line: Sequence[str]) -> Program | None:
 
 
 def programs_among(ancestors: Iterable[Sequence[str]]) -> list[tuple[int, Program]]:
-    """The agents among command lines given nearest first, each with its place in the list.
+    """Finds the agents among ancestors' command lines (nearest first), each with its index.
 
     A launcher, such as npm's script around Codex, is the same agent as its child and is left out.
     """

@@ -9,10 +9,10 @@ from pathlib import Path
 from ding.files import write_atomically
 from ding.launch import module_command
 from ding.paths import private_folder
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 
 NAME = "hook.sh"
-# Bytes. What is cut here no longer parses, so such a hook is passed over.
+# Bytes. A longer payload is truncated and fails to parse, so its hook is ignored.
 MAX_PAYLOAD = 32 * 2**20
 
 
@@ -43,6 +43,6 @@ def _render(home: Path) -> str:
 
 
 def _find(program: str) -> str:
-    """The system's own copy first, since it outlasts a virtual environment. Empty if none."""
+    """A program's path, or "". Prefers the system's copy, which outlasts a virtual environment."""
     found = shutil.which(program, path=os.defpath) or shutil.which(program)
     return os.path.abspath(found) if found else ""

@@ -1,4 +1,4 @@
-"""Making an `Answer` of what a person typed or chose. What does not fit its request is refused."""
+"""Builds an `Answer` from what a person typed or chose, and checks that it fits the request."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _VERDICTS: dict[str, Verdict] = {"allow": "allow", "deny": "deny"}
 
 
 def fit(kind: Kind, content: Content, given: Sequence[Given], surface: str, reason: str) -> Answer:
-    """Raises BadInput, which says what would fit."""
+    """Returns `given` as an Answer, or raises BadInput that says which answers are valid."""
     if kind in (Kind.PERMISSION, Kind.PLAN):
         word = given[0] if len(given) == 1 else ""
         if verdict := _VERDICTS.get(str(word).strip().lower()):
@@ -33,7 +33,7 @@ def fit(kind: Kind, content: Content, given: Sequence[Given], surface: str, reas
 
 def _choose(question: Question, given: Given) -> tuple[str, ...]:
     if isinstance(given, list):
-        # A label is shown with its control characters spelled out, and comes back so.
+        # Labels are shown with control characters escaped, so they come back in that form.
         labels = {visible(option): option for option in question.options}
         chosen = [labels.get(one, one) for one in given]
     else:
@@ -72,7 +72,7 @@ def _number_of(question: Question, typed: str) -> str | None:
 
 
 def _at(question: Question, typed: str) -> str:
-    """A number that names no option is more likely a slip than free text."""
+    """Returns the option with this number. An unknown number is taken as a typo, not free text."""
     if (option := _number_of(question, typed)) is None:
         about = repr(shorten(question.text, 60))
         raise BadInput(f"{about} has no option {typed[:20]}. It has {_numbered(question)}.")

@@ -1,4 +1,4 @@
-"""One normalised fact, and how what callers post becomes one."""
+"""The Event record, and how a posted body is normalised into one."""
 
 import math
 import re
@@ -43,7 +43,7 @@ class Event(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
     progress: int | float | None = None
     notify: bool | UnsetType = UNSET
     raw: dict[str, Any] | UnsetType = UNSET
-    # The linked host on which it happened, if not this one.
+    # The linked host where the event happened. Unset for this host.
     link: str | UnsetType = UNSET
 
 
@@ -78,7 +78,7 @@ class Posted(Struct):
 
 
 def normalise(posted: Posted, now: float, max_message: int) -> Event:
-    """`Posted` has no field for a prompt, a tool's input or a reply, so none gets past here."""
+    """Builds the Event. `Posted` has no field for a prompt, tool input or reply: none is kept."""
     hook = posted.hook_event_name or ""
     return Event(
         id=posted.id or new_id(now),

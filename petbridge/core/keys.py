@@ -1,9 +1,9 @@
 """What an agent's key and folder say about it. Short commands import this, so it stays light."""
 
-# How the keys of agents that posted events made, and of other hubs' agents, begin.
+# Key prefixes of agents created by posted events, and of other hubs' agents.
 POSTED = "event:"
 REMOTE = "fleet:"
-# Of those, the ones that a link over SSH reaches. The rest are only seen, through the broker.
+# The prefix of remote agents on an SSH link. The rest can only be watched, via the broker.
 LINKED = f"{REMOTE}ssh:"
 
 
@@ -12,7 +12,7 @@ def key_of_posted(source: str, session_or_task: str) -> str:
 
 
 def full_name(key: str, name: str, host: str) -> str:
-    """What an agent is called where its host has no column."""
+    """Returns the name to show where there is no host column: `name@host` for a linked agent."""
     return f"{name}@{host}" if key.startswith(LINKED) else name
 
 

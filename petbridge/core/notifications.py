@@ -10,7 +10,7 @@ from petbridge.core.agents import Agent, State
 from petbridge.core.events import Event, task_of
 from petbridge.core.keys import key_of_posted
 
-# Codex asks before its automatic reviewer has had its say, so a wait may end by itself.
+# Codex asks before its automatic reviewer has decided, so a wait may end without a person.
 WAIT_GRACE = 1.0
 
 _TITLES = {
@@ -39,16 +39,18 @@ class Notification(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
     read: bool = False
     read_at: str | UnsetType = UNSET
     host: str = ""
-    # The key of the agent whose next move withdraws it. Empty if only a person can clear it.
+    # The key of the agent whose next state change withdraws this. If empty, a person must.
     agent: str = ""
-    # The id of the request that it tells of, whose closing withdraws it.
+    # The id of the request that this is about. Closing the request withdraws the notification.
     request: str | UnsetType = UNSET
-    # Another hub made it. If it came by the broker, that hub alone sends it to sinks.
+    # Another hub raised it. If it came through the broker, only that hub sends it to sinks.
     remote: bool = False
     # The linked host that it came from, if any.
     link: str | UnsetType = UNSET
-    # It stands for one that was marked read by mistake, so no sink tells of it again.
+    # It replaces a notification that was marked read by mistake, so sinks do not send it again.
     restored: bool | UnsetType = UNSET
+    # It stays until a turn of its agent succeeds, as its cause (a usage limit, say) does.
+    until_done: bool | UnsetType = UNSET
 
 
 Reason = Literal["acknowledged", "withdrawn", "overflow"]
@@ -83,13 +85,13 @@ def notification_for(event: Event, id: str, host: str, agent: str = "") -> Notif
 
 
 def agent_of(notification: Notification) -> str:
-    """The key of the agent that it tells of, also if a posted event made it."""
+    """Returns the key of the agent that a notification is about, even one from a posted event."""
     which = notification.session_id or notification.task
     return notification.agent or key_of_posted(notification.source, which)
 
 
 def deferral_key(notification: Notification) -> str:
-    """Its key while it is held back for WAIT_GRACE: its request, or else its agent."""
+    """Returns its key while deferred for WAIT_GRACE: the request's id, or else the agent's key."""
     return notification.request or notification.agent
 
 
@@ -102,14 +104,16 @@ def throttle_key(event: Event) -> int:
     return hash((*same, event.status, event.message))
 
 
-def moved(old: Agent | None, new: Agent) -> bool:
+def has_moved(old: Agent | None, new: Agent) -> bool:
     """Whether `new` is a new state, turn or request, and not a repeat of the last."""
     return old is None or (old.state, old.moment) != (new.state, new.moment)
 
 
 def outdates(state: State | None, notification: Notification) -> bool:
-    """Whether an agent's move to `state`, or its exit, withdraws one of its notifications.
+    """Whether an agent's move to `state` (None for an exit) withdraws one of its notifications.
 
-    Nobody has seen a result just because the agent left or came to rest.
+    Exiting or going idle does not withdraw a result, because the person has still not seen it.
     """
+    if notification.until_done:
+        return state is State.DONE
     return state not in (None, State.IDLE) or notification.status == "needs-attention"

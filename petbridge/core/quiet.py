@@ -9,7 +9,7 @@ _HOURS = re.compile(r"\s*(\d\d?):(\d\d)\s*[-–]\s*(\d\d?):(\d\d)\s*", re.ASCII)
 
 
 class Quiet(NamedTuple):
-    """From `start` up to `end`, which may be on the next day. Never, if they are equal."""
+    """From `start` up to `end`, which may be on the next day. Equal times mean no quiet hours."""
 
     start: time = time()
     end: time = time()
@@ -21,12 +21,12 @@ class Quiet(NamedTuple):
         return not self.end <= clock < self.start
 
     def next_change(self, now: float) -> float:
-        """When the quiet next begins or ends."""
+        """Returns when quiet hours next begin or end."""
         if self.start == self.end:
             return math.inf
         today = datetime.fromtimestamp(now).date()
         edges = (
-            # The hour that is repeated when the clocks go back has each time twice.
+            # When the clocks go back, each time in the repeated hour occurs twice.
             datetime.combine(today + timedelta(days), edge).replace(fold=fold).timestamp()
             for days in (0, 1)
             for edge in self

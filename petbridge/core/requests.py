@@ -15,7 +15,7 @@ Verdict = Literal["allow", "deny"]
 # People type an id, so it has no letters that look alike.
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 _ID_LENGTH = 8
-# Begins the `call` of a request that a channel opened. The rest stands for the vendor's own id.
+# The prefix of `call` for a request that a channel opened. The rest is a digest of the vendor's id.
 CHANNEL_CALL = "channel:"
 
 
@@ -23,14 +23,14 @@ class Kind(StrEnum):
     PERMISSION = "permission"
     QUESTION = "question"
     PLAN = "plan"
-    # A dialog that only the agent's terminal has told of.
+    # A dialog that was seen only on the agent's terminal.
     MENU = "menu"
 
 
 class Phase(StrEnum):
     # Asked, but the agent may go on by itself, as when its automatic reviewer decides.
     OPEN = "open"
-    # The agent waits for it. Entering this phase is what raises its notification.
+    # The agent is blocked on the request. Entering this phase raises the notification.
     WAITING = "waiting"
     # An answer is on its way to the agent, so no other is accepted.
     ANSWERED = "answered"
@@ -60,23 +60,23 @@ TRANSITIONS = {
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Holds nothing of what is asked, so it may be stored and shown anywhere. See `Content`."""
+    """Omits the text of what is asked, so it may be stored and shown anywhere. See `Content`."""
 
-    # Its subject, which is all that a hook says of it. A reminder hook leaves these unset.
+    # The subject: all that a hook says about the request. A reminder hook leaves these unset.
     kind: Kind = Kind.PERMISSION
     subagent: str = ""
     # A digest of the tool call, as in `Hook.request`.
     call: str = field(default="", name="request")
     tool: str = ""
 
-    # Given when it opens, and the same after a restart. An id is never used twice.
+    # Set when the request opens, and unchanged by a restart. An id is never used twice.
     id: str = ""
     time: str = ""
-    # Given once keys can answer it: which dialog the screen showed, and what that is offered as.
+    # Set once keys can answer it: which dialog the screen showed, and the kind to list it as.
     dialog: str = ""
     offered: Kind | None = None
 
-    # Given when it is published: the asking agent's key, name and source, and how it stands.
+    # Set on publishing: the asking agent's key, name and source, and the request's status.
     agent: str = ""
     name: str = ""
     source: str = ""
@@ -99,7 +99,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def listed_kind(self) -> Kind:
-        """What a person is shown it as, which says what answers it takes."""
+        """The kind shown to a person, which decides what answers the request accepts."""
         return self.offered or self.kind
 
     @property
@@ -118,19 +118,19 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f"{name} asks to use {self.tool}" if self.tool else ""
 
 
-# A dialog is up, and nothing has said what it is about: by a reminder hook, and by the terminal.
+# Placeholders for a dialog whose subject is unknown: from a reminder hook, and from the terminal.
 REMINDED = Request()
 ON_SCREEN = Request(kind=Kind.MENU)
 
 
 class Question(Struct, frozen=True, rename="camel"):
     text: str
-    # Their labels.
+    # The options' labels.
     options: tuple[str, ...] = ()
     multiple: bool = False
     # One for each option, or none at all.
     descriptions: tuple[str, ...] = ()
-    # Whether it takes an answer that is none of its options.
+    # Whether an answer other than the options is accepted.
     free_text: bool = True
 
 
@@ -174,8 +174,8 @@ def identify(
 ) -> tuple[Request, ...]:
     """Give each subject the id and time that it has in `known`, or new ones made from `seed`.
 
-    A dialog is often seen before a hook says what it is about. Unless the agent has `moved` to
-    another moment meanwhile, or keys have been offered for the dialog, the two are one request.
+    A dialog is often seen before a hook says what it is about. The two count as one request, unless
+    the agent has `moved` to another moment meanwhile or the dialog is already answerable by keys.
     """
     vague = [old for old in known if old.subject in (REMINDED, ON_SCREEN)]
     same = {old.subject: old for old in known if not (moved and old.subject == ON_SCREEN)}

@@ -1,4 +1,4 @@
-"""Between an event's free-form status and an agent's state."""
+"""Converts between an event's free-form status and an agent's state."""
 
 from collections.abc import Iterable
 
@@ -64,7 +64,7 @@ def posted_agent(event: Event, now: float) -> Agent | None:
 
 
 def event_about(agent: Agent, cause: str, status: str, now: float) -> Event:
-    """The feed's entry for what a witness or a task said of `agent`."""
+    """Returns the feed event for what a witness or a task reported about `agent`."""
     return Event(
         id=new_id(now),
         time=iso(now),

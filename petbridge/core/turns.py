@@ -1,150 +1,303 @@
-"""What an agent's hooks say, taken alone. They come late, twice and out of order.
+"""The Turn record, and how evidence moves it. It holds no prompt and no reply.
 
-A turn has a phase and, apart from that, open requests: a background subagent can ask after the
-turn has ended, and the phase must still be there once it has its answer.
+A turn that petbridge sends is queued, sent, and taken once its channel gives a receipt. It is
+running only when the agent's witnesses show it. A turn that a person types begins as running.
 """
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
 
-from petbridge.core.agents import State
-from petbridge.core.hooks import Hook, Step
-from petbridge.core.requests import REMINDED, Request
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-IDLE, WORKING, DONE, ERROR = State.IDLE, State.WORKING, State.DONE, State.ERROR
+from petbridge.core import causes
+from petbridge.core.agents import Changes, State
+from petbridge.core.witnesses import BUSY, Case
 
-# The phase after a step, by the phase before it. None is "no hook yet".
-# fmt: off
-_BEFORE =             (None,    IDLE,    WORKING, DONE,    ERROR)
+
+class Stage(StrEnum):
+    QUEUED = "queued"
+    # Handed to a channel, with no receipt yet.
+    SENT = "sent"
+    TAKEN = "taken"
+    RUNNING = "running"
+    DONE = "done"
+    ERROR = "error"
+    INTERRUPTED = "interrupted"
+    # The agent went idle, and nothing says how the turn ended.
+    UNKNOWN = "unknown"
+    WITHDRAWN = "withdrawn"
+
+
+UNDELIVERED = (Stage.QUEUED, Stage.SENT)
+ENDED = (Stage.DONE, Stage.ERROR, Stage.INTERRUPTED, Stage.UNKNOWN)
+
+# Each stage, and those that can follow it. Later evidence may correct an outcome, and a prompt is
+# queued again if its agent exited before the prompt reached the conversation.
 TRANSITIONS = {
-    Step.START:       (IDLE,    IDLE,    WORKING, DONE,    ERROR),
-    Step.PROMPT:      (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.TOOL:        (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.TOOL_END:    (WORKING, IDLE,    WORKING, DONE,    ERROR),
-    Step.PERMISSION:  (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.QUESTION:    (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.REMINDER:    (WORKING, IDLE,    WORKING, DONE,    ERROR),
-    Step.PAUSE:       (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.CONTINUE:    (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.STOP:        (DONE,    DONE,    DONE,    DONE,    DONE),
-    Step.FAILURE:     (ERROR,   ERROR,   ERROR,   ERROR,   ERROR),
-    Step.INTERRUPT:   (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
-    Step.COMPACT:     (WORKING, WORKING, WORKING, WORKING, WORKING),
-    Step.COMPACT_END: (IDLE,    IDLE,    WORKING, DONE,    ERROR),
-    Step.CLEAR:       (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
-    Step.END:         (IDLE,    IDLE,    IDLE,    IDLE,    IDLE),
+    Stage.QUEUED: {Stage.SENT, Stage.WITHDRAWN},
+    Stage.SENT: {Stage.QUEUED, Stage.TAKEN, Stage.RUNNING, Stage.WITHDRAWN, *ENDED},
+    Stage.TAKEN: {Stage.RUNNING, *ENDED},
+    Stage.RUNNING: {*ENDED},
+    **{stage: {*ENDED, Stage.QUEUED} for stage in ENDED},
+    Stage.WITHDRAWN: set(),
 }
-# fmt: on
-ENDINGS = (Step.STOP, Step.FAILURE, Step.INTERRUPT)
-ASKING = (Step.PERMISSION, Step.QUESTION, Step.REMINDER)
-# The steps whose hook can be answered with "go on".
-STOPS = (Step.STOP, Step.PAUSE, Step.CONTINUE)
-_WORK = (Step.TOOL, Step.PERMISSION, Step.QUESTION)
-# These are about the conversation, whichever turn their payload happens to name.
-_TURNLESS = (Step.START, Step.CLEAR, Step.END)
-
-REMEMBERED = 16
-MAX_REQUESTS = 32
 
 
-class Turn(Struct, frozen=True, omit_defaults=True):
-    phase: State | None = None
-    id: str = ""
-    ended: bool = False
-    # The turn is only a `/compact`, so its end does not count as `done`.
-    compacting: bool = False
-    # The subjects of its open requests, oldest first.
-    requests: tuple[Request, ...] = field(default=(), name="asks")
-    # The latest earlier turns, and the latest tool calls of this one.
-    past: tuple[str, ...] = ()
-    calls: tuple[str, ...] = ()
+class Origin(StrEnum):
+    # Begun at the agent's own keyboard, or by the agent itself.
+    TYPED = "typed"
+    PROMPT = "prompt"
+    # A notice that mail has arrived.
+    NOTICE = "notice"
+    # petbridge's own prompt to go on after a usage limit.
+    CONTINUE = "continue"
+
+
+class Tokens(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    # Excludes tokens read from the cache or written to it.
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+def added(counts: Iterable[tuple[str, Tokens]]) -> dict[str, Tokens]:
+    """The sum for each key."""
+    sums: dict[str, Tokens] = {}
+    for key, tokens in counts:
+        both = zip(astuple(sums.get(key, Tokens())), astuple(tokens), strict=True)
+        sums[key] = Tokens(*map(sum, both))
+    return sums
+
+
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
+    """Objects in the private repository of work/checkpoints.py."""
+
+    tree: str
+    # A blob that lists the files whose permissions git cannot express.
+    modes: str = ""
+
+
+class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A stored format: add fields with defaults, and rename none."""
+
+    id: str
+    # The agent's id, and what it was called at the time.
+    agent: str
+    name: str = ""
+    origin: Origin
+    # When the turn was accepted.
+    at: float
+    stage: Stage = Stage.QUEUED
+    # An urgent turn goes ahead of those queued before it.
+    is_urgent: bool = False
+
+    # What the turn waits for: the id of an agent or a task that must succeed first, and a time.
+    after: str = ""
+    not_before: float = 0
+    # How many times the project's check may still run before this turn counts as failed.
+    checks_left: int = 0
+    # The id of the follow-up turn, queued because this one failed its check or hit a limit.
+    sequel: str = ""
+
+    # The paths of the attachments that can be sent to the agent as images.
+    images: tuple[str, ...] = ()
+
+    # The latest delivery attempt: its id, and the channel that it used.
+    attempt: str = ""
+    channel: str = ""
+
+    # Counts from 1 for each agent. 0 until the turn has begun.
+    number: int = 0
+    began: float = 0
+    ended: float = 0
+    # Where its content is: the vendor, the conversation, its file, and the vendor's id of the turn.
+    source: str = ""
+    conversation: str = ""
+    transcript: str = ""
+    vendor_id: str = ""
+    folder: str = ""
+    # Why the turn failed: one of the fixed phrases in `causes`.
+    cause: str = ""
+    # When the usage limit that ended the turn resets, if the vendor said.
+    resets: float = 0
+    # The agent exited before it used a tool, so the prompt may not be in the conversation.
+    may_be_lost: bool = False
+    # The transcript has been read to fill in what the witnesses did not report.
+    is_settled: bool = False
+    # A person has released the queued turns that this failure was holding.
+    is_released: bool = False
+    # By model.
+    tokens: dict[str, Tokens] = {}
+
+    # The root of the turn's checkout, and checkpoints of it from before and after the turn.
+    checkout: str = ""
+    before: Checkpoint | None = None
+    afterwards: Checkpoint | None = None
+    changes: Changes | None = None
+    # Why it has no checkpoints, and what a reader of its diff should know.
+    no_checkpoint: str = ""
+    remark: str = ""
+    is_reviewed: bool = False
+    # When the turn's changes were undone.
+    undone: float = 0
+    # What the agent is to be told as its next turn begins, such as that files were put back.
+    news: str = ""
 
     @property
-    def state(self) -> State | None:
-        return State.WAITING if self.requests else self.phase
+    def is_prompt(self) -> bool:
+        """Whether the turn has a prompt text, which is sent with the user's authority."""
+        return self.origin in (Origin.PROMPT, Origin.CONTINUE)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether anything is still to be done or found out."""
+        if self.stage in ENDED:
+            return not self.is_settled or self.awaits_check or self.needs_checkpoint
+        return self.stage is not Stage.WITHDRAWN
+
+    @property
+    def needs_checkpoint(self) -> bool:
+        return bool(self.number and self.folder) and not (self.afterwards or self.no_checkpoint)
+
+    @property
+    def awaits_check(self) -> bool:
+        return self.stage is Stage.DONE and self.checks_left > 0
 
 
-def follow(turn: Turn, hook: Hook) -> Turn | None:
-    """The turn after `hook`. None if the hook is stale, or says nothing about state."""
-    if hook.step is Step.NOTHING:
-        return None
-    if hook.subagent:
-        return replace(
-            turn, phase=turn.phase or WORKING, requests=_requests_after(turn.requests, hook)
-        )
-    is_new = _names_new_turn(turn, hook)
-    if not is_new and _is_stale(turn, hook):
-        return None
-    phase = TRANSITIONS[hook.step][_BEFORE.index(turn.phase)]
-    compacting = turn.compacting and hook.step in (Step.COMPACT, Step.COMPACT_END)
-    if hook.step is Step.COMPACT and (is_new or turn.phase is not WORKING):
-        compacting = True
-    if hook.step is Step.COMPACT_END and compacting:
-        phase = IDLE
-    calls = () if is_new or (hook.step is Step.PROMPT and not hook.turn) else turn.calls
-    return Turn(
-        phase=phase,
-        id=hook.turn if is_new else turn.id,
-        ended=hook.step in ENDINGS or (turn.ended and phase is not WORKING and not is_new),
-        compacting=compacting,
-        requests=_requests_after(turn.requests, hook),
-        past=_remember(turn.past, turn.id) if is_new else turn.past,
-        calls=_remember(calls, hook.request),
+def moved(turn: Turn, stage: Stage) -> Turn:
+    if stage is not turn.stage and stage not in TRANSITIONS[turn.stage]:
+        raise ValueError(f"A turn cannot go from {turn.stage} to {stage}.")
+    return replace(turn, stage=stage)
+
+
+class Sighting(NamedTuple):
+    """An agent as its witnesses show it."""
+
+    case: Case
+    cause: str = ""
+    has_used_a_tool: bool = False
+
+    @property
+    def vendor_id(self) -> str:
+        return self.case.turn.id
+
+    @property
+    def is_at_work(self) -> bool:
+        """Neither a dialog at start-up nor `/compact` is a turn."""
+        case, hooks = self.case, self.case.turn
+        if case.exit or case.winner is None or case.state not in BUSY or hooks.compacting:
+            return False
+        return case.state is State.WORKING or (hooks.phase is State.WORKING and not hooks.ended)
+
+    @property
+    def shown_outcome(self) -> Stage | None:
+        return None if self.case.hides_outcome else _OUTCOMES.get(self.case.state)
+
+    @property
+    def told_outcome(self) -> Stage | None:
+        """How the latest turn ended according to the hooks, or None if it has not ended."""
+        hooks = self.case.turn
+        return _OUTCOMES.get(hooks.phase, Stage.INTERRUPTED) if hooks.ended else None
+
+
+_OUTCOMES: dict[State | None, Stage] = {State.DONE: Stage.DONE, State.ERROR: Stage.ERROR}
+
+
+def follow(
+    latest: Turn | None, next: Turn, before: Sighting, now: Sighting, at: float
+) -> list[Turn]:
+    """Returns the turns that change when an agent goes from `before` to `now`.
+
+    `latest` is the last turn that began. `next` is the record to use if a new turn begins: a prompt
+    that was taken, or else a new typed turn.
+    """
+    new_id = now.vendor_id if now.vendor_id != before.vendor_id else ""
+    changed = []
+    if latest and latest.stage is Stage.RUNNING:
+        # A turn that waits for its background work goes on under a new id.
+        if new_id and latest.vendor_id not in ("", new_id) and not before.case.turn.paused:
+            changed.append(_ended(latest, _told_of(latest, before) or Stage.UNKNOWN, before, at))
+        else:
+            named = _at_rest(replace(latest, vendor_id=latest.vendor_id or new_id), now, at)
+            return [named] if named != latest else []
+    elif latest and not now.is_at_work and (told := _told_of(latest, now)):
+        is_correction = told is not before.told_outcome or now.cause != before.cause
+        if is_correction and latest.stage is not Stage.DONE:
+            return [replace(_ended(latest, told, now, latest.ended), is_settled=False)]
+        if not _has_new_result(before, now):
+            return []
+    if not (now.is_at_work or _has_new_result(before, now)):
+        return changed
+    is_unexplained = latest and latest.stage is Stage.UNKNOWN and not (new_id and latest.vendor_id)
+    if latest and is_unexplained and not now.is_at_work:
+        # The result arrived after the agent went idle, so it belongs to the turn that just ended.
+        late = replace(latest, vendor_id=latest.vendor_id or new_id, is_settled=False)
+        return [_ended(late, now.shown_outcome or Stage.UNKNOWN, now, latest.ended)]
+    number = latest.number + 1 if latest else 1
+    begun = replace(moved(next, Stage.RUNNING), number=number, began=at)
+    return [*changed, _at_rest(replace(begun, vendor_id=new_id or next.vendor_id), now, at)]
+
+
+def cut_off(turn: Turn, last_seen: Sighting, at: float, *, crashed: bool) -> Turn:
+    """Ends a turn that was taken or running when its agent exited."""
+    if told := _told_of(turn, last_seen):
+        return _ended(turn, told, last_seen, at)
+    return replace(
+        moved(turn, Stage.ERROR if crashed else Stage.INTERRUPTED),
+        ended=at,
+        cause=causes.CRASHED if crashed else causes.STOPPED,
+        may_be_lost=turn.is_prompt and not last_seen.has_used_a_tool,
     )
 
 
-def _names_new_turn(turn: Turn, hook: Hook) -> bool:
-    return hook.step not in _TURNLESS and hook.turn not in ("", turn.id, *turn.past)
+def received(sent: Turn, vendor_id: str, typed_since: list[Turn]) -> tuple[Turn, Turn | None]:
+    """Applies a receipt to a sent turn. Returns that turn, and the typed turn it replaces, if any.
+
+    Witnesses often see a turn begin before its receipt arrives. They cannot tell what started it,
+    so they record it as typed.
+    """
+    named = (turn for turn in typed_since if vendor_id and turn.vendor_id == vendor_id)
+    unnamed = (turn for turn in typed_since if not (vendor_id and turn.vendor_id))
+    if (seen := next(named, None) or next(unnamed, None)) is None:
+        return replace(moved(sent, Stage.TAKEN), vendor_id=vendor_id), None
+    asked = ("id", "name", "origin", "at", "checks_left", "images", "attempt", "channel")
+    merged = replace(seen, **{name: getattr(sent, name) for name in asked})
+    return replace(merged, vendor_id=vendor_id or seen.vendor_id, is_settled=False), seen
 
 
-def _is_stale(turn: Turn, hook: Hook) -> bool:
-    if hook.step in _TURNLESS:
-        return False
-    if hook.turn in turn.past:
-        return True
-    if not turn.ended:
-        # A prompt that is typed mid-turn bears that turn's id, and answers no dialog.
-        return hook.step is Step.PROMPT and bool(hook.turn and turn.requests)
-    # A program may come to rest before it has said why the turn failed.
-    if hook.step is Step.FAILURE and hook.cause and turn.phase is IDLE:
-        return False
-    # Only new work reopens a turn, as when someone else's Stop hook has continued it.
-    if hook.step in _WORK:
-        return hook.request in turn.calls
-    if hook.step in (Step.PROMPT, Step.REMINDER):
-        return bool(hook.turn)
-    return hook.step not in (Step.TOOL_END, Step.COMPACT, Step.CONTINUE)
+def is_no_turn(turn: Turn, seen: Sighting) -> bool:
+    """Whether a program with hooks only looked busy, as while it loads or runs a slash command."""
+    is_unexplained = turn.stage is Stage.UNKNOWN and not turn.vendor_id
+    has_no_prompt_hook = seen.case.turn.phase is not State.WORKING or bool(seen.vendor_id)
+    return (
+        turn.origin is Origin.TYPED
+        and is_unexplained
+        and bool(seen.case.hooks)
+        and has_no_prompt_hook
+    )
 
 
-def _requests_after(requests: tuple[Request, ...], hook: Hook) -> tuple[Request, ...]:
-    if hook.step is Step.REMINDER:
-        return requests or (REMINDED,)
-    if hook.step in ASKING:
-        new = Request.of(hook)
-        if new in requests or any(_stands_for(asked, new) for asked in requests):
-            return requests
-        others = (asked for asked in requests if asked != REMINDED and not _stands_for(new, asked))
-        return (*others, new)[-MAX_REQUESTS:]
-    return tuple(asked for asked in requests if not _closes(hook, asked))
+def _has_new_result(before: Sighting, now: Sighting) -> bool:
+    """Whether a new result appeared. A whole turn can pass between two sightings."""
+    case = now.case
+    is_result = case.state in _OUTCOMES and not (case.exit or case.quiet)
+    return is_result and case.moment != before.case.moment
 
 
-def _stands_for(one: Request, other: Request) -> bool:
-    """Whether a channel's request `one` is the same that a hook opened earlier as `other`."""
-    is_alike = one.tool == other.tool and bool(one.subagent) == bool(other.subagent)
-    return is_alike and one.by_channel and not other.by_channel
+def _told_of(turn: Turn, seen: Sighting) -> Stage | None:
+    """Returns the outcome that hooks reported for `turn`. Some vendors give a turn no id."""
+    return seen.told_outcome if seen.vendor_id == turn.vendor_id else None
 
 
-def _closes(hook: Hook, asked: Request) -> bool:
-    if hook.step in (Step.CLEAR, Step.END):
-        return True
-    if hook.subagent != asked.subagent:
-        return False
-    if hook.step is Step.TOOL_END:
-        return asked.call in ("", hook.request) or not hook.request
-    if hook.step is Step.TOOL:
-        return not asked.call
-    return hook.step in (Step.PROMPT, Step.PAUSE, Step.CONTINUE, *ENDINGS)
+def _at_rest(turn: Turn, seen: Sighting, at: float) -> Turn:
+    if seen.case.state in BUSY:
+        return turn
+    told = _told_of(turn, seen) if turn.vendor_id else None
+    return _ended(turn, seen.shown_outcome or told or Stage.UNKNOWN, seen, at)
 
 
-def _remember(known: tuple[str, ...], new: str) -> tuple[str, ...]:
-    return (*known, new)[-REMEMBERED:] if new and new not in known else known
+def _ended(turn: Turn, stage: Stage, seen: Sighting, at: float) -> Turn:
+    return replace(moved(turn, stage), ended=at, cause=seen.cause if stage is Stage.ERROR else "")

@@ -13,7 +13,7 @@ _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", 
 
 
 class BadInput(ValueError):
-    """Its text names the cause, and quotes none of the input's values."""
+    """Invalid input. The message names the cause, and quotes none of the input's values."""
 
 
 def decode_json(data: bytes) -> Any:

@@ -11,7 +11,7 @@ Item = Event | Notification | Cleared
 
 
 class Update(Struct):
-    # In order, each with its place in the one sequence that stream ids count.
+    # In order, each with its sequence number, which the stream uses as its id.
     feed: list[tuple[int, Item]] = []
     # By key; None for one that left.
     agents: dict[str, Agent | None] = {}

@@ -1,8 +1,9 @@
-"""An agent's true state, weighed from its channel, its hooks, its terminal and its process.
+"""Decides an agent's state from its witnesses: its channel, hooks, terminal and process.
 
 Hooks know most but miss things: an API error, Esc, a kill. So each witness keeps its last claim,
-and `OVERRULES` says when a channel's or the terminal's beats the hooks'. An exit beats all. Claims
-are ordered by arrival, never by the clock, and time alone changes nothing. `weigh` is the way in.
+and `OVERRULES` says when a claim from a channel or the terminal beats the hooks' claim. An exit
+beats all. Claims are ordered by arrival, never by the clock, and time alone changes nothing.
+`weigh` is the entry point.
 """
 
 from enum import Enum, StrEnum, auto
@@ -11,9 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from petbridge.core.agents import State
+from petbridge.core.hook_turns import ASKING, ENDINGS, HookTurn, follow
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import ON_SCREEN, REMINDED, Request
-from petbridge.core.turns import ASKING, ENDINGS, Turn, follow
 
 IDLE, WORKING, WAITING = State.IDLE, State.WORKING, State.WAITING
 DONE, ERROR = State.DONE, State.ERROR
@@ -21,7 +22,7 @@ BUSY = (WORKING, WAITING)
 
 
 class Witness(StrEnum):
-    # What the program says through its own interface. It tells a result as a hook would.
+    # What the program says through its own interface. It reports a turn's result as a hook would.
     CHANNEL = "channel"
     HOOKS = "hooks"
     # Stands in for a hook that the vendor does not send, as after an API error or Esc.
@@ -44,7 +45,7 @@ class When(Enum):
 
 ALWAYS, NEWER, NEVER = When
 
-# When another claim beats the hooks, by what the hooks say. The first that does, wins.
+# When another witness's claim beats the hooks, by the hooks' state. The first to beat them wins.
 # fmt: off
 _HOOKS_SAY =                    (None,   IDLE,   WORKING, WAITING, DONE,   ERROR)
 OVERRULES = {
@@ -65,6 +66,7 @@ OVERRULES = {
     (Witness.SCREEN, WAITING):  (ALWAYS, NEVER,  ALWAYS,  ALWAYS,  NEVER,  NEVER),
     (Witness.SCREEN, WORKING):  (ALWAYS, NEWER,  NEVER,   NEWER,   NEVER,  NEVER),
     (Witness.SCREEN, DONE):     (ALWAYS, NEVER,  NEVER,   NEVER,   NEVER,  NEVER),
+    (Witness.SCREEN, ERROR):    (ALWAYS, NEVER,  NEVER,   NEVER,   NEVER,  NEVER),
     (Witness.SCREEN, IDLE):     (ALWAYS, NEVER,  NEWER,   NEWER,   NEVER,  NEVER),
 }
 # fmt: on
@@ -92,8 +94,12 @@ class Reported(Struct, frozen=True):
     witness: Witness = Witness.REPORT
 
 
+# The evidence text for a `done` that means only that the turn is over, with an unknown outcome.
+NO_OUTCOME = "the input box, back after a turn, with no sign of how that went"
+
+
 class Shown(Struct, frozen=True):
-    """The screen has changed. None unless it shows a dialog, work, or a prompt at rest."""
+    """The screen changed. `state` is None unless it shows a dialog, work or an idle input box."""
 
     state: State | None
     evidence: str = ""
@@ -111,7 +117,7 @@ class Answered(Struct, frozen=True):
 
 
 class Forgotten(Struct, frozen=True):
-    """The channel that opened this request no longer speaks for it. Its dialog may still be up."""
+    """The channel that opened this request has stopped tracking it. Its dialog may still be up."""
 
     request: Request
 
@@ -121,7 +127,7 @@ class Exited(Struct, frozen=True):
     on_purpose: bool = False
 
 
-Testimony = Heard | Reported | Shown | Held | Answered | Forgotten | Exited
+Evidence = Heard | Reported | Shown | Held | Answered | Forgotten | Exited
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
@@ -130,13 +136,13 @@ class Case(Struct, frozen=True, omit_defaults=True):
     # Until a witness says otherwise, a running agent counts as working.
     state: State = WORKING
     winner: Witness | None = None
-    # Rises with each new state, turn or request. It is `quiet`, and raises no notification, if
-    # it only returns to a result that the person has been told of.
+    # `moment` increases with each new state, turn or request. A moment is `quiet`, and raises no
+    # notification, if it only returns to a result that the person was already notified of.
     moment: int = 0
     quiet: bool = False
     gone: bool = False
 
-    turn: Turn = Turn()
+    turn: HookTurn = HookTurn()
     channel: Claim | None = None
     hooks: Claim | None = None
     report: Claim | None = None
@@ -144,11 +150,11 @@ class Case(Struct, frozen=True, omit_defaults=True):
     exit: Claim | None = None
     held: tuple[Request, ...] = ()
     order: int = 0
-    # The result that has been told since work last went on.
+    # The result (done or error) already announced since the agent last worked.
     told: State | None = None
     # The dialog on the terminal was answered already. When it closes, other requests stay open.
     answered: bool = False
-    # An exit is no crash if the program said that it was leaving, or never became ready.
+    # An exit is not a crash if the program announced it, or never became ready.
     leaving: bool = False
     ready: bool = False
 
@@ -156,6 +162,11 @@ class Case(Struct, frozen=True, omit_defaults=True):
     def terminal(self) -> Claim | None:
         """The most reliable claim about what the agent's terminal shows."""
         return self.channel or self.report or self.screen
+
+    @property
+    def hides_outcome(self) -> bool:
+        is_by_screen = self.state is DONE and self.winner is Witness.SCREEN
+        return is_by_screen and self.screen is not None and self.screen.evidence == NO_OUTCOME
 
     @property
     def in_dialog(self) -> bool:
@@ -168,17 +179,17 @@ class Case(Struct, frozen=True, omit_defaults=True):
         return self.turn.requests or ((ON_SCREEN,) if unnamed else ())
 
 
-def weigh(before: Case, testimony: Testimony, at: float) -> Case:
-    """The case once `testimony` is in. `at` is only recorded."""
+def weigh(before: Case, new_evidence: Evidence, at: float) -> Case:
+    """Returns the case updated with one piece of evidence. `at` is stored, but decides nothing."""
     if before.exit:
         return before
-    case = _take(replace(before, order=before.order + 1), testimony, at)
+    case = _take(replace(before, order=before.order + 1), new_evidence, at)
     winner = winning_claim(case)
     state = winner.state if winner else WORKING
-    # After `/compact` a program reports a result, or its last one again. That is no news.
+    # After `/compact` a program reports a result, or repeats its last one. Neither should notify.
     if state in (DONE, ERROR) and case.turn.compacting and not case.exit:
         state = IDLE
-    again = state is before.state and _is_another(before, case, testimony)
+    again = state is before.state and _is_another(before, case, new_evidence)
     told = None if again or state is WORKING else case.told
     moved = again or state is not before.state
     return replace(
@@ -210,7 +221,7 @@ def _challengers(case: Case) -> list[Claim]:
     """The claims that may beat the hooks', the best first."""
     if case.screen and case.screen.witness is Witness.MENU:
         return [case.screen]
-    # A program that reports is not second-guessed from its screen, except that it is at rest.
+    # If the program reports its own state, ignore a busy screen. An idle screen still counts.
     screen = None if case.report and case.screen and case.screen.state in BUSY else case.screen
     shown, channel = [claim for claim in (case.report, screen) if claim], case.channel
     if channel is None:
@@ -225,25 +236,25 @@ def _challengers(case: Case) -> list[Claim]:
     return [channel] if channel.state is WAITING else [*dialogs, channel, *agreeing]
 
 
-def _is_another(before: Case, case: Case, testimony: Testimony) -> bool:
-    """Whether the state has stayed, but for a new reason: another request, or another turn."""
-    if isinstance(testimony, Reported):
-        return not case.hooks and testimony.state is before.state is not WORKING
-    if not isinstance(testimony, Heard):
+def _is_another(before: Case, case: Case, new_evidence: Evidence) -> bool:
+    """Whether an unchanged state has a new reason: another request, or another turn."""
+    if isinstance(new_evidence, Reported):
+        return not case.hooks and new_evidence.state is before.state is not WORKING
+    if not isinstance(new_evidence, Heard):
         return False
     if before.state is WAITING:
         known = [request for request in before.turn.requests if request != REMINDED]
         is_new = any(request not in (*known, REMINDED) for request in case.turn.requests)
         return is_new and (bool(known) or before.answered)
-    ends_another = testimony.hook.step in ENDINGS and case.turn.id != before.turn.id
+    ends_another = new_evidence.hook.step in ENDINGS and case.turn.id != before.turn.id
     return ends_another and before.turn.ended and not case.report
 
 
-def _take(case: Case, testimony: Testimony, at: float) -> Case:
+def _take(case: Case, new_evidence: Evidence, at: float) -> Case:
     def claim(witness: Witness, state: State | None, evidence: str) -> Claim | None:
         return Claim(witness, state, evidence, at, case.order) if state else None
 
-    match testimony:
+    match new_evidence:
         case Heard(hook, witness):
             if (turn := follow(case.turn, hook)) is None:
                 return case
@@ -263,10 +274,12 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             # Losing the channel says nothing of whether a dialog was answered.
             return _after_terminal(case, told) if state else told
         case Reported(state, evidence, witness):
-            # A program clears its report as it exits. It is idle then, whatever older hooks said.
+            # A program clears its report as it exits. Count it as idle, whatever older hooks said.
             if not state and case.report and case.report.state not in BUSY:
                 state, evidence = IDLE, "cleared"
-            told = replace(case, report=_dated(claim(witness, state, evidence), case))
+            told = replace(
+                case, report=_backdate_idle_report(claim(witness, state, evidence), case)
+            )
             return told if case.channel else _after_terminal(case, told)
         case Shown(state, evidence, witness):
             shown = replace(case, screen=claim(witness, state, evidence))
@@ -279,7 +292,7 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             return replace(case, held=requests)
         case Answered(request) | Forgotten(request):
             others = tuple(other for other in case.turn.requests if other != request)
-            answered = case.in_dialog and isinstance(testimony, Answered)
+            answered = case.in_dialog and isinstance(new_evidence, Answered)
             return replace(_with_requests(case, others), answered=answered)
         case Exited(evidence, on_purpose):
             crashed = case.state in BUSY and case.ready and not (on_purpose or case.leaving)
@@ -287,27 +300,27 @@ def _take(case: Case, testimony: Testimony, at: float) -> Case:
             return replace(_with_requests(case, ()), exit=ending, gone=not crashed, told=None)
 
 
-def _dated(report: Claim | None, case: Case) -> Claim | None:
-    """Going from work to rest ends the turn, and is no newer than word that this turn failed."""
+def _backdate_idle_report(report: Claim | None, case: Case) -> Claim | None:
+    """Backdates an idle report that ends a failed turn, so that it does not erase the error."""
     last, has_failed = case.report, case.hooks and case.hooks.state is ERROR
     if report and last and has_failed and report.state is IDLE and last.state in BUSY:
         return replace(report, order=last.order)
     return report
 
 
-def _is_sign_of_state(before: Turn, after: Turn, hook: Hook) -> bool:
+def _is_sign_of_state(before: HookTurn, after: HookTurn, hook: Hook) -> bool:
     if hook.subagent or hook.step in (Step.TOOL_END, Step.REMINDER, Step.START):
         return any(request not in before.requests for request in after.requests)
     return True
 
 
 def _after_terminal(before: Case, case: Case) -> Case:
-    """No hook tells of an answer at the keyboard: the dialog just goes."""
+    """Closes requests when their dialog goes, since no hook reports an answer at the keyboard."""
     if case.in_dialog:
         return replace(case, answered=False)
     at_rest = case.terminal is not None and case.terminal.state not in BUSY
     if at_rest or (before.in_dialog and not before.answered):
-        # A channel closes each of its own, and may have opened the next before this dialog went.
+        # A channel closes its own requests, and may have opened the next before this dialog closed.
         kept = (r for r in case.turn.requests if r in case.held or (r.by_channel and not at_rest))
         case = _with_requests(case, tuple(kept))
     return replace(case, answered=False)

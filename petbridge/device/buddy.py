@@ -12,7 +12,7 @@ from petbridge.device.view import View, fit, fit_tool
 
 # The reference firmware cuts these fields to these lengths.
 _MESSAGE_BYTES, _TOOL_BYTES, _HINT_BYTES = 23, 19, 43
-# A snapshot gets no reply, so this follows each one, and its reply is the acknowledgement.
+# A snapshot gets no reply, so this probe follows each one, and its reply serves as the ack.
 _PROBE = frame(cmd="status")
 
 
@@ -42,7 +42,7 @@ class Buddy:
         }
         if view.ask:
             snapshot["prompt"] = {
-                # The protocol has no connection numbers, but the device echoes this.
+                # The protocol has no connection numbers, but the device echoes this id.
                 "id": f"{conn}-{view.ask}",
                 "tool": fit_tool(view.tool, _TOOL_BYTES),
                 "hint": fit(f"{view.source} {view.name}".strip(), _HINT_BYTES),
@@ -50,7 +50,7 @@ class Buddy:
         return frame(**snapshot) + _PROBE
 
     def farewell(self, conn: int) -> bytes:
-        """An empty update: if the hub only went silent, a request would stay on the screen."""
+        """Returns an empty snapshot, since mere silence would leave a request on the screen."""
         return frame(total=0, running=0, waiting=0, completed=False, msg="")
 
     def read(self, line: bytes, conn: int, seq: int) -> Control | Press | None:

@@ -16,7 +16,7 @@ from petbridge.device.view import View
 from petbridge.flow.backoff import Backoff
 
 HEARTBEAT: float = protocol.HEARTBEAT_MS / 1000
-# An update is sent this often, this many times, before the device counts as gone.
+# With no ack, an update is sent at this interval, this many times. Then the device counts as gone.
 RESEND_AFTER, SENDS = 2.0, 3
 FIRST_GREETING_DELAY, MAX_GREETING_DELAY = 1.0, 16.0
 
@@ -58,7 +58,7 @@ class Conversation:
         return min(self._next_send, self._pause_ends or self._next_send)
 
     def hear(self, data: bytes, now: float) -> list[Press]:
-        """The answers in `data` that are for the request that this connection was last shown."""
+        """Process bytes from the device. Returns its answers to the request it was last shown."""
         answers = []
         for line in self._lines.feed(data):
             match self._dialect.read(line, self._conn, self._seq):
@@ -101,7 +101,7 @@ class Conversation:
         return self._dialect.greeting(self._conn)
 
     def _paused(self, view: View, now: float) -> View:
-        """`view`, without its request if that would follow another too closely."""
+        """Returns `view`, with its request hidden during the dialect's pause between requests."""
         if self._pause_ends and now >= self._pause_ends:
             self._pause_ends = None
         displaces = self._dialect.pause and self._sent and self._sent.ask not in ("", view.ask)

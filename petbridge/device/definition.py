@@ -1,8 +1,8 @@
-"""The firmware's own definition of the wire protocol, so that there is only one."""
+"""Loads the wire protocol from the firmware's source, so that it is defined only once."""
 
 import runpy
 from types import SimpleNamespace
 
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 
 protocol = SimpleNamespace(**runpy.run_path(str(bundled("firmware") / "companion/protocol.py")))

@@ -21,12 +21,12 @@ class Press(Struct, frozen=True):
 
 
 class Dialect(Protocol):
-    """`conn` numbers the connection and `seq` its updates; the greeting's is 0."""
+    """A wire protocol. `conn` numbers the connection, and `seq` its updates (0 is the greeting)."""
 
     # The longest line that the device may send.
     max_line: int
-    # Seconds with no request between one and the next, for a device that does not guard against
-    # a press that was meant for the one before.
+    # Seconds to show no request between two requests. This protects a device that would apply a
+    # late press, meant for the first request, to the second.
     pause: float
 
     def greeting(self, conn: int) -> bytes: ...
@@ -36,4 +36,4 @@ class Dialect(Protocol):
     def farewell(self, conn: int) -> bytes: ...
 
     def read(self, line: bytes, conn: int, seq: int) -> Control | Press | None:
-        """None for noise, and for what belongs to another connection or update."""
+        """Parse a line. Returns None for noise, or for a reply to another connection or update."""

@@ -6,9 +6,9 @@ import subprocess
 
 from ding.errors import UserError
 from ding.launch import module_command
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 
-# These run on the board, in its flash. A main.py that is not ours is kept under a new name.
+# Code that runs on the board. A main.py in its flash that is not ours is kept under a new name.
 PREPARE = """\
 import M5, esp32, os
 names = os.listdir()

@@ -1,4 +1,4 @@
-"""A serial port whose every failure is one exception that says what to do."""
+"""A serial port that raises every failure as a PortError, whose message says what to do."""
 
 import errno
 import termios
@@ -42,7 +42,7 @@ class Port:
             with trio.move_on_after(WRITE_DEADLINE):
                 await self._stream.send_all(data)
                 return
-            # Closing would otherwise wait for it to drain, and hold up the whole hub.
+            # Otherwise closing the port would wait for its output to drain, blocking the hub.
             await self._stream.discard_output()
         raise PortError("the device has stopped reading; restart it")
 
@@ -67,6 +67,6 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (OSError, termios.error) as error:
-        # trio-serial wraps the failure to lock in an OSError that has no number.
+        # trio-serial wraps a failure to lock the port in an OSError with no errno.
         number, text = (error.__cause__ or error).args[:2]
         raise PortError(_CAUSES.get(number, text)) from None

@@ -28,7 +28,7 @@ log = logging.getLogger("petbridge")
 
 
 class DeviceService:
-    """Keeps one device's port open, and shows it the board."""
+    """Keeps one device's port open, and sends it the hub's current state."""
 
     def __init__(self, context: Context, settings: Device) -> None:
         self._context = context
@@ -86,7 +86,7 @@ class DeviceService:
             log.error("A device's answer was not taken, since it cannot be recorded: %s", error)
 
     def _become(self, connected: bool, problem: str) -> None:
-        """A problem is logged once, however often it recurs before the next connection."""
+        """Update the connection's status. A repeated problem is logged once between connections."""
         if connected and not self._connected:
             self._approver.enter_context(self._context.requests.approver(SURFACE))
             self._problem = ""
@@ -101,7 +101,7 @@ class DeviceService:
 
 
 async def _read_unless(port: Port, event: trio.Event, deadline: float) -> bytes:
-    """What the device says next, or nothing if `event` or `deadline` comes first."""
+    """Returns the device's next bytes, or b"" if `event` or `deadline` comes first."""
 
     async def cancel_on_event() -> None:
         await event.wait()
@@ -116,7 +116,7 @@ async def _read_unless(port: Port, event: trio.Event, deadline: float) -> bytes:
         except PortError as error:
             failure = error
         nursery.cancel_scope.cancel()
-    # Raised here, so that it does not leave the nursery in a group.
+    # Raised outside the nursery, so that it is not wrapped in an ExceptionGroup.
     if failure:
         raise failure
     return heard

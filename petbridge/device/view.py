@@ -1,4 +1,4 @@
-"""All that a device is ever told. Nothing else about an agent can reach the wire."""
+"""The data that is sent to a device. Nothing else about an agent can reach the wire."""
 
 import re
 from collections import Counter
@@ -29,20 +29,22 @@ class View(Struct, frozen=True):
 def view_of(
     agents: Iterable[Agent], approvals: Sequence[Request], unread: Iterable[Notification] = ()
 ) -> View:
-    """The oldest request if there is one, so that a new one never displaces it."""
-    ranked = _ranked(agents, {agent_of(notification) for notification in unread})
+    """Build the view. It shows the oldest request, if any, so that a new one never displaces it."""
+    with_unread = {agent_of(notification) for notification in unread}
+    ranked = _ranked(agents, with_unread)
     request = approvals[0] if approvals else None
     shown = next((a for a in ranked if not request or a.key == request.agent), None)
     subject = request or shown
     if subject is None:
         return View()
     others = Counter(agent.state for agent in ranked if agent is not shown)
-    usage = astuple((shown and shown.usage) or Usage())
-    limits = protocol.TEXT_BYTES
+    usage = astuple((shown and shown.usage) or Usage())[:3]
+    limits, state = protocol.TEXT_BYTES, shown.state if shown and not request else State.WAITING
+    is_read_failure = shown and state is State.ERROR and shown.key not in with_unread
     return View(
-        state=shown.state if shown and not request else State.WAITING,
+        state=State.IDLE if is_read_failure else state,
         source=fit(subject.source, limits["source"]),
-        # Not `shown.name`: outside a session that comes from a path or from a caller.
+        # Not `shown.name`: for an agent outside a session, the name comes from a path or a caller.
         name=fit((shown and shown.session) or "", limits["name"]),
         rest=tuple(min(others[state], protocol.MAX_COUNT) for state in protocol.STATES),
         usage=tuple(-1 if used is None else round(max(0, min(used, 100))) for used in usage),
@@ -53,7 +55,7 @@ def view_of(
 
 
 def _ranked(agents: Iterable[Agent], with_unread: set[str]) -> list[Agent]:
-    """By need, except that a result which has been read gives way to work."""
+    """Sort agents by need for attention, but put a result that was read after working agents."""
 
     def can_wait(agent: Agent) -> bool:
         is_result = agent.state in (State.DONE, State.ERROR)
@@ -63,7 +65,10 @@ def _ranked(agents: Iterable[Agent], with_unread: set[str]) -> list[Agent]:
 
 
 def fit_tool(name: str, limit: int) -> str:
-    """Drops an MCP server's name, then clips long words. A verb is short, wherever it stands."""
+    """Shorten a tool's name to `limit`: drop its MCP server's name, then clip long words.
+
+    Verbs tend to be short, so the verb survives wherever it is in the name.
+    """
     own = name.rpartition("__")[2] or name
     clipped = (re.sub(rf"([a-z]{{{kept}}})[a-z]+", r"\1", own) for kept in range(8, 2, -1))
     forms = [name, name.removeprefix("mcp__"), own, *clipped]
@@ -72,7 +77,7 @@ def fit_tool(name: str, limit: int) -> str:
 
 
 def fit(text: str, limit: int) -> str:
-    """At most `limit` bytes in JSON. The middle goes, since names often differ only at the end."""
+    """Shorten `text` to `limit` bytes of JSON. Cuts the middle: names often differ at the end."""
     data = "".join(c if c.isprintable() and c not in '"\\' else "?" for c in text).encode()
     if len(data) <= limit:
         return data.decode()

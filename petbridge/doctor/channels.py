@@ -1,4 +1,4 @@
-"""Each running agent's channels, proved by using them."""
+"""Checks each running agent's channels by using them."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Each connector: installed, trusted, and able to reach the hub."""
+"""Checks that each connector is installed, trusted, and able to reach the hub."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from petbridge import client
 from petbridge.connectors import installer
+from petbridge.connectors.checkouts import repository_of
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.installer import Installation
@@ -22,7 +23,7 @@ _VERSION = re.compile(r"\d+(?:\.\d+)+")
 
 
 def check_connectors(home: Path, hub_is_up: bool) -> Iterator[Finding]:
-    project = installer.repository_of(Path.cwd())
+    project = repository_of(Path.cwd())
     found = False
     for connector in installer.installable():
         status, flag = installer.status(connector, Setup(home)), ""
@@ -50,11 +51,7 @@ def _check(
     if status.error:
         yield error(name, status.error, f"Repair that file, then run {add}.")
     elif not status.installed:
-        yield warning(
-            name,
-            "it is on this machine, but not connected",
-            f"To follow it outside `petbridge start`, run {add}.",
-        )
+        yield ok(name, f"`petbridge start` connects it. To follow it elsewhere too, run {add}")
     elif status.disabled:
         yield warning(name, "its hooks are disabled", f"Run {add}.")
     elif status.outdated:
@@ -68,7 +65,7 @@ def _check(
 
 
 def _check_path(connector: Connector, status: Installation, add: str) -> Iterator[Finding]:
-    """Run the very command that the agent runs, and see the hub receive it."""
+    """Run the same hook command that the agent runs, and check that the hub receives it."""
     name, nonce = status.name, secrets.token_hex(8)
     if os.environ.get("PET_BRIDGE_URL"):
         summary = "PET_BRIDGE_URL sends its hooks on as plain events: no true state or approvals"

@@ -1,13 +1,12 @@
-"""The programs that the config describes, each tried on its real screen."""
+"""Checks each connector described in the config, by running its program and reading the screen."""
 
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ding import gate
 from ding.errors import UserError
-from ding.session import control, start
+from ding.session import control, gate, start
 from ding.session.info import SessionInfo, SessionSpec
 from petbridge.connectors.described import Described
 from petbridge.doctor.finding import Finding, error, ok, warning
@@ -20,10 +19,10 @@ _LOOK_AGAIN = 0.1
 
 
 def check_descriptions(descriptions: Sequence[Description]) -> Iterator[Finding]:
-    """Each runs in an empty folder, in a session that no hub sees. Nothing is submitted."""
+    """Run each program in an empty folder, in a session that no hub sees. No prompt is sent."""
     for description in descriptions:
         check = f"connector {description.name}"
-        # Not the user's own temporary folder, which may be too long for a socket's name.
+        # Use /tmp, since the user's own temporary folder may make a socket's path too long.
         with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
             try:
                 yield _try(check, Described(description), Path(folder))

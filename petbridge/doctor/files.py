@@ -1,4 +1,4 @@
-"""The config, the database, and who can read them."""
+"""Checks the config, the database and the mail ledger, and who can read the files."""
 
 import shlex
 import stat

@@ -1,4 +1,4 @@
-"""What the running hub says of itself, its sinks, devices, broker and workers."""
+"""Checks what the running hub reports about itself, its sinks, devices, broker and workers."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Whether the files that name petbridge's own path still lead to it."""
+"""Checks that the program path in `hook.sh` and in the service file still runs petbridge."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ def check_install(home: Path) -> Iterator[Finding]:
 
 
 def _programs(home: Path) -> Iterator[tuple[Path, str, str]]:
-    """Each file, the program that it names, and how to write it again."""
+    """Yield each file, the program that it names, and advice on how to write the file again."""
     hook = home / script.NAME
     if hook.exists() and (match := _QUOTED_PROGRAM.search(hook.read_text(errors="replace"))):
         fix = "Run `petbridge agent add NAME` for each agent, and restart the hub."

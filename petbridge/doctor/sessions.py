@@ -1,4 +1,4 @@
-"""Sessions, and mail that is not getting through."""
+"""Checks that sessions respond, and looks for mail that is not getting through."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import trio
 
-from petbridge.core.agents import Agent, by_need
+from petbridge.core.agents import WITNESSED, Agent, by_need
 from petbridge.core.events import Event
 from petbridge.core.keys import POSTED, REMOTE
 from petbridge.core.notifications import Notification
@@ -23,18 +23,18 @@ class Board:
     """Its attributes are for reading. Only `publish` changes them."""
 
     def __init__(self, history: History, approvable: Collection[str] | None = None) -> None:
-        """`approvable` is `[approvals] agents`."""
+        """`approvable` is the `[approvals] agents` setting. None allows every agent."""
         self.history = history
         self._approvable = approvable
         self.seq = history.last_seq()
         self.current: Event | None = next(iter(history.last_events(1)), None)
-        # By key, the longest silent first.
+        # By key, least recently updated first.
         self.agents: dict[str, Agent] = {}
-        # The key of the agent that has a vendor's session id, among those that events did not make.
+        # Vendor session id -> agent key, for local agents that were not created by posted events.
         self.witnessed: dict[str, str] = {}
-        # The keys of those that events made, in the same order.
+        # The keys of the agents created by posted events, in the same order as `agents`.
         self.posted: OrderedDict[str, None] = OrderedDict()
-        # Oldest first, as are requests.
+        # Oldest first. So is `requests`.
         self.unread: OrderedDict[str, Notification] = OrderedDict()
         self.remote_unread = 0
         self.requests: dict[str, Request] = {}
@@ -116,8 +116,8 @@ class Board:
             update.approvals[id] = None
 
     def _is_left_out(self, request: Request) -> bool:
-        """The setting is about agents that have witnesses, and so not about workers."""
-        if self._approvable is None or not request.agent.startswith(("session:", "hook:")):
+        """Whether `[approvals] agents` excludes the request. It never excludes a worker's."""
+        if self._approvable is None or not request.agent.startswith(WITNESSED):
             return False
         return {request.name, request.source}.isdisjoint(self._approvable)
 

@@ -15,21 +15,22 @@ from petbridge.core.notifications import (
     Cleared,
     Notification,
     Reason,
+    agent_of,
     deferral_key,
-    moved,
+    has_moved,
     notification_for,
     notifies,
     outdates,
     throttle_key,
 )
-from petbridge.core.requests import Move, Phase, Request
+from petbridge.core.requests import REMINDED, Move, Phase, Request
 from petbridge.core.statuses import STATUS_OF_STATE, event_about, posted_agent, posted_key
 from petbridge.core.times import iso
 from petbridge.core.updates import Item, Update
 from petbridge.flow.board import Board
 from petbridge.settings.config import Settings
 
-# Beyond this, the longest silent of the agents that events made leaves the listings.
+# The cap on agents created by posted events. Beyond it, the one silent longest is unlisted.
 MAX_POSTED_AGENTS = 1000
 
 
@@ -62,13 +63,15 @@ class Change:
         return staged[key] if key in staged else self._board.agents.get(key)
 
     def post(self, event: Event) -> Event:
-        """A caller's event, under codex-pet-bridge's rules. A retry gives back the first copy."""
+        """Adds a posted event by codex-pet-bridge's rules. A repeated id returns the first copy."""
         if first := self._events.get(event.id) or self._board.history.event(event.id):
             return first
         self.record(event)
         if event.type == "SessionEnd":
             self.remove(posted_key(event))
         elif (agent := posted_agent(event, self.now)) and not self._has_witnesses(agent):
+            if event.task or event.session_id:
+                self._withdraw_posted_wait(agent)
             self.put(agent)
         if notifies(event, self._settings.notifications.statuses) and not self._throttle(event):
             self.notify(notification_for(event, new_id(self.now), self._settings.bridge.name))
@@ -83,13 +86,13 @@ class Change:
         quiet: bool = False,
         requests: Sequence[Request] | None = None,
     ) -> None:
-        """What witnesses or a task say of an agent, with the notifications that follow from it.
+        """Stages an agent's state from witnesses or a task, and the resulting notifications.
 
-        The feed gets an event of type `cause` if the agent has `moved`, or if `status` is given.
+        The feed gets an event of type `cause` if the agent `has_moved`, or if `status` is given.
         With `quiet`, outdated notifications are withdrawn but no new one is raised. `requests`
         replaces the agent's open requests; without it, they stay as listed.
         """
-        is_move = moved(self.agent(agent.key), agent)
+        is_move = has_moved(self.agent(agent.key), agent)
         self.put(agent)
         if requests is None:
             requests = self._board.requests_of(agent.key)
@@ -116,10 +119,14 @@ class Change:
             if request.id not in told:
                 message = request.summary(agent.name) or alert.message
                 linked = replace(notification(), request=request.id, message=message)
-                self.deferred[request.id] = linked
+                # An agent sends a reminder only once it has waited, so that needs no grace.
+                if request.subject == REMINDED:
+                    self.notify(linked)
+                else:
+                    self.deferred[request.id] = linked
 
     def remove(self, key: str, cause: str = "") -> None:
-        """The agent left. With a `cause`, the feed gets an `idle` event of that type."""
+        """Unlists an agent. With a `cause`, the feed gets an `idle` event of that type."""
         if agent := self.agent(key):
             self.update.agents[key] = None
             self._board.history.mark_timeline(key, None, self.now)
@@ -146,7 +153,7 @@ class Change:
         self._append(event)
 
     def notify(self, notification: Notification) -> None:
-        """Raise a notification that is not unread already."""
+        """Raise a notification. The caller must ensure that it is not already unread."""
         self._added_unread += not notification.remote
         self._raised[notification.id] = notification
         self._append(notification)
@@ -163,9 +170,9 @@ class Change:
         return read
 
     def restore(self, id: str) -> Notification | None:
-        """Undo the reading of a notification of this hub, unless its moment has passed since.
+        """Marks a local notification unread again, unless it has become outdated since it was read.
 
-        It comes back under a new id, because readers of the feed have seen the old one end.
+        It comes back under a new id, because readers of the feed have seen the old id cleared.
         """
         history, new = self._board.history, str(uuid.uuid5(uuid.NAMESPACE_OID, id))
         read = history.notification(id) if history.cleared_reason(id) == "acknowledged" else None
@@ -181,7 +188,7 @@ class Change:
         return unread
 
     def keep_within_limits(self) -> None:
-        """Other hubs' notifications and agents never push out this one's."""
+        """Drops the oldest notifications and posted agents over the caps, never remote ones."""
         board = self._board
         unread = len(board.unread) - board.remote_unread + self._added_unread
         self.overflow = max(0, unread - self._settings.notifications.max_unread)
@@ -200,7 +207,7 @@ class Change:
         self.update.feed.append((self._board.seq + len(self.update.feed) + 1, item))
 
     def _list_requests(self, agent: Agent, requests: Sequence[Request]) -> list[Request]:
-        """Make these the agent's open requests. Gives those that it has just begun to wait for."""
+        """Replaces the agent's open requests. Returns those that it has just begun to wait for."""
         listed = {old.id: old for old in self._board.requests_of(agent.key)}
         move = Move.AGENT_WAITS if agent.state is State.WAITING else Move.AGENT_WORKS
         awaited = []
@@ -216,7 +223,7 @@ class Change:
         return awaited
 
     def _withdraw(self, key: str, state: State | None, *, is_move: bool = True) -> None:
-        """Take back the agent's notifications that no longer hold, raised or not."""
+        """Withdraws the agent's outdated notifications, both raised and deferred."""
 
         def is_over(notification: Notification) -> bool:
             if not (id := notification.request):
@@ -230,6 +237,15 @@ class Change:
         staged = [raised for raised in self._raised.values() if raised.agent == key]
         for notification in filter(is_over, self._board.unread_of(key) + staged):
             self.clear(notification.id, "withdrawn")
+
+    def _withdraw_posted_wait(self, agent: Agent) -> None:
+        """Withdraws a posted task's needs-attention notifications once it resumes or ends."""
+        old = self.agent(agent.key)
+        if old and old.state is State.WAITING and agent.state not in (State.WAITING, State.IDLE):
+            for each in [*self._board.unread.values(), *self._raised.values()]:
+                is_own = not (each.remote or each.link) and agent_of(each) == agent.key
+                if is_own and each.status == "needs-attention":
+                    self.clear(each.id, "withdrawn")
 
     def _has_witnesses(self, posted: Agent) -> bool:
         """Whether the posted event is about an agent that its own hooks have listed already."""

@@ -1,4 +1,4 @@
-"""What every service and route is handed."""
+"""The shared objects that every service and route receives."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,21 @@ from petbridge.flow.board import Board
 from petbridge.flow.health import Health
 from petbridge.flow.intake import Intake
 from petbridge.flow.requests import Requests
+from petbridge.flow.turns import TurnTable
 from petbridge.settings.config import Settings
+from petbridge.settings.phone import Phone
 from petbridge.store.connection import Database
 from petbridge.store.database import DATABASE_NAME, open_database
 from petbridge.store.history import History
 from petbridge.store.tokens import Tokens
+from petbridge.store.worktrees import WorktreeTable
+
+
+@dataclass
+class CurrentPhone:
+    """Holds the phone's settings, the only settings table that changes while the hub runs."""
+
+    settings: Phone
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,9 @@ class Context:
     requests: Requests
     tokens: Tokens
     health: Health
+    worktrees: WorktreeTable
+    turns: TurnTable
+    phone: CurrentPhone
 
 
 def open_context(settings: Settings, home: Path) -> Context:
@@ -35,4 +48,5 @@ def open_context(settings: Settings, home: Path) -> Context:
     intake.after_commit.append(requests.follow)
     health = Health()
     health.reporters += [db.report, intake.report]
-    return Context(settings, home, db, board, intake, requests, Tokens(db), health)
+    tables = WorktreeTable(db), TurnTable(db), CurrentPhone(settings.phone)
+    return Context(settings, home, db, board, intake, requests, Tokens(db), health, *tables)

@@ -15,7 +15,7 @@ Service = Callable[[], Awaitable[None]]
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 30.0
-# A service that could not write is tried often, so that all is well soon after there is room.
+# A service that failed to write is retried often, so that it recovers soon after space is freed.
 LONGEST_DELAY_IF_FULL = 2.0
 
 log = logging.getLogger("petbridge")
@@ -30,7 +30,7 @@ class ServiceHealth(Struct, rename="camel"):
 class Health:
     def __init__(self) -> None:
         self.services: dict[str, ServiceHealth] = {}
-        # Each gives keys for `/health`. Lists under the same key are joined, so every part can
+        # Each returns keys for `/health`. Lists under the same key are joined, so every part can
         # add plain sentences to `problems`.
         self.reporters: list[Callable[[], Mapping[str, object]]] = []
         # The services whose last failure was a write that did not succeed.
@@ -69,7 +69,7 @@ class Health:
             state.restarts += 1
 
     def _note_failure(self, name: str, error: Exception, ran_for: float) -> None:
-        """A disk that stays full is logged once for each service."""
+        """Records and logs a failure. A disk that stays full is logged only once per service."""
         full = is_storage_failure(first_cause(error))
         if not (full and name in self._need_room and ran_for < LONGEST_DELAY):
             self.services[name].last_error = log_failure(name, error)
@@ -80,7 +80,7 @@ class Health:
 
 
 def log_failure(what: str, error: Exception) -> str:
-    """Returns the cause in a line. Only a bug gets a traceback."""
+    """Logs a failure, and returns its cause in one line. Only a bug gets a traceback."""
     cause = first_cause(error)
     expected = isinstance(cause, UserError) or is_storage_failure(cause)
     summary = str(cause) if expected else type(cause).__name__

@@ -27,9 +27,9 @@ Listener = Callable[[Update], None]
 class Intake:
     def __init__(self, db: sqlite3.Connection, board: Board, settings: Settings) -> None:
         self.clock: Callable[[], float] = time.time
-        # Called inside each transaction, so that what they write stands or falls with it.
+        # Called inside each transaction, so that their writes commit or roll back with it.
         self.before_commit: list[Listener] = []
-        # Called once it has been committed and published. They must not raise.
+        # Called after each transaction is committed and published. They must not raise.
         self.after_commit: list[Listener] = []
         # By `deferral_key`, the notifications whose grace has not passed yet.
         self.deferred = {deferral_key(waiting): waiting for waiting in board.history.deferred()}
@@ -44,7 +44,7 @@ class Intake:
     def change(self, at: float | None = None) -> Iterator[Change]:
         """A transaction: never await inside. After a StorageError, nothing has changed.
 
-        `at` dates what happened earlier, such as a hook that waited in the spool.
+        `at` backdates the change, as for a hook that waited in the spool.
         """
         now = self.clock() if at is None else at
         change = Change(self._board, self._settings, now, self._throttled, self.deferred)
@@ -60,7 +60,7 @@ class Intake:
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
-        """Have `listener` in `after_commit` for a while."""
+        """Keeps `listener` in `after_commit` for the length of this block."""
         self.after_commit.append(listener)
         try:
             yield
@@ -76,16 +76,16 @@ class Intake:
     def post(
         self, bodies: Iterable[Any], sift: Callable[[Event], Event | None] = lambda event: event
     ) -> list[Event]:
-        """Take in what a caller posted: all of it or none.
+        """Stores posted events in one transaction: all of them or none.
 
-        `sift` gives the event to store, or None for one that only repeats what is known.
+        `sift` returns the event to store, or None for a duplicate.
         """
         events = [self.read_event(body) for body in bodies]
         with self.change() as change:
             return [change.post(kept) if (kept := sift(e)) else e for e in events]
 
     def acknowledge(self, ids: Iterable[str]) -> list[Notification]:
-        """Those of `ids` that were unread, now read."""
+        """Marks these notifications read. Returns those that were unread."""
         with self.change() as change:
             return [read for id in ids if (read := change.clear(id, "acknowledged"))]
 

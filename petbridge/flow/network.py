@@ -11,7 +11,7 @@ _LOCAL_NETWORK = (
 
 
 def describe_failure(error: OSError) -> str:
-    """The system's own words, with no address in them."""
+    """Returns the OS's error text without the address, plus a hint where macOS may be the cause."""
     number = error.errno or 0
     cause = (os.strerror(number) if number > 0 else error.strerror or str(error)).lower()
     if number == errno.EHOSTUNREACH and sys.platform == "darwin":

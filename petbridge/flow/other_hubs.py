@@ -1,4 +1,4 @@
-"""What the broker's mirror and a link's have in common."""
+"""Helpers shared by the two ways of mirroring another hub: the MQTT broker and an SSH link."""
 
 import secrets
 import sqlite3
@@ -13,7 +13,7 @@ from petbridge.store.history import History
 
 
 def hub_id(db: sqlite3.Connection) -> str:
-    """Tells this hub from one with the same name. It is kept across restarts, and is no secret."""
+    """Returns an id that tells same-named hubs apart. It survives restarts, and is not secret."""
     if not get_fact(db, "fleet_id", ""):
         with transaction(db):
             set_fact(db, "fleet_id", secrets.token_hex(4))
@@ -21,12 +21,12 @@ def hub_id(db: sqlite3.Connection) -> str:
 
 
 def unreachable(agent: Agent, last_heard: float) -> Agent:
-    """An agent whose host is lost. It leaves the listings after a day."""
+    """Returns the agent marked unreachable, to be unlisted a day after its host was last heard."""
     expires = iso(last_heard + SILENCE)
     return replace(agent, state=State.UNREACHABLE, message="", tool="", since="", expires=expires)
 
 
 def was_only_withdrawn(history: History, id: str) -> bool:
-    """Whether another hub's notification left this board unseen, so that it may come back."""
+    """Whether another hub's notification was withdrawn here rather than read, so it may return."""
     known = history.notification(id)
     return bool(known and known.remote and history.cleared_reason(id) == "withdrawn")

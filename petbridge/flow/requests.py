@@ -1,7 +1,8 @@
-"""The ways into open requests: they supply what is asked, and carry the first answer.
+"""Answering open requests. A `Way` is a route by which an answer can reach the asking agent.
 
-The board lists a request for as long as its agent waits. It is answerable while a way is attached.
-Ways and content live only in memory.
+The board lists a request for as long as its agent waits. The request is answerable while a way is
+attached. Ways supply the text of what is asked, and one of them carries the first answer. Ways and
+that text live only in memory.
 """
 
 import os
@@ -29,26 +30,26 @@ KEPT_DECISIONS = 10_000
 
 
 class Through(IntEnum):
-    """What a way goes through. Of those that a request has, the first here carries its answer."""
+    """The kinds of way, best first. A request's best attached way carries its answer."""
 
     WORKER = auto()
     CHANNEL = auto()
     HOOK = auto()
     KEYS = auto()
-    # To the far host whose request it is. Such a request has no other way.
+    # The link to the remote host that owns the request. Such a request has no other way.
     LINK = auto()
 
 
 @dataclass(eq=False)
 class Way:
-    # The id of the request that it leads to.
+    # The id of the request that this way can answer.
     id: str
     through: Through
     content: Content
-    # Set only on the one way that is to carry it.
+    # Set only on the way that was chosen to carry the answer.
     answer: Answer | None = None
     closed: trio.Event = field(default_factory=trio.Event)
-    # Set when it has carried its answer, or has failed to. `lost` then says why it failed.
+    # Set once the answer is delivered or delivery has failed. `lost` says why it failed.
     done: trio.Event = field(default_factory=trio.Event)
     lost: str = ""
 
@@ -66,13 +67,13 @@ class Requests:
         self._db = db
         self._board = board
         self._intake = intake
-        # By request id, the best first.
+        # By request id, each list with the best way first.
         self._ways: dict[str, list[Way]] = {}
-        # The open requests that have had a way, so that a person may have seen what they ask.
+        # The open requests that were ever answerable, so that a person may have seen what they ask.
         self._offered: set[str] = set()
-        # What hooks have said that their requests ask, whether or not they are held.
+        # By request id: what hooks said the request asks, whether or not the hook is held.
         self._noted: dict[str, Content] = {}
-        # What far hosts' requests ask. They have limits of their own, and use up none of ours.
+        # What remote hosts' requests ask. Those have their own limits, and do not use up ours.
         self._far: dict[str, Content] = {}
 
     @contextmanager
@@ -102,7 +103,7 @@ class Requests:
             self.detach(way)
 
     def list_far(self, request: Request, content: Content) -> None:
-        """List a far host's request, or list it anew, until `withdraw`."""
+        """Lists or updates a remote host's request. It stays listed until `withdraw`."""
         self._far[request.id] = content
         self._show(request.id, request)
 
@@ -146,7 +147,7 @@ class Requests:
         way.done.set()
 
     def refuse(self, way: Way, cause: str) -> None:
-        """Its answer certainly did not count, so it leaves the record of decisions."""
+        """Records that the way's answer definitely had no effect, and deletes its decision."""
         way.lost = cause
         with suppress(StorageError), self._intake.change():
             self._db.execute("DELETE FROM decisions WHERE id = ?", (way.id,))
@@ -159,9 +160,9 @@ class Requests:
         return id in self._offered
 
     def answer(self, id: str, answer: Answer) -> Way | None:
-        """Gives the way that carries it, or None if no such request is answerable.
+        """Records an answer. Returns the way that carries it, or None if `id` is not answerable.
 
-        Raises StorageError if it cannot be recorded.
+        Raises StorageError if the answer cannot be recorded.
         """
         request = self._board.requests.get(id)
         answered = request.after(Move.ANSWER) if request and id in self._ways else None
@@ -181,17 +182,22 @@ class Requests:
         self._show(id, replace(answered, answerable=False))
         return way
 
+    def decision(self, id: str) -> dict[str, str]:
+        """Returns the verdict and surface, or {} unless petbridge carried the request's answer."""
+        row = self._db.execute("SELECT verdict, surface FROM decisions WHERE id = ?", (id,))
+        return dict(zip(("verdict", "surface"), row.fetchone() or (), strict=False))
+
     def approve(self, id: str, answer: Answer) -> bool:
         """As `answer`, for a surface that shows only permissions."""
         return id in self._board.approvals and bool(self.answer(id, answer))
 
     def content(self, id: str) -> Content:
-        """What is asked, for the operator alone. Empty if nothing has told this hub."""
+        """Returns what the request asks, for the operator alone. Empty if that is not known."""
         known = (way.content for way in self._ways.get(id, ()) if way.content != Content())
         return next(known, self._noted.get(id) or self._far.get(id, Content()))
 
     def note(self, id: str, content: Content) -> bool:
-        """Say what a request asks. False if it was first said to ask something else."""
+        """Remembers what a request asks. False if other content was noted first, or none can be."""
         request = self._board.requests.get(id)
         if request and id not in self._noted and len(self._noted) < MAX_ANSWERABLE:
             self._noted[id] = content
@@ -204,7 +210,7 @@ class Requests:
         return [Decided(*row) for row in rows]
 
     def follow(self, update: Update) -> None:
-        """After a commit, close the ways into each request that it closed."""
+        """After a commit, closes the ways attached to each request that the commit closed."""
         for id, request in update.requests.items():
             if request is None:
                 self._close_ways(id)

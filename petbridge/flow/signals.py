@@ -1,6 +1,6 @@
 """Waking a task when something has changed."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 import trio
 
@@ -8,7 +8,7 @@ import trio
 class Signal:
     """`async for _ in signal` runs its body at once, then after each `fire`.
 
-    Calls during the body are merged into one more round, so none is missed and none queue up.
+    Fires during the body are merged into one more round, so none is missed and none queue up.
     """
 
     def __init__(self) -> None:
@@ -19,7 +19,7 @@ class Signal:
         self._fired = trio.Event()
 
     def next(self) -> trio.Event:
-        """Set by the next `fire`. Take it before reading the state."""
+        """Returns the event that the next `fire` sets. Get it before reading the state."""
         return self._fired
 
     def __aiter__(self) -> AsyncIterator[None]:
@@ -35,3 +35,13 @@ class _Rounds(AsyncIterator[None]):
     async def __anext__(self) -> None:
         await self._due.wait()
         self._due = self._signal.next()
+
+
+async def any_of(events: Iterable[trio.Event]) -> None:
+    async def wait(event: trio.Event) -> None:
+        await event.wait()
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for event in events:
+            nursery.start_soon(wait, event)

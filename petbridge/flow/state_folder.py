@@ -11,9 +11,9 @@ import trio
 from ding.watch import Watcher
 from petbridge.flow.signals import Signal
 
-# Lets `rm -r` finish first. It would fail on a folder that filled again while it worked.
+# Seconds to wait so that `rm -r` can finish. It fails if the folder refills while it works.
 SETTLE = 0.25
-# How long health goes on saying that a file was put back.
+# How long `/health` keeps reporting that a file was restored.
 REPORT_FOR = 600.0
 
 log = logging.getLogger("petbridge")
@@ -23,7 +23,7 @@ class KeptFile(NamedTuple):
     path: Path
     # Makes the file again. It may be async.
     restore: Callable[[], object]
-    # For a file that the hub holds open, and that another of the same name cannot stand in for.
+    # An identity check, for a file that the hub holds open: another of the same name will not do.
     is_ours: Callable[[], bool] | None = None
 
     def in_place(self) -> bool:
@@ -31,7 +31,7 @@ class KeptFile(NamedTuple):
 
 
 class StateFolder:
-    """Restores `files` in order, and stops at one that fails. One that never existed is left."""
+    """Restores `files` in order, and stops at the first failure. Skips any that never existed."""
 
     def __init__(self, home: Path, files: Sequence[KeptFile]) -> None:
         self._home = home

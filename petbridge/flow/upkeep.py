@@ -15,9 +15,9 @@ from petbridge.store.database import transaction
 # Events pruned in one transaction: a few milliseconds' work.
 PRUNE_STEP = 500
 PRUNE_INTERVAL = 3600.0
-# Other hubs' notifications come with no event here, so they go by their age in the sequence.
+# Other hubs' notifications have no event here, so they are pruned by age in sequence numbers.
 MIN_CLEARED_AGE = 1_000_000
-# Trio's clock stands still while a laptop sleeps, so a long wait is checked against the wall's.
+# Trio's clock stops while a laptop sleeps, so a long wait rechecks the wall clock this often.
 LONGEST_SLEEP = 300.0
 
 
@@ -40,7 +40,7 @@ async def raise_deferred(context: Context) -> None:
 
 
 async def expire_agents(context: Context) -> None:
-    """Take each agent off the listings at its `expires`. Witnesses see to their own agents."""
+    """Unlists each agent at its `expires`. The witness service expires its own agents."""
     agents, intake = context.board.agents, context.intake
     while True:
         now = iso(intake.clock())
@@ -68,10 +68,10 @@ def _end(agent: Agent) -> str | None:
 
 
 async def prune_history(context: Context) -> None:
-    """Hold the history to `[bridge] history` and `max_history`."""
+    """Keeps the history within `[bridge] history` and `max_history`."""
     history, bridge = context.board.history, context.settings.bridge
     stored = history.event_count()
-    # Older than any event that is kept, so that a stream can resume from each without a gap.
+    # Keep cleared notifications longer than any event, so that a stream resumes without a gap.
     cleared_age = max(MIN_CLEARED_AGE, 10 * bridge.max_history)
     full = trio.Event()
 

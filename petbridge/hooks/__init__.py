@@ -2,5 +2,5 @@
 
 envelope -> origin -> reduce -> spool -> (witness: decide and commit) -> holding -> reply
 
-`sending.py` is the hook's own side of that, and `remote.py` the way in from another machine.
+`sending.py` runs in the hook's own process, and `remote.py` handles hooks from another machine.
 """

@@ -1,6 +1,7 @@
-"""What a hook sends the hub, and what it gets back. `hooks/hook.sh` writes and reads the same.
+"""The wire format of a hook's request and the hub's reply. `hooks/hook.sh` uses the same format.
 
-The request is its version and each field in turn, each ended by a NUL, which no variable can hold.
+A request is the version and then each field, all NUL-terminated, since no shell variable can hold a
+NUL.
 """
 
 import json
@@ -9,7 +10,7 @@ import re
 from typing import Any, NamedTuple
 
 VERSION = b"1"
-# The hub's reply when a person may answer: a ticket follows, to wait with on `/hooks/held`.
+# The hub's reply when a person may answer. A ticket follows, which the hook sends to `/hooks/held`.
 HOLD = b"petbridge hold "
 # Neither a reply nor a hold, so the hook answers its agent itself, and spools what it did.
 NO_REPLY = b"petbridge: not taken"
@@ -42,7 +43,7 @@ class Envelope(NamedTuple):
     source: str
     event: str
     sender: Sender
-    # A view where it comes from a request's body, which may be too large to copy.
+    # A memoryview when decoded from a request's body, which may be too large to copy.
     payload: bytes | memoryview
 
     def encode(self) -> bytes:
@@ -67,12 +68,12 @@ class Envelope(NamedTuple):
 
 
 def seal(reply: dict[str, Any] | None) -> bytes:
-    """One line, marked at both ends so that a hook can tell it from half of one, or from noise."""
+    """Encodes a reply as one line, marked at both ends to tell it from a partial line or noise."""
     return _OPEN + (json.dumps(reply).encode() if reply else b"") + _CLOSE
 
 
 def unseal(line: bytes) -> dict[str, Any] | None:
-    """Raises ValueError unless `seal` made it."""
+    """Decodes a reply. Raises ValueError unless `seal` made the line."""
     if not (line.startswith(_OPEN) and line.endswith(_CLOSE)):
         raise ValueError
     reply: dict[str, Any] | None = json.loads(line[len(_OPEN) : -len(_CLOSE)] or b"null")

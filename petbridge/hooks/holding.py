@@ -1,9 +1,10 @@
 """Holding a permission hook, so that a person can answer it from somewhere else.
 
-A hook that leaves the dialog up is always held. Any other is held only while an approver
-is present, and one that hides the dialog only where keys could not answer that dialog instead.
+A hook that leaves the agent's dialog visible is always held. Any other is held only while an
+approver is present. A hook that hides the dialog is held only if keys could not answer that dialog
+instead.
 
-Nothing here decides. A hold only lapses, and its hook then returns with no decision.
+This module never allows or denies. When a hold expires, its hook returns with no decision.
 """
 
 import math
@@ -26,11 +27,11 @@ from petbridge.flow.requests import Requests, Through, Way
 from petbridge.flow.signals import Signal
 from petbridge.settings.hub import Approvals
 from petbridge.witness.processes import Process
-from petbridge.witness.roster import Record
+from petbridge.witness.record import AgentRecord
 from petbridge.witness.service import Witnesses
 from petbridge.witness.waiting import Jobs, exit_of, keep_running
 
-# The agent must hear "no decision" before it would end the hook itself.
+# The hook must return "no decision" before the agent's own timeout would kill it.
 LONGEST_HOLD = PERMISSION_TIMEOUT - 60
 # A hook that was told to hold asks again within milliseconds, or has died.
 RETURN_SECONDS = 10
@@ -38,18 +39,18 @@ BANNER = "petbridge: waiting for an approver. Press any key to answer here."
 
 
 class Asking(NamedTuple):
-    """What a hook that may be held brings."""
+    """What a permission or question hook asks, and whether its dialog shows while it is held."""
 
     content: Content
     # A question's or plan's input, which its answer must repeat.
     question: Payload | None
-    # The agent's own dialog is known to be up meanwhile.
+    # The agent's own dialog is known to be visible while the hook is held.
     shows: bool
 
 
 @dataclass(eq=False)
 class Hold:
-    """One hook that waits, as a way into its request."""
+    """A held hook, which can carry the answer to its request."""
 
     way: Way
     key: str
@@ -58,11 +59,11 @@ class Hold:
     asking: Asking
     # The agent's own dialog waits for the hook to return.
     hides: bool
-    # The session in which a key ends it, if any.
+    # The session in which a key press ends the hold, if any.
     session: str
     hook: Process | None
     seconds: float
-    # Its hook has come back to wait.
+    # The hook has come back with its ticket, and is waiting for the answer.
     waiting: bool = False
 
     def reply(self) -> dict[str, Any] | None:
@@ -82,7 +83,7 @@ class Holding:
     ) -> None:
         self._settings, self._requests, self._link_of = settings, requests, link_of
         self._roster, self._sessions = witnesses.roster, witnesses.sessions
-        # By the ticket that only its hook was given.
+        # By ticket, which only the held hook knows.
         self._holds: dict[str, Hold] = {}
         self._changed = Signal()
 
@@ -91,13 +92,13 @@ class Holding:
 
     def offer(
         self,
-        record: Record,
+        record: AgentRecord,
         connector: Connector,
         hook: Hook,
         asking: Asking,
         process: Process | None,
     ) -> str | None:
-        """Attach this hook to its request, if it is to be held. Gives its ticket."""
+        """Attaches the hook to its request if it should be held. Returns its ticket, or None."""
         settings, subject = self._settings, Request.of(hook)
         hides = connector.hides_dialog(hook)
         allowed = settings.agents is None or {record.name, record.source} & set(settings.agents)
@@ -148,10 +149,10 @@ class Holding:
             async for _ in self._requests.approvers_changed:
                 self.release_unwanted()
 
-    def _takes_keys(self, record: Record) -> bool:
-        """Whether its session can read its dialog, and check keys against it."""
+    def _takes_keys(self, record: AgentRecord) -> bool:
+        """Whether the agent's session can read its dialog, so that keys can answer it."""
         info = self._sessions.live.get(record.origin.session)
-        return bool(info and info.lapses is not None and info.profile == record.source)
+        return bool(info and info.profile == record.source)
 
     def _jobs(self) -> Jobs:
         jobs: Jobs = {}
@@ -166,7 +167,7 @@ class Holding:
         with trio.move_on_after(hold.seconds if hold.waiting else RETURN_SECONDS):
             if hold.hook is None:
                 await trio.sleep_forever()
-            # A signal ends the script alone, and leaves its curl connected.
+            # Watch the process: a signal kills only the script, and leaves its curl connected.
             await exit_of(hold.hook)
         self._close(ticket)
 
@@ -183,16 +184,16 @@ class Holding:
     def _close(self, ticket: str) -> None:
         if hold := self._holds.pop(ticket, None):
             if hold.way.answer and hold.waiting:
-                self._roster.testify(hold.key, Answered(hold.subject), "approval")
+                self._roster.add_evidence(hold.key, Answered(hold.subject), "approval")
             self._requests.detach(hold.way)
             self._tell_held(hold)
 
     def _tell_held(self, hold: Hold) -> None:
         self._changed.fire()
-        self._roster.changed.fire()  # A screen is not timed while its agent's hook is held.
+        self._roster.changed.fire()  # The screen's idle timer is off while a hook is held.
         if hold.hides:
             hiding = (h.subject for h in self._holds.values() if h.key == hold.key and h.hides)
-            self._roster.testify(hold.key, Held(tuple(hiding)), "approval")
+            self._roster.add_evidence(hold.key, Held(tuple(hiding)), "approval")
 
 
 async def _show_banner(link: SessionLink) -> None:

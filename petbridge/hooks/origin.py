@@ -27,7 +27,7 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
 
 
 class _Lineage(NamedTuple):
-    # Of the hook's ancestors, nearest first.
+    # The pids of the hook's ancestors, nearest first.
     pids: tuple[int, ...] = ()
     process: Process | None = None
     shared: bool = False
@@ -36,7 +36,7 @@ class _Lineage(NamedTuple):
 
 
 def trace(home: Path, source: str, sender: Sender) -> Origin:
-    """Call it while the hook is running. Raises OSError if its ancestors cannot be looked at."""
+    """Finds a running hook's origin. Raises OSError if its ancestors cannot be inspected."""
     parent = Process.of(sender.parent)
     detached = _session_of(sender.pid) not in (None, _session_of(sender.parent))
     pids, process, shared, starters = (
@@ -46,7 +46,7 @@ def trace(home: Path, source: str, sender: Sender) -> Origin:
         return Origin(process, shared=True)
     # What a nested agent has inherited, a session or an inbox, is not its own.
     session = _named_session(home, sender.session, pids)
-    # A companion runs its program's hooks. It is the host's child too, and its end is no exit.
+    # A companion runs the program's hooks. It is also the host's child, but not the agent itself.
     top = session.host_pid if session and session.has_companion else session and session.pid
     if session and top in pids and all(n > pids.index(top) for n, _ in starters):
         process = process if session.pid in pids else None
@@ -59,13 +59,13 @@ def trace(home: Path, source: str, sender: Sender) -> Origin:
 
 @functools.lru_cache(maxsize=256)
 def _lineage(parent: Process, source: str, users_home: str, detached: bool) -> _Lineage:
-    """Cached, since an agent waits for its hook and is the parent of every one."""
+    """Cached, since an agent waits for each hook and all of its hooks have the same parent."""
     ancestors = list(ancestors_of(parent.pid))
     pids = tuple(process.pid for process, _ in ancestors)
     agents = [
         (place, program)
         for place, program in registry.programs_among(line for _, line in ancestors)
-        # With another home it is some other account's agent, which merely started this one.
+        # An agent with another HOME belongs to another account, and merely started this one.
         if variable_of(ancestors[place][0], "HOME") in (None, users_home)
     ]
     process, shared = None, False
@@ -81,7 +81,7 @@ def _lineage(parent: Process, source: str, users_home: str, detached: bool) -> _
 
 
 def _caller(ancestors: list[tuple[psutil.Process, list[str]]], detached: bool) -> int:
-    """The place of the program that ran the hook, whatever it is called. -1 if that is not clear.
+    """Returns the index of the program that ran the hook, whatever its name, or -1 if unclear.
 
     Agents run a hook through a shell, in a process session of its own. `detached` says that the
     hook's session is not its parent's. A script that only wraps the hook shares its session.
@@ -100,7 +100,7 @@ def _session_of(pid: int) -> int | None:
 
 
 def ancestors_of(pid: int) -> Iterator[tuple[psutil.Process, list[str]]]:
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         for _ in range(MAX_ANCESTORS):
             if pid == 0:
                 return
@@ -120,10 +120,11 @@ def variable_of(process: psutil.Process, name: str) -> str | None:
 
 
 def _named_session(home: Path, name: str, ancestors: tuple[int, ...]) -> SessionInfo | None:
-    """A quick program can fire a hook while its record is still missing, or an earlier run's.
+    """Returns the live session of this name, waiting for its record if that is missing or stale.
 
-    A session host listens before it starts the program, and greets nobody until it has written
-    the record. So its greeting says that the record is up to date.
+    A quick program can fire a hook before the record is written. A session host listens before it
+    starts the program, but greets nobody until it has written the record, so its greeting means
+    that the record is up to date.
     """
     session = _live_session(home, name)
     if not name or (session and session.host_pid in ancestors):

@@ -1,4 +1,4 @@
-"""What is posted to `/events`: other machines' hooks go to the witnesses, the rest is stored."""
+"""Routes posts to `/events`: other machines' hooks go to the witnesses, and the rest is stored."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,6 +1,6 @@
-"""From an envelope to what may be kept of it. This reads files and changes nothing.
+"""Reduces an envelope to the parts that may be stored. This reads files and changes nothing.
 
-It can take long, so the hub calls it in a thread.
+It can be slow, so the hub calls it in a thread.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ MAX_MEMBER = 2**20
 
 
 def reduce(home: Path, envelope: Envelope, now: float) -> Arrival | None:
-    """None if it says nothing. Raises OSError if the hook's ancestors cannot be looked at."""
+    """Returns None for a hook to ignore. Raises OSError if its ancestors cannot be inspected."""
     if (hook := _hook_of(envelope)) is None:
         return None
     origin = trace(home, hook.source, envelope.sender)

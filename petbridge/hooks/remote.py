@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from petbridge.connectors import registry
 from petbridge.connectors.payload import MAX_PATH, percent, text
+from petbridge.core import causes
 from petbridge.core.agents import Usage
 from petbridge.core.hooks import Hook, Step
 from petbridge.witness.arrival import Arrival, Origin
 
-# In codex-pet-bridge's words. Any other hook is an `event`, which names no state.
+# The statuses that codex-pet-bridge uses. Any other hook gets `event`, which implies no state.
 _STATUSES = {
     Step.START: "started",
     Step.PROMPT: "thinking",
@@ -28,7 +29,7 @@ _STATUSES = {
     Step.FAILURE: "error",
     **dict.fromkeys((Step.INTERRUPT, Step.CLEAR, Step.END), "idle"),
 }
-_NAMES = ("name", "session_id", "turn", "subagent", "tool", "request")
+_NAMES = ("name", "session_id", "predecessor", "turn", "subagent", "tool", "request")
 
 
 class Carried(Struct):
@@ -45,7 +46,7 @@ def as_event(arrival: Arrival) -> dict[str, Any]:
         "source": hook.source,
         "type": hook.name,
         "status": "event" if hook.subagent and not waits else status,
-        # The same words for a request and its reminder, so that a hub's throttle makes them one.
+        # A request and its reminder share one message, so that a hub's throttle merges them.
         "message": "Waiting for you" if waits else ": ".join(filter(None, (hook.name, hook.tool))),
         "workspace": hook.workspace,
         "sessionId": hook.session_id,
@@ -55,9 +56,9 @@ def as_event(arrival: Arrival) -> dict[str, Any]:
 
 
 def carried_by(body: Any, event_id: str, now: float) -> Arrival | None:
-    """The hook in a posted event. None if it has none that this hub can read.
+    """Returns the hook in a posted event, or None if there is none that this hub can read.
 
-    The sender is not trusted: it names no file, process or session of this machine.
+    The sender is not trusted, so the result names no file, process or session of this machine.
     """
     if not (isinstance(body, dict) and "hook" in body):
         return None
@@ -65,15 +66,17 @@ def carried_by(body: Any, event_id: str, now: float) -> Arrival | None:
         carried = msgspec.convert(body["hook"], Carried)
     except msgspec.ValidationError:
         return None
-    sent = carried.hook
+    sent, used = carried.hook, carried.hook.usage
     if sent.source not in registry.NAMES:
         return None
     hook = replace(
         sent,
         **{name: text(getattr(sent, name)) for name in _NAMES},
         workspace=text(sent.workspace, MAX_PATH),
+        cause=sent.cause if causes.is_known(sent.cause) else "",
         transcript="",
-        usage=sent.usage and Usage(*map(percent, msgspec.structs.astuple(sent.usage))),
+        usage=used
+        and Usage(percent(used.context), percent(used.five_hour), percent(used.seven_day)),
     )
     origin = Origin(machine=text(carried.machine) or "remote")
     # A retry has the same event id, so that stands in for the hook's process.

@@ -1,7 +1,7 @@
-"""A hook's reply about mail. The hub and `petbridge hook` both come here.
+"""Builds a hook's reply about mail. Both the hub and `petbridge hook` use this.
 
-Every call may wait for the ledger's lock or scan an inbox, so the hub makes it in a thread. None
-raises: mail must not break a hook.
+Every call may wait for the ledger's lock or scan an inbox, so the hub makes it in a thread. No call
+raises, because mail must not break a hook.
 """
 
 import logging
@@ -42,12 +42,12 @@ def is_stop(hook: Hook) -> bool:
 
 
 def continued(arrival: Arrival) -> Arrival:
-    """What a Stop has become once it is answered with a notice."""
+    """Returns a Stop hook changed to CONTINUE, for when its reply carries a notice."""
     return replace(arrival, hook=replace(arrival.hook, step=Step.CONTINUE))
 
 
 class Replies:
-    """For a hook that `concerns_mail` and has an inbox. `root` is for one that names none."""
+    """Replies to hooks that pass `concerns_mail`. `root` is the default folder of inboxes."""
 
     def __init__(self, home: Path, root: Path, max_per_hour: int) -> None:
         self._home, self._root, self._max_per_hour = home, root, max_per_hour
@@ -55,7 +55,7 @@ class Replies:
     def would_continue(self, arrival: Arrival) -> bool:
         """Whether a Stop would get a notice now. It claims nothing."""
         inbox, connector = self._inbox(arrival), registry.find(arrival.hook.source)
-        if arrival.hook.continued or not (connector and connector.carry_on("")):
+        if arrival.hook.continued or not (connector and connector.continue_reply("")):
             return False
         with self._ledger() as ledger:
             if inbox.unread():
@@ -66,7 +66,7 @@ class Replies:
     def reply(
         self, arrival: Arrival, *, again: bool = False, in_time: Callable[[], bool] = lambda: True
     ) -> Reply:
-        """What to print for the agent, with the mail that it names claimed.
+        """Returns what the hook should print for the agent, and claims the mail that it names.
 
         Set `again` if the hub was asked first and gave no reply: it may have claimed the mail.
         `in_time` says whether the reply can still be read. If not, the claim is given back.
@@ -74,7 +74,7 @@ class Replies:
         inbox, connector = self._inbox(arrival), registry.find(arrival.hook.source)
         claims: list[Claim] = []
         with self._ledger() as ledger:
-            # Receipts matter only for what is unread, so an empty inbox costs a hook nothing.
+            # With no unread mail there is no notice to send or to confirm.
             if connector and inbox.unread():
                 reply = self._tell(arrival, connector, ledger, again, claims.append)
                 if in_time():
@@ -95,12 +95,13 @@ class Replies:
         if hook.step is Step.PROMPT:
             at_prompt(ledger, inbox, time.time())
             return None
-        shape = connector.context if hook.step is Step.START else connector.carry_on
-        if shape("") is None:
+        shape = connector.context if hook.step is Step.START else connector.continue_reply
+        if shape("") is None:  # This vendor has no such reply.
             return None
         tools = agent_has_tools(hook.source, hook.workspace, origin.process)
         terms, now = Terms(tools, self._max_per_hour), time.time()
         if hook.step is Step.START:
+            # A session host can start a turn for the mail, unless the agent begins with one.
             wakes = bool(origin.session) and not connector.starts_with_a_prompt
             words = at_start(ledger, inbox, terms, now, host_wakes=wakes, claimed=claimed)
         else:

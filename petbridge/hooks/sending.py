@@ -1,4 +1,4 @@
-"""A hook's way from `petbridge hook` to a hub: by the socket, by the spool, or to a remote one."""
+"""Sends a hook from `petbridge hook` to a hub: by the socket, the spool, or PET_BRIDGE_URL."""
 
 import os
 import time
@@ -11,11 +11,11 @@ from ding.errors import UserError
 from ding.paths import state_home
 from ding.text import shorten
 from petbridge import client
+from petbridge.client.spool import hub_spool
 from petbridge.compat.emit import emit, remote_url
 from petbridge.connectors import registry
 from petbridge.core.hooks import Step
 from petbridge.hooks.envelope import HOLD, PATIENCE, Envelope, unseal
-from petbridge.spool import hub_spool
 
 Reply = dict[str, Any] | None
 
@@ -60,7 +60,10 @@ def _wait(ticket: str) -> Reply:
 
 
 def _without_hub(envelope: Envelope, *, again: bool) -> Reply:
-    """`again` if a hub may have taken the hook, and claimed mail in a reply that never came."""
+    """Handles the hook in this process, then spools it or posts it to the remote hub.
+
+    Set `again` if a hub may have taken the hook, and claimed mail in a reply that never came.
+    """
     import msgspec
 
     from petbridge.hooks.reduce import reduce

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from petbridge.connectors import registry, script
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.payload import parse
+from petbridge.core.hook_turns import ASKING
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import ASKING
 from petbridge.hooks.activity import Activity
 from petbridge.hooks.envelope import HOLD, NO_REPLY, PATIENCE, Envelope, seal
 from petbridge.hooks.holding import Asking, Holding
@@ -24,14 +24,14 @@ from petbridge.witness.service import Witnesses
 
 # Seconds that a reply needs to get from here to its hook.
 MARGIN = 0.05
-# Seconds that a prompt's hook waits for its receipt to be written. The writing then goes on alone.
+# Seconds that a prompt hook waits for its receipt to be written. The write then goes on unawaited.
 RECEIPT_PATIENCE = 0.3
 # Mail has threads of its own, so that a locked ledger cannot use up those that read hooks.
 MAIL_THREADS = 16
 
 
 class Deadline:
-    """A hook waits PATIENCE for the hub, counted from some time after its process began."""
+    """A hook's deadline: PATIENCE from its process's start. The hook's own timer starts later."""
 
     def __init__(self, pid: int) -> None:
         self.hook = Process.of(pid)
@@ -52,7 +52,7 @@ class Hooks:
         *,
         ledger_used: Callable[[str], None],
     ) -> None:
-        """`ledger_used` is told the session, if any, of a hook that may have claimed mail."""
+        """`ledger_used` is called with the session (or "") of a hook that may have claimed mail."""
         self._home, self._witnesses, self._activity = home, witnesses, activity
         self._backlog, self._holding, self._replies = backlog, holding, replies
         self._ledger_used = ledger_used
@@ -62,7 +62,7 @@ class Hooks:
         await trio.to_thread.run_sync(script.refresh, self._home)
 
     async def receive(self, envelope: Envelope) -> bytes:
-        """Take a hook, and give its reply. After NO_REPLY, the hook does the work itself."""
+        """Handles a hook and returns its reply. After NO_REPLY, the hook does the work itself."""
         # A hook that hangs up must not leave its own handling half done.
         with trio.CancelScope(shield=True):
             try:
@@ -77,17 +77,27 @@ class Hooks:
                 return seal(None)
             self._activity.note(arrival)
             if arrival.hook.step in ASKING and self._is_left_to_a_channel(arrival.hook):
-                # Its channel opens the request, once the program has really asked a person.
+                # The agent's channel opens the request, once the program really asks a person.
                 arrival = replace(arrival, hook=replace(arrival.hook, step=Step.TOOL))
+            news = self._news(arrival)
             if concerns_mail(arrival.hook) and (addressed := self._addressed(arrival, deadline)):
-                return await self._with_mail(arrival, addressed, deadline)
+                about_mail = await self._with_mail(arrival, addressed, deadline)
+                return seal(news) if news else about_mail
             if arrival.hook.step in (Step.PERMISSION, Step.QUESTION):
                 return await self._with_request(arrival, envelope, deadline)
             self._witnesses.hear(arrival)
-        return seal(None)
+        return seal(news)
+
+    def _news(self, arrival: Arrival) -> Reply:
+        """Returns the reply to a typed prompt's hook that says `undo` put files back, if it did."""
+        if arrival.hook.step is not Step.PROMPT or arrival.hook.subagent:
+            return None
+        record, connector = self._witnesses.record_for(arrival), registry.find(arrival.hook.source)
+        words = self._witnesses.roster.news_for(record) if record else ""
+        return connector.prompt_context(words) if connector and words else None
 
     def _addressed(self, arrival: Arrival, deadline: Deadline) -> Arrival | None:
-        """The hook with its agent's inbox. None where its reply is not the way to tell of mail."""
+        """Returns the hook with its agent's inbox set, or None if its reply must not carry mail."""
         record = self._witnesses.record_for(arrival)
         if record is None or not record.inbox:
             return None
@@ -116,7 +126,7 @@ class Hooks:
                 self._backlog.expect(arrival, deadline.hook)
             return NO_REPLY
         if is_stop(arrival.hook) and goes_on != bool(reply):
-            # Mail came, or another channel took it, between the look and the claim.
+            # Mail arrived, or another channel took it, between the check and the claim.
             self._witnesses.hear(continued(arrival) if reply else arrival)
         return seal(reply)
 
@@ -139,7 +149,7 @@ class Hooks:
             hook.step is Step.PERMISSION and connector.decision("allow") and not answerable
         )
         if is_reviewed and self._reports(arrival):
-            # Its automatic reviewer decides. The program will report it if that passes it on.
+            # The agent's automatic reviewer decides. If it asks a person, the program reports that.
             arrival = replace(arrival, hook=replace(hook, step=Step.TOOL))
         asking = None
         if answerable:
@@ -161,7 +171,7 @@ class Hooks:
 
 
 def _asking(connector: Connector, hook: Hook, envelope: Envelope) -> Asking:
-    """Blocks."""
+    """Parses what the hook asks. Blocking, so call it in a thread."""
     payload = parse(bytes(envelope.payload))
     given = payload.get("tool_input")
     question = (given if isinstance(given, dict) else {}) if hook.step is Step.QUESTION else None

@@ -1,7 +1,8 @@
-"""The hub's side of the spool: what hooks and clients left while it could not take them.
+"""The hub's side of the spool: what hooks and clients left while the hub could not take it.
 
-A hook that gets no reply from the hub answers its agent itself, and spools what it did. That copy
-is the true one, and it is older than anything that comes later. So the spool is always taken first.
+A hook that gets no reply from the hub answers its agent itself, and spools what it did. The spooled
+copy is authoritative, and older than anything that arrives later, so the spool is always read
+first.
 """
 
 import logging
@@ -17,8 +18,8 @@ from msgspec.structs import replace
 
 from ding.paths import private_folder
 from ding.watch import Watcher
+from petbridge.client.spool import MAX_ITEMS, Item, hub_spool
 from petbridge.flow.signals import Signal
-from petbridge.spool import MAX_ITEMS, Item, hub_spool
 from petbridge.store.database import StorageError
 from petbridge.witness.arrival import Arrival
 from petbridge.witness.processes import Process
@@ -42,7 +43,7 @@ class Backlog:
         note: Callable[[Arrival], None],
         post: Callable[[list[Any]], object],
     ) -> None:
-        """`note` is told of each spooled hook, and `post` takes spooled events."""
+        """`note` is called with each spooled hook, and `post` with spooled events."""
         self._spool = hub_spool(home)
         self._witnesses, self._note, self._post = witnesses, note, post
         # Hooks that are answering their agents themselves, each with its process.
@@ -59,12 +60,12 @@ class Backlog:
         return arrival.mark in self._taken
 
     def expect(self, arrival: Arrival, hook: Process | None) -> None:
-        """Take `arrival` once its hook has ended, unless that has spooled a truer copy."""
+        """Takes `arrival` once its hook has exited, unless the hook has spooled its own copy."""
         self._late.append((arrival, hook))
         self._changed.fire()
 
     def then(self, action: Callable[[], None]) -> None:
-        """Do `action` after what is in the spool: at once, if that is empty."""
+        """Runs `action` after the spool has been drained, or at once if the spool is empty."""
         if self._afterwards or self._turn.locked() or not self._spool.is_empty():
             self._afterwards.append(action)
             self._changed.fire()
@@ -74,7 +75,7 @@ class Backlog:
     async def drain(self) -> None:
         if self._turn.locked() or self._late or self._afterwards or not self._spool.is_empty():
             async with self._turn:
-                # Looked at first: a hook that has ended by now has spooled all that it will.
+                # Check before reading the spool: a hook that has exited has nothing more to spool.
                 ended = [late for late in self._late if not (late[1] and late[1].is_running())]
                 self._stuck = not await self._take_all()
                 for late in ended:
@@ -98,7 +99,7 @@ class Backlog:
                     await changed.wait()
 
     async def _take_all(self) -> bool:
-        """False if some must stay, since nothing can be read or committed for now."""
+        """Takes every spooled item. False if some remain because a read or a commit failed."""
         items = iter(self._spool)
         try:
             while batch := await trio.to_thread.run_sync(lambda: list(islice(items, BATCH))):

@@ -1,4 +1,4 @@
-"""What a bare name stands for, when nothing of this host's has it."""
+"""Resolving a bare name to NAME@HOST, when no local inbox or session has that name."""
 
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from petbridge.settings.mail import own_name
 
 
 def far_agents() -> list[dict[str, Any]]:
-    """Those of linked hosts, as `GET /agents` has them. None if no hub answers."""
+    """Returns the agents of linked hosts, as in `GET /agents`. Empty if no hub answers."""
     try:
         has_hosts = (state_home() / FAR).is_dir()
         agents = client.call("GET", "/agents", timeout=PATIENCE)["agents"] if has_hosts else []

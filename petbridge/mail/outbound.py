@@ -1,6 +1,6 @@
 """Mail for other hosts. It waits in the state folder, so sending needs no hub and no link.
 
-Each host that can be written to has a folder. The near side of a link carries mail both ways.
+Each host that can be written to has a folder. The hub that opened a link carries mail both ways.
 """
 
 import json
@@ -14,7 +14,7 @@ from ding.mail.inbox import HOST, check_filename, check_message, check_name, fil
 from ding.mail.message import FILENAME, Message, new_filename
 from petbridge.settings.host_name import no_such_host
 
-# The hosts that this one links to, and those that have linked to it.
+# Folder names: for the hosts that this host links to, and for those that have linked to it.
 FAR, NEAR = "hosts", "linked-from"
 MAX_WAITING = 1000
 
@@ -32,11 +32,11 @@ class Outbound:
             )
         filename = check_filename(filename or new_filename(time.time()))
         addressed = {"to": check_name(to), "filename": filename, "message": message}
-        write_atomically(self.folder / filename, json.dumps(addressed).encode())
+        write_atomically(self.folder / filename, json.dumps(addressed).encode(), durable=True)
         return filename
 
     def waiting(self) -> list[str]:
-        """Oldest first."""
+        """Returns the file names of the unsent messages, oldest first."""
         return sorted(filter(FILENAME.fullmatch, files_in(self.folder)))
 
     def read(self, filename: str) -> Any:
@@ -53,7 +53,7 @@ def known_hosts(home: Path) -> list[str]:
 
 
 def count_unsent(host_folder: Path) -> int:
-    """Its messages and its prompts."""
+    """Count the messages and prompts that wait to be sent to a host."""
     return len(list(host_folder.glob("*/[!.]*")))
 
 

@@ -1,4 +1,4 @@
-"""Asking the hub whom it can reach, for commands and tools that also work without one."""
+"""Asking the hub which agents it can reach, for commands and tools that also work without one."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ PATIENCE = 2.0
 
 
 def reached_by_hub() -> list[dict[str, Any]]:
-    """The rows of `GET /channels`. None if no hub answers."""
+    """Returns the rows of `GET /channels`. Empty if no hub answers."""
     try:
         return list(client.call("GET", "/channels", timeout=PATIENCE)["agents"])
     except UserError:
@@ -17,7 +17,11 @@ def reached_by_hub() -> list[dict[str, Any]]:
 
 
 def require_unreserved(inbox: str) -> None:
-    """Call it before starting a session, whose inbox wins over one named after a folder."""
+    """Raises UserError if mail or a prompt waits for a running agent with this inbox name.
+
+    Call this before starting a session, which would take the name from an agent that is only named
+    after its folder.
+    """
     if any(each["inbox"] == inbox and each.get("reserved") for each in reached_by_hub()):
         raise UserError(
             f"Another running agent is called {inbox}, and mail or a prompt waits for it. "

@@ -1,4 +1,4 @@
-"""Whom a message to many goes to: the agents that run now, never every inbox there ever was."""
+"""The recipients of a broadcast: the agents that are running, not every inbox that exists."""
 
 import os
 from collections.abc import Iterator
@@ -8,13 +8,16 @@ from ding.mail.inbox import Inbox
 from ding.paths import state_home
 from ding.session.control import list_sessions
 from petbridge import client
-from petbridge.connectors.installer import repository_of
+from petbridge.connectors.checkouts import main_checkout
 from petbridge.core.keys import project_of
 from petbridge.mail.reached import reached_by_hub
 
 
 def running_inboxes(project: str | None = None) -> list[Inbox]:
-    """`project` is a name as `ls` shows it, or a folder. A repository's worktrees count as it."""
+    """Returns the inboxes of running agents, optionally only those in `project`.
+
+    `project` is a name as `ls` shows it, or a folder. A repository includes its worktrees.
+    """
     found = {
         (root, name): Inbox(Path(root), name)
         for root, name, folder in _running()
@@ -24,7 +27,7 @@ def running_inboxes(project: str | None = None) -> list[Inbox]:
 
 
 def _running() -> Iterator[tuple[str, str, str]]:
-    """Each one's mail root, inbox and folder. With no hub, only sessions are known."""
+    """Yields each agent's mail root, inbox and folder. With no hub, only sessions are known."""
     if reached := reached_by_hub():
         folders = {a["key"]: a["workspace"] for a in client.call("GET", "/agents")["agents"]}
         yield from (
@@ -37,19 +40,8 @@ def _running() -> Iterator[tuple[str, str, str]]:
 def _is_in(folder: str, project: str) -> bool:
     if not folder:
         return False
-    checkout = _main_checkout(folder)
+    checkout = main_checkout(folder)
     if "/" in project or project in (".", ".."):
-        wanted = _main_checkout(os.path.expanduser(project))
+        wanted = main_checkout(os.path.expanduser(project))
         return checkout.is_relative_to(wanted)
     return project.casefold() in (project_of(folder).casefold(), checkout.name.casefold())
-
-
-def _main_checkout(folder: str) -> Path:
-    """In a linked worktree, `.git` is a file that names `MAIN/.git/worktrees/NAME`."""
-    top = repository_of(Path(folder).resolve())
-    try:
-        link = (top / ".git").read_text().removeprefix("gitdir:").strip()
-    except (OSError, UnicodeError):
-        return top
-    own = (top / link).resolve()
-    return own.parents[2] if own.parts[-3:-1] == (".git", "worktrees") else top

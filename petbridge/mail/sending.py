@@ -1,4 +1,4 @@
-"""Sending a message, and telling its sender the truth about when it will be announced."""
+"""Sending a message, and telling its sender if the recipient's notice will be delayed."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ from petbridge.settings.mail import max_per_hour
 
 
 def send(root: Path, to: str, message: Message) -> tuple[str, str]:
-    """As `post`, to an inbox's name or to NAME@HOST."""
+    """Like `post`, but `to` is an inbox's name or NAME@HOST."""
     name, at, host = inbox_address(root, to).partition("@")
     if not at:
         return post(Inbox(root, name), message)
@@ -49,7 +49,10 @@ def _why_it_waits(host: str) -> str:
 
 
 def post(inbox: Inbox, message: Message, filename: str = "") -> tuple[str, str]:
-    """The file name, and a note for the sender unless the notice is going out now."""
+    """Deliver to a local inbox. Returns the file name and a note for the sender.
+
+    The note is empty if the recipient's notice is going out now.
+    """
     is_new = not inbox.exists()
     filename = inbox.send(message, filename)
     # The message is sent. A failure from here on must not make its sender send it again.
@@ -68,13 +71,13 @@ def post(inbox: Inbox, message: Message, filename: str = "") -> tuple[str, str]:
 def _why_held(inbox: Inbox, filename: str) -> str:
     if (status := read_status(inbox)).holds_mail:
         return f"its status is {status.word}"
-    # A session host knows best why it does not type. Of any other channel, only the hub knows.
+    # For the keys channel, ask the session host why it is not typing. For others, ask the hub.
     reached = [each for each in reached_by_hub() if _is_in(inbox, each["root"], each["inbox"])]
     reasons = [each["held"] for each in reached if each["channel"] != KEYS]
     reasons = reasons or [_why_not(session) for session in _sessions_of(inbox)]
     if not reasons:
         return "no session here has that inbox, so it waits for one, or for the agent's next hook"
-    # After they have spoken: a gate may be shut by the turn that this very notice began.
+    # Read the ledger last: the reasons above may be due to a turn that this very notice started.
     with contextlib.closing(Ledger(state_home())) as ledger:
         found = survey(ledger, inbox, max_per_hour(), time.time())
     if filename not in found.waiting:
@@ -93,7 +96,10 @@ def _why_not(session: SessionInfo) -> str:
 
 
 def _sessions_of(inbox: Inbox) -> list[SessionInfo]:
-    """Only their hosts are asked, so that a stalled one elsewhere costs the sender nothing."""
+    """Returns the running sessions that have `inbox`.
+
+    Only their session hosts are asked, so that an unrelated stalled host cannot delay the sender.
+    """
     home = state_home()
     found = (
         find_session(home, name)

@@ -1,4 +1,4 @@
-"""Whether an agent can be told to use the MCP tools. It reads settings files, so may be slow."""
+"""Whether an agent has petbridge's MCP tools. Checking reads settings files, so may be slow."""
 
 import functools
 from collections.abc import Hashable
@@ -9,12 +9,12 @@ from ding.session.info import SessionInfo
 def has_tools(session: SessionInfo) -> bool:
     if session.brings_tools:
         return True
-    # A vendor's profile has its connector's name.
+    # A vendor's profile has the same name as its connector.
     return session.profile is not None and _look(session.profile, session.cwd)
 
 
 def agent_has_tools(source: str, workspace: str, process: Hashable | None) -> bool:
-    """Looked up once for each known `process`: an agent loads its tools when it starts."""
+    """Cached for each known `process`, since an agent loads its tools only when it starts."""
     return _look_once(source, workspace, process) if process else _look(source, workspace)
 
 

@@ -1,4 +1,4 @@
-"""Whose inbox an MCP call may act as: the one in `$ST_AGENT`, or the one that the hub has given."""
+"""Which inbox an MCP call acts as: the one in `$ST_AGENT`, or the one that the hub assigned."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ _NO_INBOX = (
 
 
 def own_inbox(meta: Meta) -> Inbox:
-    """Raises UserError if it has none."""
+    """Returns the calling agent's inbox. Raises UserError if it has none."""
     name = own_name()
     doubt = why_not_own(name) if name else _NO_INBOX
     if name and not doubt:
@@ -32,7 +32,7 @@ def own_inbox(meta: Meta) -> Inbox:
 
 
 def _given_by_hub(meta: Meta) -> Inbox | None:
-    """Asked at each call, since a program can move to another conversation."""
+    """Ask the hub for the caller's inbox. Not cached, since a program can switch conversations."""
     ancestors = list(ancestors_of(os.getppid()))
     agents = registry.programs_among(line for _, line in ancestors)
     if not agents:
@@ -41,7 +41,7 @@ def _given_by_hub(meta: Meta) -> Inbox | None:
     listed = reached_by_hub()
     conversation = program.connector.own_conversation(meta, os.environ)
     named = [each for each in listed if conversation and each["conversation"] == conversation]
-    # A variable can be inherited or out of date, so a process of its own says more.
+    # Prefer a match by pid: a conversation id from the environment may be inherited or stale.
     own = [each for each in listed if each["pid"] == ancestors[place][0].pid]
     found = named if program.shared else [each for each in own if each in named] or own
     return Inbox(Path(found[-1]["root"]), found[-1]["inbox"]) if found else None
@@ -49,14 +49,17 @@ def _given_by_hub(meta: Meta) -> Inbox | None:
 
 @functools.cache
 def why_not_own(name: str) -> str:
-    """Empty unless the name is merely inherited. The same rule gives hooks their inbox."""
+    """Returns why the inbox `name` may be another agent's, or "" if it is the caller's own.
+
+    ST_AGENT may be merely inherited. The same rule decides which inbox a hook gets.
+    """
     ancestors = list(ancestors_of(os.getppid()))
     agents = registry.programs_among(line for _, line in ancestors)
     if not agents:
         return ""
     place, program = agents[0]
     if variable_of(ancestors[place][0], "ST_AGENT") != name:
-        return ""  # The agent's settings name it for this server.
+        return ""  # The agent's MCP settings set ST_AGENT for this server.
     origin = trace(state_home(), program.connector.name, Sender.here(os.getpid(), os.getppid()))
     if origin.inbox == name:
         return ""

@@ -23,7 +23,7 @@ from petbridge.mcp.identity import own_inbox
 from petbridge.mcp.server import Meta, tool
 from petbridge.settings.mail import mail_root
 
-# A model's context is small, and an inbox may not be.
+# Limits that keep a large inbox from filling a model's context.
 MAX_LISTED = 200
 MAX_THREAD = 50
 
@@ -134,7 +134,7 @@ async def st_msg_read(arguments: Read, meta: Meta) -> dict[str, Any]:
     inbox = _any(meta, arguments.identity)
     found = reading.read_with_attachments(inbox, arguments.filename)
     if inbox.agent == _verified_name(meta):
-        # A turn that a Stop hook continued gives no other receipt until it ends.
+        # Confirm the notice: one sent by a Stop hook gets no other receipt until the turn ends.
         with suppress(UserError, OSError), closing(Ledger(state_home())) as ledger:
             ledger.confirm_read(inbox, arguments.filename)
     return found

@@ -11,11 +11,11 @@ import trio
 
 from ding.errors import UserError
 from petbridge import __version__
-from petbridge.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Garbage, Peer, RpcError
+from petbridge.connectors.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Garbage, Peer, RpcError
 
-# Newest first. What this server uses of the protocol is the same in all of them.
+# Newest first. The parts of the protocol that this server uses are the same in all versions.
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-# For a client that writes its requests and closes at once, as a shell pipeline does.
+# Time to finish answering a client that writes its requests and closes at once, as a pipe does.
 _LINGER_SECONDS = 5
 
 Arguments = TypeVar("Arguments", bound=msgspec.Struct)
@@ -68,7 +68,7 @@ def tool(
 
 
 def input_schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
-    """With no `$ref`, which some vendors' models do not follow."""
+    """Returns the JSON schema with every `$ref` inlined, since some models do not follow them."""
     [top], definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
 
     def inline(node: Any) -> Any:

@@ -20,7 +20,7 @@ from petbridge.tasks.inputs import (
     WaitMs,
 )
 
-# A model's context is small, and a worker's output may not be.
+# Limits that keep a worker's output from filling a model's context.
 OUTPUT_CHARS = 8000
 PATCH_CHARS = 30_000
 LISTED_FILES = 200

@@ -1,4 +1,4 @@
-"""What the two sets of delegation tools share: they block on the hub, and errors have codes."""
+"""Shared by the `task_*` and `zcode_*` tools: blocking calls to the hub, and error codes."""
 
 import inspect
 import re
@@ -20,7 +20,7 @@ _CODED = re.compile(r"([A-Z_]+): (.*)", re.DOTALL)
 
 
 class CodedTool(Tool[Arguments]):
-    """An error is the text `CODE: message`, and `{error: {code, message}}`."""
+    """A tool that returns errors as the text `CODE: message` and as `{error: {code, message}}`."""
 
     async def call(self, arguments: dict[str, Any], meta: Meta) -> dict[str, Any]:
         result = await super().call(arguments, meta)

@@ -17,7 +17,7 @@ from petbridge.tasks.client import Json
 from petbridge.tasks.inputs import Decision, Reason, Seq, Strict, TaskId, WaitMs
 
 Filled = Annotated[str, msgspec.Meta(min_length=1)]
-# What a page takes beside its events.
+# The bytes that a page takes in addition to its events.
 _ENVELOPE_BYTES = 400
 
 
@@ -92,7 +92,10 @@ class Workspace(Strict, kw_only=True):
 
 
 def _worker() -> Json:
-    """The first zcode worker, else the first. With none, a name that the hub will explain."""
+    """Returns the first zcode worker, else the first worker.
+
+    With no workers the name is empty, so that the hub's refusal explains what is missing.
+    """
     workers = client.workers()
     return next(
         (w for w in workers if w["kind"] == "zcode"), workers[0] if workers else {"name": ""}

@@ -8,7 +8,7 @@ from ding.errors import UserError
 from petbridge.core.times import epoch
 from petbridge.tasks.client import Json
 
-# Stands in where a worker's models have no provider.
+# The provider_id of a model whose id names no provider.
 NO_PROVIDER = "default"
 _INLINE_BYTES = 2048
 _TIMES = ("started_at", "finished_at")
@@ -47,7 +47,7 @@ def result(task: Json) -> Json:
         "issues": [task["error"]] if failed else [],
         "needs_master_decision": failed,
     }
-    # The shape has no place for git's findings, so the grave ones go among the issues.
+    # The zcode result has no field for git's findings, so disallowed changes go in `issues`.
     outside = task["git"]["outside_allowed_paths"] if task["git"] else []
     findings = [f"git: {path} was changed, outside the allowed paths" for path in outside[:50]]
     shown = _only(task, "task_id", "status", "attempt", "exit_code", "session_id", *_TIMES)
@@ -79,7 +79,7 @@ def summary(result: Json) -> Json:
 
 
 def piece(result: Json, offset: int, size: int) -> Json:
-    """Part of the result's JSON, cut between characters."""
+    """Returns one page of the result's JSON, cut at a UTF-8 character boundary."""
     whole = encode(result, order="sorted")
     if offset > len(whole) or b"\x80" <= whole[offset : offset + 1] < b"\xc0":
         raise UserError("offset_bytes must be 0, or an earlier piece's next_offset.")
@@ -109,7 +109,7 @@ def page(page: Json, query: Json, *, attempts: bool) -> Json:
 
 
 def feedback(task: Json) -> Json:
-    """Of a status or a result."""
+    """Build the reply of `zcode_feedback` from a task's status or its result."""
     model, tool, asked, report = (
         task.get(key) for key in ("model", "last_tool", "last_interaction", "report")
     )
@@ -139,7 +139,7 @@ def feedback(task: Json) -> Json:
 def doctor(worker: Json, tasks: list[Json]) -> Json:
     checks = [check("hub", "ok", "The hub answers.")]
     if not worker["name"]:
-        checks.append(check("runtime", "error", "The config has no [[worker]]."))
+        checks.append(check("runtime", "error", "No worker is installed or configured."))
     elif worker["error"]:
         name = "provider_config" if worker["error_code"].startswith("provider") else "runtime"
         checks.append(check(name, "error", worker["error"]))

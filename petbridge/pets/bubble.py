@@ -18,7 +18,7 @@ _PLAIN = "#6f675e"
 
 
 def bounds(scene: dict[str, Any], window_width: int) -> QRect:
-    """As large as its words need, resting on the pet's head."""
+    """The bubble's rectangle: just large enough for its text, and directly above the pet."""
     room = QRect(0, 0, WIDTH - 2 * _PADDING, HEIGHT)
     metrics = QFontMetrics(_font())
     text = metrics.boundingRect(room, _WRAPPED, scene["bubble"]["text"])

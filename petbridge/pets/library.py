@@ -20,8 +20,8 @@ SHIPPED = Path(__file__).with_name("shipped")
 DEFAULT_PET = "wick"
 
 
-class Entry(NamedTuple):
-    """A folder with a pet.json. If that is not sound, `problem` says why."""
+class InstalledPet(NamedTuple):
+    """A folder with a pet.json. If the file is invalid, `problem` says why."""
 
     id: str
     origin: str
@@ -41,7 +41,7 @@ class Library:
         self._own = home / "pets"
         self._choice = home / "pet-choice.json"
         self._configured = configured
-        # Where two have the same id, the earlier wins. Only the first is ever written to.
+        # If two pets have the same id, the earlier folder wins. Only "installed" is written to.
         self._shelves = {
             "installed": self._own,
             "shipped": SHIPPED,
@@ -49,7 +49,7 @@ class Library:
             "codex": xdg_folder("CODEX_HOME", ".codex") / "pets",
         }
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[InstalledPet]:
         seen = set()
         for origin, shelf in self._shelves.items():
             for file in sorted(shelf.glob(f"[!.]*/{MANIFEST}")):
@@ -75,7 +75,7 @@ class Library:
         write_atomically(self._choice, json.dumps({"version": 1, "id": id}).encode())
 
     def install(self, package: Package) -> str:
-        """Add a pet, or replace an earlier copy of it: whole, or not at all. Returns its id."""
+        """Add a pet, or replace an earlier copy. A failure changes nothing. Returns the id."""
         check_image(package)
         id = distinct_id(package.manifest.given_id, reserved=[DEFAULT_PET])
         sheet_name = f"spritesheet.{image_kind(package.sheet)}"
@@ -108,7 +108,7 @@ class Library:
             shutil.rmtree(entry.folder)
         return entry.id
 
-    def _entry_of(self, id: str) -> Entry:
+    def _entry_of(self, id: str) -> InstalledPet:
         wanted = clean_id(id)
         for entry in self.entries():
             if entry.id == wanted:
@@ -121,9 +121,9 @@ def default_pet() -> Pet:
     return Pet("shipped", folder, read_manifest(folder)[0])
 
 
-def _entry(origin: str, folder: Path) -> Entry:
+def _entry(origin: str, folder: Path) -> InstalledPet:
     try:
         manifest, _ = read_manifest(folder)
     except UserError as error:
-        return Entry(clean_id(folder.name), origin, folder, None, str(error))
-    return Entry(manifest.id, origin, folder, manifest)
+        return InstalledPet(clean_id(folder.name), origin, folder, None, str(error))
+    return InstalledPet(manifest.id, origin, folder, manifest)

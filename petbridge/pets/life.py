@@ -16,9 +16,9 @@ from petbridge.core.times import epoch
 
 MAX_TITLE = 40
 MAX_TEXT = 90
-# Work is mentioned for this long, and then done in silence.
+# How long the speech bubble about an agent's work stays up.
 REMARK_SECONDS = 6.0
-# An idle pet has one small moment in each period.
+# An idle pet plays one short animation (a "moment") in each period of this many seconds.
 MOMENT_PERIOD = 240
 MOMENT_SECONDS = 2.0
 
@@ -31,7 +31,7 @@ _MOTIONS: dict[State, Motion] = {
     State.WORKING: ("running",),
     State.IDLE: ("idle",),
 }
-# The first that matches the tool or the message says what kind of work it is.
+# The first pattern that matches the agent's tool or message picks the animation.
 _WORK: Sequence[tuple[str, Motion]] = (
     (r"\b(bash|shell|exec|test|build|edit|writ|patch)", ("running",)),
     (r"\b(read|search|grep|glob|find|list|scan|review)", ("review",)),
@@ -52,17 +52,20 @@ class Act(Struct, frozen=True):
     bubble: Bubble | None = None
     # The id of the notification that a click acknowledges.
     notification: str | None = None
-    # How many others it has yet to tell of.
+    # How many more unread notifications are waiting to be shown.
     more: int = 0
-    # When time alone will change any of this.
+    # The time at which this act expires, even if no agent or notification changes.
     until: float = math.inf
 
 
 def act(agents: Mapping[str, Agent], unread: Iterable[Notification], now: float) -> Act:
-    """`unread` is oldest first. A result holds the pet's attention only until it has been seen."""
-    if news := [notification for notification in unread if not _overtaken(notification, agents)]:
-        return _tell(max(reversed(news), key=lambda n: _URGENCY.get(n.status, 0)), len(news) - 1)
+    """Decide what the pet does. `unread` is oldest first. A result is shown until it is read."""
     active = by_need(a for a in agents.values() if a.state in (State.WAITING, State.WORKING))
+    if news := [notification for notification in unread if not _overtaken(notification, agents)]:
+        told = _tell(max(reversed(news), key=lambda n: _URGENCY.get(n.status, 0)), len(news) - 1)
+        # The pet does not celebrate while another agent is blocked.
+        if not (told.state is State.DONE and active and active[0].state is State.WAITING):
+            return told
     if not active:
         return _rest(now)
     if active[0].state is State.WAITING:
@@ -71,7 +74,10 @@ def act(agents: Mapping[str, Agent], unread: Iterable[Notification], now: float)
 
 
 def _overtaken(notification: Notification, agents: Mapping[str, Agent]) -> bool:
-    """A posted event's notification stays unread when its agent moves on. The pet moves on too."""
+    """Whether a posted event's notification is stale, because its agent has changed state.
+
+    Such a notification stays unread, but the pet stops showing it.
+    """
     poster = agents.get(agent_of(notification))
     told = STATE_OF_STATUS.get(notification.status.lower())
     if poster is None or told is None or notification.agent or notification.remote:
@@ -108,7 +114,7 @@ def _rest(now: float) -> Act:
 
 
 def _moment(period: int) -> tuple[float, Motion]:
-    """The dice are seeded by the period, so every renderer sees the same moment."""
+    """Returns an idle animation's start and motion. Seeded by `period`, so renderers agree."""
     dice = random.Random(period)
     start = period * MOMENT_PERIOD + dice.uniform(0, MOMENT_PERIOD - MOMENT_SECONDS)
     return start, dice.choice(_MOMENTS)

@@ -1,4 +1,4 @@
-"""What a Codex-compatible `pet.json` says. No I/O; the file is someone else's."""
+"""Parsing a Codex-compatible `pet.json`, which is untrusted. No I/O."""
 
 import re
 import unicodedata
@@ -111,7 +111,10 @@ class Manifest(Struct, frozen=True):
     animations: Mapping[str, _Animation]
 
     def track(self, motion: Sequence[str]) -> Track:
-        """Several animations take turns for ever. One alone loops or falls back as it says."""
+        """Returns the frames to play for `motion`, a sequence of animation names.
+
+        Several animations repeat in turn for ever. A single one follows its own loop or fallback.
+        """
         if len(motion) > 1:
             return Track(tuple(f for name in motion for f in self.animations[name].timed()))
         frames: tuple[tuple[int, int], ...] = ()
@@ -128,7 +131,7 @@ class Manifest(Struct, frozen=True):
 
 
 def clean_id(text: str) -> str:
-    """A name that is safe as a folder's, or "". It has the characters that UniPet's ids have."""
+    """Reduce `text` to a safe folder name, with the characters of UniPet's ids. May return ""."""
     plain = unicodedata.normalize("NFKC", text).strip().lower()
     return re.sub(r"[^a-z0-9._-]", "-", plain)[:MAX_ID].strip("._-")
 
@@ -180,7 +183,7 @@ def _standard_animations(grid: Grid) -> dict[str, _Animation]:
     animations = {}
     for row, (name, count) in enumerate(ROWS.items()):
         times = _IDLE_MS if name == "idle" else (*[_FRAME_MS] * (count - 1), 2 * _FRAME_MS)
-        # A sheet that is too short for this row plays its first, `idle`, instead.
+        # If the sheet is too short to have this row, play the first row, `idle`, instead.
         first = row * grid.columns if row < grid.rows else 0
         frames = enumerate(times[: grid.columns], first)
         animations[name] = _Animation([_Frame(index, ms) for index, ms in frames])

@@ -1,4 +1,4 @@
-"""A client for the Codex pet market. What it answers is checked like any other package."""
+"""A client for the Codex pet market. Its downloads are validated like any other package."""
 
 import contextlib
 import re
@@ -49,11 +49,11 @@ class _One(Struct):
 
 
 class Absent(UserError):
-    """The server has no such thing."""
+    """The market does not have the requested pet or file."""
 
 
 def market_id(text: str) -> str | None:
-    """The id in `text`, which is one or the address of a pet's page."""
+    """Returns the pet id in `text`, which is an id or the URL of a pet's page. Otherwise None."""
     try:
         address = urlsplit(text.strip())
     except ValueError:
@@ -88,7 +88,7 @@ def download(market: str, id: str) -> Package:
         own = decode_manifest(_get(_follow(sheet_address, "pet.json"), MAX_MANIFEST_BYTES))
         document = document | own if isinstance(own, dict) else own
     if isinstance(document, dict):
-        # The id that was asked for, so that a package cannot replace another by claiming its id.
+        # Use the requested id, so that a package cannot replace another pet by claiming its id.
         document["id"] = id
     return Package(parse_manifest(document, id), document, _get(sheet_address, MAX_SHEET_BYTES))
 
@@ -112,7 +112,7 @@ def _follow(address: str, link: str) -> str:
 
 def _get(address: str, limit: int) -> bytes:
     deadline = time.monotonic() + DOWNLOAD_TIMEOUT
-    # Uncompressed, so that the limit holds for what is in memory too.
+    # Ask for no compression, so that `limit` also bounds the size in memory.
     headers = {"user-agent": f"petbridge/{__version__}", "accept-encoding": "identity"}
     try:
         for _ in range(MAX_REDIRECTS + 1):

@@ -29,7 +29,7 @@ Scene = dict[str, Any]
 
 
 class Feed(QObject):
-    """Follows the hub from a thread. Qt hands the signals to the window's own."""
+    """Follows the hub's stream in a thread. Qt delivers the signals to the window's thread."""
 
     played = Signal(object, QImage)
     lost = Signal()
@@ -153,7 +153,7 @@ class Overlay(QWidget):
         self.update(self._body)
 
     def _reshape(self) -> None:
-        """Clicks beside the pet and its bubble go to the windows underneath."""
+        """Mask the window, so that clicks outside the pet and its bubble reach what is below."""
         shape = QRegion(self._body)
         if self._scene["bubble"]:
             shape += bubble.bounds(self._scene, self.width())
@@ -161,7 +161,7 @@ class Overlay(QWidget):
         self.update()
 
     def _place(self) -> QPoint:
-        """Where it was left, unless that screen has gone."""
+        """Returns the saved position, or the bottom right corner if that is not on any screen."""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, OverflowError):
             saved = json.loads(self._place_file.read_bytes())
             place = QPoint(saved["x"], saved["y"])
@@ -172,7 +172,7 @@ class Overlay(QWidget):
 
 
 def run_overlay(home: Path, size: int) -> None:
-    # Fails now, in words, if there is no hub.
+    # If there is no hub, fail here with a clear message, before a window opens.
     client.call("GET", "/pet/scene")
     if sys.platform == "linux":
         _choose_platform()
@@ -188,7 +188,7 @@ def run_overlay(home: Path, size: int) -> None:
 
 def _choose_platform() -> None:
     if os.environ.get("DISPLAY"):
-        # Wayland lets no window place itself or stay on top. Through XWayland, one can.
+        # On Wayland a window cannot place itself or stay on top, so prefer XWayland.
         os.environ.setdefault("QT_QPA_PLATFORM", "xcb;wayland")
     elif not (os.environ.get("WAYLAND_DISPLAY") or os.environ.get("QT_QPA_PLATFORM")):
         raise UserError("There is no desktop here: DISPLAY is not set. Try the hub's page /pet.")

@@ -19,7 +19,7 @@ MAX_ZIP_BYTES = 64 * 1024 * 1024
 
 class Package(NamedTuple):
     manifest: Manifest
-    # pet.json as it came, with the keys that only other programs know.
+    # The original pet.json, including keys that only other programs use.
     document: dict[str, Any]
     sheet: bytes
 
@@ -62,7 +62,7 @@ def read_folder(folder: Path) -> Package:
 
 
 def read_zip(path: Path) -> Package:
-    """Nothing is unpacked to disk, so the names in the archive can lead nowhere."""
+    """Read a pet's zip in memory. Nothing is unpacked, so its paths cannot touch the disk."""
     if path.stat().st_size > MAX_ZIP_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_ZIP_BYTES >> 20} MiB for a pet's zip.")
     try:
@@ -72,7 +72,7 @@ def read_zip(path: Path) -> Package:
             def read(name: PurePosixPath, limit: int) -> bytes:
                 if name not in members:
                     raise UserError(f"{path} has no file {name}.")
-                # The other methods inflate a whole block at once, however little is asked for.
+                # Other compression methods inflate a whole block at once, which bypasses `limit`.
                 if members[name].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise UserError(f"{path} is not a plain zip. Unpack it, and name the folder.")
                 with archive.open(members[name]) as file:
@@ -83,7 +83,7 @@ def read_zip(path: Path) -> Package:
             manifest = parse_manifest(document, folder.name or path.stem)
             return Package(manifest, document, read(folder / manifest.sheet, MAX_SHEET_BYTES))
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        raise UserError(f"{path} is neither a pet's folder nor a sound zip: {error}.") from None
+        raise UserError(f"{path} is neither a pet's folder nor a valid zip: {error}.") from None
 
 
 def _only_pet_in(archive: Path, names: list[PurePosixPath]) -> PurePosixPath:
@@ -105,7 +105,7 @@ def image_kind(sheet: bytes) -> str:
 
 
 def check_image(package: Package) -> None:
-    """Decode the whole sheet, once its header has promised the size that the manifest gives."""
+    """Check that the sheet's header has the manifest's size, and only then decode the image."""
     from PIL import Image
 
     kind, wanted = image_kind(package.sheet), package.manifest.grid.size

@@ -47,7 +47,7 @@ class Stage:
 
     @property
     def shown(self) -> Shown:
-        """Loaded once, and again if the pet's sheet has since been deleted."""
+        """The pet being shown. It is cached, and loaded again if its sheet has been deleted."""
         if self._shown is None or not _has_sheet(self._shown.pet):
             self._shown = self._load_wanted()
         return self._shown
@@ -60,7 +60,7 @@ class Stage:
 
     def reload(self) -> None:
         self._shown = None
-        # Whatever shows the pet waits on the board, since that is what it acts out.
+        # Wake the pet's renderers, which all wait on the board's signal.
         self._context.board.changed.fire()
 
     def use(self, id: str) -> None:
@@ -71,7 +71,7 @@ class Stage:
         return _sheet_of(self.shown.pet)
 
     def scene(self) -> tuple[Scene, float]:
-        """What to play, and for how many seconds if nothing happens."""
+        """Returns the scene to play, and the seconds that it lasts if nothing else changes."""
         board, now = self._context.board, self._context.intake.clock()
         act = life.act(board.agents, board.unread.values(), now)
         scene = Scene(

@@ -17,7 +17,7 @@ MAX_MESSAGE = 180
 MIN_TTL_MS = 1000
 MAX_TTL_MS = 600_000
 
-# By UniPet's rank. The first name is the state's own, and the others are aliases.
+# States in UniPet's order of priority. The first name is UniPet's own, and the rest are aliases.
 _NAMES = {
     State.ERROR: ("failed", "error"),
     State.WAITING: ("waiting", "pending", "busy"),
@@ -39,8 +39,8 @@ class Posted(Struct):
     ttl: Any = None
 
 
-class Word(Struct, frozen=True):
-    """What a caller meant. As in UniPet, an unknown state is idle and an unreadable ttl is none."""
+class NormalisedPost(Struct, frozen=True):
+    """A normalised post. As in UniPet, an unknown state is idle and an invalid ttl is None."""
 
     source: str
     state: State
@@ -49,7 +49,7 @@ class Word(Struct, frozen=True):
     ttl: int | None
 
 
-class Entry(Struct, frozen=True, rename="camel"):
+class PostedStatus(Struct, frozen=True, rename="camel"):
     source: str
     state: str
     message: str
@@ -62,11 +62,11 @@ class _Acting(Struct):
     action: Action
 
 
-def understand(posted: Posted) -> Word:
+def understand(posted: Posted) -> NormalisedPost:
     state = _STATES.get((posted.state or "").strip().lower(), State.IDLE)
     source = re.sub(r"[^A-Za-z0-9._-]", "-", posted.source.strip()[:MAX_SOURCE]).strip("._-")
     action = (posted.action or "").strip().lower() or "update"
-    return Word(
+    return NormalisedPost(
         source=source or "remote",
         state=state,
         message=str(posted.message or "").strip()[:MAX_MESSAGE],
@@ -79,10 +79,10 @@ def key_of(source: str) -> str:
     return key_of_posted(source, "unipet")
 
 
-def agent_of(word: Word, old: Agent | None, old_ttl: int | None, now: float) -> Agent:
+def agent_of(word: NormalisedPost, old: Agent | None, old_ttl: int | None, now: float) -> Agent:
     expires = iso(now + (word.ttl / 1000 if word.ttl else SILENCE))
-    # The connectors follow each tool with a ttl of seconds, and count on UniPet to keep showing
-    # the work that goes on. So while it does, a shorter ttl does not cut an earlier one short.
+    # UniPet's connectors post a ttl of a few seconds after each tool, and rely on UniPet to keep
+    # showing the work. So while an agent works, a shorter ttl never brings its expiry forward.
     if old and old_ttl and old.state is word.state is State.WORKING:
         expires = max(expires, old.expires or "")
     return Agent(
@@ -96,14 +96,16 @@ def agent_of(word: Word, old: Agent | None, old_ttl: int | None, now: float) -> 
     )
 
 
-def entry_of(agent: Agent, ttl: int | None) -> Entry:
+def entry_of(agent: Agent, ttl: int | None) -> PostedStatus:
     state = _NAMES.get(agent.state, _NAMES[State.IDLE])[0]
     message = agent.message[:MAX_MESSAGE] or state
-    return Entry(agent.source, state, message, "update", ttl, epoch(agent.seen or agent.since))
+    return PostedStatus(
+        agent.source, state, message, "update", ttl, epoch(agent.seen or agent.since)
+    )
 
 
-def most_active(entries: list[Entry]) -> Entry | None:
-    # Reversed, since the board lists the latest last and its times end at milliseconds.
+def most_active(entries: list[PostedStatus]) -> PostedStatus | None:
+    # Times are whole milliseconds and can tie. Reversing picks the latest, which is listed last.
     return min(reversed(entries), key=lambda e: (_RANK[e.state], -e.updated_at), default=None)
 
 

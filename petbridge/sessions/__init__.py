@@ -1,3 +1,3 @@
-"""The sessions that petbridge starts. `ding.session` is what a session is made of."""
+"""The sessions that petbridge starts. They are built on `ding.session`."""
 
 __all__: list[str] = []

@@ -16,7 +16,10 @@ ATTACHED = "attached"
 
 @contextmanager
 def noted_as_attached(home: Path, session: str) -> Iterator[None]:
-    """While this process shows `session`. A note that cannot be written costs only `jump`."""
+    """Record, for the duration of the block, that this process is attached to `session`.
+
+    A failure to write the record is ignored, since only `jump` needs it.
+    """
     note = home / ATTACHED / f"{session}@{os.getpid()}"
     with suppress(OSError):
         if os.environ.get("TMUX"):

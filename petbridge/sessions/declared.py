@@ -27,7 +27,7 @@ from petbridge.settings.hub import Session
 FIRST_DELAY = 1.0
 LONGEST_DELAY = 60.0
 
-# Given a session's name and command, the command that resumes it. Raises UserError.
+# Takes a session's name and command, and returns the command that resumes it. Raises UserError.
 ResumeCommand = Callable[[str, tuple[str, ...]], Awaitable[tuple[str, ...]]]
 
 log = logging.getLogger("petbridge")
@@ -42,7 +42,7 @@ class DeclaredSessions:
         return {"problems": [keeper.problem for keeper in self._keepers if keeper.problem]}
 
     async def run(self) -> None:
-        """The sessions outlive this, and the hub."""
+        """Start and watch the declared sessions. They outlive this service and the hub."""
         if not self._keepers:
             return
         changed = Signal()
@@ -114,7 +114,7 @@ class Keeper:
         start(self._home, plan_launch(self._home, spec)[0])
 
     async def _until_it_crashes(self, changed: Signal) -> None:
-        """After an ending that was meant, wait for whoever starts it again by hand."""
+        """Wait until the session crashes. After a deliberate exit, wait for a manual restart."""
         name = self._declared.name
         async for _ in changed:
             with contextlib.suppress(UserError):

@@ -1,4 +1,4 @@
-"""Keys as the last way into a request: its dialog is read from the session's screen.
+"""Answering a request with keys, as a last resort, by reading its dialog from the session's screen.
 
 A request's id stands for one appearance of one dialog. When the screen shows another, even one that
 looks the same, the request gets a new id, so an answer that was meant for the first is refused.
@@ -6,6 +6,7 @@ looks the same, the request gets a new id, so an answer that was meant for the f
 
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import NamedTuple
 
@@ -26,11 +27,11 @@ from petbridge.flow.requests import Through, Way
 from petbridge.flow.signals import Signal
 from petbridge.sessions.offers import Offer, offer_of
 from petbridge.store.database import StorageError
-from petbridge.witness.roster import Record
+from petbridge.witness.record import AgentRecord
 from petbridge.witness.service import Witnesses
 from petbridge.witness.waiting import Jobs, keep_running
 
-# A dialog is offered once it has stood this long: it is drawn whole, and a channel has named it.
+# A dialog is offered only after this long, so that it is fully drawn and a channel has reported it.
 SETTLE_SECONDS = 0.4
 _PLAN_MENU = Shown(State.WAITING, "a plan's menu", Witness.MENU)
 
@@ -38,7 +39,7 @@ _PLAN_MENU = Shown(State.WAITING, "a plan's menu", Witness.MENU)
 class _Read(NamedTuple):
     dialog: Dialog
     is_plan: bool = False
-    # The whole of it, from the transcript, since a screen holds only its end.
+    # The plan's full text, from the transcript, since the screen shows only its end.
     plan: str = ""
 
 
@@ -47,13 +48,18 @@ class Dialogs:
         self,
         context: Context,
         witnesses: Witnesses,
-        prompt: Callable[[str, str], Awaitable[object]],
+        prompt: Callable[..., Awaitable[object]],
+        pausing: Callable[[str], AbstractAsyncContextManager[None]],
     ) -> None:
-        """`prompt` queues a turn for the agent with a key. A denial's reason goes that way."""
+        """`prompt` queues a turn for an agent, given its key. It delivers a denial's reason.
+
+        `pausing` keeps a prompt that was queued earlier from overtaking that reason.
+        """
+        self._pausing = pausing
         self._home, self._board, self._requests = context.home, context.board, context.requests
         self._roster, self._sessions, self._prompt = witnesses.roster, witnesses.sessions, prompt
         self._started = iso(self._roster.now())
-        # By the agent's key.
+        # The dialog on each agent's screen, by agent key.
         self._read: dict[str, _Read] = {}
         self._changed = Signal()
 
@@ -71,20 +77,20 @@ class Dialogs:
         jobs: Jobs = {}
         for name, info in self._sessions.live.items():
             record = self._roster.records.get(f"session:{name}")
-            if not (record and info.view == "dialog" and info.lapses is not None):
+            if not (record and info.view == "dialog"):
                 continue
             jobs[name, info.pid] = partial(self._watch, record.key, name)
             read = self._read.get(record.key)
-            if read and (request := self._without_a_way(record)):
+            if read and (request := self._request_for_keys(record)):
                 offer = partial(self._keep_offering, record.key, request.subject, read)
                 jobs[name, read.dialog.identity, request.subject] = offer
         return jobs
 
-    def _without_a_way(self, record: Record) -> Request | None:
-        """The request that the screen shows, unless something better may reach one of them."""
+    def _request_for_keys(self, record: AgentRecord) -> Request | None:
+        """Returns the request on screen, or None if a channel or hook may answer any request."""
         listed = self._board.requests_of(record.key)
         for request in listed:
-            # Keys leave their request answered until the screen moves on.
+            # Ignore answers given by keys: those requests stay ANSWERED until the screen changes.
             is_answered = request.phase is Phase.ANSWERED and not request.dialog
             if (
                 is_answered
@@ -95,7 +101,7 @@ class Dialogs:
         return listed[0] if listed and record.case.state is State.WAITING else None
 
     async def _watch(self, key: str, name: str) -> None:
-        """Keep `_read` true for as long as the session shows a dialog."""
+        """Keep `_read[key]` up to date for as long as the session shows a dialog."""
         previous = None
         try:
             while info := self._sessions.live.get(name):
@@ -110,7 +116,7 @@ class Dialogs:
                 previous = identity if drawn else None
                 await trio.sleep(SETTLE_SECONDS)
                 if drawn and (key in self._read or not dialog):
-                    await self._lapse_after(info)
+                    await self._wait_for_screen_change(info)
         finally:
             self._forget(key)
 
@@ -121,7 +127,7 @@ class Dialogs:
             return None, False
         return dialog_in(screen), screen.drawn
 
-    async def _lapse_after(self, before: SessionInfo) -> None:
+    async def _wait_for_screen_change(self, before: SessionInfo) -> None:
         async for _ in self._sessions.changed:
             if self._sessions.live.get(before.name, before).lapses != before.lapses:
                 return
@@ -134,7 +140,7 @@ class Dialogs:
             read = _Read(
                 dialog, True, await trio.to_thread.run_sync(history.plan) if history else ""
             )
-            self._roster.testify(key, _PLAN_MENU, "terminal")
+            self._roster.add_evidence(key, _PLAN_MENU, "terminal")
         self._read[key] = read
         self._changed.fire()
 
@@ -152,7 +158,7 @@ class Dialogs:
         if not (record and old):
             return
         identity = read.dialog.identity
-        # A hook's word on the kind holds only for the one request that it can be about.
+        # Trust the hook's kind only when one request is open, and it is not for another dialog.
         is_named = len(record.requests) == 1 and old.dialog in ("", identity)
         kind = Kind.PLAN if read.is_plan else (old.offered or old.kind) if is_named else Kind.MENU
         told = Content(read.plan) if read.is_plan else self._requests.content(old.id)
@@ -164,29 +170,30 @@ class Dialogs:
         way = self._requests.attach(new.id, Through.KEYS, offer.content)
         try:
             if await way.wait() and await self._carry(record, identity, offer, way):
-                await trio.sleep_forever()  # It stays answered until the screen moves on.
+                await trio.sleep_forever()  # Stay answered until the screen changes.
         finally:
             self._requests.detach(way)
 
     def _may_have_been_shown(self, request: Request) -> bool:
-        """Whether a person may hold this id for something else than the dialog that is up now."""
+        """Whether a person may have seen this request id for something other than this dialog."""
         is_older = request.time < self._started and bool(request.call)
         return bool(request.dialog) or is_older or self._requests.was_offered(request.id)
 
-    async def _carry(self, record: Record, identity: str, offer: Offer, way: Way) -> bool:
+    async def _carry(self, record: AgentRecord, identity: str, offer: Offer, way: Way) -> bool:
         assert way.answer
         session, index = record.origin.session, offer.index_for(way.answer)
         with trio.CancelScope(shield=True):
-            try:
-                await trio.to_thread.run_sync(choose, self._home, session, identity, index)
-            except UserError as error:
-                cause = str(error).rstrip(".")
-                self._requests.refuse(way, cause[:1].lower() + cause[1:])
-                return False
-            if way.answer.verdict == "deny" and way.answer.reason:
+            async with self._pausing(record.key):
                 try:
-                    await self._prompt(record.key, way.answer.reason)
-                except (UserError, StorageError) as error:
-                    way.lost = f"it was denied, but the reason could not follow ({error})"
-            way.done.set()
+                    await trio.to_thread.run_sync(choose, self._home, session, identity, index)
+                except UserError as error:
+                    cause = str(error).rstrip(".")
+                    self._requests.refuse(way, cause[:1].lower() + cause[1:])
+                    return False
+                if way.answer.verdict == "deny" and way.answer.reason:
+                    try:
+                        await self._prompt(record.key, way.answer.reason, is_urgent=True)
+                    except (UserError, StorageError) as error:
+                        way.lost = f"it was denied, but the reason could not follow ({error})"
+                way.done.set()
         return True

@@ -1,4 +1,4 @@
-"""What a dialog that was read from a screen is offered as, and which option an answer means."""
+"""Turning a dialog on a screen into a request's content, and an answer into one of its options."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ding.terminal.menu import Menu
 from petbridge.core.requests import Answer, Content, Kind, Question
 
-# Whole labels that agree this once, so that `allow` can never grant a lasting rule.
+# Full labels of options that agree only once, so that `allow` can never grant a lasting rule.
 _YES = {
     Kind.PERMISSION: re.compile(r"(?i)(yes|yes, proceed|(yes, )?allow once)( \(\w\))?"),
     Kind.PLAN: re.compile(r"Yes, implement this plan"),
@@ -25,12 +25,12 @@ class Offer(NamedTuple):
 
 
 def offer_of(menu: Menu, kind: Kind, told: Content) -> Offer:
-    """As that `kind` if its options plainly say yes and no, and else as a menu.
+    """Offer `menu` as `kind` if it has one clear yes and one clear no, and otherwise as a menu.
 
-    `told` is what a hook or the transcript says that it asks, if anything does.
+    `told` is the request's content according to a hook or the transcript. It may be empty.
     """
     numbered = list(enumerate(menu.options))
-    # Under a permission's label, more words may be the rest of it.
+    # In a permission dialog, an option's description may really be the rest of a wrapped label.
     whole = [(n, one) for n, one in numbered if kind is Kind.PLAN or not one.description]
     yes = [n for n, one in whole if kind in _YES and _YES[kind].fullmatch(one.label)]
     no = [n for n, one in numbered if _NO.match(" ".join(one).strip())]
@@ -48,7 +48,7 @@ def offer_of(menu: Menu, kind: Kind, told: Content) -> Offer:
 
 
 def _shows(menu: Menu, detail: str) -> bool:
-    """Whether some rows of the dialog are the first line of `detail`, and the rest is there too."""
+    """Whether the dialog shows `detail`: its first line as whole rows, and the rest anywhere."""
     first, *rest = detail.split("\n")
     rows = [_squeezed(row).removeprefix("$") for row in menu.lines]
     runs = {"".join(rows[top:end]) for top in range(len(rows)) for end in range(len(rows) + 1)}

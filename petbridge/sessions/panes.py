@@ -1,4 +1,4 @@
-"""Which terminal of the user's own tmux shows an agent. Every function blocks."""
+"""Finding the pane of the user's own tmux that shows an agent. Every function blocks."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,18 +9,18 @@ from msgspec import Struct
 from ding.processes import UNREADABLE, terminal_of
 from petbridge.connectors import registry
 from petbridge.sessions.attached import attached_to
-from petbridge.witness.roster import Record
+from petbridge.witness.record import AgentRecord
 
 
 class Pane(Struct, frozen=True):
     """A program that tmux started may have left it since, so only tmux can tell if this is one."""
 
-    # Of the tmux server.
+    # The path of the tmux server's socket.
     socket: str
     tty: str
 
 
-def panes_of(home: Path, record: Record) -> list[Pane]:
+def panes_of(home: Path, record: AgentRecord) -> list[Pane]:
     if record.origin.session:
         pids = list(attached_to(home, record.origin.session))
     else:
@@ -28,8 +28,11 @@ def panes_of(home: Path, record: Record) -> list[Pane]:
     return [pane for pid in pids if (pane := _pane_of(pid))]
 
 
-def _only_one_in_folder(record: Record) -> list[int]:
-    """A daemon's hooks do not say which terminal they are for, but its folder may."""
+def _only_one_in_folder(record: AgentRecord) -> list[int]:
+    """Returns the pid of the only such program with a terminal in the agent's folder, if any.
+
+    Hooks from a shared daemon do not identify their terminal, so the folder is the only clue.
+    """
     by_tty = {}
     for pid in psutil.pids():
         with suppress(*UNREADABLE):
@@ -44,7 +47,7 @@ def _only_one_in_folder(record: Record) -> list[int]:
 def _pane_of(pid: int) -> Pane | None:
     with suppress(*UNREADABLE):
         process = psutil.Process(pid)
-        # TMUX is the socket, the server's pid and a session's number.
+        # $TMUX is "socket,server pid,session number".
         socket = process.environ().get("TMUX", "").rsplit(",", 2)[0]
         if socket and (tty := terminal_of(process)):
             return Pane(socket, tty)

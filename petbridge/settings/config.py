@@ -23,7 +23,10 @@ from petbridge.settings.fleet import Fleet
 from petbridge.settings.host_name import keep_default_name
 from petbridge.settings.hosts import MAX_HOSTS, Host
 from petbridge.settings.hub import Approvals, Bridge, Ding, Notifications, Session
+from petbridge.settings.limits import Limits
 from petbridge.settings.pet import Pet
+from petbridge.settings.phone import Phone
+from petbridge.settings.projects import Project
 from petbridge.settings.reading import BadSetting, read_table, read_value
 from petbridge.settings.sinks import Sink, with_environment
 from petbridge.settings.workers import Worker
@@ -44,6 +47,9 @@ class Settings(Table, frozen=True, kw_only=True):
     host: tuple[Host, ...] = ()
     worker: tuple[Worker, ...] = ()
     connector: tuple[Description, ...] = ()
+    project: tuple[Project, ...] = ()
+    phone: Phone = field(default_factory=Phone)
+    limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:
         if len(self.host) > MAX_HOSTS:
@@ -54,6 +60,7 @@ class Settings(Table, frozen=True, kw_only=True):
             "[[device]] tables have the port": [device.port for device in self.device],
             "[[worker]] tables have the name": [worker.name for worker in self.worker],
             "[[connector]] tables have the name": [each.name for each in self.connector],
+            "[[project]] tables have the path": [str(each.path) for each in self.project],
         }.items():
             if twice := next((name for name in names if names.count(name) > 1), None):
                 raise ValueError(f'two {what} "{twice}"')
@@ -64,14 +71,17 @@ def default_config_file() -> Path:
 
 
 def find_config_file(named: Path | None = None) -> Path | None:
-    """Never an unnamed ./bridge.toml, which a cloned repository could plant."""
+    """Returns the config file to read, or None.
+
+    ./bridge.toml is never used unless it is named, since a cloned repository could plant one.
+    """
     if chosen := named or os.environ.get("PETBRIDGE_CONFIG"):
         return Path(chosen).expanduser().absolute()
     return default_config_file() if default_config_file().exists() else None
 
 
 def edited_config_file(home: Path, *, hub_runs: bool) -> Path:
-    """The one that the hub reads, or would read if it were started now. It may not exist yet."""
+    """Returns the config file that the hub reads, or would read if started. It may not exist."""
     return (
         effective.config_in_use(home) if hub_runs else find_config_file()
     ) or default_config_file()
@@ -103,7 +113,7 @@ def apply_environment(settings: Settings, environment: Mapping[str, str]) -> Set
 
 
 def save_effective(home: Path, settings: Settings, file: Path | None) -> None:
-    """Write down what the hub runs with, less its secrets, so that no other command needs it."""
+    """Save the hub's settings, without secrets, so that other commands need not read the config."""
     plain = msgspec.to_builtins(settings, enc_hook=_plain)
     record = {"version": 1, "config": file and str(file), **plain}
     write_atomically(home / effective.FILE_NAME, msgspec.json.encode(record))

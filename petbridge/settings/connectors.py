@@ -9,7 +9,7 @@ from ding.errors import UserError
 from ding.terminal.keys import key_bytes
 from petbridge.settings.fields import Table
 
-# Stands for a conversation's id, which petbridge makes up.
+# A placeholder for the conversation id, which petbridge generates.
 ID = "{id}"
 
 Pattern = Annotated[str, Meta(max_length=500)]
@@ -22,8 +22,9 @@ class Description(Table, frozen=True, kw_only=True):
     placeholder: Pattern = ""
     working: Pattern = ""
     dialog: Pattern = ""
+    failure: Pattern = ""
     submit: str = "return"
-    # Arguments that follow `command`. None where it cannot be resumed.
+    # Arguments that follow `command`. `resume` is None if the program cannot be resumed.
     new: tuple[str, ...] = ()
     resume: tuple[str, ...] | None = None
 
@@ -34,7 +35,7 @@ class Description(Table, frozen=True, kw_only=True):
             raise ValueError('command must name a program, such as ["aider"]')
         if not self.input:
             raise ValueError("input must match the start of the row where you type, such as '> '")
-        for key in ("input", "placeholder", "working", "dialog"):
+        for key in ("input", "placeholder", "working", "dialog", "failure"):
             _check_pattern(key, getattr(self, key))
         _check_submit(self.submit)
         if ID in "".join(self.resume or ()) and ID not in "".join(self.new):
@@ -42,7 +43,7 @@ class Description(Table, frozen=True, kw_only=True):
 
 
 def anywhere(pattern: str) -> str:
-    """One that matches from the start of a row wherever `pattern` is found in it."""
+    """Wrap `pattern` so that `re.match` finds it anywhere in a row."""
     flags = re.match(r"(\(\?[aiLmsux]+\))*", pattern)
     end = flags.end() if flags else 0
     return pattern and f"{pattern[:end]}.*?(?:{pattern[end:]})"

@@ -13,7 +13,7 @@ def effective_table(home: Path, table: str) -> dict[str, Any]:
 
 
 def effective_tables(home: Path, name: str) -> list[dict[str, Any]]:
-    """The same, for a `[[name]]`."""
+    """Like `effective_table`, for an array of `[[name]]` tables."""
     return list(_read(home).get(name, ()))
 
 

@@ -19,8 +19,8 @@ def _list(text: str) -> object:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-# Each gives its table, its key, and how its text becomes what the file would hold. A later one
-# wins. An empty variable counts as unset.
+# For each variable: its table, its key, and a parser from its text to a config value. If two set
+# the same key, the later wins. An empty variable counts as unset.
 VARIABLES: dict[str, tuple[str, str, Callable[[str], object]]] = {
     "PET_BRIDGE_HOST": ("bridge", "host", str),
     "PET_BRIDGE_PORT": ("bridge", "port", _number),

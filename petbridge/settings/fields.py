@@ -18,7 +18,7 @@ class Span(float):
 
 
 class Secret(str):
-    """Left out of the settings that the hub writes down, and out of tracebacks."""
+    """A string that is left out of `settings.json` and out of tracebacks."""
 
     def __repr__(self) -> str:
         return "Secret(...)"

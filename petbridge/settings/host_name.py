@@ -1,7 +1,7 @@
 """Hosts' names, and the default for `[bridge] name`.
 
-A Mac's host name follows its network. So the first one is kept in the state folder, or each
-restart could add a new host to a fleet.
+A Mac's host name changes with its network. So the first name seen is kept in the state folder;
+otherwise each restart could add a new host to a fleet.
 """
 
 import re

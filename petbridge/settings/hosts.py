@@ -12,7 +12,7 @@ class Host(Table, frozen=True, kw_only=True):
     name: str
     # The words that would follow `ssh` in a shell: a destination, and any options.
     ssh: str
-    # As the far side's shell finds it.
+    # The command that runs petbridge in the remote host's shell.
     command: str = "petbridge"
 
     def __post_init__(self) -> None:
@@ -25,7 +25,7 @@ class Host(Table, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        """What follows the `@`. Like an inbox's name, it has no upper case."""
+        """The HOST in NAME@HOST. It is lower case, like an inbox's name."""
         return self.name.lower()
 
 

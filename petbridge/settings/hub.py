@@ -17,7 +17,7 @@ class Bridge(Table, frozen=True, kw_only=True):
     allowed_origins: tuple[str, ...] = ()
     public_url: str = ""
     name: str = field(default_factory=default_name)
-    # None is events.jsonl in the state folder.
+    # None means events.jsonl in the state folder.
     log: Path | None = None
     store_raw: bool = False
     history: Span = Span(7 * 86400)
@@ -43,7 +43,7 @@ class Notifications(Table, frozen=True, kw_only=True):
 
 
 class Ding(Table, frozen=True, kw_only=True):
-    # None is smalltalk's own folder.
+    # The mail root. None means smalltalk's default folder.
     root: Path | None = None
     max_per_hour: Count = MAX_PER_HOUR
 
@@ -61,5 +61,5 @@ class Session(Table, frozen=True, kw_only=True):
 
 class Approvals(Table, frozen=True, kw_only=True):
     hold: Span = Span(60)
-    # None is all of them.
+    # The connectors or agents whose permission requests are approvals. None means all.
     agents: tuple[str, ...] | None = None

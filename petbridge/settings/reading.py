@@ -1,4 +1,4 @@
-"""Plain values to settings, with errors that name the key and the nearest valid name."""
+"""Converting plain values to settings. Errors name the key, and suggest the nearest valid name."""
 
 import difflib
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ class BadSetting(Exception):
 
 
 def read_table(kind: type[T], values: object, key: str, folder: Path) -> T:
-    """Relative paths start at `folder`."""
+    """Convert `values` to a table of type `kind`. Relative paths start at `folder`."""
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     read = {}
     for name, value in _lower_keys(values, key).items():

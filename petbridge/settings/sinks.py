@@ -1,4 +1,4 @@
-"""The `[[sink]]` tables, and the variables that stand for them."""
+"""The `[[sink]]` tables, and the environment variables that configure sinks."""
 
 import hashlib
 import re
@@ -41,7 +41,7 @@ class Common(Table, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class Addressed(Common, frozen=True, kw_only=True):
-    # A secret too: an ntfy topic or a webhook's path is often the only key there is.
+    # The url is a secret too: an ntfy topic or a webhook's path is often the only credential.
     url: Secret
     token: Secret = Secret()
 
@@ -83,9 +83,13 @@ class Desktop(Common, frozen=True, kw_only=True, tag="desktop"):
     pass
 
 
-Sink = Webhook | Xiaozhi | Ntfy | Desktop
+class Webpush(Common, frozen=True, kw_only=True, tag="webpush"):
+    detail: bool = False
 
-# By the name of the sink that they set: its kind, its keys' variables, and its fixed keys.
+
+Sink = Webhook | Xiaozhi | Ntfy | Desktop | Webpush
+
+# For each sink that variables can configure: its class, each key's variable, and fixed values.
 _VARIABLES: dict[str, tuple[type[Webhook | Xiaozhi], dict[str, str], dict[str, str]]] = {
     "webhook": (
         Webhook,
@@ -110,8 +114,11 @@ _VARIABLES: dict[str, tuple[type[Webhook | Xiaozhi], dict[str, str], dict[str, s
 
 
 def by_name(sinks: tuple[Sink, ...]) -> dict[str, Sink]:
-    """An outbox belongs to a name. So one that is not given hangs on the address, and not on the
-    place in the file: else removing a sink would hand its backlog to the next."""
+    """Returns the sinks by name, and generates a name for each sink that has none.
+
+    An outbox belongs to a name, so a generated name depends on the sink's URL and not on its
+    position in the file. Otherwise removing a sink would hand its backlog to the next.
+    """
     given = [sink.name for sink in sinks if sink.name]
     if twice := next((name for name in given if given.count(name) > 1), None):
         raise UserError(f'Two [[sink]] tables have the name "{twice}". Rename one.')
@@ -144,7 +151,7 @@ def with_environment(sinks: tuple[Sink, ...], environment: Mapping[str, str]) ->
         known = named.get(name)
         try:
             if isinstance(known, kind):
-                # The variable changes the address, so the file's token must not be sent there.
+                # If a variable changes the URL, the file's token must not be sent to the new one.
                 moved = (
                     {"token": Secret(), **fixed} if keys.get("url", known.url) != known.url else {}
                 )

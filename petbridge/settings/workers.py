@@ -14,7 +14,7 @@ LONGEST_TASK = 4 * 3600
 
 class Worker(Table, frozen=True, kw_only=True):
     name: str
-    # "acp", or the name of a connector whose program can work. By default, `name`.
+    # "acp", or the name of a connector that supports tasks. Defaults to `name`.
     kind: str = ""
     command: tuple[str, ...] = ()
     env: dict[str, Secret] = field(default_factory=dict)

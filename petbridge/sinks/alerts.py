@@ -1,4 +1,4 @@
-"""What the kinds that interrupt a person share: the wording, and merging a burst."""
+"""The base of the sinks that alert a person: an alert's wording, and merging a burst into one."""
 
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
@@ -10,10 +10,10 @@ from ding.text import shorten, visible
 from petbridge.core.keys import project_of
 from petbridge.core.notifications import Notification
 from petbridge.core.updates import Item
-from petbridge.sinks.entries import Entry, Worth, subject_of
+from petbridge.sinks.entries import Importance, OutboxItem, subject_of
 from petbridge.sinks.kind import Kind
 
-# This many alerts may follow one another at once. More than that are merged.
+# This many alerts may be sent back to back. Any more are merged.
 BURST = 8
 LISTED = 10
 
@@ -27,7 +27,7 @@ class Alert(NamedTuple):
 
 
 def alert_for(notifications: Sequence[Notification]) -> Alert:
-    """One alert for them all, the most urgent first. Control characters are spelled out."""
+    """Merge notifications into one alert, most urgent first, with control characters escaped."""
     ranked = sorted(notifications, key=lambda notification: -notification.priority)
     first = ranked[0]
     if len(ranked) == 1:
@@ -47,7 +47,7 @@ def _headline(notification: Notification) -> str:
 
 
 def cut(text: str, size: int) -> str:
-    """At most `size` bytes of it, and a note of how much is missing."""
+    """Returns at most `size` bytes of `text`, plus a note of how much was cut."""
     kept = text.encode()[:size].decode(errors="ignore")
     return text if kept == text else f"{kept}\n[cut: {len(text) - len(kept)} more characters]"
 
@@ -62,17 +62,17 @@ class Alerts(Kind):
     # When a full burst is allowed again, on Trio's clock.
     _burst_restored = float("-inf")
 
-    def entry(self, item: Item) -> Entry | None:
+    def entry(self, item: Item) -> OutboxItem | None:
         if not isinstance(item, Notification):
             return None
         body = msgspec.json.encode(item)
-        return Entry(item.id, subject_of(item), Worth.NOTIFICATION, item.id, body)
+        return OutboxItem(item.id, subject_of(item), Importance.NOTIFICATION, item.id, body)
 
-    def choose(self, due: list[Entry]) -> list[Entry]:
+    def choose(self, due: list[OutboxItem]) -> list[OutboxItem]:
         allowed = BURST - max(0, self._burst_restored - trio.current_time()) / self.spacing
         return [] if allowed < 1 else due if len(due) > allowed else due[:1]
 
-    async def send(self, entries: Sequence[Entry]) -> str | None:
+    async def send(self, entries: Sequence[OutboxItem]) -> str | None:
         handle = await self.show([read_notification(entry.body) for entry in entries])
         now = trio.current_time()
         self._burst_restored = min(
@@ -81,5 +81,5 @@ class Alerts(Kind):
         return handle
 
     async def show(self, notifications: Sequence[Notification]) -> str | None:
-        """Show them as one alert. Returns and raises as `send` does."""
+        """Show the notifications as one alert. Returns and raises as `send` does."""
         raise NotImplementedError

@@ -12,7 +12,7 @@ ROUTE = "/buttons"
 
 
 def token_for(approval: str, verdict: Verdict) -> str:
-    """Good for that one answer to that one approval. Its first answer closes it, so one use."""
+    """Returns a token for this verdict on this approval. It works once: an answer closes it."""
     return hmac.new(_KEY, f"{verdict} {approval}".encode(), "sha256").hexdigest()[:32]
 
 

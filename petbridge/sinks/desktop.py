@@ -50,7 +50,7 @@ class DesktopKind(Alerts):
         try:
             printed = await _notify_send(alert, "--print-id")
         except Failed as failure:
-            # libnotify before 0.7.10, as on Ubuntu 22.04, cannot name what it has shown.
+            # libnotify before 0.7.10, as on Ubuntu 22.04, cannot print a notification's id.
             if "--print-id" not in str(failure):
                 raise
             printed = await _notify_send(alert)

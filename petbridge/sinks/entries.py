@@ -12,42 +12,42 @@ from petbridge.core.statuses import STATE_OF_STATUS
 from petbridge.settings.sinks import Common
 
 
-class Worth(IntEnum):
-    """A full outbox drops the lowest first."""
+class Importance(IntEnum):
+    """How important an entry is. A full outbox drops the lowest first."""
 
     PROGRESS = 0
     EVENT = 1
     OUTCOME = 2
     NOTIFICATION = 3
-    # Takes back something that was sent, so no delay or quiet hour holds it.
+    # Retracts something already sent, so delays and quiet hours do not apply.
     WITHDRAWAL = 4
 
 
-class Entry(Struct, frozen=True, gc=False):
+class OutboxItem(Struct, frozen=True, gc=False):
     """One thing to deliver to one sink."""
 
     # The same on every try, so that the receiver can tell a repeat.
     key: str
-    # The task that it is about. A later entry with the same subject supersedes it.
+    # The task that the entry is about. A later entry with the same subject supersedes it.
     subject: str
     worth: int
-    # The id of the notification whose clearing cancels it.
+    # The entry is cancelled when the notification with this id is cleared.
     notification: str | None
     body: bytes
-    # Its place in the outbox, once it has one.
+    # `due` and `seq` are the entry's position in the outbox, once it is stored.
     due: float = 0.0
     seq: int = 0
 
 
-_WORTHS = {State.WORKING: Worth.PROGRESS} | dict.fromkeys(
-    (State.DONE, State.WAITING, State.ERROR), Worth.OUTCOME
+_WORTHS = {State.WORKING: Importance.PROGRESS} | dict.fromkeys(
+    (State.DONE, State.WAITING, State.ERROR), Importance.OUTCOME
 )
 
 
-def worth_of(event: Event) -> Worth:
+def worth_of(event: Event) -> Importance:
     if event.notify is True:
-        return Worth.OUTCOME
-    return _WORTHS.get(STATE_OF_STATUS.get(event.status.lower(), State.IDLE), Worth.EVENT)
+        return Importance.OUTCOME
+    return _WORTHS.get(STATE_OF_STATUS.get(event.status.lower(), State.IDLE), Importance.EVENT)
 
 
 def subject_of(item: Event | Notification) -> str:
@@ -55,7 +55,7 @@ def subject_of(item: Event | Notification) -> str:
 
 
 def as_notification(item: Event | Notification) -> Notification:
-    """An event has the title and priority that its notification would."""
+    """Returns the item as a notification, which gives an event a title and a priority."""
     return notification_for(item, "", "") if isinstance(item, Event) else item
 
 

@@ -32,12 +32,13 @@ _HINTS = {
 
 
 class Server:
-    def __init__(self, sink: Addressed) -> None:
+    def __init__(self, sink: Addressed, headers: Mapping[str, str] | None = None) -> None:
         self.url = url = urlsplit(sink.url)
         self._headers = {
             "Host": url.netloc.rpartition("@")[2],
             "Content-Type": "application/json",
             "User-Agent": f"petbridge/{__version__}",
+            **(headers or {}),
         }
         if sink.token:
             self._headers["Authorization"] = f"Bearer {sink.token}"
@@ -50,6 +51,10 @@ class Server:
             proxy=proxy,
             keepalive_expiry=4,
         )
+
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True):
+            await self._pool.aclose()
 
     async def call(self, method: str, path: str, body: bytes = b"", key: str = "") -> None:
         """Raises Failed unless the reply is a 2xx."""
@@ -75,12 +80,12 @@ def check_status(status: int, headers: Mapping[bytes, bytes], now: float) -> Non
         return
     cause = f"the server said {status}{_HINTS.get(status, '')}"
     if 400 <= status < 500 and status not in PASSING_4XX:
-        raise Refused(cause)
+        raise Refused(cause, status)
     raise Failed(cause, retry_after(headers.get(b"retry-after", b"").decode("latin-1"), now))
 
 
 def retry_after(value: str, now: float) -> float:
-    """Seconds, from a number or a date. 0 if it is neither."""
+    """Returns the seconds to wait for a Retry-After number or date, or 0 if it is neither."""
     try:
         wait = int(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - now
     except (ValueError, OverflowError):
@@ -119,7 +124,7 @@ async def _drain(reply: httpcore.Response) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error's own words. The outer ones quote the address."""
+    """Describe the innermost error. The outer ones quote the URL, which may hold a secret."""
     while inner := (
         error.exceptions[0]
         if isinstance(error, BaseExceptionGroup)

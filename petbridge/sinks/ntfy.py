@@ -13,21 +13,21 @@ from petbridge.flow.context import Context
 from petbridge.settings.sinks import Ntfy
 from petbridge.sinks import buttons
 from petbridge.sinks.alerts import Alerts, alert_for, cut, read_notification
-from petbridge.sinks.entries import Entry, lets_requests_through
+from petbridge.sinks.entries import OutboxItem, lets_requests_through
 from petbridge.sinks.http import Server
 from petbridge.sinks.kind import Refused
 
 # ntfy takes 4096 bytes of message in 8192 of JSON, and escaping can double the text.
 MAX_MESSAGE_BYTES = 3000
-# Firebase carries a push's text and buttons twice in 4000 bytes, and Android shows what is left of
-# the text with no sign of the cut. This is the size in JSON that is sure to arrive whole.
+# Firebase carries a push's text and buttons twice in 4000 bytes, and Android shows the truncated
+# text with no sign of the cut. Text of this size in JSON is sure to arrive whole.
 MAX_BYTES_WITH_BUTTONS = 800
 _PRIORITIES = {2: 4, 3: 5}
 _LABELS: dict[Verdict, str] = {"allow": "Approve", "deny": "Deny"}
 
 
 class NtfyKind(Alerts):
-    # ntfy allows a request every 5 s, and each push may be followed by its clearing.
+    # ntfy allows one HTTP request every 5 s, and each push may need a second one to clear it.
     spacing = 10.0
 
     def __init__(self, sink: Ntfy, context: Context) -> None:
@@ -35,13 +35,15 @@ class NtfyKind(Alerts):
         self._context = context
         self._server = Server(sink)
         self._root = self._server.url.path.rstrip("/").removesuffix(sink.topic)
-        self._hub_url = context.settings.bridge.public_url.rstrip("/")
+        self._hub_url = (context.settings.bridge.public_url or context.settings.phone.url).rstrip(
+            "/"
+        )
         notified = "needs-attention" in context.settings.notifications.statuses
         self._hears_requests = notified and lets_requests_through(sink)
         self.approver = sink.approvals and bool(self._hub_url) and self._hears_requests
 
-    def choose(self, due: list[Entry]) -> list[Entry]:
-        """A request has its own push and waits for no other, since its time is running out."""
+    def choose(self, due: list[OutboxItem]) -> list[OutboxItem]:
+        """Send an open approval first and in its own push, since its time is running out."""
         if self.approver and self._context.board.approvals:
             for entry in due:
                 if self._request_of(read_notification(entry.body)):
@@ -66,14 +68,15 @@ class NtfyKind(Alerts):
             push["click"] = f"{self._hub_url}/#request={about}" if about else self._hub_url
         if request and self.approver:
             push["message"] = shown = _fit_beside_buttons(text)
-            # Nobody should approve a command of which they saw only the start.
-            verdicts = [verdict for verdict in _LABELS if shown == text or verdict == "deny"]
+            # Offer Approve only if the whole request is shown. A tap opens it on the dashboard.
+            is_whole = shown == text and bool(self._detail_of(request))
+            verdicts = [verdict for verdict in _LABELS if is_whole or verdict == "deny"]
             push["actions"] = [self._button(request, verdict) for verdict in verdicts]
         await self._server.call("POST", self._root, msgspec.json.encode(push))
         return handle
 
     async def withdraw(self, handle: str) -> None:
-        with suppress(Refused):  # Servers before 2.16 cannot.
+        with suppress(Refused):  # Servers before 2.16 cannot clear a push.
             await self._server.call("PUT", f"{self._root}{self._sink.topic}/{handle}/clear")
 
     def warnings(self) -> list[str]:
@@ -96,10 +99,13 @@ class NtfyKind(Alerts):
         return next((asked for asked in newest_first if asked.agent == notification.agent), None)
 
     def _describe(self, request: Request) -> str:
-        """Read as the push goes out, so that what is asked never reaches the outbox."""
+        """Reads the request's content at send time, so that it is never stored in the outbox."""
         asks = f"Asks to use {visible(request.tool) or 'a tool'}"
-        detail = self._context.requests.content(request.id).detail if self._sink.detail else None
+        detail = self._detail_of(request)
         return asks + ":\n" + visible(detail, keep="\n") if detail else asks
+
+    def _detail_of(self, request: Request) -> str:
+        return self._context.requests.content(request.id).detail if self._sink.detail else ""
 
     def _button(self, request: Request, verdict: Verdict) -> dict[str, object]:
         token = buttons.token_for(request.id, verdict)
@@ -122,7 +128,7 @@ def _fit_beside_buttons(text: str) -> str:
 
 
 def _size_in_json(text: str) -> int:
-    """As ntfy's server writes it: Go spends six bytes on each of `<`, `>` and `&`."""
+    """The size in the ntfy server's JSON, where Go escapes `<`, `>` and `&` as six bytes each."""
     return len(msgspec.json.encode(text)) + 5 * sum(map(text.count, "<>&"))
 
 

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from petbridge.sinks.entries import Entry, Worth
+from petbridge.sinks.entries import Importance, OutboxItem
 
 MAX_SET_ASIDE = 1000
-# Making room reads the whole outbox, so it frees this share of it at a time.
+# `make_room` reads the whole outbox, so it frees this extra share of the limit each time.
 SLACK = 0.05
 
 # An entry that was set aside is due at infinity, which SQLite spells 9e999.
@@ -37,31 +37,31 @@ class Outbox:
         query = f"SELECT {', '.join(Tally._fields)} FROM sinks WHERE name = ?"
         return Tally(*self._run(query, (self._name,)).fetchone())
 
-    def add(self, entry: Entry, due: float, seq: int, *, cancellable: bool = False) -> None:
+    def add(self, entry: OutboxItem, due: float, seq: int, *, cancellable: bool = False) -> None:
         about = entry.notification if cancellable else None
         row = (entry.key, entry.subject, int(entry.worth), about, entry.body)
         self._run("INSERT INTO outbox VALUES (?,?,?,?,?,?,?,?)", (self._name, due, seq, *row))
 
-    def add_first(self, entries: Sequence[Entry]) -> None:
-        """Put `entries` ahead of all others. Their numbers are below any of the feed's."""
+    def add_first(self, entries: Sequence[OutboxItem]) -> None:
+        """Put `entries` ahead of all others, with sequence numbers below any in the feed."""
         query = "SELECT min(seq) FROM outbox WHERE sink = ? AND due IN (0, 9e999)"
         first = min(0, self._run(query, (self._name,)).fetchone()[0] or 0)
         for seq, entry in enumerate(entries, start=first - len(entries)):
             self.add(entry, 0, seq)
 
-    def due(self, by: float, most: int) -> list[Entry]:
+    def due(self, by: float, most: int) -> list[OutboxItem]:
         rows = self._run(
             "SELECT key, subject, worth, notification, body, due, seq FROM outbox"
             " WHERE sink = ? AND due <= ? ORDER BY due, seq LIMIT ?",
             (self._name, by, most),
         )
-        return [Entry(*row) for row in rows]
+        return [OutboxItem(*row) for row in rows]
 
     def next_due(self) -> float:
         (due,) = self._run("SELECT min(due) FROM outbox WHERE sink = ?", (self._name,)).fetchone()
         return math.inf if due is None else float(due)
 
-    def delivered(self, entries: Sequence[Entry], time: str) -> None:
+    def delivered(self, entries: Sequence[OutboxItem], time: str) -> None:
         for entry in entries:
             self._run(f"DELETE FROM outbox WHERE {_PLACE}", (self._name, entry.due, entry.seq))
         self._run(
@@ -76,7 +76,7 @@ class Outbox:
             (notification, self._name),
         )
 
-    def set_aside(self, entries: Sequence[Entry]) -> None:
+    def set_aside(self, entries: Sequence[OutboxItem]) -> None:
         """Keep refused entries for `sink retry`. Beyond the limit, the oldest are dropped."""
         for entry in entries:
             place = (self._name, entry.due, entry.seq)
@@ -95,7 +95,7 @@ class Outbox:
         return int(self._run(query, (self._name,)).fetchone()[0])
 
     def bring_back(self) -> int:
-        """Queue again what was set aside."""
+        """Requeue the entries that were set aside. Returns how many."""
         query = "UPDATE outbox SET due = 0 WHERE sink = ? AND due = 9e999"
         return self._run(query, (self._name,)).rowcount
 
@@ -103,13 +103,13 @@ class Outbox:
         self._run(f"DELETE FROM outbox WHERE {_WAITING} AND {_SUPERSEDED}", {"sink": self._name})
 
     def make_room(self, limit: int) -> int:
-        """Hold the outbox to `limit` entries. Returns how many had to go."""
+        """Drop entries if there are more than `limit`. Returns how many were dropped."""
         (depth,) = self._run("SELECT depth FROM sinks WHERE name = ?", (self._name,)).fetchone()
         if depth <= limit:
             return 0
         excess = depth - limit + int(limit * SLACK)
-        gone = self._drop(f"worth = {Worth.PROGRESS} AND {_SUPERSEDED}", excess)
-        gone += self._drop(f"worth < {Worth.NOTIFICATION}", excess - gone)
+        gone = self._drop(f"worth = {Importance.PROGRESS} AND {_SUPERSEDED}", excess)
+        gone += self._drop(f"worth < {Importance.NOTIFICATION}", excess - gone)
         if depth - gone > limit:
             gone += self._drop("TRUE", excess - gone)
         self._count("dropped", gone)
@@ -120,7 +120,10 @@ class Outbox:
         self._run("INSERT OR REPLACE INTO shown VALUES (?, ?, ?)", row)
 
     def forget_shown(self, notification: str) -> str | None:
-        """The handle to withdraw, once nothing that was merged under it is left unread."""
+        """Forget a shown notification, and return the handle of the alert to withdraw, if any.
+
+        A merged alert is withdrawn only once none of its notifications is unread.
+        """
         row = self._run(
             "SELECT handle FROM shown WHERE sink = ? AND notification = ?",
             (self._name, notification),
@@ -147,7 +150,10 @@ class Outbox:
 def sweep_missing(
     db: sqlite3.Connection, names: Sequence[str], now: float, kept_for: float
 ) -> dict[str, int]:
-    """Forget the sinks that have long been out of the config. Returns the others' depths."""
+    """Delete the sinks that have left the config, once empty or missing for `kept_for` seconds.
+
+    Returns the outbox depth of each missing sink that is still kept.
+    """
     stranded = {}
     for name, depth, since in db.execute("SELECT name, depth, missing_since FROM sinks").fetchall():
         since = None if name in names else since or now

@@ -19,7 +19,7 @@ from petbridge.flow.context import Context
 from petbridge.flow.health import LONGEST_DELAY_IF_FULL
 from petbridge.flow.signals import Signal
 from petbridge.settings.sinks import Sink
-from petbridge.sinks.entries import Entry, Worth, wanted
+from petbridge.sinks.entries import Importance, OutboxItem, wanted
 from petbridge.sinks.kind import Failed, Kind, Refused
 from petbridge.sinks.outbox import Outbox
 from petbridge.store.database import StorageError, transaction
@@ -28,11 +28,11 @@ FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
 # A shorter timeout would resend what a slow receiver has already taken.
 SHORTEST_TIMEOUT = 1.0
-# A receiver that is merely slow gets longer on each try, up to this many timeouts.
+# A slow receiver gets more time on each try, up to this multiple of the timeout.
 MOST_TIMEOUTS = 8
-# Trio's clock stands still while a laptop sleeps, so a long wait is checked against the wall's.
+# Trio's clock stops while a laptop sleeps, so a long wait rechecks the wall clock this often.
 LONGEST_SLEEP = 60.0
-# How long a burst gathers while its kind is at a rate limit.
+# Seconds to let entries accumulate while the sink is at its rate limit.
 GATHER = 0.5
 # The hub is busy when its other tasks keep a sender waiting this long.
 BUSY = 0.001
@@ -52,9 +52,9 @@ class Sender:
         self.quiet = parse_quiet(sink.quiet)
         # Why the last try failed. None once one has succeeded.
         self.error: str | None = None
-        # It has dropped entries, and has not been empty since.
         # Why the latest entries were set aside. Unlike `error`, it outlasts a later success.
         self.refusal = ""
+        # The outbox has dropped entries, and has not been empty since.
         self.overflowed = False
         self._context = context
         self._timeout = sink.timeout or kind.timeout or context.settings.bridge.sink_timeout
@@ -68,7 +68,8 @@ class Sender:
         """Write the entries for `update`, inside its transaction."""
         added = False
         due = self._context.intake.clock() + self.sink.after if self._delays else 0
-        # A webhook with no delay is a record, and gets a notification however soon it is read.
+        # A webhook with no delay serves as a log, so it gets even a notification that is read at
+        # once.
         cancellable = self._delays or self.kind.for_people
         for seq, item in update.feed:
             about = item.notification if isinstance(item, Cleared) else item
@@ -76,7 +77,7 @@ class Sender:
             takes = wanted(self.sink, about) and (not from_afar or takes_far(self.sink, about))
             entry = self._clear(item) if cancellable and isinstance(item, Cleared) else None
             if entry := entry or (self.kind.entry(item) if takes else None):
-                at_once = entry.worth == Worth.WITHDRAWAL
+                at_once = entry.worth == Importance.WITHDRAWAL
                 self.outbox.add(entry, 0 if at_once else due, seq, cancellable=cancellable)
                 added = True
         if added:
@@ -105,8 +106,8 @@ class Sender:
                 else:
                     await trio.sleep(GATHER)
 
-    async def send(self, entries: Sequence[Entry]) -> str | None:
-        """One try, with the outbox left as it is."""
+    async def send(self, entries: Sequence[OutboxItem]) -> str | None:
+        """Try once to send the entries, without changing the outbox. Raises Failed."""
         timeout = max(self._timeout, SHORTEST_TIMEOUT) * min(1 + self._failures, MOST_TIMEOUTS)
         with trio.move_on_after(timeout):
             if self._withdraws(entries[0]):
@@ -115,13 +116,13 @@ class Sender:
             return await self.kind.send(entries)
         raise Failed(f"no answer within {timeout:g} s")
 
-    def _withdraws(self, entry: Entry) -> bool:
-        return self.kind.for_people and entry.worth == Worth.WITHDRAWAL
+    def _withdraws(self, entry: OutboxItem) -> bool:
+        return self.kind.for_people and entry.worth == Importance.WITHDRAWAL
 
-    def _clear(self, cleared: Cleared) -> Entry | None:
-        """Cancel what is pending. Returns the entry that takes back what was sent."""
+    def _clear(self, cleared: Cleared) -> OutboxItem | None:
+        """Cancel the notification's queued entries. Returns an entry to retract a sent alert."""
         handle = self.outbox.forget_shown(cleared.notification.id)
-        if cleared.reason == "overflow":  # Nobody has seen it.
+        if cleared.reason == "overflow":  # Nobody has seen the notification, so still send it.
             return None
         self.outbox.cancel(cleared.notification.id)
         return _withdrawal(handle) if handle else None
@@ -136,14 +137,14 @@ class Sender:
             with trio.move_on_after(_until(wake, now)):
                 await self._arrived.next().wait()
 
-    def _choose(self) -> list[Entry]:
+    def _choose(self) -> list[OutboxItem]:
         due = self.outbox.due(self._due_by(self._context.intake.clock()), self.kind.look_ahead)
         # Withdrawals go last: after an `ack --all` there may be thousands.
         news = [entry for entry in due if not self._withdraws(entry)]
         return self.kind.choose(news) if news else due[:1]
 
-    async def _deliver(self, entries: list[Entry]) -> bool:
-        """False if they are still to be sent, after the wait that the failure calls for."""
+    async def _deliver(self, entries: list[OutboxItem]) -> bool:
+        """Send the entries. Returns False, after the backoff, if they must be tried again."""
         try:
             handle = await self.send(entries)
         except Refused as refusal:
@@ -165,7 +166,7 @@ class Sender:
         return True
 
     async def _record(self, write: Callable[[], None]) -> None:
-        """Waits out a full disk. Giving up would send the same entries again, over and over."""
+        """Commit `write`, retrying while the disk is full. Giving up would resend the entries."""
         backoff = Backoff(FIRST_BACKOFF, LONGEST_DELAY_IF_FULL)
         while True:
             with suppress(StorageError):
@@ -174,16 +175,16 @@ class Sender:
                 return
             await trio.sleep(backoff.next())
 
-    def _mark_delivered(self, entries: list[Entry], handle: str | None) -> None:
+    def _mark_delivered(self, entries: list[OutboxItem], handle: str | None) -> None:
         self.outbox.delivered(entries, iso(self._context.intake.clock()))
         if handle:
             self._remember(entries, handle)
 
-    def _remember(self, entries: list[Entry], handle: str) -> None:
+    def _remember(self, entries: list[OutboxItem], handle: str) -> None:
         unread = [entry.key for entry in entries if entry.key in self._context.board.unread]
         for id in unread:
             self.outbox.remember_shown(id, handle)
-        if not unread:  # Answered while it was on its way.
+        if not unread:  # The notifications were cleared while the alert was being sent.
             self.outbox.add(_withdrawal(handle), 0, entries[0].seq)
 
     def _note(self, failure: Failed) -> None:
@@ -192,7 +193,7 @@ class Sender:
         self.error = str(failure)
 
     async def _be_an_approver(self) -> None:
-        """Except in quiet hours: a request must not be held for a phone that will not ring."""
+        """Count as an approver, except in quiet hours: no request should wait on a silent phone."""
         clock, approvals = self._context.intake.clock, self._context.requests
         while True:
             quiet = self.quiet.covers(clock())
@@ -201,8 +202,8 @@ class Sender:
                     await trio.sleep(_until(self.quiet.next_change(now), now))
 
 
-def _withdrawal(handle: str) -> Entry:
-    return Entry(handle, handle, Worth.WITHDRAWAL, None, handle.encode())
+def _withdrawal(handle: str) -> OutboxItem:
+    return OutboxItem(handle, handle, Importance.WITHDRAWAL, None, handle.encode())
 
 
 def _until(wake: float, now: float) -> float:

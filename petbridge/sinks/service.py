@@ -2,7 +2,9 @@
 
 import importlib
 import logging
+from typing import TYPE_CHECKING, cast
 
+import trio
 from msgspec import Struct
 
 from petbridge.core.events import Event
@@ -12,10 +14,13 @@ from petbridge.core.times import iso
 from petbridge.core.updates import Update
 from petbridge.flow.context import Context
 from petbridge.flow.health import Service
-from petbridge.settings.sinks import by_name
+from petbridge.settings.sinks import Sink, Webpush, by_name
 from petbridge.sinks.outbox import MAX_SET_ASIDE, sweep_missing
 from petbridge.sinks.sender import Sender, TakesFar
-from petbridge.store.database import transaction
+from petbridge.store.database import get_fact, transaction
+
+if TYPE_CHECKING:
+    from petbridge.sinks.webpush import WebpushKind
 
 log = logging.getLogger("petbridge")
 
@@ -23,10 +28,10 @@ log = logging.getLogger("petbridge")
 class SinkHealth(Struct, rename="camel"):
     name: str
     kind: str
-    # Entries that wait, whether for their delay or for the receiver.
+    # How many entries are queued, whether for their delay or for the receiver.
     depth: int
     delivered: int
-    # Ever refused for good, and how many of those are still kept.
+    # How many entries were ever refused permanently, and how many of those are kept for a retry.
     refused: int
     set_aside: int
     dropped: int
@@ -40,9 +45,13 @@ class Sinks:
         self._takes_far = takes_far
         self._context = context
         self.senders: dict[str, Sender] = {}
-        for name, sink in by_name(context.settings.sink).items():
-            kind = importlib.import_module(f"petbridge.sinks.{sink.kind}").KIND(sink, context)
-            self.senders[name] = Sender(context, sink, kind)
+        # The sender for Web Push, if the config has no table for it and a browser has asked.
+        self._unlisted: Sender | None = None
+        self._has_unlisted = trio.Event()
+        for sink in by_name(context.settings.sink).values():
+            self._add(sink)
+        if get_fact(context.db, "push_key", ""):
+            self.web_push()
         with transaction(context.db):
             for sender in self.senders.values():
                 sender.outbox.create()
@@ -58,14 +67,37 @@ class Sinks:
         for warning in self._warnings:
             log.warning("%s", warning)
 
+    def _add(self, sink: Sink) -> Sender:
+        kind = importlib.import_module(f"petbridge.sinks.{sink.kind}").KIND(sink, self._context)
+        self.senders[sink.name] = Sender(self._context, sink, kind)
+        return self.senders[sink.name]
+
+    def web_push(self) -> "WebpushKind":
+        """Returns the Web Push sink, creating one with default settings if the config has none."""
+        found = (sender for sender in self.senders.values() if isinstance(sender.sink, Webpush))
+        if (sender := next(found, None)) is None:
+            sender = self._unlisted = self._add(
+                Webpush(name="webpush" + "-page" * ("webpush" in self.senders))
+            )
+            with transaction(self._context.db):
+                sender.outbox.create()
+            self._has_unlisted.set()
+        return cast("WebpushKind", sender.kind)
+
+    async def _run_unlisted(self) -> None:
+        await self._has_unlisted.wait()
+        assert self._unlisted
+        await self._unlisted.run()
+
     def enqueue(self, update: Update) -> None:
         """Add to each outbox what its sink wants of `update`, inside the update's transaction."""
         for sender in self.senders.values():
             sender.enqueue(update, self._takes_far)
 
     def services(self) -> dict[str, Service]:
-        """A task for each, so that a dead sink slows no other."""
-        return {f"sink {name}": sender.run for name, sender in self.senders.items()}
+        """Returns one service for each sink, so that a dead sink slows no other."""
+        listed = {f"sink {n}": s.run for n, s in self.senders.items() if s is not self._unlisted}
+        return listed | {"web push": self._run_unlisted}
 
     def health(self) -> list[SinkHealth]:
         now = self._context.intake.clock()
@@ -86,7 +118,7 @@ class Sinks:
         }
 
     async def trial(self, sender: Sender) -> None:
-        """Send a trial message past the outbox, its filters and its delays. Raises Failed."""
+        """Send a trial message, bypassing the outbox, filters and delays. Raises Failed."""
         now = self._context.intake.clock()
         event = Event(
             id=new_id(now),
@@ -105,7 +137,7 @@ class Sinks:
         sender.hurry()
 
     def retry(self, sender: Sender) -> int:
-        """Queue again what was set aside."""
+        """Requeue the entries that were set aside. Returns how many."""
         with transaction(self._context.db):
             count = sender.outbox.bring_back()
         sender.hurry()

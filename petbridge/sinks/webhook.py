@@ -9,7 +9,7 @@ from petbridge.core.notifications import Notification
 from petbridge.core.updates import Item
 from petbridge.flow.context import Context
 from petbridge.settings.sinks import Webhook
-from petbridge.sinks.entries import Entry, Worth, subject_of, worth_of
+from petbridge.sinks.entries import Importance, OutboxItem, subject_of, worth_of
 from petbridge.sinks.http import Server
 from petbridge.sinks.kind import Kind
 
@@ -19,16 +19,16 @@ class WebhookKind(Kind):
         self._send = sink.send
         self._server = Server(sink)
 
-    def entry(self, item: Item) -> Entry | None:
+    def entry(self, item: Item) -> OutboxItem | None:
         if isinstance(item, Event) and self._send != "notifications":
             worth, about = worth_of(item), None
         elif isinstance(item, Notification) and self._send != "events":
-            worth, about = Worth.NOTIFICATION, item.id
+            worth, about = Importance.NOTIFICATION, item.id
         else:
             return None
-        return Entry(item.id, subject_of(item), worth, about, msgspec.json.encode(item))
+        return OutboxItem(item.id, subject_of(item), worth, about, msgspec.json.encode(item))
 
-    async def send(self, entries: Sequence[Entry]) -> None:
+    async def send(self, entries: Sequence[OutboxItem]) -> None:
         (entry,) = entries
         await self._server.call("POST", self._server.url.path, entry.body, entry.key)
 

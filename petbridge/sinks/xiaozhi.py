@@ -11,7 +11,7 @@ from petbridge.core.statuses import STATE_OF_STATUS
 from petbridge.core.updates import Item
 from petbridge.flow.context import Context
 from petbridge.settings.sinks import Xiaozhi
-from petbridge.sinks.entries import Entry, Worth, as_notification, worth_of
+from petbridge.sinks.entries import Importance, OutboxItem, as_notification, worth_of
 from petbridge.sinks.http import Server
 from petbridge.sinks.kind import Kind
 
@@ -35,11 +35,11 @@ class XiaozhiKind(Kind):
         self._server = Server(sink)
         self._path = f"{self._server.url.path.rstrip('/')}/assistant/notifications"
 
-    def entry(self, item: Item) -> Entry | None:
-        # Nothing is sent for a withdrawal: the event that caused it has the new state.
+    def entry(self, item: Item) -> OutboxItem | None:
+        # Only a person's clearing is sent. An agent's own move is sent as its event.
         if isinstance(item, Cleared) and item.reason == "acknowledged":
             read = msgspec.structs.replace(item.notification, message="Notification acknowledged")
-            return self._entry(f"{read.id}:clear", Worth.WITHDRAWAL, read, "clear", False)
+            return self._entry(f"{read.id}:clear", Importance.WITHDRAWAL, read, "clear", False)
         if not isinstance(item, Event) or not (state := STATE_OF_STATUS.get(item.status.lower())):
             return None
         status = _STATUSES[state]
@@ -48,13 +48,13 @@ class XiaozhiKind(Kind):
             return None
         return self._entry(item.id, worth_of(item), as_notification(item), status, needs_user)
 
-    async def send(self, entries: Sequence[Entry]) -> None:
+    async def send(self, entries: Sequence[OutboxItem]) -> None:
         (entry,) = entries
         await self._server.call("POST", self._path, entry.body, entry.key)
 
     def _entry(
-        self, key: str, worth: Worth, about: Notification, status: str, needs_user: bool
-    ) -> Entry:
+        self, key: str, worth: Importance, about: Notification, status: str, needs_user: bool
+    ) -> OutboxItem:
         family = next((name for name in _FAMILIES if name in about.source.lower()), None)
         source = f"{self._prefix}-{family}" if self._prefix and family else about.source
         body = {
@@ -65,7 +65,7 @@ class XiaozhiKind(Kind):
             "priority": _PRIORITIES.get(about.priority, "normal"),
             "needs_user": needs_user,
         }
-        return Entry(key, f"{source}\n{about.task}", worth, None, msgspec.json.encode(body))
+        return OutboxItem(key, f"{source}\n{about.task}", worth, None, msgspec.json.encode(body))
 
 
 KIND = XiaozhiKind

@@ -1,4 +1,4 @@
-"""The hub's one connection: its transactions, why they fail, and following its file."""
+"""The hub's one SQLite connection: transactions, their failures, and recovery of a deleted file."""
 
 import os
 import sqlite3
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import trio
+
 from ding.errors import NO_ROOM
 from petbridge.store.files import identity
 
-# Transactions run on the hub's loop, so another program's lock is hardly waited for.
+# Transactions block the hub's event loop, so wait only briefly for another program's lock.
 LOCK_TIMEOUT = 0.1
-# More than an ordinary transaction, so that the last scrap of a full disk does not count as room.
+# The size of a test write: more than an ordinary transaction, so that a nearly full disk fails it.
 PROBE_BYTES = 256 * 1024
 # Pages copied at a time. Reads on the loop wait for at most this many.
 COPY_STEP = 256
@@ -43,7 +45,7 @@ def is_storage_failure(error: BaseException | None) -> bool:
 
 
 class Database(sqlite3.Connection):
-    """SQLite goes on writing to a file that was deleted. This refuses, until it has a new one."""
+    """Refuses transactions while its file is deleted, since SQLite would keep writing to it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -76,8 +78,18 @@ class Database(sqlite3.Connection):
         if self.total_changes > writes:
             self.error = None
 
+    async def sync(self) -> None:
+        """Flushes the write-ahead log, so that everything committed survives a power cut."""
+
+        def flush() -> None:
+            # Closing a file drops the process's locks on it, and SQLite holds none on its log.
+            with suppress(FileNotFoundError), open(self._wal, "rb") as log:
+                os.fsync(log.fileno())
+
+        await trio.to_thread.run_sync(flush)
+
     def report(self) -> dict[str, object]:
-        """Its part of `/health`. After a failure, a trial write shows if there is room again."""
+        """Returns the database's part of `/health`. After a failure, it first tests a write."""
         if self.error:
             self._try_writing()
         error = self.error
@@ -101,7 +113,7 @@ class Database(sqlite3.Connection):
             raise StorageError(str(error)) from error
 
     def adopt_copy(self) -> None:
-        """The old file stays open until the copy has its name, so a failure loses nothing."""
+        """Switches to the copy. Renames it before closing, so that a failure loses nothing."""
         self._refuse_if_replaced()
         self._remove_wal()
         os.replace(self._copy, self.path)
@@ -110,8 +122,8 @@ class Database(sqlite3.Connection):
         self.error = None
 
     def _open(self) -> None:
-        # Every service holds this very object, so it is initialised again and not replaced.
-        # That empties its attributes.
+        # Every service holds this object, so initialise it again instead of replacing it. Doing so
+        # clears its attributes, so they are saved and restored.
         attributes = vars(self).copy()
         try:
             super().__init__(
@@ -120,7 +132,7 @@ class Database(sqlite3.Connection):
         finally:
             vars(self).update(attributes)
         self.execute("PRAGMA journal_mode = WAL")
-        # A commit then survives kill -9, at no sync to disk; a power cut may take the last ones.
+        # Commits survive kill -9 without an fsync each, but a power cut may lose the last ones.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA foreign_keys = ON")
         self.execute("SELECT 1 FROM sqlite_master").fetchall()  # The first read makes the log.
@@ -132,7 +144,7 @@ class Database(sqlite3.Connection):
             raise StorageError("it was deleted", "The hub is putting it back.")
 
     def _refuse_if_replaced(self) -> None:
-        """Another file under this name may be a restored backup, and is never overwritten."""
+        """Raises if another file has this path. It may be a restored backup, so it is kept."""
         if identity(self.path) in (None, self._opened[0]):
             return
         if identity(self._wal) == self._opened[1]:

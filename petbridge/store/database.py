@@ -35,11 +35,11 @@ def open_database(path: Path) -> Database:
     return db
 
 
-def check_database(path: Path) -> int:
+def check_database(path: Path, *, thoroughly: bool = True) -> int:
     """The format version of a sound database, 0 if there is none. Writes nothing."""
     if not path.exists():
         return 0
-    version, finding = inspect_file(path, _APPLICATION_ID)
+    version, finding = inspect_file(path, _APPLICATION_ID, thoroughly=thoroughly)
     if version > max(MIGRATIONS):
         raise UserError(
             f"{path} is from a newer petbridge (format {version}; this one reads up to "
@@ -53,19 +53,27 @@ def check_database(path: Path) -> int:
     return version
 
 
-def inspect_file(path: Path, application_id: int = 0) -> tuple[int, str]:
+def inspect_file(
+    path: Path, application_id: int = 0, *, thoroughly: bool = True
+) -> tuple[int, str]:
     """An SQLite file's format version, and what is wrong with it, if anything. Writes nothing."""
     # Even a reader makes a write-ahead log, unless it is told that the file cannot change.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as db:
-            (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            (finding,) = db.execute(
+                "PRAGMA quick_check(1)" if thoroughly else "SELECT 'ok'"
+            ).fetchone()
             (version,) = db.execute("PRAGMA user_version").fetchone()
             (owner,) = db.execute("PRAGMA application_id").fetchone()
             if owner != application_id and db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 finding = "it is another program's"
     # SQLite's message quotes a damaged schema, which need not be UTF-8.
     except (sqlite3.Error, UnicodeDecodeError) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            raise UserError(
+                f"{path} is locked by another program. Close that program. Nothing was changed."
+            ) from None
         version, finding = 0, str(error)
     return version, "" if finding == "ok" else finding.splitlines()[-1]
 

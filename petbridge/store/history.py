@@ -45,7 +45,7 @@ class History:
                 self._run("INSERT OR REPLACE INTO agents VALUES (?, ?)", (key, _encode(agent)))
 
     def mark_timeline(self, key: str, state: State | None, now: float) -> None:
-        """None for an agent that has left."""
+        """Records an agent's change of state. `state` is None if the agent has left."""
         self._run("INSERT INTO timeline VALUES (?, ?, ?)", (now, key, state or ""))
 
     def defer(self, key: str, notification: Notification | None) -> None:
@@ -124,9 +124,10 @@ class History:
         return {key: newest_first[::-1] for key, newest_first in changes.items()}
 
     def prune(self, excess: int, before: float, most: int) -> int:
-        """Forget the `excess` oldest events and those received `before`, at `most` so many.
+        """Deletes up to `most` events: the `excess` oldest, and any received earlier than `before`.
 
-        The newest always stays, since the sequence goes on from it. Returns how many went.
+        The newest always stays, since sequence numbers continue from it. Returns the number
+        deleted.
         """
         rows = self._run("SELECT seq, received FROM events ORDER BY seq LIMIT ?", (most + 1,))
         oldest = rows.fetchall()

@@ -11,7 +11,7 @@ from petbridge.store.files import identity
 
 
 class HubLock:
-    """Held until `close`. The kernel lets go of it however the hub ends, so it is never stale."""
+    """Held until `close`. The kernel releases it however the hub ends, so it is never stale."""
 
     def __init__(self, home: Path) -> None:
         self.path = home / "hub.lock"

@@ -34,7 +34,7 @@ class Tokens:
         return sorted((token for token, _ in self._known.values()), key=lambda t: t.created)
 
     def create(self, name: str, scopes: Iterable[str]) -> tuple[Token, str]:
-        """The token and its secret, which cannot be had again."""
+        """Returns the new token and its secret. The secret cannot be retrieved later."""
         if len(self._known) >= MAX_TOKENS:
             raise Refusal(409, "too_many", f"There are {MAX_TOKENS} tokens already. Revoke some.")
         if len(name) > MAX_NAME or not name.isprintable():

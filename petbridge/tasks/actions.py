@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ding.text import shorten
 from petbridge.connectors.workers.types import ModelChoice
+from petbridge.core.times import moment_of
 from petbridge.tasks.admission import Admission
 from petbridge.tasks.delegator import tokens_so_far
 from petbridge.tasks.errors import Refused, invalid, wrong_state
@@ -38,10 +39,10 @@ class Actions:
         workspace = admission.workspace(brief.workspace, worker, caller)
         folder, worktree = await admission.folder(id, brief, workspace, worker, caller)
         tokens = await tokens_so_far(caller)
-        # A retry may have overtaken this call.
+        # A retry of this call may have stored the task during the awaits above.
         if receipt := self._submitted(id, brief):
             return receipt
-        admission.check_room(caller, folder)
+        admission.check_can_queue(caller, folder)
         stored = ModelChoice() if brief.model else self._store.default_choice(worker.name)
         task = Task(
             id=id,
@@ -55,6 +56,8 @@ class Actions:
                 reasoning_level=brief.reasoning_level or stored.reasoning_level,
             ),
             created_at=self._journal.now(),
+            after=self._scheduler.holds.resolve(brief.after, f"task:{id}") if brief.after else "",
+            not_before=moment_of(brief.at, self._journal.context.intake.clock()),
         )
         now = task.created_at
         first = Attempt(task=id, number=1, caller=caller, created_at=now, delegator_start=tokens)
@@ -80,7 +83,7 @@ class Actions:
             raise wrong_state(f"Task {id} has had {MAX_ATTEMPTS} attempts. Submit a new one.")
         caller = self._admission.identify(caller)
         self._admission.workspace(task.workspace, self._workers.choose(task.worker), caller)
-        self._admission.check_room(caller, task.folder)
+        self._admission.check_can_queue(caller, task.folder)
         if not caller.inbox:
             caller = replace(caller, inbox=last.caller.inbox, mail_root=last.caller.mail_root)
         attempt = Attempt(
@@ -98,7 +101,7 @@ class Actions:
         return _accepted(attempt)
 
     def cancel(self, id: str) -> None:
-        """A running attempt ends a little later. The cancel is stored, and survives a restart."""
+        """Cancel a task. A running attempt ends a little later, even if the hub restarts first."""
         task, attempt = self._store.task(id), self._store.latest(id)
         if attempt.status is TaskStatus.RUNNING:
             run = self._scheduler.runs.get(id)

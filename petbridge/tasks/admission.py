@@ -7,17 +7,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ding.mail.inbox import is_name
+from ding.processes import UNREADABLE
 from ding.text import shorten
 from petbridge.settings.workers import Worker
 from petbridge.tasks.errors import Refused, invalid
 from petbridge.tasks.inputs import Brief, Caller
 from petbridge.tasks.journal import Journal
+from petbridge.tasks.records import TaskWorktree
 from petbridge.tasks.rules import within
 from petbridge.tasks.states import TaskStatus, overlap
 from petbridge.tasks.workers import Workers
-from petbridge.worktrees import worktree
-from petbridge.worktrees.git import GitError
-from petbridge.worktrees.worktree import Worktree
+from petbridge.work import planning
+from petbridge.work.git import GitError
 
 MAX_QUEUED = 200
 
@@ -29,7 +30,10 @@ class Admission:
         self._workers = workers
 
     def identify(self, caller: Caller) -> Caller:
-        """Find a worker's task by its ancestors too: its MCP servers may lack its variables."""
+        """Returns `caller`, with `task` filled in if its process descends from a worker.
+
+        Ancestry is needed because a worker's MCP servers may not inherit PETBRIDGE_TASK.
+        """
         if caller.inbox and not (is_name(caller.inbox) and os.path.isabs(caller.mail_root)):
             raise invalid(f"{shorten(caller.inbox, 70)!r} cannot name an inbox.")
         running = {a.pid: a.task for a in self._store.with_status(TaskStatus.RUNNING)}
@@ -37,7 +41,7 @@ class Admission:
             return caller
         import psutil
 
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(*UNREADABLE):
             for ancestor in psutil.Process(caller.pid).parents():
                 if ancestor.pid in running:
                     return replace(caller, task=running[ancestor.pid])
@@ -54,25 +58,28 @@ class Admission:
 
     async def folder(
         self, id: str, brief: Brief, workspace: str, worker: Worker, caller: Caller
-    ) -> tuple[str, Worktree | None]:
-        """Where the worker will run, and the worktree to make for that."""
+    ) -> tuple[str, TaskWorktree | None]:
+        """Returns the folder that the worker will run in, and the worktree to create, if any."""
         if brief.worktree and brief.worktree_path:
             raise invalid("Ask for a new worktree or give an existing one, not both.")
         if brief.worktree_path:
             given = _real_folder(brief.worktree_path, "worktree_path")
-            if _reachable(given, worker, caller) or await worktree.is_worktree_of(given, workspace):
+            if _reachable(given, worker, caller) or await planning.is_worktree_of(given, workspace):
                 return given, None
             raise invalid(f"{given} is outside your own folder, and no worktree of {workspace}.")
         if not brief.worktree:
             return workspace, None
         try:
-            planned, folder = await worktree.plan(workspace, self._context.home, id)
+            planned = await planning.plan(self._context.home, workspace, id)
         except GitError as error:
             raise invalid(f"A worktree needs a git repository with a commit: {error}.") from None
-        return folder, planned
+        return planned.cwd, TaskWorktree(planned.path, planned.branch)
 
-    def check_room(self, caller: Caller, folder: str) -> None:
-        """Call it with no await before the attempt is stored."""
+    def check_can_queue(self, caller: Caller, folder: str) -> None:
+        """Raises Refused if the queue is full, or if the caller is a worker that may not delegate.
+
+        Do not await between this check and storing the attempt, or the counts may be stale.
+        """
         if self._store.count(TaskStatus.QUEUED) >= MAX_QUEUED:
             raise Refused("bridge_busy", f"{MAX_QUEUED} tasks are queued. Wait, or cancel some.")
         if not caller.task:

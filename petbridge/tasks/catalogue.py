@@ -1,4 +1,4 @@
-"""Asking a worker for its models. That takes a process and a conversation, but no turn."""
+"""Asking a worker for its models. This starts a process and a conversation, but no turn."""
 
 import secrets
 
@@ -28,7 +28,7 @@ async def ask_for_models(worker: Worker, workspace: str, default: ModelChoice) -
             return
         process.stop(Failed("timeout", f"The worker named no models within {ANSWER_SECONDS} s."))
 
-    # PETBRIDGE_TASK keeps its hooks from listing it as an agent.
+    # PETBRIDGE_TASK keeps the worker's hooks from listing it as an agent.
     await process.run(workspace, {"PETBRIDGE_TASK": "-", MARK_VARIABLE: secrets.token_hex(8)}, talk)
     if process.failure:
         raise Refused(process.failure.code, process.failure.message)

@@ -1,4 +1,4 @@
-"""Telling what a task has changed from what was already uncommitted in its folder.
+"""Separating a task's changes from what was already uncommitted in its folder.
 
 Paths here are relative to the task's folder, and printable.
 """
@@ -17,17 +17,18 @@ from msgspec.structs import replace
 
 from petbridge.tasks.records import Attempt, Baseline, Task
 from petbridge.tasks.store import Store
-from petbridge.worktrees.git import Git, GitError, printable
-from petbridge.worktrees.trees import tree_with
+from petbridge.work.git import Git, GitError, printable
+from petbridge.work.trees import tree_with
 
+PACKS = "task-diffs"
 MAX_DIRTY_FILES = 20_000
-# Of the user's uncommitted files, as copied into git's object store for a later diff.
+# The most bytes of the user's uncommitted files to copy into git's object store for a later diff.
 MAX_COPIED_BYTES = 64 << 20
 _HASHED_BYTES = 1 << 20
 
 
 async def baseline_for(store: Store, task: Task) -> Baseline | None:
-    """What the attempt that is starting will be compared with."""
+    """Returns the baseline that the attempt now starting will be compared with."""
     old = store.baseline(task.id)
     now = await _snapshot(task.folder, old.commit if old else None)
     if now is None:
@@ -35,7 +36,7 @@ async def baseline_for(store: Store, task: Task) -> Baseline | None:
     old = old or Baseline(now.commit, {})
     earlier = (attempt.changed for attempt in reversed(store.attempts(task.id)))
     ours = set(next((changed for changed in earlier if changed is not None), ()))
-    # What the task has changed is still compared with how it began. The rest starts afresh.
+    # Files that the task has already changed keep their original baseline. Others get a new one.
     files = {path: mark for path, mark in now.files.items() if path not in ours}
     files |= {path: mark for path, mark in old.files.items() if path in ours}
     others = {*now.files, *old.files} - ours
@@ -46,7 +47,7 @@ async def baseline_for(store: Store, task: Task) -> Baseline | None:
 async def changes_so_far(
     store: Store, task: Task, attempt: Attempt
 ) -> tuple[list[str], Baseline] | None:
-    """The changed paths, and the baseline with its `after`. None where git cannot tell."""
+    """Returns the changed paths and the baseline with `after` set, or None if git cannot tell."""
     baseline = store.baseline(task.id)
     if not (baseline and (now := await _snapshot(task.folder, baseline.commit))):
         return None
@@ -62,8 +63,20 @@ async def changes_so_far(
     return changed, replace(baseline, after=after)
 
 
+def pack_of(home: Path, task: str) -> Path:
+    """The pack file that keeps the git objects of a task's diff, which `git gc` would drop."""
+    return home / PACKS / f"{task}.pack"
+
+
+async def drop_unused_packs(home: Path, store: Store) -> None:
+    """Delete the packs of tasks that the store has dropped to make room for newer ones."""
+    for pack in await trio.Path(home, PACKS).glob("*.pack"):
+        if not store.has(pack.stem):
+            await pack.unlink(missing_ok=True)
+
+
 def from_folder(git: Git, name: str) -> str:
-    """A name of git's, which starts at the top of the checkout, as a path of this module."""
+    """Convert a git path, relative to the checkout's top, to one relative to the task's folder."""
     return printable(posixpath.relpath(f"/{name}", f"/{git.prefix}"))
 
 
@@ -73,7 +86,7 @@ def _from_top(git: Git, path: str) -> str:
 
 
 async def _snapshot(folder: str, commit: str | None) -> Baseline | None:
-    """Of the whole checkout, against `commit` or HEAD."""
+    """Fingerprint every file in the checkout that differs from `commit` (by default, HEAD)."""
     try:
         git = await Git.open(folder)
         commit = commit or await git.commit_of("HEAD")
@@ -93,7 +106,10 @@ async def _snapshot(folder: str, commit: str | None) -> Baseline | None:
 
 
 async def _tree(task: Task, tree: str, paths: Iterable[str], room: int | None = None) -> str | None:
-    """`tree` with `paths` as they are now. A task's own worktree is read when asked for instead."""
+    """Returns `tree` updated with the current contents of `paths`, or None if that fails.
+
+    Also returns None for a task with its own worktree, whose diff is read on demand instead.
+    """
     if task.worktree:
         return None
     try:
@@ -107,7 +123,7 @@ async def _tree(task: Task, tree: str, paths: Iterable[str], room: int | None = 
 
 
 def _smallest(top: str, names: list[str], room: int) -> list[str]:
-    """As many as fit in `room` bytes."""
+    """Returns as many of the files as fit in `room` bytes, smallest first."""
     sizes, fitting = dict.fromkeys(names, 0), []
     for name in names:
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The tasks' routes, for the command and the MCP tools. Blocking, and quick to import."""
+"""Calls to the hub's task routes, for the CLI and MCP tools. Blocking, and quick to import."""
 
 import os
 from pathlib import Path
@@ -9,9 +9,10 @@ from petbridge.client import HubRefused, call
 from petbridge.connectors.environment import inside_agent
 from petbridge.settings.mail import mail_root, own_name
 
-# Longer than any wait that the hub makes.
+# Longer than the hub's longest wait for a task.
 _TIMEOUT = 40.0
-_GIT_TIMEOUT = 600.0
+# In effect no timeout: the hub enforces its own on git and on a project's teardown.
+_GIT_TIMEOUT = 86400.0
 
 Json = dict[str, Any]
 
@@ -47,45 +48,45 @@ def newest(limit: int) -> list[Json]:
 
 
 def status(id: str, wait_ms: int = 0) -> Json:
-    return _get(_path(id), "task", wait_ms=wait_ms)
+    return _get(path_of(id), "task", wait_ms=wait_ms)
 
 
 def events(id: str, query: Json) -> Json:
-    return _get(_path(id, "/events"), "page", **query)
+    return _get(path_of(id, "/events"), "page", **query)
 
 
 def result(id: str) -> Json:
-    return _get(_path(id, "/result"), "result")
+    return _get(path_of(id, "/result"), "result")
 
 
 def continue_task(id: str, feedback: Json, caller: Json) -> Json:
-    return _post(_path(id, "/continue"), "receipt", sequel=feedback, caller=caller)
+    return _post(path_of(id, "/continue"), "receipt", sequel=feedback, caller=caller)
 
 
 def cancel(id: str) -> Json:
-    return _post(_path(id, "/cancel"), "task")
+    return _post(path_of(id, "/cancel"), "task")
 
 
 def reply(id: str, reply: Json, caller: Json) -> Json:
-    call("POST", _path(id, "/reply"), {"reply": reply, "caller": caller})
+    call("POST", path_of(id, "/reply"), {"reply": reply, "caller": caller})
     return {"task_id": id, "request_id": reply["request_id"], "state": "answered"}
 
 
 def abandon(id: str, reason: str, force: bool, caller: Json) -> Json:
-    return _post(_path(id, "/abandon"), "task", reason=reason, force=force, caller=caller)
+    return _post(path_of(id, "/abandon"), "task", reason=reason, force=force, caller=caller)
 
 
 def diff(id: str) -> Json:
-    return dict(call("GET", _path(id, "/diff"), timeout=_GIT_TIMEOUT)["diff"])
+    return dict(call("GET", path_of(id, "/diff"), timeout=_GIT_TIMEOUT)["diff"])
 
 
-def merge(id: str, force: bool, caller: Json) -> Json:
-    body = {"force": force, "caller": caller}
-    return dict(call("POST", _path(id, "/merge"), body, timeout=_GIT_TIMEOUT)["merged"])
+def merge(id: str, force: bool, shown: str | None, caller: Json) -> Json:
+    body = {"force": force, "shown": shown, "caller": caller}
+    return dict(call("POST", path_of(id, "/merge"), body, timeout=_GIT_TIMEOUT)["merged"])
 
 
 def dismiss(id: str, force: bool, caller: Json) -> Json:
-    call("POST", _path(id, "/dismiss"), {"force": force, "caller": caller}, timeout=_GIT_TIMEOUT)
+    call("POST", path_of(id, "/dismiss"), {"force": force, "caller": caller}, timeout=_GIT_TIMEOUT)
     return {"task_id": id, "state": "dismissed"}
 
 
@@ -106,9 +107,9 @@ def set_default_model(worker: str, model: str, reasoning_level: str) -> Json:
     return _post("/workers/default-model", "default", worker=worker, default=default)
 
 
-def _path(id: str, rest: str = "") -> str:
+def path_of(id: str, rest: str = "") -> str:
     if not id or "/" in id or len(id) > 200:
-        # No route could carry it.
+        # Such an id cannot go in a route's path, so answer as the hub would.
         missing = {"error": "task_not_found", "message": f"There is no task {id[:70]!r}."}
         raise HubRefused(404, missing)
     return f"/tasks/{quote(id, errors='replace')}{rest}"

@@ -1,4 +1,4 @@
-"""The tokens that a delegator used while a task ran. Only Codex says where to read them."""
+"""Counting the tokens that a delegator used while a task ran. This works only for Codex."""
 
 from pathlib import Path
 

@@ -7,7 +7,7 @@ _HTTP_STATUS = {"task_invalid": 400, "task_not_found": 404, "bridge_busy": 429}
 
 
 class Refused(Refusal):
-    """A request that changed nothing."""
+    """A request was refused, and nothing was changed."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(_HTTP_STATUS.get(code, 409), code, message)
@@ -22,4 +22,4 @@ def wrong_state(message: str) -> Refused:
 
 
 def flood(limit: str) -> Failed:
-    return Failed("worker_error", f"The worker flooded: over {limit}.")
+    return Failed("worker_error", f"The worker was stopped for sending over {limit}.")

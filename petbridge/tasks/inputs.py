@@ -1,4 +1,4 @@
-"""What a delegator sends. The routes and the MCP tools check it with the same structs."""
+"""What a delegator sends. The routes and the MCP tools validate it with the same structs."""
 
 from typing import Annotated, Literal
 
@@ -30,7 +30,7 @@ class Caller(Strict, kw_only=True):
     folder: PathText | None = None
     inbox: Name = ""
     mail_root: PathText = ""
-    # For a Codex: where to find the rollout that counts its tokens.
+    # For a Codex caller: these locate the rollout file that has its token counts.
     thread_id: Name = ""
     codex_home: PathText = ""
     # For a worker, the task that it is doing. The hub also works this out from `pid`.
@@ -55,6 +55,8 @@ class Brief(Strict, kw_only=True):
     reasoning_level: Name = ""
     timeout_ms: Annotated[int, Meta(ge=1000, le=14_400_000)] | None = None
     require_report: Annotated[bool, Meta(description="Fail if it gives no JSON report")] = False
+    after: Annotated[Name, Meta(description="An agent or task that must succeed first")] = ""
+    at: Annotated[str, Meta(max_length=40, description="An ISO time to wait for")] = ""
 
 
 class Feedback(Strict, kw_only=True):
@@ -83,8 +85,8 @@ class Paging(Strict, kw_only=True):
 
 
 class PageQuery(Paging, kw_only=True):
-    # `summary` joins neighbouring pieces of text.
+    # The `summary` view joins consecutive text events into one.
     view: Literal["raw", "summary"] = "raw"
-    # Wait for a request or the ending, and not for any event.
+    # `attention` waits for a request or the attempt's end, instead of for any event.
     wait_for: Literal["event", "attention"] = "event"
     max_bytes: Annotated[int, Meta(ge=1, le=2**25)] | None = None

@@ -13,11 +13,10 @@ from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.tasks import wording
 from petbridge.tasks.errors import wrong_state
-from petbridge.tasks.records import Attempt, Baseline, FolderClaim, PendingMail, Task
+from petbridge.tasks.records import Attempt, FolderClaim, PendingMail, Task
 from petbridge.tasks.states import TRANSITIONS, Move, TaskStatus
 from petbridge.tasks.store import Store
 from petbridge.tasks.views import OpenRequest
-from petbridge.worktrees.worktree import Work
 
 
 def after(attempt: Attempt, move: Move) -> TaskStatus:
@@ -26,7 +25,7 @@ def after(attempt: Attempt, move: Move) -> TaskStatus:
     raise wrong_state(f"Cannot {move} task {attempt.task}: it is {attempt.status}.")
 
 
-class Entry:
+class AttemptTransaction:
     """One transaction about one attempt."""
 
     def __init__(self, store: Store, change: Change, task: Task, attempt: Attempt) -> None:
@@ -57,21 +56,21 @@ class Journal:
         self.context = context
         self.store = Store(context.db)
         self.changed = Signal()
-        # Only when a queued task may have become free to start.
+        # Fires only when a queued task may have become free to start.
         self.moved = Signal()
 
     def now(self) -> str:
         return iso(self.context.intake.clock())
 
     @contextmanager
-    def entry(self, task: Task, attempt: Attempt) -> Iterator[Entry]:
-        """Also saves `attempt` as it stands."""
+    def entry(self, task: Task, attempt: Attempt) -> Iterator[AttemptTransaction]:
+        """Open a transaction that saves `attempt`, and `task` too if it is new."""
         with self.context.intake.change() as change:
             if not self.store.has(task.id):
                 self.store.add(task)
             attempt.updated_at = iso(change.now)
             self.store.save(attempt)
-            yield Entry(self.store, change, task, attempt)
+            yield AttemptTransaction(self.store, change, task, attempt)
         self.changed.fire()
 
     def queue(self, task: Task, attempt: Attempt) -> None:
@@ -81,7 +80,7 @@ class Journal:
         self.moved.fire()
 
     def start(self, task: Task, queued: Attempt, mark: str) -> Attempt:
-        """From this commit on the attempt is never started again, whatever became of it."""
+        """Mark the attempt as running. After this commit it is never started again."""
         attempt = replace(
             queued, status=after(queued, Move.START), started_at=self.now(), mark=mark
         )
@@ -114,11 +113,9 @@ class Journal:
             entry.event("hold_abandoned", reason, {"still_running": running})
         self.moved.fire()
 
-    def merged(self, task: Task, attempt: Attempt, work: Work) -> None:
+    def merged(self, task: Task, attempt: Attempt, work: str | None) -> None:
         with self.entry(task, replace(attempt, merged_at=self.now())) as entry:
-            # So that its diff can still be shown once the worktree has gone.
-            self.store.set_baseline(task.id, Baseline(work.before, {}, work.before, work.after))
-            entry.event("task_merged", f"Into {task.workspace}", {"work": work.after})
+            entry.event("task_merged", f"Into {task.workspace}", {"work": work})
             self._unlist(entry.change, task, "TaskMerged")
 
     def dismiss(self, task: Task) -> None:
@@ -128,7 +125,7 @@ class Journal:
         self.changed.fire()
 
     def _unlist(self, change: Change, task: Task, cause: str) -> None:
-        """The task has been dealt with, so its notifications count as read."""
+        """Remove the task's agent, and mark its notifications read since it was dealt with."""
         key = wording.agent_key(task.id)
         change.remove(key, cause)
         for notification in list(self.context.board.unread_of(key)):

@@ -1,4 +1,4 @@
-"""Writing the tasks' mail into inboxes. Its file names are stored, so a repeat writes nothing."""
+"""Writing task mail into inboxes. File names are stored first, so a retry makes no duplicate."""
 
 import math
 from pathlib import Path

@@ -11,15 +11,15 @@ import trio
 from ding.family import Family, send, start_time
 from ding.file_limit import restore_file_limit
 from ding.text import shorten
+from petbridge.connectors.jsonrpc import Closed, Garbage, Peer, RpcError
 from petbridge.connectors.workers.driver import Driver
 from petbridge.connectors.workers.types import Failed
-from petbridge.jsonrpc import Closed, Garbage, Peer, RpcError
 from petbridge.tasks.errors import flood
 from petbridge.tasks.records import Exit
 from petbridge.tasks.workers import launch_of
 
 MARK_VARIABLE = "PETBRIDGE_TASK_KEY"
-# From asking a worker to stop until it is killed.
+# The time between asking a worker to stop and killing it.
 GRACE_SECONDS = 5.0
 MAX_BYTES_A_MINUTE = 64 << 20
 MAX_LINES_A_MINUTE = 100_000
@@ -46,7 +46,10 @@ class WorkerProcess:
         self._minute = self._bytes = self._lines = 0
 
     def stop(self, failure: Failed, grace: float = 0) -> None:
-        """End the conversation, by asking first if there is a `grace`. The first cause is kept."""
+        """End the conversation. With a `grace`, the worker is first asked to stop.
+
+        If called more than once, the first `failure` is kept.
+        """
         if self._over:
             return
         self.failure = self.failure or failure
@@ -61,7 +64,7 @@ class WorkerProcess:
     async def run(
         self, folder: str, env: dict[str, str], talk: Callable[[Family], Awaitable[None]]
     ) -> None:
-        """Start the worker, `talk` to it through `driver`, and end it. `env` has its mark."""
+        """Start the worker, run `talk`, then end the worker. `env` must have MARK_VARIABLE."""
         try:
             process = await self._spawn(folder, env)
         except Failed as failure:
@@ -77,7 +80,7 @@ class WorkerProcess:
                     on_request=self._answer,
                     on_notification=self._notice,
                     on_garbage=self._garbage,
-                    tagged=self.driver.tagged,
+                    sends_jsonrpc_key=self.driver.sends_jsonrpc_key,
                     dialect=self.driver.dialect,
                 )
                 nursery.start_soon(self._until, self.driver.peer.run)
@@ -102,9 +105,10 @@ class WorkerProcess:
         if self.failure:
             raise self.failure
         launch = launch_of(self.driver.worker)
+        arguments = await trio.to_thread.run_sync(self.driver.arguments, folder, launch.env)
         try:
             return await trio.lowlevel.open_process(
-                [*launch.command, *self.driver.arguments()],
+                [*launch.command, *arguments],
                 cwd=folder,
                 env=launch.env | env | {"PWD": folder},
                 stdin=subprocess.PIPE,
@@ -131,7 +135,7 @@ class WorkerProcess:
         return finished
 
     async def _end(self, process: trio.Process, family: Family) -> None:
-        # Listed while the worker lives: once it exits, its orphans may be impossible to find.
+        # List its processes while the worker lives: its orphans may be impossible to find later.
         known = await trio.to_thread.run_sync(family.members)
         _shorten_deadline(self._leaving, GRACE_SECONDS)
         with self._leaving:
@@ -150,7 +154,10 @@ class WorkerProcess:
             self.exit = Exit(code, None, stderr)
 
     async def _until(self, ending: Callable[[], Awaitable[object]]) -> None:
-        """Used for both exit and end of output, since a child can keep a dead worker's pipe."""
+        """End the conversation shortly after `ending` returns.
+
+        Both exit and end of output are watched, since a child can keep a dead worker's pipe open.
+        """
         await ending()
         _shorten_deadline(self._talking, _DRAIN_SECONDS)
 
@@ -185,7 +192,7 @@ class WorkerProcess:
             self.stop(Failed("invalid_json", cause))
 
     def _meter(self, chunk: bytes) -> bool:
-        """Whether reading may go on."""
+        """Count `chunk` against the output limits. If over, stop the worker and return False."""
         if (minute := int(trio.current_time() // 60)) != self._minute:
             self._minute, self._bytes, self._lines = minute, 0, 0
         self._bytes += len(chunk)
@@ -203,7 +210,7 @@ class _Metered(trio.abc.ReceiveStream):
         self._meter = meter
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        # Small reads, so that other tasks get their turn during a flood.
+        # Small reads, so that other Trio tasks still run while a worker floods its output.
         chunk = bytes(await self._stream.receive_some(16 << 10))
         return chunk if self._meter(chunk) else b""
 

@@ -16,7 +16,7 @@ from petbridge.settings.workers import Worker
 from petbridge.tasks import wording
 from petbridge.tasks.errors import flood, wrong_state
 from petbridge.tasks.inputs import Caller, TaskReply
-from petbridge.tasks.journal import Entry, Journal
+from petbridge.tasks.journal import AttemptTransaction, Journal
 from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.requests import answer_from, content_of, kind_of, reply_for_worker
 from petbridge.tasks.rules import why_not_allow
@@ -28,9 +28,9 @@ MAX_MESSAGES = 100
 MAX_QUESTION_BYTES = 64 * 1024
 _EVENT_CHARS = 4000
 _SHOWN_INPUT_BYTES = 16 * 1024
-# Text comes a word at a time. It is stored this often, and before any other event.
+# Text streams in word by word, so it is stored at this interval, and before any other event.
 _GATHER_SECONDS = 0.5
-# What events call a request, and its two answers.
+# For each kind of request: the method name in its events, and its words for no and yes.
 _WORDS = {
     "permission": ("interaction/requestPermission", "deny", "allow"),
     "question": ("interaction/requestUserInput", "decline", "accept"),
@@ -60,8 +60,8 @@ class Progress(Listener):
                 pass
 
     @contextmanager
-    def entry(self) -> Iterator[Entry]:
-        """The journal's, with the text so far put in first."""
+    def entry(self) -> Iterator[AttemptTransaction]:
+        """Open a journal entry, and first record any buffered text in it."""
         text = "".join(self._unsaved)
         with self._journal.entry(self._task, self._attempt) as entry:
             for start in range(0, len(text), _EVENT_CHARS):
@@ -113,7 +113,7 @@ class Progress(Listener):
         )
 
     def reply(self, reply: TaskReply, caller: Caller) -> bool:
-        """False if no such request is open."""
+        """Answer an open request. Returns False if no such request is open."""
         request = self.requests.get(reply.request_id)
         if request is None:
             return False
@@ -124,13 +124,13 @@ class Progress(Listener):
         return bool(self._listed.answer(reply.request_id, answer))
 
     def withdraw_requests(self) -> None:
-        """And refuse any more."""
+        """Withdraw the open requests, and refuse any new ones."""
         self._closed = True
         for id in self.requests:
             self._listed.withdraw(id)
 
     async def _put(self, request: OpenRequest) -> Reply | None:
-        """List `request` until it is answered, or the worker gives it up."""
+        """Publish `request`, and wait until it is answered or withdrawn."""
         method, no, yes = _WORDS[request.kind]
         agent = self._journal.context.board.agents[wording.agent_key(self._task.id)]
         with self._listed.ask(agent, request.tool, content_of(request), kind_of(request)) as way:

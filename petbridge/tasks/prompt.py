@@ -1,4 +1,4 @@
-"""What a worker is told, and reading the report that it is asked to end with. No I/O."""
+"""Building a worker's prompts, and parsing the report that ends its answer. No I/O."""
 
 import json
 import re
@@ -31,7 +31,7 @@ _REPORT_START = re.compile(r'\{\s*"(?:' + "|".join(field.name for field in _FIEL
 
 
 def first_prompt(task: Task, feedback: Sequence[Feedback]) -> str:
-    """For a new conversation: the brief, and all feedback so far."""
+    """The prompt for a new conversation: the brief, and all feedback so far."""
     brief = task.brief
     return _join(
         _OPENING.format(folder=task.folder),
@@ -52,7 +52,10 @@ def next_prompt(feedback: Feedback) -> str:
 
 
 def read_report(output: str) -> tuple[Report | None, dict[str, Any] | None]:
-    """The last report in `output`. If that is not valid, those of its fields that are."""
+    """Parse the last report in `output`.
+
+    Returns (report, None), or (None, its valid fields) if it is invalid, or (None, None) if absent.
+    """
     end = output[-MAX_REPORT_CHARS:]
     for start in reversed(list(_REPORT_START.finditer(end))[-_MAX_CANDIDATES:]):
         try:

@@ -1,4 +1,4 @@
-"""What a delegator can read: statuses, events, results, and how the workers are."""
+"""What a delegator can read: statuses, events, results, and the workers' health."""
 
 import os
 from collections.abc import Callable
@@ -51,6 +51,7 @@ class Queries:
             requested=task.choice,
             report=attempt.report,
             report_candidate=attempt.report_candidate,
+            tests_not_run_by_petbridge=list(task.brief.test_commands),
             git=compare(task, attempt),
             worktree=task.worktree if task.worktree and os.path.isdir(task.worktree.path) else None,
             usage=attempt.usage,
@@ -83,7 +84,7 @@ class Queries:
         await self.wait(id, milliseconds, lambda: bool(self._requests(id)))
 
     async def wait(self, id: str, milliseconds: int, enough: Callable[[], bool] = bool) -> None:
-        """Until the attempt ends, `enough()`, or the time is up."""
+        """Wait until the attempt ends, `enough()` is true, or the time is up."""
         first = self._store.latest(self._store.task(id).id)
         with trio.move_on_after(milliseconds / 1000):
             async for _ in self._journal.changed:
@@ -97,7 +98,7 @@ class Queries:
     def report(self) -> dict[str, object]:
         workers = self.workers()
         held = [claim for claim in self._store.claims().values() if claim.held]
-        # A program that is merely installed, and not set up, is no fault of the hub's.
+        # Report only configured workers: a program that is merely installed may never be set up.
         configured = {worker.name for worker in self._scheduler.workers.configured}
         problems = [w.error for w in workers if w.error and w.name in configured]
         problems += [f"The folder of task {claim.task} is held: {claim.held}" for claim in held]

@@ -1,4 +1,4 @@
-"""What is stored of a task. These are stored formats: add fields with defaults, rename none."""
+"""The stored records of a task. Old data must load: add fields with defaults, rename none."""
 
 from typing import Any, Literal
 
@@ -7,7 +7,6 @@ from msgspec import UNSET, Struct, UnsetType, field
 from petbridge.connectors.workers.types import ModelChoice, Tokens
 from petbridge.tasks.inputs import Brief, Caller, Feedback
 from petbridge.tasks.states import TaskStatus
-from petbridge.worktrees.worktree import Worktree
 
 
 class Check(Struct, frozen=True):
@@ -26,16 +25,26 @@ class Report(Struct, frozen=True):
     needs_master_decision: bool
 
 
+class TaskWorktree(Struct, frozen=True):
+    """Where the task's own worktree is, whenever it has one. `work/` has the record of it."""
+
+    path: str
+    branch: str
+
+
 class Task(Struct, frozen=True, kw_only=True):
     id: str
     brief: Brief
     worker: str
-    # Real paths. The worker runs in `folder`, which differs only in a worktree.
+    # Real paths. The worker runs in `folder`, which is `workspace` unless it uses a worktree.
     workspace: str
     folder: str
-    worktree: Worktree | None = None
+    worktree: TaskWorktree | None = None
     choice: ModelChoice
     created_at: str
+    # The agent or task, and the time, that the first attempt waits for, as in a Turn.
+    after: str = ""
+    not_before: float = 0
 
 
 class Baseline(Struct, frozen=True):
@@ -66,7 +75,7 @@ class Attempt(Struct, kw_only=True):
     finished_at: str | None = None
     merged_at: str | None = None
     cancelling: bool = False
-    # A random value in the worker's environment. It finds one whose pid was never stored.
+    # A random value in the worker's environment, to find its process if no pid was stored.
     mark: str = ""
     pid: int | None = None
     pid_started: float = 0
@@ -81,9 +90,9 @@ class Attempt(Struct, kw_only=True):
     error_code: str | None = None
     error: str | None = None
     report: Report | None = None
-    # The parts that could be read of a report that is not valid.
+    # The valid fields of a report that failed validation.
     report_candidate: dict[str, Any] | None = None
-    # By git, relative to the folder. None where git cannot tell.
+    # The changed paths according to git, relative to the folder. None if git cannot tell.
     changed: list[str] | None = None
 
 

@@ -1,4 +1,4 @@
-"""A worker's requests and their answers, as the hub's one list of requests has them. No I/O."""
+"""Converting a worker's requests and their answers to and from the hub's types. No I/O."""
 
 from petbridge.connectors.workers.types import Reply
 from petbridge.core.requests import Answer, Content, Kind, Question
@@ -28,7 +28,7 @@ def content_of(request: OpenRequest) -> Content:
 
 
 def answer_from(reply: TaskReply, request: OpenRequest, surface: str) -> Answer:
-    """What `task reply` says. Raises Refused if that does not fit the request."""
+    """Convert a `task reply` to an Answer. Raises Refused if it does not fit the request."""
     if request.kind == "permission":
         if reply.decision not in ("allow", "deny"):
             raise invalid("This is a permission request: allow or deny it.")

@@ -1,4 +1,7 @@
-"""What becomes of a task's work: its diff is read, and it is merged or dismissed."""
+"""Reviewing a task's work: showing its diff, and merging or dismissing it.
+
+`work/` does the merging and removing. This module checks who may do so, and for which files.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,87 +9,117 @@ from contextlib import contextmanager
 import trio
 from msgspec.structs import replace
 
+from petbridge.core.worktrees import Phase, Worktree
+from petbridge.store.database import StorageError, transaction
+from petbridge.tasks import changes
 from petbridge.tasks.admission import Admission
-from petbridge.tasks.changes import changes_so_far, from_folder
 from petbridge.tasks.errors import Refused, wrong_state
 from petbridge.tasks.inputs import Caller
 from petbridge.tasks.journal import Journal
-from petbridge.tasks.records import Attempt, Task
-from petbridge.tasks.rules import outside_allowed, reported_among
+from petbridge.tasks.records import Attempt, Baseline, Task
+from petbridge.tasks.rules import outside_allowed
 from petbridge.tasks.scheduler import Scheduler
 from petbridge.tasks.states import TaskStatus, overlap
 from petbridge.tasks.views import Merged
-from petbridge.tasks.wording import some_of
-from petbridge.worktrees import trees, worktree
-from petbridge.worktrees.git import Git, GitError
-from petbridge.worktrees.merge import Conflict, merge
-from petbridge.worktrees.trees import Diff
-from petbridge.worktrees.worktree import Work
+from petbridge.work import kept, planning, trees
+from petbridge.work.git import Git, GitError
+from petbridge.work.reading import Work
+from petbridge.work.service import Worktrees, refusing
+from petbridge.work.wording import some_of, unrecorded
 
 
 class Review:
-    def __init__(self, journal: Journal, scheduler: Scheduler, admission: Admission) -> None:
+    def __init__(
+        self, journal: Journal, scheduler: Scheduler, admission: Admission, worktrees: Worktrees
+    ) -> None:
         self._journal = journal
         self._store = journal.store
         self._scheduler = scheduler
         self._admission = admission
-        self._one_at_a_time = trio.Lock()
+        self._worktrees = worktrees
 
-    async def diff(self, id: str) -> Diff:
-        task = self._store.task(id)
-        with _refusing(f"Cannot show the diff of task {id}"):
-            if not (work := await self._work(task)):
-                return Diff("", "", [], "", truncated=False)
+    async def work(self, id: str) -> Work | None:
+        """Returns the task's work, for a diff or a merge. None if the task has changed nothing."""
+        task, attempts = self._store.task(id), self._store.attempts(id)
+        worktree, last = self._worktree(task), attempts[-1]
+        started = [attempt for attempt in attempts if attempt.started_at]
+        baseline = self._store.baseline(id)
+        if not started or (last.status is TaskStatus.RUNNING and not (last.pid or baseline)):
+            return None
+        if worktree and worktree.phase is not Phase.ABSENT and not last.merged_at:
+            return await self._worktrees.work(worktree, id)
+        if task.worktree and not (baseline and baseline.after):
+            return None
+        with refusing(f"Cannot show the diff of task {id}"):
+            if baseline and not baseline.after:
+                found = await changes.changes_so_far(self._store, task, started[-1])
+                baseline = found[1] if found else None
+            if not (baseline and baseline.after):
+                raise GitError(f"{task.folder} is in no git repository, or has too many changes")
             git = await Git.open(task.workspace if task.worktree else task.folder)
-            return replace(await trees.diff(git, work.before, work.after), ignored=work.ignored)
+            await kept.restore(git, changes.pack_of(self._journal.context.home, id))
+            return Work(git, baseline.before or baseline.commit, baseline.after)
 
-    async def merge(self, id: str, *, force: bool, caller: Caller) -> Merged:
-        async with self._one_at_a_time:
-            caller = self._admission.identify(caller)
-            task, attempt = self._ended(id, "merge", force, caller)
-            merged = Merged(id, task.workspace, in_place=task.folder == task.workspace)
-            if merged.in_place:
-                return merged
-            folders = [task.workspace, task.worktree.path if task.worktree else task.folder]
-            with self._reserving(task, folders, caller), _refusing(f"Cannot merge task {id}"):
-                if not attempt.merged_at and (work := await self._work(task)):
-                    await self._check_work(task, attempt, work, force=force)
-                    merged.files = await merge(task.workspace, work)
-                    merged.ignored, merged.work = work.ignored, work.after
-                    self._journal.merged(task, attempt, work)
-                if task.worktree:
-                    with _refusing(f"Task {id} is merged, but its worktree is left"):
-                        await worktree.remove(task.workspace, task.worktree)
+    async def merge(self, id: str, *, force: bool, shown: str | None, caller: Caller) -> Merged:
+        caller = self._admission.identify(caller)
+        task, attempt = self._ended(id, "merge", force, caller)
+        merged = Merged(id, task.workspace, in_place=task.folder == task.workspace)
+        if merged.in_place:
             return merged
 
-    async def dismiss(self, id: str, *, force: bool, caller: Caller) -> None:
-        async with self._one_at_a_time:
-            caller = self._admission.identify(caller)
-            task, attempt = self._ended(id, "dismiss", force, caller)
-            if task.worktree:
-                with self._reserving(task, [task.worktree.path], caller):
-                    if not (force or attempt.merged_at):
-                        await self._check_nothing_unmerged(task)
-                    with _refusing(f"Cannot dismiss task {id}"):
-                        await worktree.remove(task.workspace, task.worktree)
-            self._journal.dismiss(task)
+        async def approve(work: Work) -> None:
+            if not force:
+                await _require_allowed_paths(task, work)
+            if work.before != work.after:
+                merged.work = await self._remember(task, work)
 
-    async def _work(self, task: Task) -> Work | None:
-        """None if the task has changed nothing. Raises GitError."""
-        attempts, baseline = self._store.attempts(task.id), self._store.baseline(task.id)
-        started = [attempt for attempt in attempts if attempt.started_at]
-        preparing = attempts[-1].status is TaskStatus.RUNNING and not (attempts[-1].pid or baseline)
-        if not started or preparing:
-            return None
-        if task.worktree and not attempts[-1].merged_at:
-            start = baseline.commit if baseline else None
-            return await worktree.read_work(task.workspace, task.worktree, start)
-        if baseline and not baseline.after:
-            found = await changes_so_far(self._store, task, started[-1])
-            baseline = found[1] if found else None
-        if not (baseline and baseline.after):
-            raise GitError(f"{task.folder} is in no git repository, or has too many changes")
-        return Work(baseline.before or baseline.commit, baseline.after)
+        folders = [task.workspace, task.worktree.path if task.worktree else task.folder]
+        with self._reserving(task, folders, caller), refusing(f"Cannot merge task {id}"):
+            if worktree := self._worktree(task):
+                done = await self._worktrees.merge(
+                    worktree, id, force=force, shown=shown, approve=approve
+                )
+            elif not attempt.merged_at and (work := await self.work(id)):
+                if not await planning.is_worktree_of(task.folder, task.workspace):
+                    raise GitError(f"{task.folder} is no worktree of {task.workspace}")
+                await approve(work)
+                done = await self._worktrees.merge_given(task.workspace, id, work, shown)
+            else:
+                return merged
+            baseline = self._store.baseline(id)
+            if baseline and not self._store.latest(id).merged_at:
+                try:
+                    self._journal.merged(task, attempt, merged.work)
+                except StorageError as error:
+                    raise unrecorded(task.workspace, error) from None
+        merged.branch, merged.files, merged.ignored = done.branch, done.files, done.ignored
+        merged.kept, merged.kept_because = done.kept, done.kept_because
+        return merged
+
+    async def dismiss(self, id: str, *, force: bool, caller: Caller) -> None:
+        caller = self._admission.identify(caller)
+        task, _ = self._ended(id, "dismiss", force, caller)
+        if worktree := self._worktree(task):
+            with self._reserving(task, [worktree.path], caller):
+                await self._worktrees.discard(worktree, id, force=force)
+                await self._worktrees.forget(worktree)
+        self._journal.dismiss(task)
+        await trio.Path(changes.pack_of(self._journal.context.home, id)).unlink(missing_ok=True)
+
+    def _worktree(self, task: Task) -> Worktree | None:
+        return self._worktrees.table.containing(task.worktree.path) if task.worktree else None
+
+    async def _remember(self, task: Task, work: Work) -> str:
+        """Keep the work's git objects, so that its diff can be shown after the worktree is gone.
+
+        Returns the id of the commit or tree that holds the work.
+        """
+        context, old = self._journal.context, self._store.baseline(task.id)
+        await kept.keep(work.git, work.before, work.after, changes.pack_of(context.home, task.id))
+        baseline = replace(old or Baseline(work.before, {}), before=work.before, after=work.after)
+        with transaction(context.db):
+            self._store.set_baseline(task.id, baseline)
+        return await work.git.commit(work.after, work.settles.head) if work.settles else work.after
 
     def _ended(self, id: str, verb: str, force: bool, caller: Caller) -> tuple[Task, Attempt]:
         task, attempt = self._store.task(id), self._store.latest(id)
@@ -98,64 +131,28 @@ class Review:
             raise wrong_state(f"The folder of task {id} is held: {claim.held}")
         if force and (caller.agent or caller.task):
             raise wrong_state(f"Only a person can {verb} with --force.")
-        # A worker's subtasks are counted from their records, so it may dismiss none.
+        # A worker may dismiss no task, since max_subtasks is counted from the tasks' records.
         if caller.task and (verb == "dismiss" or attempt.caller.task != caller.task):
             raise wrong_state("A worker can merge the tasks that it delegated, and dismiss none.")
         return task, attempt
 
     @contextmanager
     def _reserving(self, task: Task, folders: Sequence[str], caller: Caller) -> Iterator[None]:
-        """Keep tasks out of `folders`, and go on even if the caller hangs up."""
+        """Keep other tasks out of `folders`, and finish the body even if the caller hangs up."""
         for claim in self._store.claims().values():
             if claim.task != caller.task and any(overlap(claim.folder, f) for f in folders):
                 raise wrong_state(f"Task {claim.task} is using {claim.folder}. Wait for it to end.")
         with self._scheduler.reserving(task.id, folders), trio.CancelScope(shield=True):
             yield
 
-    async def _check_work(self, task: Task, attempt: Attempt, work: Work, *, force: bool) -> None:
-        if not (task.worktree or await worktree.is_worktree_of(task.folder, task.workspace)):
-            raise GitError(f"{task.folder} is no worktree of {task.workspace}")
-        if force:
-            return
-        git = await Git.open(task.workspace)
-        changed = await trees.differences(git, work.before, work.after)
-        if outside := outside_allowed(task, [from_folder(git, each.path) for each in changed]):
-            raise Refused(
-                "outside_allowed_paths",
-                f"Task {task.id} changed files outside its allowed paths: {some_of(outside)}. "
-                f"Read `petbridge task diff {task.id}`. A person can merge it with --force.",
-            )
-        if lost := reported_among(task, attempt, [from_folder(git, p) for p in work.ignored]):
-            raise Refused(
-                "unmerged_work",
-                f"The worker reports work in files that git ignores, which a merge deletes: "
-                f"{some_of(lost)}. Copy them from {task.folder}, then merge with --force.",
-            )
 
-    async def _check_nothing_unmerged(self, task: Task) -> None:
-        try:
-            if not (work := await self._work(task)):
-                return
-            left = await worktree.paths_of(task.workspace, work)
-        except GitError as error:
-            left = [f"git cannot tell what ({error})"]
-        if left:
-            raise Refused(
-                "unmerged_work",
-                f"Task {task.id} has work that is not merged: {some_of(left)}. Keep it with "
-                f"`petbridge task merge {task.id}`, or delete it with --force.",
-            )
-
-
-@contextmanager
-def _refusing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Conflict as conflict:
+async def _require_allowed_paths(task: Task, work: Work) -> None:
+    git = await Git.open(task.workspace)
+    changed = await trees.differences(git, work.before, work.after)
+    if outside := outside_allowed(task, [changes.from_folder(git, d.path) for d in changed]):
+        lost = f", which also deletes {some_of(work.strays)}" if work.strays else ""
         raise Refused(
-            "merge_conflict",
-            f"{what}: it conflicts with the workspace in {some_of(conflict.paths)}. Nothing was "
-            "changed. Make the two agree there, in either folder, and merge again.",
-        ) from None
-    except (GitError, OSError) as error:
-        raise Refused("git_failed", f"{what}: {str(error).rstrip('.')}.") from None
+            "outside_allowed_paths",
+            f"Task {task.id} changed files outside its allowed paths: {some_of(outside)}. "
+            f"Read `petbridge task diff {task.id}`. A person can merge it with --force{lost}.",
+        )

@@ -1,7 +1,7 @@
 """What a delegator may do, and which changes were not asked for. No I/O."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
@@ -11,17 +11,20 @@ from petbridge.tasks.views import Changes
 
 
 def within(path: PurePath, own: PurePath, roots: Iterable[PurePath]) -> bool:
-    """Takes real paths. An `own` of `/`, where desktop apps start MCP servers, gives nothing."""
+    """Whether `path` is inside the caller's `own` folder or one of `roots`. All are real paths.
+
+    An `own` of `/` grants nothing, since desktop apps start their MCP servers there.
+    """
     places = [*roots, own] if own.name else roots
     return any(path.is_relative_to(place) for place in places)
 
 
 def why_not_allow(permissions: str, caller: Caller, delegator: Caller) -> str | None:
-    """Why `caller` may not allow a worker's request. Anyone may deny one."""
+    """Returns why `caller` may not allow a worker's request, or None. Anyone may deny one."""
     if not (caller.agent or caller.task):
         return None
     if permissions != "delegator":
-        return "Only a person can allow this worker's requests. It has been put to them."
+        return "Only a person can allow this worker's requests. The user has been asked."
     if (caller.inbox, caller.task) != (delegator.inbox, delegator.task):
         return "Only a person, or the agent that delegated this task, can allow its requests."
     return None
@@ -39,12 +42,6 @@ def outside_allowed(task: Task, paths: Iterable[str]) -> list[str]:
     allowed = _relative(task, task.brief.allowed_paths) or {"."}
     forbidden = _relative(task, task.brief.forbidden_paths)
     return sorted(path for path in paths if not covers(allowed, path) or covers(forbidden, path))
-
-
-def reported_among(task: Task, attempt: Attempt, places: Sequence[str]) -> list[str]:
-    """The files in the worker's report that are one of `places`, or inside one."""
-    reported = _reported(task, attempt)
-    return sorted(path for path in reported if any(map(PurePath(path).is_relative_to, places)))
 
 
 def covers(patterns: Iterable[str], path: str) -> bool:
@@ -66,7 +63,7 @@ def _reported(task: Task, attempt: Attempt) -> set[str]:
 
 
 def _relative(task: Task, paths: Iterable[str]) -> set[str]:
-    """Relative to the task's folder. An absolute path may be given in its workspace too."""
+    """Make `paths` relative to the task's folder. Absolute ones may be under its workspace too."""
     bases, found = (task.folder, task.workspace, task.brief.workspace), set()
     for path in paths:
         plain = PurePath(posixpath.normpath(path.strip()))

@@ -1,40 +1,54 @@
-"""A running attempt: doing it, or winding up one that a dead hub left behind."""
+"""Running an attempt, or cleaning up after one that a dead hub left behind."""
 
 import contextlib
 import os
+from pathlib import Path
 
 import psutil
 import trio
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from ding.family import Family
+from petbridge.connectors.environment import agent_marks
 from petbridge.connectors.workers.types import Failed, ModelChoice
+from petbridge.core.access import Refusal
 from petbridge.core.times import epoch, format_span
+from petbridge.core.worktrees import Phase, Worktree
 from petbridge.settings.workers import Worker
 from petbridge.store.database import transaction
-from petbridge.tasks.changes import baseline_for, changes_so_far
+from petbridge.tasks.changes import baseline_for, changes_so_far, pack_of
 from petbridge.tasks.delegator import tokens_since
 from petbridge.tasks.journal import Journal
 from petbridge.tasks.process import GRACE_SECONDS, MARK_VARIABLE, WorkerProcess
 from petbridge.tasks.progress import Progress
 from petbridge.tasks.prompt import first_prompt, next_prompt, read_report
-from petbridge.tasks.records import Attempt, Task
+from petbridge.tasks.records import Attempt, Task, TaskWorktree
 from petbridge.tasks.states import Move
 from petbridge.tasks.workers import kind_of
-from petbridge.worktrees import worktree
-from petbridge.worktrees.git import GitError
+from petbridge.work import kept, planning
+from petbridge.work.git import Git, GitError
+from petbridge.work.making import HOOKS_OFF, Requester
+from petbridge.work.progress import Progress as SetupProgress
+from petbridge.work.service import Worktrees, refusing
 
 READY_SECONDS = 120
+_SETUP_LINES = 10
 _CANCELLED = "cancelled"
 
 
 class Run:
-    def __init__(self, journal: Journal, task: Task, attempt: Attempt) -> None:
-        self.task = task
+    def __init__(
+        self, journal: Journal, worktrees: Worktrees, task: Task, attempt: Attempt, source: str = ""
+    ) -> None:
+        """`source` is a checkout whose work a new worktree starts from."""
+        self.task, self._source = task, source
         self.attempt = attempt
         self.progress: Progress | None = None
         self._journal = journal
         self._store = journal.store
+        self._worktrees = worktrees
+        self._setup = SetupProgress()
         self._process: WorkerProcess | None = None
 
     def cancel(self) -> None:
@@ -60,7 +74,7 @@ class Run:
             nursery.start_soon(progress.keep_text)
             nursery.start_soon(self._time_out, limit / 1000 if limit else worker.timeout)
             try:
-                await self._prepare()
+                env |= await self._prepare()
             except Failed as failure:
                 process.stop(failure)
             await process.run(self.task.folder, env, self._talk)
@@ -72,11 +86,11 @@ class Run:
         await self._finish(process.failure, process.survivors)
 
     async def recover(self) -> None:
-        """Nothing is started again: the worker may have done any part of the task."""
+        """End an interrupted attempt. It is not rerun: the worker may have done part of it."""
         if family := family_of(self.attempt):
             await family.kill(family.members() if family.leader_runs() else (), by_session=False)
         if leftovers(self.attempt):
-            # One that is just exiting has no environment left to know it by.
+            # An exiting process has no environment left to identify it by, so give it time to go.
             await trio.sleep(1)
         why = "The hub stopped or failed while this attempt ran. Continue the task to go on."
         failure = Failed(_CANCELLED if self.attempt.cancelling else "worker_lost", why)
@@ -85,6 +99,7 @@ class Run:
     def _stop(self, failure: Failed) -> None:
         if self._process and self.progress:
             self._process.stop(failure, GRACE_SECONDS)
+            self._setup.cancelled.set()
             self.progress.withdraw_requests()
 
     async def _time_out(self, seconds: float) -> None:
@@ -94,19 +109,47 @@ class Run:
         self._stop(Failed("timeout", why))
         self.progress.note("timeout_warning", why)
 
-    async def _prepare(self) -> None:
+    async def _prepare(self) -> dict[str, str]:
+        """Set up the folder and the baseline. Returns the worktree's environment variables."""
         task = self.task
+        worktree = self._worktrees.table.containing(task.folder)
         if task.worktree:
             try:
-                await worktree.add(task.workspace, task.worktree)
-            except GitError as error:
-                raise Failed("spawn_failed", f"Cannot make the worktree: {error}") from None
-        # It was checked and claimed by its real path, and a link may have been put there since.
+                worktree = await self._enter(task.worktree)
+            except Refusal as error:
+                raise Failed("spawn_failed", str(error)) from None
+        # The folder was checked and claimed by its real path, but may have become a symlink since.
         if await trio.to_thread.run_sync(os.path.realpath, task.folder) != task.folder:
             raise Failed("spawn_failed", f"{task.folder} has become a link to another folder.")
         baseline = await baseline_for(self._store, task)
         with transaction(self._journal.context.db):
             self._store.set_baseline(task.id, baseline)
+        return worktree.variables() if worktree else {}
+
+    async def _enter(self, place: TaskWorktree) -> Worktree:
+        """Create the task's worktree, unless an earlier attempt left it in place.
+
+        The task's folder claim keeps the worktree from being removed afterwards.
+        """
+        assert self.progress
+        task, caller, marks = self.task, self.attempt.caller, agent_marks()
+        is_person = not (caller.agent or caller.task or caller.inbox)
+        env = {name: value for name, value in os.environ.items() if name not in marks}
+        if not (worktree := self._worktrees.table.containing(place.path)):
+            with refusing("Cannot make the worktree"):
+                planned = await planning.plan(self._journal.context.home, task.workspace, task.id)
+            where = {"id": Path(place.path).name, "cwd": task.folder, **to_builtins(place)}
+            worktree = replace(planned, is_task=True, **where)
+        async with self._worktrees.entering(
+            worktree, Requester(is_person, env, self._setup)
+        ) as made:
+            is_new = made.phase is Phase.STARTING
+            if is_new:
+                said = [*self._setup.since(0)[-_SETUP_LINES:], *([] if is_person else [HOOKS_OFF])]
+                self.progress.note("worktree_ready", "\n".join(said))
+        if is_new and (source := self._source):
+            await self._worktrees.inherit(made, source, self._worktrees.table.containing(source))
+        return made
 
     async def _talk(self, family: Family) -> None:
         assert self._process and self.progress  # noqa: PT018
@@ -155,21 +198,28 @@ class Run:
         self._journal.finish(task, attempt, _move(failure, attempt), held)
 
     async def _record_changes(self, *, tidy: bool) -> None:
-        """With `tidy`, a worktree of ours in which nothing has changed is removed."""
+        """Store what the attempt changed. With `tidy`, remove the task's worktree if unchanged."""
         task = self.task
         if not (found := await changes_so_far(self._store, task, self.attempt)):
             return
         self.attempt.changed, baseline = found
-        unused = tidy and task.worktree and await worktree.is_unused(task.worktree, baseline.commit)
-        if unused and task.worktree:
-            with contextlib.suppress(GitError):
-                await worktree.remove(task.workspace, task.worktree)
+        worktree = task.worktree and self._worktrees.table.containing(task.worktree.path)
+        unused = False
+        if worktree and tidy:
+            unused = await self._worktrees.remove_if_unused(worktree, leaving=task.id)
+        if baseline.after and baseline.after != (before := baseline.before or baseline.commit):
+            with contextlib.suppress(GitError, OSError):
+                pack = pack_of(self._journal.context.home, task.id)
+                await kept.keep(await Git.open(task.folder), before, baseline.after, pack)
         with transaction(self._journal.context.db):
             self._store.set_baseline(task.id, None if unused else baseline)
 
 
 def family_of(attempt: Attempt) -> Family | None:
-    """None if the machine has been started since. With no pid on record, the mark finds it."""
+    """Returns the attempt's process family, or None if the machine has rebooted since it started.
+
+    If no pid was stored, the processes are found by the mark in their environment.
+    """
     started = attempt.pid_started or epoch(attempt.started_at or attempt.created_at)
     if started < psutil.boot_time():
         return None
@@ -177,7 +227,10 @@ def family_of(attempt: Attempt) -> Family | None:
 
 
 def leftovers(attempt: Attempt) -> list[int]:
-    """Running processes that may be the attempt's. A reused pid means its session has ended."""
+    """Returns the pids of running processes that may belong to the attempt.
+
+    If the worker's pid was reused, its process session has ended, so only the mark is matched.
+    """
     family = family_of(attempt)
     if family is None:
         return []

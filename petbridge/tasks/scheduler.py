@@ -5,16 +5,20 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import trio
+from msgspec.structs import replace
 
+from petbridge.core.holds import CLOCK_SECONDS, Hold
 from petbridge.flow.health import log_failure
 from petbridge.store.database import StorageError
+from petbridge.tasks import changes
 from petbridge.tasks.journal import Journal
 from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.states import Slot, TaskStatus, obstacles
 from petbridge.tasks.workers import Workers
+from petbridge.work.service import Worktrees
 
 if TYPE_CHECKING:
     from petbridge.tasks.run import Run
@@ -22,40 +26,70 @@ if TYPE_CHECKING:
 RETRY_SECONDS = 5.0
 
 
+class Holds(Protocol):
+    """See agents/holds.py."""
+
+    def of_task(self, task: Task, vendor: str) -> Hold | None: ...
+
+    def folder_of(self, id: str) -> str: ...
+
+    def resolve(self, name: str, waiter: str = "") -> str: ...
+
+
 class Scheduler:
-    def __init__(self, journal: Journal, workers: Workers) -> None:
-        self.workers = workers
+    def __init__(
+        self, journal: Journal, workers: Workers, worktrees: Worktrees, holds: Holds
+    ) -> None:
+        self.workers, self.holds = workers, holds
+        self.has_held_tasks = False
         self.runs: dict[str, Run] = {}
-        # The folders of the task that is being merged or dismissed.
+        # The folders of the tasks that are being merged or dismissed.
         self.reserved: list[Slot] = []
         self._journal = journal
         self._store = journal.store
+        self._worktrees = worktrees
 
     def obstacles(self) -> dict[str, str | None]:
-        queue = [self._store.slot(a.task) for a in self._store.with_status(TaskStatus.QUEUED)]
+        queued = [attempt.task for attempt in self._store.with_status(TaskStatus.QUEUED)]
+        held = {id: f"its turn: {hold.cause}" for id in queued if (hold := self._hold_of(id))}
+        self.has_held_tasks = bool(held)
+        queue = [self._store.slot(id) for id in queued if id not in held]
         claims = [
             Slot(claim.task, claim.folder, None) if claim.held else self._store.slot(claim.task)
             for claim in self._store.claims().values()
         ]
         claims += self.reserved
         wanted = {name: self.workers.find(name) for name in {slot.worker or "" for slot in queue}}
-        return obstacles(queue, claims, {name: w.max_tasks for name, w in wanted.items() if w})
+        limits = {name: worker.max_tasks for name, worker in wanted.items() if worker}
+        return obstacles(queue, claims, limits) | held
+
+    def _hold_of(self, id: str) -> Hold | None:
+        task = self._store.task(id)
+        worker = self.workers.find(task.worker)
+        is_first = self._store.latest(id).number == 1
+        return self.holds.of_task(
+            task if is_first else replace(task, after=""), worker.kind if worker else ""
+        )
 
     @contextmanager
     def reserving(self, id: str, folders: Sequence[str]) -> Iterator[None]:
-        self.reserved = [Slot(id, folder, None) for folder in folders]
+        slots = [Slot(id, folder, None) for folder in folders]
+        self.reserved += slots
         try:
             yield
         finally:
-            self.reserved = []
+            for slot in slots:
+                self.reserved.remove(slot)
             self._journal.moved.fire()
 
     async def run(self) -> None:
+        await changes.drop_unused_packs(self._journal.context.home, self._store)
         async with trio.open_nursery() as nursery:
             while True:
                 moved, patience = self._journal.moved.next(), math.inf
                 try:
                     self._start_what_can(nursery)
+                    patience = CLOCK_SECONDS if self.has_held_tasks else patience
                 except StorageError:
                     patience = RETRY_SECONDS
                 with trio.move_on_after(patience):
@@ -75,14 +109,15 @@ class Scheduler:
                 nursery.start_soon(self._watch, run, execute)
 
     def _add_run(self, task: Task, attempt: Attempt) -> "Run":
-        # Imported on use, so that a hub that runs no task does not load it.
+        # Imported on use, so that a hub that runs no task never loads the module.
         from petbridge.tasks.run import Run
 
-        self.runs[task.id] = Run(self._journal, task, attempt)
+        source = self.holds.folder_of(task.after) if task.after and attempt.number == 1 else ""
+        self.runs[task.id] = Run(self._journal, self._worktrees, task, attempt, source)
         return self.runs[task.id]
 
     async def _watch(self, run: "Run", work: Callable[[], Awaitable[None]]) -> None:
-        """After a fault, such as a full disk, the attempt is recovered like a lost one."""
+        """Run `work`. If it raises, as on a full disk, the attempt is later recovered as lost."""
         try:
             await work()
         except Exception as error:

@@ -1,7 +1,7 @@
-"""A task's statuses, the moves between them, and who may start next. No I/O.
+"""A task's statuses, the moves between them, and which task may start next. No I/O.
 
-A task has the status of its latest attempt. An attempt only moves forward, so it runs at most
-once; continuing a task adds a new one.
+A task has the status of its latest attempt. An attempt only moves forward, so it runs at most once;
+continuing a task adds a new one.
 """
 
 from collections import Counter
@@ -47,7 +47,7 @@ TRANSITIONS = {
 
 
 class Slot(NamedTuple):
-    """The folder and the worker that a task uses. One that only holds a folder has no worker."""
+    """The folder and the worker that a task uses. `worker` is None if it only holds the folder."""
 
     task: str
     folder: str
@@ -55,7 +55,7 @@ class Slot(NamedTuple):
 
 
 def overlap(one: str, other: str) -> bool:
-    """Whether one real path holds the other. Letter case is ignored, as it is on macOS."""
+    """Whether either real path contains the other. Letter case is ignored, as it is on macOS."""
     a, b = PurePosixPath(one.casefold()), PurePosixPath(other.casefold())
     return a.is_relative_to(b) or b.is_relative_to(a)
 

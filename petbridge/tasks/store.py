@@ -43,10 +43,16 @@ class Store:
         return [decode(record, type=Task) for (record,) in rows]
 
     def add(self, task: Task) -> None:
-        """Also forgets the tasks that ended longest ago, beyond KEPT_TASKS."""
+        """Insert a task, and delete the oldest ended tasks beyond KEPT_TASKS.
+
+        A task whose worktree still exists is kept.
+        """
         self._db.execute(
             """DELETE FROM tasks WHERE id IN (
                 SELECT task FROM task_attempts WHERE task NOT IN (SELECT task FROM task_claims)
+                AND task NOT IN (
+                    SELECT json_extract(CAST(record AS TEXT), '$.owner') FROM worktrees
+                    WHERE json_extract(CAST(record AS TEXT), '$.phase') != 'absent')
                 GROUP BY task HAVING count(finished) = count(*)
                 ORDER BY max(rowid) DESC LIMIT -1 OFFSET ?)""",
             (KEPT_TASKS,),

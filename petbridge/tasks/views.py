@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from petbridge.connectors.workers.types import Model, ModelChoice, Tokens, WorkerQuestion
 from petbridge.tasks.errors import invalid
 from petbridge.tasks.inputs import PageQuery
-from petbridge.tasks.records import Report, TaskEvent
+from petbridge.tasks.records import Report, TaskEvent, TaskWorktree
 from petbridge.tasks.states import TaskStatus
-from petbridge.worktrees.trees import ChangedFile
-from petbridge.worktrees.worktree import Worktree
+from petbridge.work.trees import ChangedFile
 
 PAGE_BYTES = 32 * 1024
 
@@ -30,7 +29,7 @@ class AcceptedAttempt(Struct):
 class OpenRequest(Struct, omit_defaults=True):
     request_id: str
     kind: Literal["permission", "question"]
-    # Who can say yes. A person always can.
+    # Who can allow or accept the request. A person always can.
     answered_by: Literal["person", "delegator"]
     tool: str = ""
     input: Any = None
@@ -59,10 +58,10 @@ class TaskView(Struct, kw_only=True):
     exit_code: int | None
     error_code: str | None
     error: str | None
-    # The inbox that is told of its ending and its questions.
+    # The inbox that gets mail when the task ends or asks a question.
     inbox: str | None
     waits_for: str | None
-    # Why its folder is kept from other tasks although it has ended.
+    # Why the task's folder is still closed to other tasks, although the task has ended.
     held: str | None
     requests: list[OpenRequest]
     last_tool: TaskEvent | None
@@ -83,8 +82,10 @@ class TaskResult(TaskView, kw_only=True):
     requested: ModelChoice
     report: Report | None
     report_candidate: dict[str, Any] | None
+    # The brief's test commands. Only the report says whether the worker ran them.
+    tests_not_run_by_petbridge: list[str]
     git: Changes | None
-    worktree: Worktree | None
+    worktree: TaskWorktree | None
     usage: Tokens | None
     delegator_usage: Tokens | None
     signal: str | None
@@ -97,12 +98,17 @@ class Merged(Struct):
     workspace: str
     # The task ran in the workspace itself, so there was nothing to merge.
     in_place: bool
-    # From the top of the repository. None of them is staged or committed.
+    # Paths are relative to the top of the repository. The merge stages and commits none of them.
     files: list[ChangedFile] = []
-    # What git ignores was deleted with the worktree.
+    # Files that a merge leaves behind, such as those that git ignores.
     ignored: list[str] = []
     # The git object that holds the work. From a worktree, a commit on top of the worker's own.
     work: str | None = None
+    # The branch that the workspace has checked out. Empty if it has none.
+    branch: str = ""
+    # The worktree's folder, if it was kept, and why.
+    kept: str | None = None
+    kept_because: str | None = None
 
 
 class EventPage(Struct):
@@ -119,7 +125,7 @@ class EventPage(Struct):
 class Catalogue(Struct):
     worker: str
     workspace: str
-    # What the worker would use by itself, and what is stored to override that.
+    # The worker's own choice of model, and the stored default that overrides it.
     current: ModelChoice
     default: ModelChoice
     models: list[Model]
@@ -136,7 +142,10 @@ class WorkerHealth(Struct):
 
 
 def cut_page(events: Sequence[TaskEvent], query: PageQuery) -> list[TaskEvent]:
-    """The first events that fit. One event may exceed the default size, but not `max_bytes`."""
+    """Returns the leading events that fit in a page.
+
+    A single event may exceed the default page size, but not an explicit `max_bytes`.
+    """
     room, page = query.max_bytes or PAGE_BYTES, list[TaskEvent]()
     for event in events[: query.limit]:
         size = len(encode(event)) + 1

@@ -1,6 +1,4 @@
-"""How a task reads to others: as an agent in the listings, and in its delegator's mail. No I/O."""
-
-from collections.abc import Sequence
+"""How a task is shown: as an agent in the listings, and in its delegator's mail. No I/O."""
 
 from ding.text import shorten
 from petbridge.connectors.payload import spell_out
@@ -10,15 +8,15 @@ from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.rules import compare
 from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.views import OpenRequest
+from petbridge.work.wording import some_of
 
-# A status's state, its phrase, and the seconds for which an ended task stays listed.
+# For each status: the agent's state, a phrase, and the seconds that an ended task stays listed.
 _SHOWN = {
     TaskStatus.RUNNING: (State.WORKING, "is working", None),
     TaskStatus.COMPLETED: (State.DONE, "is ready for review", 600),
     TaskStatus.FAILED: (State.ERROR, "failed", 3600),
     TaskStatus.WAITING_FOR_MASTER: (State.WAITING, "needs a decision", 86400),
 }
-_LISTED_FILES = 20
 
 
 def agent_key(task_id: str) -> str:
@@ -26,7 +24,7 @@ def agent_key(task_id: str) -> str:
 
 
 def as_agent(task: Task, attempt: Attempt, request: OpenRequest | None, now: float) -> Agent:
-    """It reaches sinks and devices, so it quotes neither the brief nor the worker."""
+    """The task as an agent. This reaches sinks and devices, so it quotes no brief or output."""
     state, phrase, listed = _SHOWN[attempt.status]
     if request:
         state = State.WAITING
@@ -47,7 +45,7 @@ def as_agent(task: Task, attempt: Attempt, request: OpenRequest | None, now: flo
 
 
 def ending_mail(task: Task, attempt: Attempt, held: str | None) -> tuple[str, str]:
-    """A subject and a body."""
+    """Returns the subject and body of the mail that tells the delegator that an attempt ended."""
     subject = f"Task {task.id}: {attempt.status}"
     lines = [f"Attempt {attempt.number} of task {task.id}, by {task.worker}: {attempt.status}."]
     if attempt.error:
@@ -90,8 +88,3 @@ def request_detail(request: OpenRequest) -> str:
     return spell_out(request.input or {}) + (
         f"\nreason: {request.reason}" if request.reason else ""
     )
-
-
-def some_of(paths: Sequence[str]) -> str:
-    more = len(paths) - _LISTED_FILES
-    return (", ".join(paths[:_LISTED_FILES]) or "nothing") + (f" and {more} more" * (more > 0))

@@ -1,7 +1,7 @@
 """Which workers there are, and the command and environment that start one.
 
-The config's come first. After them, every connector whose program can work and is installed.
-Programs are looked for each time, so one that is installed while the hub runs is found.
+Configured workers come first, then every connector that supports tasks and is installed. Programs
+are looked for each time, so one that is installed while the hub runs is found.
 """
 
 import functools
@@ -20,7 +20,8 @@ from petbridge.settings.workers import Worker
 from petbridge.tasks.errors import invalid
 
 _ANY_ACP = WorkerKind(Acp, lambda worker, env: Launch(list(worker.command), {}))
-# The hub's secrets, and what would pass a worker off as whoever started the hub.
+# Prefixes of the variables that workers do not inherit: the hub's secrets, and those that would
+# identify a worker as whoever started the hub.
 _WITHHELD = (
     "PET_BRIDGE_",
     "PETBRIDGE_SESSION",
@@ -38,13 +39,13 @@ class Workers:
             kind_of(worker)
 
     def available(self) -> list[Worker]:
-        """The first is the default."""
+        """Returns the configured workers, then the installed ones. The first is the default."""
         taken = {worker.name.casefold() for worker in self.configured}
         installed = [w for w in _defaults() if w.name not in taken and _is_installed(w)]
         return [*self.configured, *installed]
 
     def find(self, name: str) -> Worker | None:
-        """By its name or a connector's alias, whether or not its program is installed."""
+        """Find a worker by name or connector alias, whether or not its program is installed."""
         known = {w.name.casefold(): w for w in (*_defaults(), *self.configured)}
         connector = registry.find(name.casefold())
         return known.get(name.casefold()) or (known.get(connector.name) if connector else None)
@@ -79,7 +80,7 @@ def kind_of(worker: Worker) -> WorkerKind:
 
 
 def launch_of(worker: Worker) -> Launch:
-    """Raises Failed if the worker cannot start."""
+    """Returns the worker's command and environment. Raises Failed if it cannot start."""
     marks = agent_marks()
     env = {k: v for k, v in os.environ.items() if not (k.startswith(_WITHHELD) or k in marks)}
     env |= worker.env
@@ -87,7 +88,7 @@ def launch_of(worker: Worker) -> Launch:
         (program, *arguments), needed = kind_of(worker).launch(worker, env)
     except OSError as error:
         raise Failed("provider_config_invalid", f"{error.filename}: {error.strerror}.") from None
-    # Resolved here, since in the task's folder a relative path would be the repository's.
+    # Resolve the program now: from the task's folder, a relative path would name a repository file.
     found = shutil.which(os.path.expanduser(program), path=env.get("PATH"))
     if found is None:
         raise Failed(

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import trio
 from msgspec import Struct
 
-from petbridge.agents.runs import Run, Runs
+from petbridge.agents.run import Run
+from petbridge.agents.runs import Runs
 from petbridge.connectors.records import size_of
 from petbridge.core.times import iso
 from petbridge.witness.roster import Roster
 
 # Seconds that a caller waits for files to be read. It then gets what is known so far.
 PATIENCE = 1.0
-# A vendor may write a record this many seconds after the hook that tells of it.
+# A vendor may write a transcript record this many seconds after the hook that reports it.
 WRITE_LAG = 5.0
 
 
@@ -31,13 +32,14 @@ class Activity(Struct, frozen=True):
 
 class _Reading(NamedTuple):
     conversation: str
-    # The reading holds for as long as this is the same. None if it must be taken again.
+    # The transcript's size and when the agent was last seen. The reading is valid while these are
+    # unchanged. None forces a new reading.
     stamp: tuple[int, float] | None
     activity: Activity
 
 
 class Activities:
-    """Readings are kept in memory alone, so that an agent which has not moved costs one `stat`."""
+    """Caches each reading, in memory only, so that an unchanged agent costs one `stat`."""
 
     def __init__(self, roster: Roster, runs: Runs) -> None:
         self._roster, self._runs = roster, runs
@@ -45,11 +47,11 @@ class Activities:
         self._one_at_a_time = trio.CapacityLimiter(1)
 
     async def read(self) -> dict[str, Activity]:
-        """By the agent's key. Those with no conversation on this machine are left out."""
+        """Returns the activities by agent key, omitting agents with no conversation here."""
         records = sorted(self._roster.records.values(), key=lambda record: -record.seen)
         found = ((self._runs.of(record), record) for record in records)
         wanted = {r.key: (run, r.seen) for run, r in found if run and run.conversation}
-        # An abandoned thread reads on, and the next caller finds what it has read.
+        # After a timeout the thread keeps reading, and the next caller gets its results.
         with trio.move_on_after(PATIENCE):
             await trio.to_thread.run_sync(
                 self._refresh,
@@ -71,7 +73,7 @@ class Activities:
             del self._readings[key]
         for key, (run, seen) in wanted.items():
             size = size_of(run.transcript)
-            # With no file to measure, only time tells that the vendor has written everything.
+            # With no transcript file to measure, trust a reading only once WRITE_LAG has passed.
             stamp = (size, seen) if size or now - seen > WRITE_LAG else None
             known = self._readings.get(key)
             if not (stamp and known and known[:2] == (run.conversation, stamp)):

@@ -1,4 +1,4 @@
-"""Routes that start, stop, resume and read an agent, and merge or discard its worktree."""
+"""Routes that start, stop, resume and read an agent."""
 
 import shutil
 import signal
@@ -10,33 +10,41 @@ import msgspec
 import trio
 from msgspec import Meta, Struct
 
-from petbridge.agents import reading
-from petbridge.agents.directory import refused
+from petbridge.agents import as_tasks, reading
+from petbridge.agents.directory import Named
+from petbridge.agents.glance import Glance, glance
+from petbridge.agents.launching import Launching, Started
 from petbridge.agents.reading import ShownTurn
-from petbridge.agents.runs import Ending, Run
+from petbridge.agents.run import Ending, Run
 from petbridge.agents.service import Agents
-from petbridge.agents.starting import Resuming, Started, Starting
-from petbridge.agents.work import Merged
+from petbridge.agents.starting import Resuming, Starting
 from petbridge.connectors import registry
 from petbridge.connectors.channel import Refused, Taken
-from petbridge.connectors.history import MAX_TURNS_BACK
-from petbridge.core.access import Scope
+from petbridge.core import causes
+from petbridge.core.access import Scope, refused
 from petbridge.core.agents import State
 from petbridge.core.times import iso
 from petbridge.flow.context import Context
 from petbridge.web import screens
-from petbridge.web.prompts import MAX_BODY, require_a_person
+from petbridge.web.prompts import MAX_BODY, MAX_BODY_WITH_FILES, require_a_person
 from petbridge.web.routes import Ok, Reply, Routes
-from petbridge.worktrees.trees import Diff
+from petbridge.web.work import Done
 
-# Of the agents that were not lost, only so many of the newest are offered.
+# Only this many of the newest ended agents are offered for resuming, plus any that were lost.
 MAX_RESUMABLE = 50
+MAX_TURNS_READ = 5000
 
 T = TypeVar("T")
 
 
-class Done(Ok):
-    name: str
+class HandingOff(Launching, kw_only=True):
+    vendor: str
+    caller_variables: tuple[str, ...] = ()
+
+
+class Forking(Launching, kw_only=True):
+    name: str | None = None
+    caller_variables: tuple[str, ...] = ()
 
 
 class Resumable(Struct, rename="camel"):
@@ -47,6 +55,11 @@ class Resumable(Struct, rename="camel"):
     title: str
     ended_at: str | None
     ending: Ending | None
+    # The repository's main checkout, if the agent's folder is a petbridge worktree.
+    project: str = ""
+    id: str = ""
+    # True if the agent ended in the middle of a turn.
+    was_in_turn: bool = False
 
 
 class Resumables(Ok):
@@ -54,7 +67,7 @@ class Resumables(Ok):
 
 
 class Count(Struct):
-    count: Annotated[int, Meta(ge=1, le=MAX_TURNS_BACK)] = 1
+    count: Annotated[int, Meta(ge=1, le=MAX_TURNS_READ)] = 1
 
 
 class Turns(Ok):
@@ -69,21 +82,13 @@ class Since(Struct):
     since: Annotated[float, Meta(ge=0)] = 86400
 
 
-class Log(Ok):
+class Glances(Ok):
+    agents: list[Glance]
+
+
+class Log(Glances):
     turns: list[ShownTurn]
     truncated: bool
-
-
-class AgentDiff(Ok):
-    diff: Diff
-
-
-class Merging(Struct):
-    force: bool = False
-
-
-class Discarding(Struct):
-    force: bool = False
 
 
 class Vendor(Struct):
@@ -96,19 +101,19 @@ class Vendors(Ok):
     vendors: list[Vendor]
 
 
-class Names(Ok):
-    names: list[str]
+class Interrupted(Done):
+    note: str = ""
 
 
 def routes(context: Context, agents: Agents) -> Routes:
     life, read = _life_routes(context, agents), _reading_routes(context, agents)
-    return Routes([*life, *read, *_work_routes(agents), *screens.routes(context, agents)])
+    return Routes([*life, *read, *screens.routes(context, agents)])
 
 
 def _life_routes(context: Context, agents: Agents) -> Routes:
     routes = Routes()
 
-    @routes.post("/agents", Scope.OPERATOR, max_body=MAX_BODY)
+    @routes.post("/agents", Scope.OPERATOR, max_body=MAX_BODY_WITH_FILES)
     async def start(body: Starting) -> Started:
         """Start an agent in a new session, connected for this launch."""
         if body.prompt is not None:
@@ -119,6 +124,18 @@ def _life_routes(context: Context, agents: Agents) -> Routes:
     async def resume(name: str, body: Resuming) -> Started:
         """Bring an agent back with its conversation, folder, inbox and flags."""
         return await agents.starter.resume(name, body)
+
+    @routes.post("/agents/<name>/handoff", Scope.OPERATOR, max_body=MAX_BODY)
+    async def handoff(name: str, body: HandingOff) -> Started:
+        """Hand an agent over to another vendor, which keeps its name, folder, inbox and queue."""
+        require_a_person(body.caller_variables)
+        return await agents.handoffs.hand_off(name, body.vendor, body)
+
+    @routes.post("/agents/<name>/fork", Scope.OPERATOR, max_body=MAX_BODY)
+    async def fork(name: str, body: Forking) -> Started:
+        """Start a copy of its conversation and its files, in a new worktree."""
+        require_a_person(body.caller_variables)
+        return await agents.handoffs.fork(name, body.name, body)
 
     @routes.get("/vendors", Scope.OPERATOR)
     async def vendors() -> Vendors:
@@ -135,15 +152,20 @@ def _life_routes(context: Context, agents: Agents) -> Routes:
             for place, run in enumerate(agents.runs.resumable())
             if (place < MAX_RESUMABLE or run.ending == "lost") and run.name not in declared
         ]
-        return Resumables(await _in_thread(lambda: list(map(_resumable, runs))))
+        found = await _in_thread(lambda: [_resumable(context, run) for run in runs])
+        for each in found:
+            last = context.turns.latest(each.id)
+            each.was_in_turn = bool(last and (not last.ended or last.cause in causes.CUT_OFF))
+        return Resumables(found)
 
     @routes.post("/agents/<name>/interrupt", Scope.OPERATOR)
-    async def interrupt(name: str) -> Done:
+    async def interrupt(name: str) -> Interrupted:
         """End its turn, as Esc does. Prompts that wait stay queued."""
         record = agents.directory.running(name)
-        outcome = await agents.deliveries.interrupt(record.key)
+        outcome, may_run_on = await agents.deliveries.interrupt(record.key)
         if isinstance(outcome, Taken):
-            return Done(record.name)
+            note = f"Its command may still be running. See `petbridge jump {record.name}`."
+            return Interrupted(record.name, note * may_run_on)
         if isinstance(outcome, Refused):
             raise refused(f"Cannot interrupt {record.name}: {outcome.cause}. {outcome.fix}".strip())
         raise refused(f"{record.name} may not have been interrupted: {outcome.cause}.")
@@ -174,8 +196,7 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
     def idle() -> set[str]:
         return {key for key, agent in context.board.agents.items() if agent.state is State.IDLE}
 
-    def readable(name: str) -> Run:
-        named = agents.directory.find(name)
+    def readable(named: Named) -> Run:
         if named.run and named.run.history():
             return named.run
         screen = named.agent and named.agent.session
@@ -185,14 +206,27 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
     async def log_of(name: str, seconds: float) -> Log:
         since = context.intake.clock() - seconds
         runs = [run for run in agents.runs.since(since) if name in ("", run.name)]
-        return Log(*await _in_thread(partial(reading.log, runs, since, idle())))
+        found, is_cut = await _in_thread(partial(reading.log, runs, since, idle()))
+        reading.with_records(found, context.turns.since(since, 4 * reading.MAX_LOG_TURNS))
+        summary = glance(agents.deliveries, agents.directory, since)
+        return Log([each for each in summary if name in ("", each.name)], found, is_cut)
 
     @routes.get("/agents/<name>/turns", Scope.OPERATOR)
     async def turns(name: str, query: Count) -> Turns:
         """An agent's last turns, oldest first, even after it has ended."""
-        run = readable(name)
+        if task := agents.task_called(name):
+            attempts = as_tasks.turns(agents.tasks, task, query.count)
+            return Turns(task, attempts[-1].source, "", attempts)
+        run = readable(named := await agents.directory.find_anywhere(name))
         found = await _in_thread(partial(reading.last_turns, run, query.count, idle()))
+        reading.with_records(found, agents.changes.turns_of(named))
         return Turns(run.name, run.source, await _in_thread(partial(reading.title_of, run)), found)
+
+    @routes.get("/glance", Scope.OPERATOR)
+    async def at_a_glance(query: Since) -> Glances:
+        """For each agent: what finished, failed or is held, and what awaits review."""
+        since = context.intake.clock() - query.since
+        return Glances(glance(agents.deliveries, agents.directory, since))
 
     @routes.get("/log", Scope.OPERATOR)
     async def log(query: Since) -> Log:
@@ -201,35 +235,10 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
 
     @routes.get("/agents/<name>/log", Scope.OPERATOR)
     async def own_log(name: str, query: Since) -> Log:
-        """The same for one name, over all the conversations that it has had."""
-        return await log_of(readable(name).name, query.since)
-
-    return routes
-
-
-def _work_routes(agents: Agents) -> Routes:
-    routes, worktrees = Routes(), agents.worktrees
-
-    @routes.get("/worktrees", Scope.OPERATOR)
-    async def with_worktrees() -> Names:
-        """The agents, running or not, that have a worktree."""
-        return Names(worktrees.names())
-
-    @routes.get("/agents/<name>/diff", Scope.OPERATOR)
-    async def diff(name: str) -> AgentDiff:
-        """All that has changed in an agent's worktree, committed or not."""
-        name = name if name in worktrees.names() else agents.directory.find(name).name
-        return AgentDiff(await worktrees.diff(name))
-
-    @routes.post("/agents/<name>/merge", Scope.OPERATOR)
-    async def merge(name: str, body: Merging) -> Merged:
-        """Bring its work into the folder that it was started from, and remove its worktree."""
-        return await agents.merge(name, force=body.force)
-
-    @routes.post("/agents/<name>/discard", Scope.OPERATOR)
-    async def discard(name: str, body: Discarding) -> Done:
-        """Remove its worktree and branch. Work that is not merged goes only with `force`."""
-        return Done(await agents.discard(name, force=body.force))
+        """One agent's turns of the last `since` seconds, over all of its conversations."""
+        if task := agents.task_called(name):
+            return Log([], as_tasks.turns(agents.tasks, task, reading.MAX_LOG_TURNS), False)
+        return await log_of(readable(agents.directory.find(name)).name, query.since)
 
     return routes
 
@@ -240,9 +249,10 @@ def _vendors() -> list[Vendor]:
     return sorted(found, key=lambda vendor: not vendor.installed)
 
 
-def _resumable(run: Run) -> Resumable:
+def _resumable(context: Context, run: Run) -> Resumable:
     about = (run.name, run.source, run.cwd, run.conversation, reading.title_of(run))
-    return Resumable(*about, iso(run.ended) if run.ended else None, run.ending)
+    ended, worktree = iso(run.ended) if run.ended else None, context.worktrees.containing(run.cwd)
+    return Resumable(*about, ended, run.ending, worktree.project if worktree else "", run.agent)
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

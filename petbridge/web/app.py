@@ -14,7 +14,7 @@ from petbridge.web.routes import Call, Reply, Route, refusal_reply, too_large
 # Where the dispatcher leaves the admitted call in the ASGI scope.
 CALL = "petbridge.call"
 BODY_TIMEOUT = 30.0
-# A browser cannot add a header to a WebSocket, so it offers this protocol and then its token.
+# A browser cannot add a header to a WebSocket, so it offers two subprotocols: this, and its token.
 STREAM_PROTOCOL = "petbridge"
 
 _HTTP_ERRORS = {
@@ -73,7 +73,10 @@ def _websocket_view(route: Route) -> Callable[..., Awaitable[Response | None]]:
 
 
 def _stream_view(route: Route) -> Callable[..., Awaitable[Response | None]]:
-    """The same frames over a WebSocket. A browser keeps only six plain connections to a server."""
+    """Serve an event stream over a WebSocket.
+
+    A browser keeps only six plain HTTP connections to a server.
+    """
 
     async def view(**path_values: str) -> Response | None:
         call = _call_in(websocket.scope)

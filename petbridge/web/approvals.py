@@ -9,10 +9,11 @@ from ding.text import visible
 from petbridge.core.access import Caller, Refusal, Scope
 from petbridge.core.requests import Answer, Decided, Request, Verdict
 from petbridge.flow.context import Context
-from petbridge.flow.requests import Through, Way
+from petbridge.flow.requests import Way
 from petbridge.web.routes import Call, Ok, Routes
 
-# An agent takes an answer in well under a second. This is less than a command waits for the hub.
+# How long to wait for the agent to confirm an answer, which takes well under a second. This is less
+# than a command waits for the hub.
 CARRY_SECONDS = 8
 
 Surface = Literal["shell", "top", "dashboard", "api"]
@@ -64,8 +65,8 @@ def all_shown(context: Context, caller: Caller) -> list[Shown]:
     return [shown(context, approval, caller) for approval in context.board.approvals.values()]
 
 
-async def carried(way: Way) -> Ok:
-    """Once the agent has the answer that `way` was given. Raises Refusal."""
+async def await_confirmation(way: Way) -> Ok:
+    """Wait until the agent confirms the answer sent through `way`. Raises Refusal."""
     with trio.move_on_after(CARRY_SECONDS):
         await way.done.wait()
         if way.lost:
@@ -75,11 +76,11 @@ async def carried(way: Way) -> Ok:
 
 
 async def approve(context: Context, id: str, answer: Answer) -> bool:
-    """False if no such approval is open. Raises Refusal."""
+    """Answer an approval, and wait for the agent. False if it is not open. Raises Refusal."""
     way = context.requests.answer(id, answer) if id in context.board.approvals else None
-    # A link can fail without a sign, so only its far end can say that the answer counted.
-    if way and way.through is Through.LINK:
-        await carried(way)
+    # Someone may have answered at the keyboard first, so only the agent can confirm this answer.
+    if way:
+        await await_confirmation(way)
     return way is not None
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from itertools import count
 
-FAMILY = "dashboard"
+# Prefixes of token names: for a browser that came through `petbridge phone`, and for any other.
+PHONE, FAMILY = "phone", "dashboard"
 
-# By a mark in the User-Agent header. The first that is found wins: each imitates those after it.
+# Keyed by a substring of User-Agent. The first match wins, since each imitates those after it.
 _BROWSERS = {
     "Edg": "Edge",
     "OPR/": "Opera",
@@ -27,12 +28,16 @@ _SYSTEMS = {
 }
 
 
-def token_name(user_agent: str, taken: Collection[str]) -> str:
-    """Such as `dashboard (Safari on iPhone)`, and then `dashboard (Safari on iPhone, 2)`."""
+def is_phone(token_name: str) -> bool:
+    return token_name.startswith(f"{PHONE} (")
+
+
+def token_name(user_agent: str, taken: Collection[str], family: str = FAMILY) -> str:
+    """Returns an unused name: `dashboard (Safari on iPhone)`, then `... (Safari on iPhone, 2)`."""
     browser = _first(_BROWSERS, user_agent) or "a browser"
     label = " on ".join(filter(None, (browser, _first(_SYSTEMS, user_agent))))
     labels = (label if number == 1 else f"{label}, {number}" for number in count(1))
-    return next(name for each in labels if (name := f"{FAMILY} ({each})") not in taken)
+    return next(name for each in labels if (name := f"{family} ({each})") not in taken)
 
 
 def _first(names: dict[str, str], user_agent: str) -> str:

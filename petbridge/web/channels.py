@@ -1,13 +1,13 @@
-"""Routes for channels: those that call in, and what is known of each agent's."""
+"""Routes for channels that call the hub from inside an agent, and for inspecting channels."""
 
 import trio
 from msgspec import Struct
 
 from petbridge.core.access import Scope
-from petbridge.delivery.calling import Caller, Command
-from petbridge.delivery.deliverer import Deliverer
-from petbridge.delivery.service import Deliveries, Proof
 from petbridge.hooks.reduce import MAX_MEMBER
+from petbridge.turns.calling import Caller, Command
+from petbridge.turns.deliverer import Deliverer
+from petbridge.turns.service import Deliveries, Proof
 from petbridge.web.routes import Ok, Routes
 
 
@@ -24,10 +24,10 @@ class Reached(Struct):
     inbox: str
     root: str
     channel: str | None
-    # Why a notice would not go now, whether or not mail waits.
+    # Why a mail notice would be held at present, even if there is no mail.
     held: str
-    # Whether it is named after its folder and mail or a prompt waits, so that no session may
-    # take its name.
+    # True if the agent is named after its folder and has mail or a prompt waiting. No session may
+    # then take its name.
     reserved: bool
 
 
@@ -50,7 +50,7 @@ def routes(deliveries: Deliveries) -> Routes:
 
     @routes.post("/channels/tell", Scope.SOCKET, fast=True, max_body=MAX_MEMBER)
     async def tell(body: Caller) -> Ok:
-        """Where it gives their results, and reports its state and hooks."""
+        """Where code inside an agent returns the commands' results, and reports state and hooks."""
         deliveries.callers.tell(body)
         return Ok()
 
@@ -61,7 +61,7 @@ def routes(deliveries: Deliveries) -> Routes:
 
     @routes.post("/channels/prove", Scope.OPERATOR)
     async def prove() -> Proofs:
-        """Use every channel of every agent, starting no turn."""
+        """Test every channel of every agent, without starting a turn."""
         proofs: dict[str, list[Proof]] = {}
 
         async def prove_one(deliverer: Deliverer) -> None:
@@ -79,6 +79,8 @@ def _reached(deliverer: Deliverer, deliveries: Deliveries) -> Reached:
     record, inbox, (channel, held) = deliverer.reach.record, deliverer.inbox, deliverer.outlook()
     cause = held.cause if held else ""
     about = (record.key, record.name, record.session_id, record.origin.own_pid)
-    is_awaited = bool(record.mail and record.mail.unread) or deliveries.has_prompts(record.name)
+    is_awaited = bool(record.mail and record.mail.unread) or bool(
+        deliveries.queue.prompts(record.id)
+    )
     reserved = is_awaited and not record.origin.inbox
     return Reached(*about, inbox.agent, str(inbox.root), channel, cause, reserved)

@@ -20,12 +20,15 @@ from hypercorn.trio.tcp_server import TCPServer
 # A client that takes no bytes for this long is cut off.
 WRITE_TIMEOUT = 10.0
 IDLE_TIMEOUT = 30.0
+_TLS_STEP = 16384
 
 
 class Connection(TCPServer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.socket: trio.socket.SocketType = self.stream.socket
+        self.socket: trio.socket.SocketType = getattr(
+            self.stream, "transport_stream", self.stream
+        ).socket
         self.idle_task = self._idle = _IdleTimer()  # type: ignore[assignment]
         self._head = b""
 
@@ -38,12 +41,16 @@ class Connection(TCPServer):
             self._head = b""
             try:
                 await self._write(data)
-            except (OSError, trio.TooSlowError, trio.ClosedResourceError):
+            except (OSError, trio.TooSlowError, trio.ClosedResourceError, trio.BrokenResourceError):
                 self.socket.close()
                 await self.protocol.handle(Closed())
 
     def _request_is_unfinished(self) -> bool:
-        """Hypercorn closes the connection after a reply to such a request, and does not say so."""
+        """Whether the request's body is still arriving.
+
+        Hypercorn closes the connection after replying to such a request, without telling the
+        client.
+        """
         http: Any = self.protocol.protocol
         return http.connection.their_state is h11.SEND_BODY
 
@@ -62,6 +69,14 @@ class Connection(TCPServer):
     async def _read_data(self) -> None:
         with self._idle.scope:
             await super()._read_data()
+
+
+class TlsConnection(Connection):
+    async def _write(self, data: bytes) -> None:
+        async with self.send_lock:
+            for start in range(0, len(data), _TLS_STEP):
+                with trio.fail_after(WRITE_TIMEOUT, shield=True):
+                    await self.stream.send_all(data[start : start + _TLS_STEP])
 
 
 class _IdleTimer:

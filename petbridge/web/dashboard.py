@@ -1,13 +1,16 @@
 """The pages, and signing a browser in. The pages hold no data, so anyone may load them."""
 
 import secrets
+from collections import deque
 from pathlib import Path
 from typing import Annotated
 
+import trio
 from msgspec import Meta, Struct
 
-from petbridge.core.access import Refusal, Scope
+from petbridge.core.access import Refusal, Scope, origin_of
 from petbridge.flow.context import Context
+from petbridge.flow.signals import Signal
 from petbridge.store.tokens import digest
 from petbridge.web import browsers
 from petbridge.web.routes import Call, Ok, Reply, Routes
@@ -31,6 +34,7 @@ _POLICY = (
     # The tab's icon is drawn in the page.
     "img-src 'self' data:",
     "manifest-src 'self'",
+    "worker-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
@@ -55,6 +59,10 @@ class Code(Struct):
     code: Annotated[str, Meta(max_length=100)]
 
 
+class Arrival(Ok):
+    name: str
+
+
 class SignedIn(Ok):
     secret: str
 
@@ -64,6 +72,9 @@ def routes(context: Context) -> Routes:
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
     # When each unused sign-in link expires, by the digest of its code. Oldest first.
     links: dict[bytes, float] = {}
+    # The digests of the latest codes that were used, each with the name of the token that it made.
+    used: deque[tuple[bytes, str]] = deque(maxlen=MAX_LINKS)
+    link_used = Signal()
 
     def serve(name: str) -> Reply:
         if name not in files:
@@ -80,6 +91,11 @@ def routes(context: Context) -> Routes:
     async def pet() -> Reply:
         """The pet on a transparent page."""
         return serve("pet.html")
+
+    @routes.get("/worker.js", Scope.ANYONE, gives="text/javascript")
+    async def worker() -> Reply:
+        """The service worker, which a browser takes only from beside the page."""
+        return serve("worker.js")
 
     @routes.get("/static/<name>", Scope.ANYONE)
     async def static(name: str) -> Reply:
@@ -100,20 +116,41 @@ def routes(context: Context) -> Routes:
         """Whether the caller is the operator. A page asks before it opens its stream."""
         return Ok()
 
-    # These two are `fast` because revoking a token ends the other requests that came with it.
+    # Sign-in and sign-out revoke the caller's token. That cancels every request made with the token
+    # except `fast` ones, so both are `fast`.
     @routes.post("/sign-in", Scope.ANYONE, fast=True)
     async def sign_in(call: Call, body: Code) -> SignedIn:
         """Exchange a code for an operator's token, which replaces the browser's earlier one."""
         if links.get(digest(body.code), 0) <= context.intake.clock():
-            message = "This link has been used, or has lapsed. Run `petbridge open` for another."
+            message = "This link has been used, or has expired. Run `petbridge open` for another."
             raise Refusal(401, "unauthorized", message)
-        if (earlier := call.caller.token) and earlier.name.partition(" (")[0] == browsers.FAMILY:
+        if (earlier := call.caller.token) and earlier.name.partition(" (")[0] in (
+            browsers.FAMILY,
+            browsers.PHONE,
+        ):
             tokens.revoke(earlier.id)
         taken = {token.name for token in tokens.all()}
-        name = browsers.token_name(call.headers.get("user-agent", ""), taken)
+        phone, origin = context.phone.settings, call.headers.get("origin")
+        is_at_home = origin and origin != origin_of(phone.url) and not call.caller.from_afar
+        is_phone = phone.way and (call.caller.from_afar or (phone.way == "url" and not is_at_home))
+        family = browsers.PHONE if is_phone else browsers.FAMILY
+        name = browsers.token_name(call.headers.get("user-agent", ""), taken, family)
         _, secret = tokens.create(name, [Scope.OPERATOR])
         del links[digest(body.code)]
+        used.append((digest(body.code), name))
+        link_used.fire()
         return SignedIn(secret)
+
+    @routes.post("/sign-in/wait", Scope.SOCKET)
+    async def wait_for_sign_in(body: Code) -> Arrival:
+        """Wait for a code to be used, and return its token's name. Empty if the code expires."""
+        with trio.move_on_after(
+            max(0.01, links.get(digest(body.code), 0) - context.intake.clock())
+        ):
+            async for _ in link_used:
+                if name := dict(used).get(digest(body.code)):
+                    return Arrival(name)
+        return Arrival("")
 
     @routes.post("/sign-out", Scope.OPERATOR, fast=True)
     async def sign_out(call: Call) -> Ok:

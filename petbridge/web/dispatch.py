@@ -7,6 +7,7 @@ Routes marked `fast`, such as hooks and posted events, are answered here, and th
 import hmac
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -17,6 +18,7 @@ from petbridge.core.access import (
     Credentials,
     Policy,
     Refusal,
+    Scope,
     Token,
     admit,
     check_origin,
@@ -25,6 +27,7 @@ from petbridge.core.access import (
 )
 from petbridge.flow.context import Context
 from petbridge.settings.hub import Bridge
+from petbridge.settings.phone import Phone
 from petbridge.store.tokens import digest
 from petbridge.web.app import BODY_TIMEOUT, CALL, STREAM_PROTOCOL, build_app
 from petbridge.web.routes import Call, Reply, Route, refusal_reply, too_large
@@ -35,6 +38,8 @@ Send = Callable[[Message], Awaitable[None]]
 Headers = list[tuple[bytes, bytes]]
 
 _ALWAYS: Headers = [(b"x-content-type-options", b"nosniff")]
+_NO_PHONE = Phone()
+_PROXY_HEADERS = {"forwarded", "via", "x-forwarded-for", "x-forwarded-proto", "x-real-ip"}
 _PREFLIGHT = {
     "access-control-allow-methods": "GET,POST,OPTIONS",
     "access-control-allow-headers": "content-type,authorization,x-pet-bridge-token,last-event-id",
@@ -42,12 +47,15 @@ _PREFLIGHT = {
 }
 
 
-def policy_of(bridge: Bridge) -> Policy:
+@lru_cache(maxsize=4)
+def policy_of(bridge: Bridge, phone: Phone = _NO_PHONE) -> Policy:
     exposed = not is_loopback(bridge.host) or bool(bridge.public_url)
     return Policy(
-        exposed=exposed,
-        open=not (exposed or bridge.token),
-        public_origin=origin_of(bridge.public_url),
+        exposed=exposed or bool(phone.way),
+        # With `phone.way` "url", the user's proxy connects to the usual port and may add no proxy
+        # header, so its callers would look local.
+        open=not (exposed or bridge.token or phone.way == "url"),
+        public_origins=frozenset(origin_of(url) for url in (bridge.public_url, phone.url) if url),
         allowed_origins=frozenset(map(origin_of, bridge.allowed_origins)),
     )
 
@@ -55,21 +63,31 @@ def policy_of(bridge: Bridge) -> Policy:
 class Dispatcher:
     def __init__(self, context: Context, routes: Sequence[Route]) -> None:
         bridge = context.settings.bridge
-        self._policy = policy_of(bridge)
+        self._context = context
+        # Whether the server must check which OS user is at the other end of a TCP connection.
+        self.asks_owner = policy_of(bridge).open
         self._tokens = context.tokens
         self._shared_digest = digest(bridge.token) if bridge.token else b""
         self._max_body = bridge.max_body_bytes
         self._fast = {(route.method, route.path): route for route in routes if route.fast}
+        for route in routes:
+            # Flush before replying to a person, so that what was accepted survives a power cut.
+            # Events are too frequent to flush.
+            if route.method == "POST" and route.needs in (Scope.OPERATOR, Scope.ANYONE):
+                route.before_reply = context.db.sync
         self._app: Any = build_app(routes, bridge.max_body_bytes)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
-        credentials = self._credentials(scope["state"]["on_socket"], headers, query)
+        credentials = self._credentials(scope["state"], headers, query)
         method = scope.get("method")
-        extra = _ALWAYS
+        extra, policy = (
+            _ALWAYS,
+            policy_of(self._context.settings.bridge, self._context.phone.settings),
+        )
         try:
-            check_origin(self._policy, credentials)
+            check_origin(policy, credentials)
             if credentials.origin:
                 echoed = (b"access-control-allow-origin", credentials.origin.encode("latin-1"))
                 extra = [*_ALWAYS, echoed, (b"vary", b"origin")]
@@ -77,7 +95,7 @@ class Dispatcher:
                 return await _reply_unread(
                     Reply(b"", 204, headers=_PREFLIGHT), extra, receive, send
                 )
-            call = Call(admit(self._policy, credentials), headers, query)
+            call = Call(admit(policy, credentials), headers, query)
             if route := self._fast.get((method or "", scope["path"])):
                 call.caller.require(route.needs)
                 call.body = await _read_body(receive, route.max_body or self._max_body)
@@ -91,7 +109,7 @@ class Dispatcher:
         return None
 
     def _credentials(
-        self, on_socket: bool, headers: Mapping[str, str], query: dict[str, str]
+        self, connection: Message, headers: Mapping[str, str], query: dict[str, str]
     ) -> Credentials:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = self._find(bearer.strip() if scheme.lower() == "bearer" else "")
@@ -99,7 +117,9 @@ class Dispatcher:
         protocol, _, offered = headers.get("sec-websocket-protocol", "").partition(",")
         token = token or self._find(offered.strip() if protocol == STREAM_PROTOCOL else "")
         return Credentials(
-            on_socket=on_socket,
+            on_socket=connection["on_socket"],
+            from_owner=connection["from_owner"],
+            is_relayed=connection.get("is_relayed") or not _PROXY_HEADERS.isdisjoint(headers),
             host=headers.get("host", ""),
             origin=headers.get("origin"),
             token=token or self._find(query.get("token", "")),
@@ -149,8 +169,8 @@ async def _send_reply(reply: Reply, extra: Headers, send: Send) -> None:
 async def _reply_unread(reply: Reply, extra: Headers, receive: Receive, send: Send) -> None:
     """Reply to a request whose body is not wanted.
 
-    It is thrown away as it comes: Hypercorn blocks on a body that nobody reads. A moment's wait
-    for its end lets a client that writes before it reads get the reply, and not a reset.
+    The body is discarded as it arrives, since Hypercorn blocks on a body that nobody reads. Waiting
+    briefly for its end lets a client that writes before it reads get the reply, and not a reset.
     """
     ended = trio.Event()
 
@@ -168,13 +188,13 @@ async def _reply_unread(reply: Reply, extra: Headers, receive: Receive, send: Se
 
 
 def finishing(send: Send, extra: Headers) -> Send:
-    """`send`, adding the `extra` headers and never cancelled in a reply's last part."""
+    """Wrap `send` to add the `extra` headers, and to never cancel a reply's last part."""
 
     async def send_whole(message: Message) -> None:
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], *extra]
-        # Quart cancels the last send as soon as Hypercorn reports the request over, which is
-        # before Hypercorn has closed or recycled the connection. It would then stay for ever.
+        # Quart cancels the last send as soon as Hypercorn reports the request over, which is before
+        # Hypercorn has closed or recycled the connection. The connection would then leak.
         last = message["type"] == "http.response.body" and not message.get("more_body")
         with trio.CancelScope(shield=last):
             await send(message)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import msgspec
 import trio
 
 from ding.errors import UserError
@@ -10,27 +11,28 @@ from petbridge.agents.outcomes import Outcome, Result
 from petbridge.core.access import Refusal
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
-from petbridge.delivery.queue import Stage
-from petbridge.delivery.rules import checked_prompt
-from petbridge.delivery.service import check_prompt_id
-from petbridge.hosts.link import Link
-from petbridge.hosts.names import address
-from petbridge.hosts.prompts import Queued, why_held
+from petbridge.peers.ssh.link import Link
+from petbridge.peers.ssh.names import address
+from petbridge.peers.ssh.prompts import Queued, why_held
+from petbridge.turns import attachments
+from petbridge.turns.rules import checked_prompt
+from petbridge.turns.service import check_prompt_id
 from petbridge.web.prompts import (
     NewPrompt,
     OnePrompt,
-    Patience,
     Prompts,
     ShownPrompt,
+    ShownStage,
+    WaitQuery,
     require_a_person,
 )
 
-# How long the giver of a prompt waits to hear that the far hub has it, or will not take it.
+# How long a prompt's caller waits for the far hub to accept or refuse it.
 ACCEPT_SECONDS = 3.0
 
 
 class FarAgent:
-    """One call about one far agent. `forward` passes that call on as it is."""
+    """Handles one call about an agent on a linked host. `forward` sends the call on unchanged."""
 
     def __init__(
         self, link: Link, name: str, now: float, forward: Callable[[], Awaitable[Any]]
@@ -48,12 +50,14 @@ class FarAgent:
         link, prompts = self._link, self._prompts
         if not (self._agent or link.is_up):
             raise link.unreachable()
+        attachments.check(body.files)
         new = Queued(
             id=check_prompt_id(body.id) or new_id(self._now),
             at=self._now,
             name=self._name,
             conversation=self._agent.session_id if self._agent else "",
             text=checked_prompt(body.text),
+            wishes=body.for_host(link.name) | {"files": msgspec.to_builtins(body.files)},
         )
         with prompts.attending(new.id):
             prompt = await prompts.add(new)
@@ -85,8 +89,8 @@ class FarAgent:
         self._prompts.withdraw(prompt)
         return OnePrompt(self._shown(prompt))
 
-    async def outcome(self, query: Patience, id: str = "") -> Result:
-        """Of one prompt, or else of the agent. It is `pending` for as long as the link is down."""
+    async def outcome(self, query: WaitQuery, id: str = "") -> Result:
+        """The outcome of prompt `id`, or else of the agent. `pending` while the link is down."""
         link, prompts, id = self._link, self._prompts, id.strip().lower()
 
         def queued() -> Queued | None:
@@ -128,7 +132,7 @@ class FarAgent:
 
     def _shown(self, prompt: Queued, *, with_text: bool = False) -> ShownPrompt:
         link = self._link
-        stage = Stage.WITHDRAWN if prompt.id in self._prompts.withdrawn else Stage.WAITING
+        stage: ShownStage = "withdrawn" if prompt.id in self._prompts.withdrawn else "waiting"
         shown = ShownPrompt(prompt.id, self._address, iso(prompt.at), stage)
         if with_text:
             shown.text = prompt.text
@@ -139,7 +143,7 @@ class FarAgent:
             shown.fix = f"`petbridge prompt {self._address} --withdraw {prompt.id}` erases it."
         else:
             shown.held = f"{link.name} {'has not answered yet' if link.is_up else 'is unreachable'}"
-            shown.fix = "It goes when the link is back."
+            shown.fix = "It goes once that host answers."
         return shown
 
 

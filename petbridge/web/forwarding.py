@@ -1,7 +1,9 @@
-"""The one place where a call that names a far agent leaves for its host.
+"""Forwarding a call that names a far agent to that agent's host. No other module does this.
 
-Every route under `/agents/<name>` and `/sessions/<name>` is covered, so a new one needs no code
-here. The body is checked on the way out, and the reply on the way back, by the route's own types.
+Every route under `/agents/<name>`, `/sessions/<name>` and `/setups/<name>` is covered, so a new one
+needs no code here.
+
+The body is checked on the way out, and the reply on the way back, by the route's own types.
 """
 
 import re
@@ -15,47 +17,73 @@ import msgspec
 import trio
 
 from petbridge.agents.directory import Directory
-from petbridge.agents.starting import Started, Starting
+from petbridge.agents.launching import Started
+from petbridge.agents.starting import Starting
+from petbridge.connectors.environment import agent_marks
 from petbridge.core.access import Refusal, Scope
 from petbridge.core.keys import LINKED, REMOTE
 from petbridge.flow.context import Context
-from petbridge.hosts.connection import FarReply
-from petbridge.hosts.link import Link
-from petbridge.hosts.names import address, near_key, split_key
-from petbridge.hosts.relay import LINK_HEADER
-from petbridge.hosts.replies import read_as
-from petbridge.hosts.service import Hosts
+from petbridge.peers.ssh.connection import FarReply
+from petbridge.peers.ssh.link import Link
+from petbridge.peers.ssh.names import address, near_key, split_key
+from petbridge.peers.ssh.relay import LINK_HEADER
+from petbridge.peers.ssh.replies import read_as
+from petbridge.peers.ssh.service import Hosts
+from petbridge.web.archive import Hits, Searching, UsageQuery, UsageRows, Windows
 from petbridge.web.far_prompts import OWN_HANDLING, FarAgent
-from petbridge.web.prompts import MAX_BODY, require_a_person
+from petbridge.web.prompts import MAX_BODY_WITH_FILES, require_a_person
 from petbridge.web.routes import Call, Route, Routes
 
 Arguments = Mapping[str, Any]
 
-# A launch or a merge can take this long. A link that is lost ends the wait much sooner.
-FAR_SECONDS = 170.0
-# How long the log of all hosts waits for a far one.
+# Very long, since only its project's `timeout` limits a worktree's setup. A lost link ends the
+# wait.
+FAR_SECONDS = 86400.0
+# How long `/log` and `/glance` wait for each linked host.
 LOG_SECONDS = 2.0
 
-_NAMED = ("/agents/<name>/", "/sessions/<name>/")
+_NAMED = ("/agents/<name>/", "/sessions/<name>/", "/setups/<name>/")
 
 
 def routes(context: Context, hosts: Hosts, directory: Directory, own: list[Route]) -> Routes:
-    """Gives the routes in `own` their detours, and adds the one that starts an agent elsewhere."""
+    """Set `detour` on the routes in `own` that involve far hosts.
+
+    Returns the routes under `/hosts/<host>`, such as the one that starts an agent there.
+    """
     forwarding, titled = _Forwarding(context, hosts, directory), {_title(r): r for r in own}
     detours = {
         title: forwarding.by_name for title, r in titled.items() if r.path.startswith(_NAMED)
     }
     detours |= {"GET /activity": forwarding.activity, "GET /log": forwarding.log}
+    detours |= {"GET /glance": forwarding.glance}
     for title, detour in detours.items():
         titled[title].detour = partial(forwarding.unless_linked, detour, titled[title])
-    hosts.routes = ["POST /agents", *detours]
     routes = Routes()
 
-    @routes.post("/hosts/<host>/agents", Scope.OPERATOR, max_body=MAX_BODY)
+    @routes.post("/hosts/<host>/agents", Scope.OPERATOR, max_body=MAX_BODY_WITH_FILES)
     async def start(host: str, body: Starting) -> Started:
         """Start an agent on a linked host, in the environment of that host's hub."""
+        body.wishes.after = body.wishes.after.removesuffix(f"@{host}")
         started: Started = await _forward(hosts.link(host), titled["POST /agents"], {"body": body})
         return started
+
+    @routes.get("/hosts/<host>/usage", Scope.OPERATOR)
+    async def usage(host: str, query: UsageQuery) -> UsageRows:
+        """A linked host's `/usage`."""
+        rows: UsageRows = await _forward(hosts.link(host), titled["GET /usage"], {"query": query})
+        return rows
+
+    @routes.get("/hosts/<host>/limits", Scope.OPERATOR)
+    async def limits(host: str) -> Windows:
+        """A linked host's `/limits`."""
+        windows: Windows = await _forward(hosts.link(host), titled["GET /limits"], {})
+        return windows
+
+    @routes.post("/hosts/<host>/search", Scope.OPERATOR)
+    async def search(host: str, body: Searching) -> Hits:
+        """A linked host's `/search`."""
+        hits: Hits = await _forward(hosts.link(host), titled["POST /search"], {"body": body})
+        return hits
 
     return routes
 
@@ -65,7 +93,7 @@ class _Forwarding:
         self._context, self._hosts, self._directory = context, hosts, directory
 
     async def unless_linked(self, detour: Any, route: Route, call: Call, given: Arguments) -> Any:
-        """A call that came over a link is answered here or not at all, so none goes in a ring."""
+        """Run the detour, unless the call came over a link: forwarding it again could loop."""
         if LINK_HEADER in call.headers:
             return await route.handler(**given)
         return await detour(route, given)
@@ -76,13 +104,12 @@ class _Forwarding:
         link, name = target
         forward = partial(_forward, link, route, {**given, "name": name})
         if handle := OWN_HANDLING.get(_title(route)):
-            _require_route(link, route)
             rest = {key: value for key, value in given.items() if key not in ("name", "call")}
             return await handle(FarAgent(link, name, self._context.intake.clock(), forward), **rest)
         return await forward()
 
     async def activity(self, route: Route, given: Arguments) -> Any:
-        """From what each link has fetched already, so that no far host is waited for."""
+        """Add the activity that each link has prefetched, so that no far host is waited for."""
         whole = await route.handler(**given)
         for link in [link for link in self._hosts.links.values() if link.activity]:
             with suppress(Refusal):
@@ -91,23 +118,37 @@ class _Forwarding:
         return whole
 
     async def log(self, route: Route, given: Arguments) -> Any:
-        links, logs = list(self._hosts.links.values()), []
+        whole, far, is_whole = await self._of_all(route, given)
+        whole.agents += [agent for each in far for agent in each.agents]
+        turns = [turn for each in (whole, *far) for turn in each.turns]
+        whole.turns = sorted(turns, key=lambda turn: turn.at or "")
+        whole.truncated |= not is_whole or any(each.truncated for each in far)
+        return whole
+
+    async def glance(self, route: Route, given: Arguments) -> Any:
+        whole, far, _ = await self._of_all(route, given)
+        whole.agents += [agent for each in far for agent in each.agents]
+        return whole
+
+    async def _of_all(self, route: Route, given: Arguments) -> tuple[Any, list[Any], bool]:
+        """This host's reply, those of the linked hosts, and whether all of them have replied."""
+        links, replies = list(self._hosts.links.values()), []
 
         async def ask(link: Link) -> None:
             with suppress(Refusal), trio.move_on_after(LOG_SECONDS):
-                logs.append(await _forward(link, route, given))
+                replies.append(await _forward(link, route, given))
 
-        whole = await route.handler(**given)
+        own = await route.handler(**given)
         async with trio.open_nursery() as nursery:
             for link in links:
                 nursery.start_soon(ask, link)
-        turns = [turn for each in (whole, *logs) for turn in each.turns]
-        whole.turns = sorted(turns, key=lambda turn: turn.at or "")
-        whole.truncated |= len(logs) < len(links) or any(each.truncated for each in logs)
-        return whole
+        return own, replies, len(replies) == len(links)
 
     def _far(self, given: str, *, bare: bool) -> tuple[Link, str] | None:
-        """The link, and the name there. This host's own agents come first. Raises Refusal."""
+        """Returns the link to a far agent and its name there, or None to handle the call here.
+
+        A local agent wins over a far one of the same name. Raises Refusal.
+        """
         hosts, (name, at, host) = self._hosts, given.rpartition("@")
         if given.startswith(LINKED):
             link, key = hosts.link(split_key(given)[0]), split_key(given)[1]
@@ -141,7 +182,6 @@ class _Forwarding:
 
 async def _forward(link: Link, route: Route, given: Arguments) -> Any:
     """The far hub's reply, as the route's own type. Raises Refusal."""
-    _require_route(link, route)
     path = re.sub(r"<(\w+)>", lambda part: quote(given[part[1]], safe=""), route.path)
     if "query" in given:
         query = msgspec.to_builtins(given["query"])
@@ -150,26 +190,25 @@ async def _forward(link: Link, route: Route, given: Arguments) -> Any:
     return await read_as(route.gives, reply, link.name)
 
 
-def _require_route(link: Link, route: Route) -> None:
-    if link.hello and _title(route) not in link.hello.routes:
-        message = (
-            f"The petbridge on {link.name} ({link.hello.version}) is older, and lacks "
-            f"{_title(route)}. Upgrade it there, and restart its hub."
-        )
-        raise Refusal(501, "too_old", message)
-
-
 def _title(route: Route) -> str:
     return f"{route.method} {route.path}"
 
 
 def _outgoing(body: object) -> object:
-    """This machine's environment holds secrets, so it is checked here and never sent."""
+    """Returns the body to send. The caller's environment may hold secrets, so it is removed.
+
+    The check for whether an agent is calling needs that environment, so it is done here.
+    """
     if body is None:
         return None
     plain: dict[str, Any] = msgspec.to_builtins(body)
     variables, env = plain.pop("callerVariables", ()), plain.pop("env", None) or {}
+    if "byAgent" in plain:
+        plain["byAgent"] |= any(env.get(mark) for mark in agent_marks())
     if plain.get("prompt") is not None:
         variables = [name for name, value in env.items() if value]
     require_a_person(variables)
+    if caller := plain.get("caller"):
+        # The caller's pid and inbox mean nothing on the far host.
+        plain["caller"] = {"agent": bool(caller["agent"] or caller["task"])}
     return plain

@@ -16,7 +16,8 @@ from petbridge.web.routes import Call, Ok, Reply, Routes
 from petbridge.witness.explain import Statement, statements
 from petbridge.witness.service import Witnesses
 
-# A hook gives up on a hub that is silent for three of these. It asks for a byte a second.
+# Seconds between keep-alive writes to a waiting hook. The hook requires a byte a second, and gives
+# up after three intervals of silence.
 HEARTBEAT = 1.0
 _BEAT = b"\n" * 4
 _TEXT = "text/plain"
@@ -37,7 +38,7 @@ class Fired(Ok):
 
 class Explanation(Ok):
     witnesses: list[Statement]
-    # Why its session would not be typed into now, whether or not mail waits.
+    # Why petbridge would not type into the agent's session at present, even if there is no mail.
     gate: str | None
 
 

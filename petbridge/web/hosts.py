@@ -10,25 +10,25 @@ from petbridge import __version__
 from petbridge.core.access import Refusal, Scope
 from petbridge.flow.context import Context
 from petbridge.flow.other_hubs import hub_id
-from petbridge.hosts import mail
-from petbridge.hosts.link import APPROVER
-from petbridge.hosts.mail import Addressed, Taken, Waiting
-from petbridge.hosts.relay import LINES
-from petbridge.hosts.reporting import sink_digest
-from petbridge.hosts.reports import Hello, Short
-from petbridge.hosts.service import Hosts, Standing
-from petbridge.hosts.visitors import Visitors
+from petbridge.peers.ssh import mail
+from petbridge.peers.ssh.link import APPROVER
+from petbridge.peers.ssh.mail import MailReceipt, OutboundMessage, Waiting
+from petbridge.peers.ssh.relay import LINES
+from petbridge.peers.ssh.reporting import sink_digest
+from petbridge.peers.ssh.reports import Hello, Short
+from petbridge.peers.ssh.service import Hosts, LinkStatus
+from petbridge.peers.ssh.visitors import Visitors
 from petbridge.settings.config import edited_config_file, load_settings
 from petbridge.settings.hosts import Host
 from petbridge.web.routes import Ok, Reply, Routes
 
-# JSON can spell a byte of a message as six.
+# JSON escaping can turn one byte of a message into six.
 MAX_MESSAGE_BODY = 7 << 20
 _FIRST_TRY_SECONDS = 30
 
 
 class Listing(Ok):
-    hosts: list[Standing]
+    hosts: list[LinkStatus]
     # The names of the hubs that are linked to this one now.
     linked_from: list[str]
 
@@ -93,7 +93,7 @@ def _far_routes(context: Context, hosts: Hosts, visitors: Visitors) -> Routes:
 
     @routes.post("/link/<near>/hello", Scope.SOCKET)
     async def hello(near: str, body: Introduction) -> Hello:
-        """Who this hub is, and what it can do."""
+        """This hub's id, version, name on a broker, and digests of its sinks."""
         own_id = hub_id(context.db)
         if body.id != own_id:
             visitors.admit(near, body.id)
@@ -101,7 +101,6 @@ def _far_routes(context: Context, hosts: Hosts, visitors: Visitors) -> Routes:
             id=own_id,
             version=__version__,
             fleet_name=settings.bridge.name if settings.fleet.broker else "",
-            routes=hosts.routes,
             sinks=list(filter(None, map(sink_digest, settings.sink))),
         )
 
@@ -112,13 +111,13 @@ def _far_routes(context: Context, hosts: Hosts, visitors: Visitors) -> Routes:
 
     @routes.post("/link/<near>/approver", Scope.SOCKET)
     async def approver(near: str) -> Ok:
-        """An approver is present there for as long as this call stays open."""
+        """Count the calling hub as an approver for as long as this call stays open."""
         with context.requests.approver(APPROVER):
             await trio.sleep_forever()
 
     @routes.post("/link/<near>/mail", Scope.SOCKET, max_body=MAX_MESSAGE_BODY)
-    async def receive(near: str, body: Addressed) -> Ok:
-        """Put a message from that host in an inbox here."""
+    async def receive(near: str, body: OutboundMessage) -> Ok:
+        """Put a message from the calling hub in an inbox here."""
         try:
             await trio.to_thread.run_sync(mail.put_in_inbox, root, body, near)
         except OSError as error:
@@ -127,12 +126,12 @@ def _far_routes(context: Context, hosts: Hosts, visitors: Visitors) -> Routes:
 
     @routes.get("/link/<near>/mail", Scope.SOCKET)
     async def waiting(near: str) -> Waiting:
-        """The oldest message for that host, once there is one."""
+        """The oldest message for the calling hub, once there is one."""
         return Waiting(await mail.next_message(visitors.outbound(near), hosts.posted))
 
     @routes.post("/link/<near>/mail/taken", Scope.SOCKET)
-    async def taken(near: str, body: Taken) -> Ok:
-        """That host has the message, or has refused it."""
+    async def taken(near: str, body: MailReceipt) -> Ok:
+        """Record that the calling hub has taken a message, or has refused it."""
         await trio.to_thread.run_sync(mail.settle, root, visitors.outbound(near), body)
         return Ok()
 

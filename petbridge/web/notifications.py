@@ -43,7 +43,7 @@ class Ids(Struct):
 
 class Poll(Struct):
     ack: str = ""
-    # How many agents to list. Small devices have small buffers, so none unless in a fleet.
+    # How many agents to list. Devices have small buffers, so by default none unless in a fleet.
     agents: Annotated[int, Meta(ge=0, le=100)] | None = None
 
 
@@ -110,7 +110,7 @@ def routes(context: Context) -> Routes:
 
     @routes.post("/notifications/restore", Scope.READ, max_body=MAX_IDS_BYTES)
     async def restore(body: Ids) -> Counted:
-        """Undo marking these read. Those that still hold come back, with new ids."""
+        """Undo marking these read. Those that still apply come back, with new ids."""
         with intake.change() as change:
             return Counted(sum(change.restore(id) is not None for id in body.ids))
 

@@ -68,7 +68,7 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
 
 
 def _schema(kind: Any, components: dict[str, Any]) -> dict[str, Any]:
-    """Two modules may each have a struct of one name, so a clash gets a prefix."""
+    """Returns `kind`'s schema and fills `components`. A clashing struct name gets a prefix."""
     for prefix in ("", *(f"{n}." for n in range(2, 100))):
         template = f"#/components/schemas/{prefix}{{name}}"
         (schema,), needed = msgspec.json.schema_components([kind], ref_template=template)

@@ -1,4 +1,4 @@
-"""Routes that tell of all agents at a glance: what each is doing, and the count of each state."""
+"""Routes that summarize all agents: what each is doing, and how many are in each state."""
 
 from collections import Counter
 
@@ -16,9 +16,9 @@ class AllActivity(Ok):
 
 
 class Counts(Ok):
-    # Of every state, in the order that a person is needed.
+    # A count for every state, the states that most need a person first.
     counts: dict[State, int]
-    # The names of those that wait, in the order of `/agents`.
+    # The names of the waiting agents, in the order of `/agents`.
     waiting: list[str]
     unread: int
 

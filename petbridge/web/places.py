@@ -12,7 +12,7 @@ from petbridge.web.routes import Ok, Routes
 class Place(Ok):
     name: str
     session: str | None
-    # The terminals under a tmux server that may show it.
+    # The tmux panes that may be showing the agent.
     panes: list[Pane]
 
 

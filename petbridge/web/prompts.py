@@ -1,42 +1,62 @@
 """Routes for giving an agent a prompt, and for waiting on it."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from ding.errors import UserError
 from ding.text import shorten
+from petbridge.agents import as_tasks
 from petbridge.agents.outcomes import Result
+from petbridge.agents.prompt_options import PromptOptions
 from petbridge.agents.service import Agents
 from petbridge.connectors.environment import agent_marks
 from petbridge.core.access import Refusal, Scope
+from petbridge.core.ids import new_id
 from petbridge.core.times import iso
-from petbridge.delivery.queue import OPEN, Entry, Stage
-from petbridge.delivery.rules import MAX_PROMPT_BYTES
+from petbridge.core.turns import UNDELIVERED, Stage, Turn
+from petbridge.turns.attachments import MAX_BYTES, Attachment
+from petbridge.turns.rules import MAX_PROMPT_BYTES, checked_prompt
 from petbridge.web.routes import Ok, Routes
 
-# JSON can spell a byte as six, and an environment may come too.
-MAX_BODY = 8 * MAX_PROMPT_BYTES
+# JSON escaping can turn one byte into six, and the body may also hold an environment.
+MAX_BODY = 16 * MAX_PROMPT_BYTES
+MAX_BODY_WITH_FILES = MAX_BODY + MAX_BYTES * 4 // 3
 
 
-class NewPrompt(Struct, rename="camel"):
+# Any later stage is `delivered`.
+_STAGES: dict[Stage, "ShownStage"] = {
+    Stage.QUEUED: "waiting",
+    Stage.SENT: "sent",
+    Stage.WITHDRAWN: "withdrawn",
+}
+ShownStage = Literal["waiting", "sent", "delivered", "withdrawn"]
+
+
+class NewPrompt(PromptOptions, kw_only=True):
     text: str
-    # With an id of the caller's, a retry counts once.
+    # Attachments, each with its `data` in base64.
+    files: tuple[Attachment, ...] = ()
+    # An id chosen by the caller, so that a retry does not queue the prompt twice.
     id: str = ""
     # The names of the caller's environment variables, which show whether it is an agent.
-    caller_variables: list[str] = []
+    caller_variables: tuple[str, ...] = ()
 
 
-class ShownPrompt(Struct):
+class ShownPrompt(Struct, rename="camel"):
     id: str
     name: str
     at: str
-    stage: Stage
-    # Why it has not gone, and what a person can do about that.
+    stage: ShownStage
+    # Why the prompt has not been delivered, and what a person can do about that.
     held: str = ""
     fix: str = ""
     text: str | UnsetType = UNSET
+    # True if more than the queue holds it back: a failure, a limit, another agent or a set time.
+    is_held: bool = False
 
 
 class OnePrompt(Ok):
@@ -47,13 +67,26 @@ class Prompts(Ok):
     prompts: list[ShownPrompt]
 
 
-class Patience(Struct):
+class Operator(Struct, rename="camel"):
+    # The names of the caller's environment variables, which show whether it is an agent.
+    caller_variables: tuple[str, ...] = ()
+
+
+class Released(Ok):
+    name: str
+    count: int
+
+
+class WaitQuery(Struct):
     # Seconds to wait while the outcome is `pending`.
     wait: Annotated[float, Meta(ge=0, le=60)] = 0
 
 
 def require_a_person(variables: Iterable[str]) -> None:
-    """Checked here, since a command would have to load every connector to know their marks."""
+    """Raise Refusal if the caller's environment variables show that it is an agent.
+
+    The hub checks this, since a command would have to load every connector to know the variables.
+    """
     marks = agent_marks()
     if mark := next((name for name in variables if name in marks), None):
         message = (
@@ -66,45 +99,69 @@ def require_a_person(variables: Iterable[str]) -> None:
 def routes(agents: Agents) -> Routes:
     routes, deliveries, directory = Routes(), agents.deliveries, agents.directory
 
-    def shown(entry: Entry) -> ShownPrompt:
-        prompt = ShownPrompt(entry.id, entry.name, iso(entry.at), entry.stage)
-        if entry.stage in OPEN:
-            why = deliveries.why_held(entry)
+    def shown(turn: Turn) -> ShownPrompt:
+        stage = _STAGES.get(turn.stage, "delivered")
+        prompt = ShownPrompt(turn.id, directory.name_of(turn), iso(turn.at), stage)
+        if turn.stage in UNDELIVERED:
+            why = deliveries.why_held(turn)
             prompt.held, prompt.fix = why.cause, why.fix
+            prompt.is_held = turn.stage is Stage.QUEUED and bool(agents.holds.of(turn))
         return prompt
 
-    def name_of(name: str) -> str:
-        """A prompt may outlast all that is remembered of its agent."""
-        return name if deliveries.has_prompts(name) else directory.find(name).name
+    def prompts_of(name: str) -> list[Turn]:
+        """Match queued prompts by name first, since their agent may be gone from the directory."""
+        every = [(directory.name_of(turn), turn) for turn in deliveries.queue.prompts()]
+        name = name if name in dict(every) else directory.find(name).name
+        return [turn for called, turn in every if called == name]
 
-    def entry_of(name: str, id: str) -> Entry:
-        entry = deliveries.queue.find(id.strip().lower())
-        if entry and entry.is_prompt and (entry.name == name or entry.name == name_of(name)):
-            return entry
+    def entry_of(name: str, id: str) -> Turn:
+        turn = deliveries.queue.table.get(id.strip().lower())
+        if turn and turn.is_prompt:
+            called = (turn.name, directory.name_of(turn))
+            if name in called or directory.find(name).name in called:
+                return turn
         raise Refusal(404, "not_found", f"{name} has no prompt with the id {shorten(id, 64)!r}.")
 
-    @routes.post("/agents/<name>/prompts", Scope.OPERATOR, max_body=MAX_BODY)
+    @routes.post("/agents/<name>/prompts", Scope.OPERATOR, max_body=MAX_BODY_WITH_FILES)
     async def prompt(name: str, body: NewPrompt) -> OnePrompt:
         """Queue a turn. It is on disk before the reply."""
         require_a_person(body.caller_variables)
-        if body.id and deliveries.queue.find(body.id):
+        if task := agents.task_called(name):
+            if body.files or body.after or body.at or body.check:
+                raise UserError(f"{task} is a task, so its prompt takes text alone.")
+            id = body.id or new_id(time.time())
+            await as_tasks.prompt(agents.tasks, task, checked_prompt(body.text), id)
+            return OnePrompt(ShownPrompt(id, task, iso(time.time()), "delivered"))
+        if body.id and deliveries.queue.table.get(body.id):
             return OnePrompt(shown(entry_of(name, body.id)))
-        key = directory.running(name).key
-        return OnePrompt(shown(await deliveries.prompt(key, body.text, body.id)))
+        record = directory.running(name)
+        wishes = await agents.option_resolver.fields(body, record.id, record.workspace)
+        return OnePrompt(
+            shown(await deliveries.prompt(record.key, body.text, body.id, body.files, **wishes))
+        )
 
     @routes.get("/agents/<name>/prompts", Scope.OPERATOR)
     async def waiting(name: str) -> Prompts:
-        """The prompts that it has not been given yet, oldest first."""
+        """The prompts that an agent has not been given yet, in order of delivery."""
         prompts = []
-        for each in map(shown, deliveries.prompts(name_of(name))):
-            with suppress(OSError):  # It has just been delivered.
+        for each in map(shown, prompts_of(name)):
+            with suppress(OSError):  # The prompt has just been delivered, and its text erased.
                 each.text = await deliveries.queue.text(each.id)
                 prompts.append(each)
         return Prompts(prompts)
 
+    @routes.post("/agents/<name>/release", Scope.OPERATOR)
+    async def release(name: str, body: Operator) -> Released:
+        """Release the prompts that are held after a failure, and retry a usage limit now."""
+        require_a_person(body.caller_variables)
+        named = directory.find(name)
+        return Released(named.name, agents.holds.release(named.id) if named.id else 0)
+
     @routes.get("/agents/<name>/prompts/<id>", Scope.OPERATOR)
-    async def reply(name: str, id: str, query: Patience) -> Result:
+    async def reply(name: str, id: str, query: WaitQuery) -> Result:
         """What became of a prompt, with the reply of its own turn."""
+        if task := agents.task_called(name):
+            return await as_tasks.outcome(agents.tasks, task, id, query.wait)
         return await agents.outcomes.of_prompt(entry_of(name, id), query.wait)
 
     @routes.post("/agents/<name>/prompts/<id>/withdraw", Scope.OPERATOR)
@@ -113,8 +170,8 @@ def routes(agents: Agents) -> Routes:
         return OnePrompt(shown(deliveries.withdraw(entry_of(name, id).id)))
 
     @routes.get("/agents/<name>/wait", Scope.OPERATOR)
-    async def wait(name: str, query: Patience) -> Result:
-        """How an agent came to rest: `pending` while it works or has a prompt queued."""
+    async def wait(name: str, query: WaitQuery) -> Result:
+        """An agent's outcome once it stops: `pending` while it works or has a prompt queued."""
         return await agents.outcomes.of_agent(directory.find(name), query.wait)
 
     return routes

@@ -11,14 +11,14 @@ from petbridge.core.answers import fit
 from petbridge.core.requests import Answer, Kind, Phase, Question, Request
 from petbridge.core.untrusted import BadInput
 from petbridge.flow.context import Context
-from petbridge.web.approvals import Reason, Surface, carried
+from petbridge.web.approvals import Reason, Surface, await_confirmation
 from petbridge.web.routes import Call, Ok, Routes
 
 Text = Annotated[str, Meta(max_length=10_000)]
 
 
 class Listed(Struct, kw_only=True):
-    """A request as a caller sees it. All after `answerable` is for the operator alone."""
+    """A request as a caller sees it. Only the operator gets the fields after `answerable`."""
 
     id: str
     kind: Kind
@@ -28,7 +28,7 @@ class Listed(Struct, kw_only=True):
     agent: str | UnsetType = UNSET
     name: str | UnsetType = UNSET
     source: str | UnsetType = UNSET
-    # Where to answer it, if not here.
+    # Where to answer the request, if petbridge cannot answer it.
     where: str | UnsetType = UNSET
     cwd: str | UnsetType = UNSET
     detail: str | UnsetType = UNSET
@@ -51,7 +51,7 @@ class GivenAnswer(Struct):
 
 
 def listed(context: Context, id: str, caller: Caller) -> Listed | None:
-    """None once it has closed, and while an answer is on its way."""
+    """Returns the request as `caller` may see it, or None if it is closed or being answered."""
     request = context.board.requests.get(id)
     if request is None or request.phase is Phase.ANSWERED:
         return None
@@ -62,7 +62,7 @@ def listed(context: Context, id: str, caller: Caller) -> Listed | None:
         seen.time, seen.agent = request.time, request.agent
         seen.name, seen.source = request.name, request.source
         seen.where = "" if request.answerable else _where(context, request)
-        # A command may run elsewhere than in its agent's folder, so that is never guessed.
+        # A command may run outside its agent's folder, so never guess a permission's folder.
         workspace = agent.workspace if agent and kind is not Kind.PERMISSION else ""
         seen.cwd = visible(content.cwd or workspace)
         seen.detail = visible(content.detail, keep="\n")
@@ -79,7 +79,7 @@ def routes(context: Context) -> Routes:
 
     @routes.get("/requests", Scope.READ)
     async def list_requests(call: Call) -> OpenRequests:
-        """All that agents wait for from a person, oldest first."""
+        """Every request that waits for a person's answer, oldest first."""
         return OpenRequests(all_listed(context, call.caller))
 
     @routes.post("/requests/<id>", Scope.OPERATOR)
@@ -91,9 +91,9 @@ def routes(context: Context) -> Routes:
             raise Refusal(404, "not_found", f"{message} Nothing was decided.")
         way = request.answerable and context.requests.answer(id, _answer(context, request, body))
         if not way:
-            message = f"petbridge has no way into that request. {_where(context, request)}"
+            message = f"petbridge cannot answer that request. {_where(context, request)}"
             raise Refusal(409, "not_answerable", message)
-        return await carried(way)
+        return await await_confirmation(way)
 
     return routes
 

@@ -34,7 +34,7 @@ class Failure(Struct, kw_only=True):
 @dataclass(slots=True)
 class Call:
     caller: Caller
-    # Names in lower case.
+    # Header names are in lower case.
     headers: Mapping[str, str]
     query: Mapping[str, str]
     body: bytes = b""
@@ -69,10 +69,10 @@ def too_large(limit: int) -> Refusal:
 
 
 class Route:
-    """A handler takes any of `call`, `body`, `query` and its path's `<name>`s.
+    """One route. Its handler takes any of `call`, `body`, `query` and the path's `<name>`s.
 
-    The types of `body` and `query` check them. It returns a struct or a Reply, and may raise
-    Refusal, BadInput, UserError or StorageError.
+    `body` and `query` are validated against their annotations. The handler returns a struct or a
+    Reply, and may raise Refusal, BadInput, UserError or StorageError.
     """
 
     def __init__(
@@ -95,20 +95,25 @@ class Route:
         self.status = status
         # None means `[bridge] max_body_bytes`.
         self.max_body = max_body
-        # Answered by the dispatcher, without Quart. It must have a fixed path and not stream.
+        # The dispatcher answers a fast route without Quart. It needs a fixed path and cannot
+        # stream.
         self.fast = fast
         self.types = get_type_hints(handler, include_extras=True)
         self.summary = inspect.getdoc(handler) or ""
-        # For OpenAPI, where the handler's own types do not say.
+        # The body's and the reply's types. Given explicitly where the annotations do not say them.
         self.takes = takes or self.types.get("body")
         self.gives = gives or self.types.get("return")
         # Called instead of the handler, with the call and the handler's arguments. See forwarding.
         self.detour: Callable[[Call, dict[str, Any]], Awaitable[Any]] | None = None
+        # Awaited once the handler has succeeded.
+        self.before_reply: Callable[[], Awaitable[None]] | None = None
 
     async def answer(self, call: Call, path_values: Mapping[str, str]) -> Reply:
         try:
             given = {**self._arguments(call), **path_values}
             result = await (self.detour(call, given) if self.detour else self.handler(**given))
+            if self.before_reply:
+                await self.before_reply()
         except Refusal as refusal:
             return refusal_reply(refusal)
         except Exception as error:
@@ -144,7 +149,7 @@ class Routes(list[Route]):
         return self._add("POST", path, needs, options)
 
     def websocket(self, path: str, needs: Scope) -> Callable[[Handler], Handler]:
-        """Its handler takes nothing, and talks through `quart.websocket`."""
+        """Declare a WebSocket route. Its handler takes no arguments, and uses `quart.websocket`."""
         return self._add("WEBSOCKET", path, needs, {})
 
     def _add(

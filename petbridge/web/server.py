@@ -3,6 +3,7 @@
 import errno
 import logging
 import socket
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from ding.errors import UserError
 from petbridge.flow.health import first_cause
 from petbridge.flow.signals import Signal
 from petbridge.store.files import identity
-from petbridge.web.connection import Connection
+from petbridge.web import owners
+from petbridge.web.connection import Connection, TlsConnection
 
 BACKLOG = 1024
 
@@ -36,7 +38,7 @@ def listen_tcp(host: str, port: int, setting: str) -> socket.socket:
 
 
 def listen_unix(path: Path) -> socket.socket:
-    """Only for the holder of the hub's lock: it replaces what an earlier hub left."""
+    """Call only while holding the hub's lock: this replaces any socket file at `path`."""
     path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(path))
@@ -64,7 +66,7 @@ class SocketFile:
         self._replaced.fire()
 
     async def serve(self, application: Any) -> None:
-        """Clients of an earlier socket, such as a hook that waits, stay connected."""
+        """Serve each new socket. Clients of an earlier one, like a waiting hook, stay connected."""
         async with trio.open_nursery() as nursery:
             async for _ in self._replaced:
                 nursery.start_soon(serve, application, self._listener)
@@ -75,7 +77,18 @@ class SocketFile:
         self._listener.close()
 
 
-async def serve(application: Any, listener: socket.socket) -> None:
+async def serve_afar(application: Any, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+    """Serve a listener on which no caller counts as local."""
+    await serve(application, listener, tls=tls, is_relayed=True)
+
+
+async def serve(
+    application: Any,
+    listener: socket.socket,
+    *,
+    tls: ssl.SSLContext | None = None,
+    is_relayed: bool = False,
+) -> None:
     """Serve an ASGI application until cancelled, then drop every connection at once."""
     config = Config()
     config.errorlog = log
@@ -83,11 +96,20 @@ async def serve(application: Any, listener: socket.socket) -> None:
     config.keep_alive_max_requests = 1_000_000
     config.websocket_max_message_size = 65536
     app, worker = ASGIWrapper(application), WorkerContext(None)
-    state = {"on_socket": listener.family == socket.AF_UNIX}
+    on_socket = listener.family == socket.AF_UNIX
+    asks_owner = not (on_socket or is_relayed) and getattr(application, "asks_owner", False)
     connections: dict[Connection, trio.CancelScope] = {}
 
     async def serve_connection(stream: trio.SocketStream) -> None:
-        connection = Connection(app, config, worker, state, stream)
+        state = {
+            "on_socket": on_socket,
+            "is_relayed": is_relayed,
+            "from_owner": asks_owner and await owners.is_own(stream.socket),
+        }
+        secure = tls and trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
+        connection = (TlsConnection if secure else Connection)(
+            app, config, worker, state, secure or stream
+        )
         await trio.lowlevel.checkpoint_if_cancelled()
         # Cancelled only once its socket is closed, or Hypercorn would answer with an empty 500.
         connections[connection] = scope = trio.CancelScope(shield=True)

@@ -28,7 +28,8 @@ _HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"
 class Options(Struct):
     # The operator is watching from this surface, so approvals are held for them.
     approver: Surface | None = None
-    # `ready` lists every unread notification, so that the events after it keep a true copy.
+    # List every unread notification in `ready`, so a client can keep an exact copy from later
+    # events.
     unread: bool = False
 
 
@@ -93,7 +94,7 @@ async def _frames(
 
 
 async def _next_batch(updates: trio.MemoryReceiveChannel[Update]) -> list[Update]:
-    """All that is waiting, so that one write catches up with many commits."""
+    """Returns every queued update, so one write covers many commits. Empty after KEEP_ALIVE."""
     batch = []
     with trio.move_on_after(KEEP_ALIVE):
         batch.append(await updates.receive())
@@ -107,9 +108,14 @@ def _parts(context: Context, caller: Caller, update: Update) -> Iterator[bytes]:
     for key, agent in update.agents.items():
         yield frame(b"agent", agent or {"key": key, "gone": True})
     for id in update.requests:
-        yield frame(b"request", listed(context, id, caller) or {"id": id, "gone": True})
+        yield frame(b"request", listed(context, id, caller) or _closed(context, id, caller))
     for id, approval in update.approvals.items():
         if approval is None:
             yield frame(b"approval", {"id": id, "gone": True})
         else:
             yield frame(b"approval", shown(context, approval, caller))
+
+
+def _closed(context: Context, id: str, caller: Caller) -> dict[str, object]:
+    decision = context.requests.decision(id) if Scope.OPERATOR in caller.scopes else {}
+    return {"id": id, "gone": True, **decision}

@@ -33,7 +33,10 @@ from petbridge.tasks.views import (
     WorkerHealth,
 )
 from petbridge.web.routes import Ok, Routes
-from petbridge.worktrees.trees import Diff
+from petbridge.web.work import Patch
+from petbridge.work import patches
+from petbridge.work.patches import Diff, Showing, Shown
+from petbridge.work.service import refusing
 
 MAX_BODY_BYTES = 1 << 20
 MAX_MODEL_QUERIES = 4
@@ -105,6 +108,11 @@ class TaskEvents(Ok):
 
 class TaskOutcome(Ok):
     result: TaskResult
+
+
+class Merging(Forcing, kw_only=True):
+    # The `after` of the diff that was read. The merge is refused if the work has changed since.
+    shown: Shown | None = None
 
 
 class TaskDiff(Ok):
@@ -193,12 +201,20 @@ def _review_routes(tasks: Tasks) -> Routes:
     @routes.get("/tasks/<id>/diff", Scope.OPERATOR)
     async def diff(id: str) -> TaskDiff:
         """All that a task has changed, committed or not."""
-        return TaskDiff(await review.diff(id))
+        with refusing(f"Cannot show the diff of task {id}"):
+            return TaskDiff(await patches.diff(await review.work(id)))
+
+    @routes.post("/tasks/<id>/patch", Scope.OPERATOR, max_body=MAX_BODY_BYTES)
+    async def patch(id: str, body: Showing) -> Patch:
+        """A task's diff as bytes in base64, a page at a time, for some paths or as a summary."""
+        with refusing(f"Cannot show the diff of task {id}"):
+            return Patch(await patches.page(await review.work(id), body))
 
     @routes.post("/tasks/<id>/merge", Scope.OPERATOR)
-    async def merge(id: str, body: Forcing) -> TaskMerged:
+    async def merge(id: str, body: Merging) -> TaskMerged:
         """Bring a task's work into its workspace, and remove its worktree and branch."""
-        return TaskMerged(await review.merge(id, force=body.force, caller=body.caller))
+        merged = await review.merge(id, force=body.force, shown=body.shown, caller=body.caller)
+        return TaskMerged(merged)
 
     @routes.post("/tasks/<id>/dismiss", Scope.OPERATOR)
     async def dismiss(id: str, body: Forcing) -> Ok:
@@ -233,12 +249,12 @@ def _worker_routes(tasks: Tasks) -> Routes:
 
     @routes.get("/workers/default-model", Scope.OPERATOR)
     async def default_model(query: WhichWorker) -> WorkerDefault:
-        """The model of a worker's tasks that name none."""
+        """A worker's default model, for tasks that name none."""
         return WorkerDefault(store.default_choice(tasks.workers.choose(query.worker).name))
 
     @routes.post("/workers/default-model", Scope.OPERATOR)
     async def set_default_model(body: SettingDefault) -> WorkerDefault:
-        """Store that model. An empty one leaves the choice to the worker."""
+        """Set a worker's default model. An empty one leaves the choice to the worker."""
         with transaction(tasks.journal.context.db):
             store.set_default_choice(tasks.workers.choose(body.worker).name, body.default)
         return WorkerDefault(body.default)

@@ -30,8 +30,8 @@ class CurrentPet(Struct, rename="camel"):
 class View(Ok, kw_only=True):
     status: str = "ok"
     type: str = "state_update"
-    pets: list[unipet.Entry]
-    active_pet: unipet.Entry | None
+    pets: list[unipet.PostedStatus]
+    active_pet: unipet.PostedStatus | None
     active_state: str
     current_pet: CurrentPet
 
@@ -46,10 +46,11 @@ class Bridge:
     def __init__(self, context: Context, stage: Stage) -> None:
         self._context = context
         self._stage = stage
-        # By agent key, only to echo it: the agent's own `expires` does the work.
+        # Each agent's TTL by key, kept only to echo it back. The agent's `expires` is what enforces
+        # it.
         self._ttls: dict[str, int | None] = {}
 
-    def apply(self, word: unipet.Word) -> None:
+    def apply(self, word: unipet.NormalisedPost) -> None:
         agents, key = self._context.board.agents, unipet.key_of(word.source)
         with self._context.intake.change() as change:
             if word.action == "update":

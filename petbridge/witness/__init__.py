@@ -1,1 +1,1 @@
-"""Each agent's state: evidence from its hooks, terminal, files and process in, state out."""
+"""Works out each agent's state from the evidence of its hooks, terminal, files and process."""

@@ -1,4 +1,4 @@
-"""A hook as the witnesses take it: what it said, whose it is, and when. The spool stores these."""
+"""A hook as the witnesses receive it: its content, origin and time. The spool stores these."""
 
 import zlib
 
@@ -13,10 +13,10 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     process: Process | None = None
     # That process serves many agents, as Codex's daemon does.
     shared: bool = False
-    # The session whose own agent this is, and the pid of what the session runs.
+    # The session whose main agent this is, and the pid of the program that the session runs.
     session: str = ""
     session_pid: int = 0
-    # The inbox that is its own, and the root if its environment names one.
+    # The agent's own inbox, and the mail root if its environment names one.
     inbox: str = ""
     root: str = ""
     # The name of another machine, for a hook that came through PET_BRIDGE_URL.
@@ -24,7 +24,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
     @property
     def own_pid(self) -> int:
-        """Of the process that is this agent alone, or 0."""
+        """The pid of the agent's process, or 0 if that is unknown or shared with other agents."""
         return self.process.pid if self.process and not self.shared else 0
 
 
@@ -32,13 +32,13 @@ class Arrival(Struct, frozen=True):
     hook: Hook
     origin: Origin
     at: float
-    # The hook's own process. 0 for what a channel reports.
+    # The pid of the hook's own process. 0 for what a channel reports.
     pid: int = 0
-    # How long the transcript was by then.
+    # The transcript's size in bytes when the hook fired.
     transcript_size: int = 0
 
     @property
     def mark(self) -> int:
-        """The same for one run of a hook, whichever way it comes and however it was answered."""
+        """A checksum that identifies one run of a hook, whatever its route and its reply."""
         hook = self.hook
         return zlib.crc32(f"{self.pid} {hook.name} {hook.turn} {hook.request}".encode())

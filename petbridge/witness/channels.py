@@ -1,4 +1,4 @@
-"""Channels as a witness. They name an agent by its conversation, and never by its environment."""
+"""Channels as a witness. A channel identifies an agent by conversation, never by environment."""
 
 from collections import Counter
 from pathlib import Path
@@ -13,7 +13,8 @@ from petbridge.core.witnesses import Answered, Forgotten, Reported, Witness
 from petbridge.witness.arrival import Arrival, Origin
 from petbridge.witness.hooks import HookWitness
 from petbridge.witness.processes import Process
-from petbridge.witness.roster import Record, Roster
+from petbridge.witness.record import AgentRecord
+from petbridge.witness.roster import Roster
 from petbridge.witness.sessions import Sessions
 from petbridge.witness.tool_marks import ToolMarks
 
@@ -28,7 +29,9 @@ class ChannelWitness:
         # Channels were connected to the previous hub, so what they reported no longer holds.
         for record in list(roster.records.values()):
             if record.case.channel:
-                roster.testify(record.key, Reported(None, "", Witness.CHANNEL), Witness.CHANNEL)
+                roster.add_evidence(
+                    record.key, Reported(None, "", Witness.CHANNEL), Witness.CHANNEL
+                )
 
     def allows(self, source: str, conversation_id: str) -> bool:
         """False after `agent disable`, and in a session that is run with `--channel keys`."""
@@ -38,7 +41,7 @@ class ChannelWitness:
     def answers_for(self, hook: Hook) -> bool:
         return self.answering[hook.session_id] > 0 and self.allows(hook.source, hook.session_id)
 
-    def session_of(self, record: Record) -> SessionInfo | None:
+    def session_of(self, record: AgentRecord) -> SessionInfo | None:
         info = self.sessions.live.get(record.origin.session)
         return info if info and info.pid == record.origin.session_pid else None
 
@@ -47,8 +50,8 @@ class ChannelWitness:
             Conversation(
                 r.session_id, r.origin.session, r.origin.own_pid, r.workspace, r.transcript
             )
-            for r in self.roster.records.values()
-            if r.source == source and not (r.case.exit or r.keys_only or r.origin.machine)
+            for r in self.roster.running_here()
+            if r.source == source and not r.keys_only
         ]
 
     def enter(self, source: str, conversation: Conversation) -> None:
@@ -62,7 +65,7 @@ class ChannelWitness:
             if process and not known.origin.session and not known.origin.own_pid:
                 self.roster.amend(known.key, origin=Origin(process))
             return
-        if known and not known.origin.session:  # A hook of it came first, through a shared process.
+        if known and not known.origin.session:  # Its hook arrived first, via a shared process.
             self.roster.remove(known.key, "replaced")
         start = Hook(
             source=source,
@@ -74,55 +77,55 @@ class ChannelWitness:
         )
         self._take(start, session.origin if session else Origin(process))
 
-    def heard(self, hook: Hook) -> Record | None:
+    def heard(self, hook: Hook) -> AgentRecord | None:
         record = self._listed(hook.source, hook.session_id)
         return self._take(hook, record.origin) if record else None
 
     def heard_tool(self, hook: Hook) -> None:
-        """A tool call's start or end. Unless its conversation is marked, its hook tells it."""
+        """Takes a tool call's start or end. In an unmarked conversation, hooks report those."""
         record = self._listed(hook.source, hook.session_id)
         if record and hook.session_id in self.tool_marks:
-            # The agent does not wait while it is told, so it may come after its turn's end.
+            # The agent does not wait for this report, so it may arrive after the turn has ended.
             turn = record.case.turn
             is_late = turn.ended and hook.turn in ("", turn.id) and not hook.subagent
             if not (is_late and hook.step is Step.TOOL):
                 self._take(hook, record.origin)
 
     def expect_tools(self, source: str, conversation_id: str) -> None:
-        """A channel that tells of tool calls has reported, so it knows the conversation."""
+        """Marks a listed conversation, so that the channel reports its tool calls, not hooks."""
         if self._listed(source, conversation_id):
             self.tool_marks.add(conversation_id)
         else:
             self.tool_marks.discard(conversation_id)
 
     def report(self, source: str, conversation_id: str, state: State | None, evidence: str) -> None:
-        """None withdraws the channel's last report."""
+        """Takes the state that a channel reports. A `state` of None withdraws its last report."""
         record = self.roster.in_conversation(source, conversation_id)
         if record and not self.allows(source, conversation_id):
             state = None
         if record and (state or record.case.channel):
             said = Reported(state, evidence, Witness.CHANNEL)
-            self.roster.testify(record.key, said, Witness.CHANNEL)
+            self.roster.add_evidence(record.key, said, Witness.CHANNEL)
 
     def closed(self, source: str, call: str) -> None:
         """The request that a channel opened as `call` has been answered."""
         for record in list(self.roster.records.values()):
             for subject in record.case.turn.requests:
                 if subject.call == call and record.source == source:
-                    self.roster.testify(record.key, Answered(subject), Witness.CHANNEL)
+                    self.roster.add_evidence(record.key, Answered(subject), Witness.CHANNEL)
 
     def forget(self, request: Request) -> None:
-        self.roster.testify(request.agent, Forgotten(request.subject), Witness.CHANNEL)
+        self.roster.add_evidence(request.agent, Forgotten(request.subject), Witness.CHANNEL)
 
     def left(self, source: str, conversation_id: str) -> None:
         record = self._listed(source, conversation_id)
         if record and not record.origin.session:
             self.heard(Hook(source=source, name="left", step=Step.END, session_id=conversation_id))
 
-    def _listed(self, source: str, conversation_id: str) -> Record | None:
+    def _listed(self, source: str, conversation_id: str) -> AgentRecord | None:
         record = self.roster.in_conversation(source, conversation_id)
         return record if record and self.allows(source, conversation_id) else None
 
-    def _take(self, hook: Hook, origin: Origin) -> Record | None:
+    def _take(self, hook: Hook, origin: Origin) -> AgentRecord | None:
         arrival = Arrival(hook, origin, self.now(), transcript_size=size_of(hook.transcript))
         return self._hooks.take(arrival, Witness.CHANNEL)

@@ -6,7 +6,7 @@ from ding.session.info import SessionInfo
 from petbridge.core.agents import State
 from petbridge.core.times import iso
 from petbridge.core.witnesses import Claim, Witness, winning_claim
-from petbridge.witness.roster import Record
+from petbridge.witness.record import AgentRecord
 
 _VIEWS = {
     "empty": "an empty input box",
@@ -17,14 +17,14 @@ _VIEWS = {
 
 class Statement(Struct):
     witness: Witness
-    # None if it claims no state.
+    # None if the witness claims no state.
     state: State | None
     evidence: str
     time: str | None = None
     won: bool = False
 
 
-def statements(record: Record, session: SessionInfo | None) -> list[Statement]:
+def statements(record: AgentRecord, session: SessionInfo | None) -> list[Statement]:
     case, origin = record.case, record.origin
     winner = winning_claim(case)
 
@@ -48,7 +48,7 @@ def statements(record: Record, session: SessionInfo | None) -> list[Statement]:
     ]
 
 
-def _process(record: Record) -> str:
+def _process(record: AgentRecord) -> str:
     origin = record.origin
     if origin.shared and origin.process:
         return f"a shared daemon is running, pid {origin.process.pid}"

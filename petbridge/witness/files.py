@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from ding.watch import Watcher
 from petbridge.connectors import registry
 from petbridge.connectors.records import read_from, read_whole, size_of
+from petbridge.core.hook_turns import ENDINGS
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import ENDINGS
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
 from petbridge.flow.signals import Signal
-from petbridge.witness.roster import Record, Roster
+from petbridge.witness.record import AgentRecord
+from petbridge.witness.roster import Roster
 
 
 class Files:
@@ -49,7 +50,7 @@ class Files:
             news, offset = await trio.to_thread.run_sync(_read_transcript, start)
         before = roster.records.get(key)
         if not before or (before.transcript, before.offset) != (start.transcript, start.offset):
-            return  # A hook has begun another turn meanwhile, and asked for another reading.
+            return  # A hook began another turn meanwhile, and has requested another read.
         record = with_status(_with_news(before, news, roster.now()), roster.now())
         if record == before:
             # Only the offset moved. No commit: reading those lines again is harmless.
@@ -58,7 +59,7 @@ class Files:
             roster.save(replace(record, offset=offset), "transcript")
 
     async def _keep_watching(self, watcher: Watcher) -> None:
-        """Only agents in mid-turn are watched: a hook tells when one at rest begins again."""
+        """Watches only the files of agents in mid-turn. A hook reports when an idle one starts."""
         watched: set[Path] = set()
         async for _ in self._roster.changed:
             folders = {f for record in self._roster.records.values() for f in _folders(record)}
@@ -72,20 +73,20 @@ class Files:
                 self.read_soon(record.key)
 
 
-def _tells_state(record: Record) -> bool:
-    # Asked of every busy agent at every change, and a search for an unknown source reads the disk.
+def _tells_state(record: AgentRecord) -> bool:
+    # This runs for every busy agent at every change, and finding an unknown source reads the disk.
     connector = registry.find(record.source) if record.transcript else None
     return bool(connector and connector.transcript_tells_state)
 
 
-def _read_transcript(record: Record) -> tuple[list[Hook], int]:
+def _read_transcript(record: AgentRecord) -> tuple[list[Hook], int]:
     connector = registry.find(record.source)
     assert connector
     lines, offset = read_from(record.transcript, record.offset)
     return list(filter(None, map(connector.reduce_record, lines))), offset
 
 
-def _with_news(record: Record, news: list[Hook], now: float) -> Record:
+def _with_news(record: AgentRecord, news: list[Hook], now: float) -> AgentRecord:
     for said in news:
         turn = said.turn or record.written_turn
         record = replace(record, usage=said.usage or record.usage, written_turn=turn)
@@ -94,8 +95,8 @@ def _with_news(record: Record, news: list[Hook], now: float) -> Record:
     return record
 
 
-def with_status(record: Record, now: float) -> Record:
-    """Add the status file's state. Outside a session, only it shows a Yes or an early Esc."""
+def with_status(record: AgentRecord, now: float) -> AgentRecord:
+    """Adds the status file's state. Outside a session, nothing else shows a Yes or an early Esc."""
     if (connector := registry.find(record.source)) is None:
         return record
     status, state = connector.status(read_whole(_status_file(record)))
@@ -105,15 +106,15 @@ def with_status(record: Record, now: float) -> Record:
     return record.after(Reported(state, status, Witness.STATUS), now) if state or said else record
 
 
-def _status_file(record: Record) -> str:
-    """None in a session, where the terminal says the same sooner."""
+def _status_file(record: AgentRecord) -> str:
+    """Returns the status file's path. Empty in a session, whose terminal says the same sooner."""
     connector, process = registry.find(record.source), record.origin.process
     if record.origin.session or not (connector and process and record.transcript):
         return ""
     return connector.status_file(record.transcript, process.pid)
 
 
-def _folders(record: Record) -> list[Path]:
+def _folders(record: AgentRecord) -> list[Path]:
     if record.case.state not in BUSY or not _tells_state(record):
         return []
     return [_folder_of(file) for file in (record.transcript, _status_file(record)) if file]
@@ -121,15 +122,15 @@ def _folders(record: Record) -> list[Path]:
 
 @functools.lru_cache(maxsize=1024)
 def _folder_of(file: str) -> Path:
-    """Cached, since every busy agent's is looked up at every change."""
+    """Cached, since every busy agent's folders are looked up at every change."""
     return Path(file).parent
 
 
-def _is_missed_ending(record: Record, said: Hook) -> bool:
+def _is_missed_ending(record: AgentRecord, said: Hook) -> bool:
     case = record.case
     reports = case.report is not None and case.report.witness is Witness.REPORT
     # Claude Code's last reply comes before its Stop hooks, which may yet continue the turn.
     final = said.step in ENDINGS and (said.step is not Step.STOP or bool(said.turn))
-    # Its replies name no turn, and may reach the file after the next has begun.
+    # Claude Code's replies have no turn id, and may reach the file after the next turn has begun.
     late = record.written_turn in case.turn.past
     return final and not (reports or late) and case.turn.state in BUSY

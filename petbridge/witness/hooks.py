@@ -1,4 +1,4 @@
-"""Hooks as a witness: finding the agent that each one speaks of."""
+"""Hooks as a witness: finding the agent that each hook belongs to."""
 
 from collections import deque
 
@@ -6,14 +6,15 @@ from msgspec.structs import replace
 
 from ding.mail.inbox import is_name
 from petbridge.core.agents import State, Usage
+from petbridge.core.hook_turns import ENDINGS, STOPS, HookTurn
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.keys import project_of
-from petbridge.core.turns import ENDINGS, STOPS, Turn
 from petbridge.core.witnesses import BUSY, Heard, Reported, Witness
 from petbridge.witness.arrival import Arrival, Origin
 from petbridge.witness.files import with_status
 from petbridge.witness.names import Names
-from petbridge.witness.roster import Record, Roster
+from petbridge.witness.record import AgentRecord
+from petbridge.witness.roster import Roster
 
 MAX_MARKS = 32
 MAX_ENDED = 256
@@ -35,8 +36,8 @@ class HookWitness:
 
     def take(
         self, arrival: Arrival, witness: Witness = Witness.HOOKS, *, spooled: bool = False
-    ) -> Record | None:
-        """Returns the agent's record, unless the hook was passed over."""
+    ) -> AgentRecord | None:
+        """Applies a hook to its agent. Returns the agent's record, or None for an ignored hook."""
         hook, roster = arrival.hook, self._roster
         record = self.record_for(arrival)
         if record is None or _is_repeat(record, arrival, spooled):
@@ -49,9 +50,9 @@ class HookWitness:
         if hook.step in _LEAVING:
             self._ended.append(_key_outside(arrival))
             if not record.origin.session:
-                # A headless run leaves with its status still busy, which has held back its result.
+                # A headless run exits with its status file still busy, which hides its result.
                 if record.case.winner is Witness.STATUS and record.case.turn.ended:
-                    roster.testify(record.key, Reported(None), hook.name)
+                    roster.add_evidence(record.key, Reported(None), hook.name)
                 roster.remove(record.key, hook.name, at)
                 return None
             if hook.session_id != record.session_id:
@@ -60,7 +61,11 @@ class HookWitness:
             roster.remove(old.key, "replaced", at)
         known, record = record.session_id, _identified(record, arrival)
         if record.session_id != known and record.inbox:
-            self._names.remember(record.inbox, record.session_id)
+            earlier = "" if known else self._names.agent_of(record.inbox, record.session_id)
+            is_expected = record.origin.session in roster.returning
+            if earlier and not (is_expected or roster.running(earlier)):
+                record = replace(record, id=earlier)
+            self._names.remember(record.inbox, record.session_id, record.id)
         if not spooled:
             record = with_status(record, at)
         record = record.after(Heard(hook, witness), at)
@@ -70,7 +75,7 @@ class HookWitness:
         return roster.records.get(record.key)
 
     def settle_names(self) -> None:
-        """Rename an agent whose name cannot be an inbox, or that the user has given to another."""
+        """Renames each agent whose automatic name is not a valid inbox, or is given to another."""
         records = list(self._roster.records.values())
         given = {record.origin.inbox for record in records if not record.case.exit}
         for record in records:
@@ -78,16 +83,16 @@ class HookWitness:
             if is_derived and (record.name in given or not is_name(record.name)):
                 taken = self._taken(leaving={record.key})
                 name = self._names.choose(record.source, record.session_id, record.workspace, taken)
-                self._names.remember(name, record.session_id)
+                self._names.remember(name, record.session_id, record.id)
                 self._roster.amend(record.key, name=name)
 
     def bury(self, key: str) -> None:
-        """Its process is gone, though a hook that it started may yet arrive."""
+        """Remembers that an agent's process is gone, so that a late hook does not list it again."""
         self._ended.append(key)
 
-    def record_for(self, arrival: Arrival) -> Record | None:
+    def record_for(self, arrival: Arrival) -> AgentRecord | None:
         hook, origin, records = arrival.hook, arrival.origin, self._roster.records
-        # A process that serves many agents cannot say whose hook it is. The conversation can.
+        # A shared process does not identify the agent, so look it up by conversation.
         for conversation in (hook.session_id, hook.predecessor):
             known = self._roster.in_conversation(hook.source, conversation)
             if known and (origin.shared or origin == known.origin) and not origin.machine:
@@ -112,15 +117,13 @@ class HookWitness:
                 return None
             self._ended = deque((k for k in self._ended if k != _key_outside(arrival)), MAX_ENDED)
         name = origin.session or self._free_name(key, hook, origin)
-        return Record(
-            key=key, name=name, source=hook.source, first=arrival.at, seen=0, origin=origin
-        )
+        return self._roster.newcomer(key, name, hook.source, origin, arrival.at)
 
     def _free_name(self, key: str, hook: Hook, origin: Origin) -> str:
         taken = self._taken(leaving={key, *(old.key for old in self._predecessors(key, origin))})
         if not (origin.inbox or origin.machine):
             return self._names.choose(hook.source, hook.session_id, hook.workspace, taken)
-        # Its name is only for show: ST_AGENT names its inbox, or it has none here.
+        # This name is only for display: ST_AGENT names the inbox, or the agent is remote.
         name = origin.inbox or project_of(hook.workspace)[:40] or hook.source
         taken -= {
             r.name for r in self._roster.records.values() if origin.inbox and not r.origin.inbox
@@ -132,8 +135,8 @@ class HookWitness:
         others = (record for record in self._roster.records.values() if record.key not in leaving)
         return {name for record in others for name in (record.name, record.inbox)}
 
-    def _predecessors(self, key: str, origin: Origin) -> list[Record]:
-        """Codex opens a new conversation without a word of the old one."""
+    def _predecessors(self, key: str, origin: Origin) -> list[AgentRecord]:
+        """Returns the process's idle earlier conversations, whose end Codex does not report."""
         records = self._roster.records
         if key in records or not origin.process or origin.shared or origin.session:
             return []
@@ -144,10 +147,10 @@ def _mark(arrival: Arrival, spooled: bool) -> int:
     return 2 * arrival.mark + spooled
 
 
-def _is_repeat(record: Record, arrival: Arrival, spooled: bool) -> bool:
+def _is_repeat(record: AgentRecord, arrival: Arrival, spooled: bool) -> bool:
     """Whether this run of a hook has been taken already, by the socket or from the spool.
 
-    Two that came by the socket are two hooks, even with one pid.
+    Two arrivals by the socket always count as two hooks, even if they have the same pid.
     """
     if _mark(arrival, spooled=True) in record.marks:
         return True
@@ -159,23 +162,23 @@ def _is_repeat(record: Record, arrival: Arrival, spooled: bool) -> bool:
 
 def _key_outside(arrival: Arrival) -> str:
     hook, machine = arrival.hook, arrival.origin.machine
-    # Another machine's hooks are apart, so that a posted one cannot speak for an agent here.
+    # Remote hooks get separate keys, so that a posted hook cannot change a local agent.
     source = f"{hook.source}@{machine}" if machine else hook.source
     return f"hook:{source}:{hook.session_id or hook.workspace}"
 
 
-def _has_another_agent(record: Record | None, arrival: Arrival) -> bool:
-    """A shell in a session can run two side by side. The first is the session's."""
+def _has_another_agent(record: AgentRecord | None, arrival: Arrival) -> bool:
+    """Whether the session has another live agent. Its shell can run two; the first one owns it."""
     own = record.origin.process if record else None
     return bool(own and arrival.origin.process not in (None, own) and own.is_running())
 
 
-def _identified(record: Record, arrival: Arrival) -> Record:
+def _identified(record: AgentRecord, arrival: Arrival) -> AgentRecord:
     hook = arrival.hook
     if hook.subagent and record.session_id:
         return record
     if hook.session_id and record.session_id not in ("", hook.session_id):
-        record = replace(record, case=replace(record.case, turn=Turn()), usage=None)
+        record = replace(record, case=replace(record.case, turn=HookTurn()), usage=None)
     if hook.transcript and (hook.step is Step.PROMPT or hook.transcript != record.transcript):
         record = replace(record, transcript=hook.transcript, offset=arrival.transcript_size)
     return replace(
@@ -188,5 +191,5 @@ def _identified(record: Record, arrival: Arrival) -> Record:
     )
 
 
-def _with_usage(record: Record, usage: Usage | None) -> Record:
+def _with_usage(record: AgentRecord, usage: Usage | None) -> AgentRecord:
     return replace(record, usage=usage) if usage else record

@@ -19,12 +19,10 @@ KEEP_SECONDS = 90 * 86400
 
 class Names:
     def __init__(self, db: sqlite3.Connection, root: Path, clock: Callable[[], float]) -> None:
-        # Whether a prompt waits for a name.
-        self.has_prompts: Callable[[str], bool] = lambda name: False
         self._db, self._root, self._clock = db, root, clock
 
     def choose(self, source: str, conversation: str, workspace: str, taken: Collection[str]) -> str:
-        """The name that the conversation had before, or else one after its folder."""
+        """Returns the conversation's previous name if it is free, else one based on its folder."""
         stem = name_from(project_of(workspace)[:MAX_LENGTH]) or name_from(source)
         query = "SELECT name FROM names WHERE conversation = ?"
         earlier = [name for (name,) in self._db.execute(query, (conversation,))]
@@ -35,12 +33,19 @@ class Names:
             if is_name(name) and name not in taken and self._is_free(name, conversation)
         )
 
-    def remember(self, name: str, conversation: str) -> None:
+    def agent_of(self, name: str, conversation: str) -> str:
+        """Returns the id of the agent that had the conversation under this name, or ""."""
+        query = "SELECT agent FROM names WHERE conversation = ? AND name = ?"
+        return next((id for (id,) in self._db.execute(query, (conversation, name))), "")
+
+    def remember(self, name: str, conversation: str, agent: str) -> None:
         """Note that the conversation is the latest to hold the name."""
         now = self._clock()
         with suppress(StorageError), transaction(self._db):
             self._db.execute("DELETE FROM names WHERE at < ?", (now - KEEP_SECONDS,))
-            self._db.execute("REPLACE INTO names VALUES (?, ?, ?)", (conversation, name, now))
+            self._db.execute(
+                "REPLACE INTO names VALUES (?, ?, ?, ?)", (conversation, name, now, agent)
+            )
 
     def _is_free(self, name: str, conversation: str) -> bool:
         query = "SELECT conversation FROM names WHERE name = ? ORDER BY rowid DESC LIMIT 1"
@@ -48,13 +53,21 @@ class Names:
         if holder == (conversation,):
             return True
         inbox = Inbox(self._root, name)
-        if self.has_prompts(name) or _has_mail(inbox):
+        if self._has_prompts(name) or _has_mail(inbox):
             return False
-        # Someone whom this hub never named keeps that inbox alive, perhaps on another machine.
+        # A fresh status for a name that this hub never gave means that another agent uses the
+        # inbox, perhaps on another machine.
         with suppress(OSError):
             written = read_status(inbox).written
             return bool(holder) or not written or self._clock() - written > STALE_SECONDS
         return True
+
+    def _has_prompts(self, name: str) -> bool:
+        query = (
+            "SELECT 1 FROM turns INDEXED BY open_turns WHERE is_open AND origin = 'prompt' "
+            "AND stage IN ('queued', 'sent') AND agent IN (SELECT agent FROM runs WHERE name = ?)"
+        )
+        return bool(self._db.execute(query, (name,)).fetchone())
 
 
 def _has_mail(inbox: Inbox) -> bool:

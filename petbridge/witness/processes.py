@@ -1,4 +1,4 @@
-"""Naming a process so that a reused pid is not mistaken for it."""
+"""Identifies a process by pid and start time, so that a reused pid is not mistaken for it."""
 
 import os
 import sys
@@ -8,9 +8,9 @@ from contextlib import suppress
 import psutil
 from msgspec import Struct
 
-from ding.processes import created_at
+from ding.processes import UNREADABLE, created_at
 
-# Seconds by which psutil's date for one process may differ as the clock is adjusted.
+# Seconds by which psutil's start time for one process may vary as the clock is adjusted.
 _SAME_DATE = 5
 # There is no such process, or it is another user's.
 _NOT_OURS = (FileNotFoundError, ProcessLookupError, PermissionError)
@@ -18,13 +18,13 @@ _NOT_OURS = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 class Process(Struct, frozen=True):
     pid: int
-    # When it began, in the system's own unit.
+    # The start time: clock ticks since boot on Linux, and Unix seconds elsewhere.
     started: float
 
     @classmethod
     def of(cls, pid: int) -> "Process | None":
-        """None unless it is running. Raises OSError if that cannot be looked up just now."""
-        with suppress(*_NOT_OURS, ValueError, psutil.Error):
+        """Returns the running process with this pid, or None. Raises OSError if it cannot tell."""
+        with suppress(*_NOT_OURS, *UNREADABLE, ValueError):
             if sys.platform != "linux":
                 process = psutil.Process(pid)
                 ended = process.status() == psutil.STATUS_ZOMBIE
@@ -37,14 +37,14 @@ class Process(Struct, frozen=True):
 
     @classmethod
     def begun_at(cls, pid: int, created: float) -> "Process | None":
-        """None unless it is running, and psutil dates it as it once did."""
-        with suppress(psutil.Error):
+        """Returns the running process with this pid if it started at `created`, or else None."""
+        with suppress(*UNREADABLE):
             if abs(created_at(psutil.Process(pid)) - created) < _SAME_DATE:
                 return cls.of(pid)
         return None
 
     def is_running(self) -> bool:
-        """True unless it is known to have ended, as it cannot be when descriptors run out."""
+        """True unless the process is known to have ended. With no free descriptors, it is True."""
         try:
             return Process.of(self.pid) == self
         except OSError:

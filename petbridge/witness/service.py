@@ -1,4 +1,4 @@
-"""The witnesses as one service of the hub: the ways in for evidence, and watching processes."""
+"""The witnesses as one service of the hub: entry points for evidence, and process watching."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -16,7 +16,8 @@ from petbridge.witness.files import Files
 from petbridge.witness.hooks import HookWitness
 from petbridge.witness.names import Names
 from petbridge.witness.processes import Process
-from petbridge.witness.roster import Record, Roster
+from petbridge.witness.record import AgentRecord
+from petbridge.witness.roster import Roster
 from petbridge.witness.sessions import FOLLOW_SECONDS, Sessions
 from petbridge.witness.waiting import Jobs, exit_of, keep_running, when_visible
 
@@ -29,7 +30,7 @@ RETRY = 0.5
 
 class Witnesses:
     def __init__(self, context: Context) -> None:
-        self.roster = Roster(context.db, context.board, context.intake)
+        self.roster = Roster(context)
         self.sessions = Sessions(self.roster, context.home, context.board)
         self.files = Files(self.roster)
         self.names = Names(context.db, default_root(context.settings.ding.root), self.roster.now)
@@ -37,12 +38,12 @@ class Witnesses:
         self.channels = ChannelWitness(self.roster, self.sessions, self._hooks, context.home)
         self._board = context.board
 
-    def hear(self, arrival: Arrival, *, spooled: bool = False) -> Record | None:
-        """Decide on a hook and commit. Gives its agent's record, unless it was passed over."""
+    def hear(self, arrival: Arrival, *, spooled: bool = False) -> AgentRecord | None:
+        """Applies a hook and commits. Returns its agent's record, or None for an ignored hook."""
         return self._heard(self._hooks.take(arrival, spooled=spooled))
 
-    def record_for(self, arrival: Arrival) -> Record | None:
-        """The agent that a hook speaks of, listed yet or not. It commits nothing."""
+    def record_for(self, arrival: Arrival) -> AgentRecord | None:
+        """Returns the record of a hook's agent, which may not be listed yet. Commits nothing."""
         return self._hooks.record_for(arrival)
 
     async def run(self, catch_up: CatchUp) -> None:
@@ -53,7 +54,7 @@ class Witnesses:
             nursery.start_soon(self.files.run, catch_up)
             await keep_running(partial(self._jobs, catch_up), self.roster.changed)
 
-    def _heard(self, record: Record | None) -> Record | None:
+    def _heard(self, record: AgentRecord | None) -> AgentRecord | None:
         if record:
             self.files.read_soon(record.key)
             if not record.view:  # The hook has come before its session's report.
@@ -94,7 +95,9 @@ class Witnesses:
                 self.roster.remove(key)
             await trio.sleep(min(max(left, 0), LONGEST_SLEEP))
 
-    async def _watch_process(self, record: Record, process: Process, catch_up: CatchUp) -> None:
+    async def _watch_process(
+        self, record: AgentRecord, process: Process, catch_up: CatchUp
+    ) -> None:
         await exit_of(process)
         if record.origin.session:
             with trio.move_on_after(FOLLOW_SECONDS):
@@ -110,14 +113,14 @@ class Witnesses:
         await catch_up()
         await self.files.read(key)
         self._hooks.bury(key)
-        self.roster.testify(key, Exited("its process is gone"), "exit")
+        self.roster.add_evidence(key, Exited("its process is gone"), "exit")
 
-    async def _list_until_read(self, record: Record) -> None:
+    async def _list_until_read(self, record: AgentRecord) -> None:
         async for _ in self._board.changed:
             if not (self._board.unread_of(record.key) or self.roster.is_behind):
                 break
         self._retire(record)
 
-    def _retire(self, record: Record) -> None:
+    def _retire(self, record: AgentRecord) -> None:
         self.roster.remove(record.key, "exit")
         self.sessions.relist(record.origin.session)

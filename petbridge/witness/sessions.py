@@ -9,21 +9,24 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from ding.session.control import ended_session
+from ding.errors import UserError
+from ding.session.control import ended_session, peek
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
+from petbridge.connectors.described import Described
 from petbridge.core.agents import KEYS, State
-from petbridge.core.witnesses import BUSY, Exited, Reported, Shown, Testimony, Witness
+from petbridge.core.witnesses import BUSY, NO_OUTCOME, Evidence, Exited, Reported, Shown, Witness
 from petbridge.flow.board import Board
 from petbridge.flow.signals import Signal
 from petbridge.witness.arrival import Origin
 from petbridge.witness.processes import Process
-from petbridge.witness.roster import Record, Roster
+from petbridge.witness.record import AgentRecord
+from petbridge.witness.roster import Roster
 from petbridge.witness.waiting import Jobs, exit_of, when_visible
 
-# An input box is empty for a moment at both ends of a turn. For this long, it is at rest.
+# An input box is briefly empty at both ends of a turn. It must stay so this long to count as idle.
 REST_SECONDS = 1.5
-# How long after an agent's exit its session's host, which knows why it left, may take to say so.
+# How long to wait, after an agent exits, for its session host to report the reason.
 FOLLOW_SECONDS = 0.4
 
 _VIEWS = {
@@ -33,6 +36,7 @@ _VIEWS = {
 }
 _AT_REST = Shown(State.IDLE, "the input box, at rest")
 _FINISHED = Shown(State.DONE, "the input box, back after a turn")
+_FAILED = Shown(State.ERROR, "the input box, back under a failure")
 
 
 class Sessions:
@@ -61,17 +65,13 @@ class Sessions:
         self.live[info.name] = info
         record = roster.records.get(key)
         if record is None or record.origin.session_pid != info.pid:
-            record = Record(
-                key=key,
-                name=info.name,
-                source="",
-                first=roster.now(),
-                seen=roster.now(),
-                origin=Origin(None, False, info.name, info.pid, info.inbox, info.root),
-                workspace=info.cwd,
-            )
-        for testimony in _news(record, info):
-            record = record.after(testimony, roster.now())
+            origin = Origin(None, False, info.name, info.pid, info.inbox, info.root)
+            record = roster.newcomer(key, info.name, "", origin, roster.now())
+            record = replace(record, workspace=info.cwd, seen=record.first)
+        if info.prompt.taken and info.prompt != before.prompt and _is_described(record):
+            record = record.after(Shown(State.WORKING, "a prompt that it took"), roster.now())
+        for new_evidence in _news(record, info):
+            record = record.after(new_evidence, roster.now())
         source = record.source if record.case.hooks else _source(info)
         seen = {"reported": _report_count(info), "view": info.view}
         return roster.save(
@@ -79,7 +79,7 @@ class Sessions:
         )
 
     def relist(self, name: str) -> None:
-        """The agent has left, but the session goes on: it was started from a shell there."""
+        """Lists a live session again after its agent has left, as when its shell ran the agent."""
         if name in self.live:
             self.take(self.live[name])
 
@@ -97,8 +97,8 @@ class Sessions:
                 )
         return jobs
 
-    async def _await_end(self, record: Record) -> None:
-        """Its host has not spoken to this hub: it is slow, or the session has ended meanwhile."""
+    async def _await_end(self, record: AgentRecord) -> None:
+        """Waits for the end of a session whose host has not reported: it is slow, or has exited."""
         name = record.origin.session
         info = await when_visible(partial(ended_session, self._home, name))
         if info and (
@@ -115,41 +115,58 @@ class Sessions:
     async def _confirm_rest(self, key: str) -> None:
         await trio.sleep(REST_SECONDS)
         record = self._roster.records.get(key)
-        has_finished = record and _is_described(record) and record.case.state is State.WORKING
-        self._roster.testify(key, _FINISHED if has_finished else _AT_REST, "terminal")
+        described, shown = record and registry.described().get(record.source), _AT_REST
+        if record and described and record.case.state is State.WORKING:
+            shown = await self._ending(record, described)
+        self._roster.add_evidence(key, shown, "terminal")
+
+    async def _ending(self, record: AgentRecord, described: Described) -> Shown:
+        if not described.description.failure:
+            return Shown(State.DONE, NO_OUTCOME)
+        try:
+            screen = await trio.to_thread.run_sync(peek, self._home, record.origin.session)
+        except (UserError, OSError):
+            return Shown(State.DONE, NO_OUTCOME)
+        return _FAILED if described.shows_a_failure(screen) else _FINISHED
 
     def _end(self, key: str, info: SessionInfo) -> None:
         assert info.exit
         on_purpose = info.exit.killed or info.exit.code == 0
-        self._roster.testify(key, Exited(info.exit.describe(), on_purpose), "exit")
+        self._roster.add_evidence(key, Exited(info.exit.describe(), on_purpose), "exit")
 
 
-def veto_of(record: Record) -> str | None:
-    """For a host whose program makes no reports: whether hooks or a channel say it is busy."""
+def busy_state_of(record: AgentRecord) -> str | None:
+    """Returns the busy state that hooks or a channel claim, or None.
+
+    A session host needs this when its program makes no reports of its own.
+    """
     case = record.case
     is_own_word = case.winner in (Witness.HOOKS, Witness.CHANNEL)
     return case.state.value if is_own_word and case.state in BUSY else None
 
 
-def turn_of(record: Record) -> str:
-    """For a host, which takes a new turn as its receipt. Some vendors' hooks give a turn no id."""
+def turn_of(record: AgentRecord) -> str:
+    """Returns a token that changes with each turn, which a session host takes as its receipt.
+
+    Some vendors' hooks give no turn id, so the case's moment stands in for it.
+    """
     case = record.case
-    return case.turn.id or (str(case.moment) if veto_of(record) == State.WORKING else "")
+    return case.turn.id or (str(case.moment) if busy_state_of(record) == State.WORKING else "")
 
 
-def _news(record: Record, info: SessionInfo) -> Iterator[Testimony]:
+def _news(record: AgentRecord, info: SessionInfo) -> Iterator[Evidence]:
     if info.view != record.view and (shown := _shown(record, info.view)):
         yield shown
     if _report_count(info) != record.reported:
         yield _reported(info)
 
 
-def _shown(record: Record, view: str) -> Shown | None:
+def _shown(record: AgentRecord, view: str) -> Shown | None:
     case = record.case
     before = case.screen.state if case.screen else None
     is_busy = view in ("working", "dialog")
-    if not is_busy and before in (State.WORKING, State.DONE) and _is_described(record):
-        return None  # Only a lasting rest ends its turn.
+    if not is_busy and before in (State.WORKING, State.DONE, State.ERROR) and _is_described(record):
+        return None  # Only a screen that stays idle ends its turn: see `_confirm_rest`.
     if view in _VIEWS:
         return _VIEWS[view]
     # An input box is there during a turn too, and a draft hides the signs of one.
@@ -158,13 +175,13 @@ def _shown(record: Record, view: str) -> Shown | None:
     return Shown(None) if before is State.WAITING else None
 
 
-def _is_described(record: Record) -> bool:
-    """Nothing but its screen will ever say that a turn is done."""
+def _is_described(record: AgentRecord) -> bool:
+    """Whether the agent has a described connector, so that only its screen shows a turn's end."""
     return record.source in registry.described()
 
 
 def _report_count(info: SessionInfo) -> int:
-    """Changes whenever the report that counts does."""
+    """Returns the counter of the deciding report: the latest blocked subreport, or the main one."""
     blocked = [report for report in info.subreports if report.state == "blocked"]
     return max(
         (report.count for report in blocked), default=info.report.count if info.report else 0
@@ -178,12 +195,12 @@ def _reported(info: SessionInfo) -> Reported:
     return Reported(State(info.report.state), info.report.state) if info.report else Reported(None)
 
 
-def _seems_at_rest(record: Record) -> bool:
+def _seems_at_rest(record: AgentRecord) -> bool:
     case = record.case
     if case.state not in BUSY or case.exit:
         return False
     if case.report:
-        # A hook that was on its way when Esc was pressed, which may put the prompt back.
+        # A late hook can say busy after Esc, and Esc may put the prompt back as a draft.
         return case.report.state not in BUSY and record.view in ("empty", "draft")
     return record.view == "empty"
 

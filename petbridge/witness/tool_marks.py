@@ -1,6 +1,6 @@
-"""Which conversations' tool calls a channel tells of, so that their hooks can end at once.
+"""Marks the conversations whose tool calls a channel reports, so that tool hooks can exit at once.
 
-Each has an empty file, which `hooks/hook.sh` heeds only while the hub's process lives.
+Each mark is an empty file, which `hooks/hook.sh` honours only while the hub's process is alive.
 """
 
 import re
@@ -22,7 +22,7 @@ class ToolMarks:
         return conversation_id in self._marked
 
     def add(self, conversation_id: str) -> None:
-        """Where no file can be made, the hooks go on telling."""
+        """Marks a conversation. If the file cannot be made, its hooks keep reporting tool calls."""
         if conversation_id not in self._marked and _FILE_NAME.fullmatch(conversation_id):
             with suppress(OSError):
                 self._folder.mkdir(exist_ok=True)

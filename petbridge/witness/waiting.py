@@ -1,4 +1,4 @@
-"""Waiting without polling: for a process that is no child of ours, and for work to be wanted."""
+"""Waiting without polling: for a non-child process to exit, and for the set of jobs to change."""
 
 import os
 import select
@@ -23,7 +23,7 @@ async def exit_of(process: Process) -> None:
     with suppress(OSError, AttributeError):
         descriptor = _open(process.pid)
         try:
-            if process.is_running():  # Else the pid may be another's by now.
+            if process.is_running():  # Otherwise the pid may have been reused.
                 await trio.lowlevel.wait_readable(descriptor)
             return
         finally:
@@ -33,7 +33,7 @@ async def exit_of(process: Process) -> None:
 
 
 async def when_visible(look: Callable[[], T]) -> T:
-    """What `look` finds, once it can look at all. Failing to look must not pass for "gone"."""
+    """Returns `look()`, retrying on OSError, so that a failed lookup is not mistaken for "gone"."""
     while True:
         with suppress(OSError):
             return look()
@@ -62,6 +62,6 @@ async def keep_running(wanted: Callable[[], Jobs], changed: Signal) -> None:
             jobs = wanted()
             for key in running.keys() - jobs.keys():
                 running.pop(key).cancel()
-            for key in jobs.keys() - running.keys():
+            for key in [key for key in jobs if key not in running]:
                 running[key] = trio.CancelScope()
                 nursery.start_soon(run, running[key], jobs[key])

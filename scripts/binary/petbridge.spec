@@ -2,6 +2,7 @@
 from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules
+from PyInstaller.utils.hooks import copy_metadata
 
 top = Path(SPECPATH).parents[1]
 bundled = [
@@ -13,7 +14,8 @@ analysis = Analysis(
     [str(top / "scripts/binary/entry.py")],
     pathex=[str(top)],
     binaries=collect_dynamic_libs("pyghostty"),
-    datas=[*bundled, *collect_data_files("petbridge"), *collect_data_files("pyghostty")],
+    datas=[*bundled, *collect_data_files("petbridge"), *collect_data_files("pyghostty")]
+    + copy_metadata("genai-prices"),
     # Commands and connectors are imported by name.
     hiddenimports=[
         *collect_submodules("petbridge"),
@@ -24,7 +26,7 @@ analysis = Analysis(
     # The overlay's Qt stays an extra. The rest are optional imports of libraries that we use.
     excludes=[
         *("PySide6", "shiboken6", "setuptools", "pkg_resources", "tkinter", "readline"),
-        *("cryptography", "OpenSSL", "pydantic", "hypothesis", "pytest", "mypy", "numpy"),
+        *("OpenSSL", "hypothesis", "pytest", "mypy", "numpy"),
         "mpy_cross",
         *("PIL._avif", "PIL._imagingft", "PIL._imagingcms", "PIL._imagingtk", "PIL.ImageQt"),
     ],

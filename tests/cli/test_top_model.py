@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from petbridge.cli.cells import text_width
 from petbridge.cli.top import actions, view
 from petbridge.cli.top.actions import Prompt, SendAnswer
-from petbridge.cli.top.choice import News
+from petbridge.cli.top.choice import HubSnapshot
 from petbridge.cli.top.keys import Keyboard
 from petbridge.cli.top.model import Top
 from petbridge.cli.top.preview import Content
@@ -47,7 +47,7 @@ class Person:
 
     def hear(self, *requests, agents=None, unread=()):
         agents = [agent("api"), agent("web")] if agents is None else agents
-        self.top.hear(News(agents, list(unread), list(requests)), self.now)
+        self.top.hear(HubSnapshot(agents, list(unread), list(requests)), self.now)
         return self.look()
 
     def look(self, after=0):
@@ -89,7 +89,7 @@ def test_a_key_meant_for_a_request_that_has_gone_misses_the_next(me):
 def test_news_that_is_not_yet_drawn_cannot_be_answered(me):
     me.hear(request("a"))
     me.look(after=5)
-    me.top.hear(News([agent("api")], [], [request("a", detail="rm -rf /")]), me.now)
+    me.top.hear(HubSnapshot([agent("api")], [], [request("a", detail="rm -rf /")]), me.now)
     assert me.press("y") == []
 
 

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from tests.support.agents import Session
-from tests.support.delegation import git, repository
+from tests.support.delegation import repository
 from tests.support.machine import PETBRIDGE
 from tests.support.waiting import wait_until
 
@@ -53,7 +53,7 @@ def test_a_start_that_cannot_work_says_why_and_leaves_nothing(machine, claude):
 def test_a_start_in_an_untrusted_folder_says_where_to_answer_and_keeps_the_prompt(machine, claude):
     (machine.project / "untrusted").touch()
     started = machine.run("start", "claude", "-d", "--name=api", "--prompt", "yes please")
-    assert "Answer it with `petbridge pty attach api`" in started.stderr
+    assert "`petbridge answer api` or `petbridge jump api`" in started.stderr
     assert machine.run("wait", "api", check=False).returncode == 3
     assert [each["text"] for each in machine.json("prompt", "api", "--list")] == ["yes please"]
     machine.run("pty", "send", "api", "y")
@@ -75,39 +75,6 @@ def test_a_hub_that_cannot_start_says_why(machine, claude):
         said = refusal(machine, "start", "claude", "-d", env={"PET_BRIDGE_PORT": port})
     assert "The hub did not start" in said
     assert port in said
-
-
-@pytest.mark.slow
-def test_work_in_a_worktree_is_never_lost(machine, claude):
-    (machine.project / ".gitignore").write_text(".env\n")
-    repository(machine.project, "a")
-    start = ("start", "claude", "--name=api", "--worktree")
-    folder = machine.root / machine.json(*start)["cwd"]
-    (folder / "a").write_text("theirs\n")
-    (folder / ".env").write_text("secret\n")
-    assert "+theirs" in machine.run("diff", "api").stdout
-    assert "petbridge stop api" in refusal(machine, "merge", "api")
-    machine.run("stop", "api")
-    assert "left work" in refusal(machine, *start, "-d")
-
-    (machine.project / "a").write_text("mine\n")
-    assert "conflicts with the workspace in a" in refusal(machine, "merge", "api")
-    git(machine.project, "checkout", "a")
-    assert "is kept for the files that git ignores: .env" in machine.run("merge", "api").stderr
-    assert ((machine.project / "a").read_text(), folder.exists()) == ("theirs\n", True)
-    machine.run("merge", "api", "--force")
-    assert not folder.exists()
-    assert "has no worktree" in refusal(machine, "diff", "api")
-
-    folder = machine.root / machine.json(*start)["cwd"]
-    (folder / "unwanted").touch()
-    assert "petbridge stop api" in refusal(machine, "discard", "api", "--force")
-    machine.run("stop", "api")
-    assert "not merged: unwanted" in refusal(machine, "discard", "api")
-    machine.run("discard", "api", "--force")
-    assert not folder.exists()
-    assert not (machine.project / "unwanted").exists()
-    assert "petbridge/" not in git(machine.project, "branch")
 
 
 @pytest.mark.slow

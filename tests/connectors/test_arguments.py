@@ -40,6 +40,7 @@ LAUNCHES = [
     ("copilot -i fix --allow-tool a b", "--allow-tool a b", "--resume ID --allow-tool a b"),
     ("copilot --resume=old -n x --plan", "--resume=old -n x --plan", "--resume ID --plan"),
     ("copilot mcp list", "mcp list", None),
+    ("pi -nt -xt bash -n old fix", "-nt -xt bash -n old", "--session ID -nt -xt bash"),
 ]
 
 

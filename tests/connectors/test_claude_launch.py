@@ -8,7 +8,7 @@ from ding.session.folder import record_file
 from petbridge.connectors import registry
 from petbridge.connectors.install.parts import Feature
 from petbridge.connectors.install.setup import Setup
-from petbridge.connectors.launching import Wish
+from petbridge.connectors.launching import LaunchRequest
 
 THEIRS = {"model": "m", "env": {"KEY": "secret"}, "permissions": {"allow": ["Bash(ls)"]}}
 
@@ -16,10 +16,10 @@ THEIRS = {"model": "m", "env": {"KEY": "secret"}, "permissions": {"allow": ["Bas
 @pytest.fixture
 def launch(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "claude"))
-    monkeypatch.setattr(Wish, "usage", lambda self: "--plugin-dir <path>")
+    monkeypatch.setattr(LaunchRequest, "usage", lambda self: "--plugin-dir <path>")
 
     def launch(*arguments, channel=True, connect=(Feature.HOOKS, Feature.MCP)):
-        wish = Wish(
+        wish = LaunchRequest(
             program=("claude",),
             arguments=arguments,
             cwd=str(tmp_path),

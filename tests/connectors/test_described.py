@@ -17,6 +17,7 @@ while read -erp 'you> ' line; do
     echo "$line" >>prompts
     echo thinking
     until rm release 2>/dev/null; do sleep 0.1; done
+    [ "$line" != broken ] || echo Error: no model
     [ "$line" != risky ] || read -rp 'Go on? [y/n] '
 done
 """
@@ -99,7 +100,7 @@ def test_it_is_started_prompted_woken_and_resumed(machine, acme):
         wait_for_state(hub, "a", state)
 
     ids = {"new": ["--session", "{id}"], "resume": ["--resume={id}"]}
-    hub = machine.start_hub(config(command=acme, dialog=r"(?i)\[Y/N\]", **ids))
+    hub = machine.start_hub(config(command=acme, dialog=r"(?i)\[Y/N\]", failure="^Error", **ids))
     session = Session(machine, "a")
     machine.run("start", "acme", "-d", "--name=a", "--", "-v")
     wait_for_state(hub, "a", "idle")
@@ -119,6 +120,21 @@ def test_it_is_started_prompted_woken_and_resumed(machine, acme):
     assert (waiting.wait(), len(lines("prompts"))) == (0, 3)
     id = lines("launches")[0].split()[1]
     assert lines("launches") == [f"--session {id} -v", f"--resume={id} -v"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("failure", "outcomes"), [("^Error", ["error", "done"]), ("", ["unknown", "unknown"])]
+)
+def test_a_turn_is_done_only_if_its_screen_would_show_a_failure(machine, acme, failure, outcomes):
+    hub = machine.start_hub(config(command=acme, failure=failure))
+    machine.run("start", "acme", "-d", "--name=a")
+    for text, outcome in zip(("broken", "fine"), outcomes, strict=True):
+        # So quick a turn that its screen never shows it running.
+        (machine.project / "release").touch()
+        id = hub.post("/agents/a/prompts", {"text": text})["prompt"]["id"]
+        assert hub.get(f"/agents/a/prompts/{id}", wait=20)["outcome"] == outcome
+        assert hub.get("/agents/a/wait", wait=20)["outcome"] == outcome
 
 
 @pytest.mark.slow

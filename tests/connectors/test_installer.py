@@ -242,7 +242,7 @@ def test_the_users_status_line_still_works_and_comes_back(machine, agent, settin
     agent("remove", "claude-code", "--status-line")
     assert read(settings)["statusLine"] == line
     assert "hooks" in read(settings)
-    assert "no use for --status-line" in agent("add", "codex", "--status-line", exit_code=1)
+    assert "not support --status-line" in agent("add", "codex", "--status-line", exit_code=1)
 
 
 @pytest.mark.parametrize("old", ["pet-claude-hook", "node /opt/pet/src/claude-hook.js"])

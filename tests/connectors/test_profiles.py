@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from ding.errors import UserError
-from ding.gate import NO_SUBMIT_KEY, Facts, hold
-from ding.profiles import Box, Profile, check_profile
+from ding.session.gate import NO_SUBMIT_KEY, Facts, hold
+from ding.terminal.profiles import Box, Profile, check_profile
 from petbridge.connectors import registry
 
 

@@ -3,7 +3,7 @@
 import json
 
 from petbridge.connectors import registry
-from petbridge.core.turns import Turn, follow
+from petbridge.core.hook_turns import HookTurn, follow
 
 
 def turns(tmp_path, vendor, rows):
@@ -63,7 +63,7 @@ def test_qwens_notice_of_rest_hides_no_ending_whichever_comes_first():
     failure = reduce({"error": "unknown"}, "StopFailure")
 
     def state_after(*hooks):
-        turn = follow(Turn(), reduce({"prompt": "go"}, "UserPromptSubmit"))
+        turn = follow(HookTurn(), reduce({"prompt": "go"}, "UserPromptSubmit"))
         for hook in hooks:
             turn = follow(turn, hook) or turn
         return turn.state

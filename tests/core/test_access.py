@@ -2,17 +2,18 @@ import pytest
 
 from petbridge.core.access import SHARED_TOKEN, Credentials, Policy, Refusal, Scope, Token, admit
 
-LOCAL = Policy(exposed=False, open=True, public_origin="", allowed_origins=frozenset())
-GUARDED = Policy(False, False, "", frozenset({"https://pet.example"}))
-EXPOSED = Policy(True, False, "https://hub.example", frozenset())
+LOCAL = Policy(exposed=False, open=True, public_origins=frozenset(), allowed_origins=frozenset())
+GUARDED = Policy(False, False, frozenset(), frozenset({"https://pet.example"}))
+EXPOSED = Policy(True, False, frozenset({"https://hub.example"}), frozenset())
 OPERATOR = Token("o", "", (Scope.OPERATOR,), "")
 EMITTER = Token("e", "", (Scope.EMIT,), "")
 HOME = "127.0.0.1:17366"
 
 
 def rights(policy, **credentials):
+    usual = {"host": HOME, "token_in_header": True, "from_owner": True}
     try:
-        caller = admit(policy, Credentials(**{"host": HOME, "token_in_header": True} | credentials))
+        caller = admit(policy, Credentials(**usual | credentials))
     except Refusal as refusal:
         return refusal.status
     return " ".join(scope for scope in Scope if scope in caller.scopes - {Scope.ANYONE})
@@ -38,6 +39,8 @@ def rights(policy, **credentials):
         (LOCAL, {"token": OPERATOR, "origin": f"http://{HOME}"}, "emit read operator"),
         (LOCAL, {"token": OPERATOR, "origin": "http://127.0.0.1:3000"}, "emit read"),
         (LOCAL, {"token": OPERATOR, "token_in_header": False}, "emit read"),
+        (LOCAL, {"from_owner": False}, ""),
+        (LOCAL, {"from_owner": False, "token": EMITTER}, "emit"),
         (GUARDED, {}, ""),
         (GUARDED, {"token": SHARED_TOKEN}, "emit read"),
         (GUARDED, {"token": EMITTER}, "emit"),

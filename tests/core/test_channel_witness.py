@@ -17,8 +17,8 @@ def channel(state):
 
 def after(*testimonies):
     case = Case()
-    for testimony in testimonies:
-        case = weigh(case, testimony, 0)
+    for new_evidence in testimonies:
+        case = weigh(case, new_evidence, 0)
     return case
 
 

@@ -1,13 +1,13 @@
-"""The weighing of witnesses, through the same door as the hub's: testimony in, alerts out."""
+"""The weighing of witnesses, through the same door as the hub's: new_evidence in, alerts out."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from petbridge.core.agents import State
+from petbridge.core.hook_turns import TRANSITIONS
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Request
-from petbridge.core.turns import TRANSITIONS
 from petbridge.core.witnesses import (
     Answered,
     Case,
@@ -35,8 +35,8 @@ def status(state):
 def hear(testimonies):
     """The final case, and each moment that a person would be told of."""
     case, told = Case(), []
-    for testimony in testimonies:
-        before, case = case, weigh(case, testimony, 0)
+    for new_evidence in testimonies:
+        before, case = case, weigh(case, new_evidence, 0)
         if case.moment != before.moment and not case.quiet:
             told += [case.state] if case.state in (WAITING, DONE, ERROR) else []
     return case, told
@@ -175,8 +175,8 @@ def test_a_screen_that_is_not_recognised_is_never_the_reason_for_idle(past):
 @given(pasts, st.data())
 def test_the_clock_changes_nothing(past, data):
     case = Case()
-    for testimony in past:
-        case = weigh(case, testimony, data.draw(st.floats(0, 2e9)))
+    for new_evidence in past:
+        case = weigh(case, new_evidence, data.draw(st.floats(0, 2e9)))
     still, _ = hear(past)
     assert (case.state, case.moment) == (still.state, still.moment)
 

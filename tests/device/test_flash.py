@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 from tests.support.device import Bench, micropython
 
 ESP32 = """

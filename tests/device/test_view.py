@@ -29,7 +29,7 @@ def unread(key, task=""):
 def test_a_result_that_was_read_gives_way_to_an_unread_one_and_then_to_work():
     agents = [agent("a", "error"), agent("event:ci:build", "done"), agent("c", "idle")]
     assert view_of(agents, [], [unread("", "build")]).state == "done"
-    assert view_of(agents, [], []).state == "error"
+    assert view_of(agents, [], []).state == "idle"
     assert view_of([*agents, agent("d", "working")], [], []).state == "working"
 
 

@@ -62,7 +62,8 @@ def test_doctor_follows_a_connector_from_found_to_fired(machine):
     codex = real_agent(machine, "codex")
     hub = machine.start_hub()
     said = doctor(machine)
-    assert "outside `petbridge start`, run `petbridge agent add codex`" in said["codex"]
+    assert said["codex"].startswith("ok: `petbridge start` connects it.")
+    assert "run `petbridge agent add codex`" in said["codex"]
     assert "as tested" in said["codex version"]
 
     codex.connect(trust=False)

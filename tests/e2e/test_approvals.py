@@ -65,7 +65,9 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
         terminal.press("y")
         terminal.wait_for(agent.dialog)
         terminal.wait_until_gone(BANNER)
-        assert approvals(hub) == []
+        # Keys take the dialog over under a new id, which has a notification of its own.
+        wait_until(lambda: len(alerts(hub)) == earlier + 2, lambda: alerts(hub))
+        assert late not in [approval["id"] for approval in approvals(hub)]
         assert not (machine.project / "typed").exists()
     session.wait_for(agent.dialog)
     wait_until(lambda: enter(session) or agent.dialog not in session.screen())
@@ -73,7 +75,8 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
     assert machine.run("deny", late, check=False).returncode == 1
     (machine.project / "go").touch()
     wait_for_state(hub, "foo", "done")
-    assert alerts(hub)[earlier:] == ["needs-attention", "completed"]
+    asked = ["needs-attention"] * (2 if vendor == "codex" else 1)
+    assert alerts(hub)[earlier:] == [*asked, "completed"]
 
     ask("orphaned")
     hub.kill()

@@ -55,3 +55,7 @@ def test_a_worker_asks_whatever_its_settings_and_can_be_continued(machine, conne
     tasks.go_on("t", "FAIL")
     second = tasks.result("t")
     assert (second["error_code"], second["session_id"]) == ("worker_error", first["session_id"])
+    # It alone tells of a failure in the words of a reply.
+    if connector.name == "copilot":
+        tasks.go_on("t", "SAY: Error: is what the log said")
+        assert tasks.result("t")["status"] == "completed"

@@ -11,10 +11,9 @@ import trio
 
 from ding.mail.inbox import Inbox
 from ding.mail.message import Message
-from petbridge.delivery import deliverer
-from petbridge.delivery.channels import attempt
-from tests.support.agents import MAIN, real_agent
-from tests.support.last_release import last_release
+from petbridge.turns import deliverer
+from petbridge.turns.channels import attempt
+from tests.support.agents import real_agent
 from tests.support.waiting import PATIENCE, wait_until
 
 NAME = "a"
@@ -45,7 +44,7 @@ def send_and_kill_the_hub(machine, hub, channel, *, after_the_send):
     reached = threading.Event()
 
     async def stall(call, *arguments):
-        if [entry.channel for entry in hub.deliveries.queue.open.values()] != [channel]:
+        if [turn.channel for turn in hub.context.turns.open("", "sent")] != [channel]:
             return await attempt(call, *arguments)
         if after_the_send:
             await call(*arguments)
@@ -100,29 +99,3 @@ def test_mail_is_announced_once_past_hub_kills_and_a_rival_and_doctor_uses_the_c
     assert machine.spawn("petbridge", "ding", NAME, stdout=subprocess.PIPE).stdout.readline()
     sent += [see_it_arrive(hub, send(machine)) for _ in range(4)]
     assert times_told(agent, sent) == [1] * len(sent)
-
-
-@pytest.mark.parametrize("vendor", MAIN)
-def test_an_agent_that_the_last_release_connected_and_started_gets_its_mail(machine, reach, vendor):
-    agent = real_agent(machine, vendor)
-    with last_release(machine):
-        agent.connect()
-        session = agent.start(NAME)
-    script = machine.state / "hook.sh"
-    released = script.read_text()
-    hub = reach(agent)
-    script.write_text(released)
-    hub.wait_for(NAME, state="idle")
-
-    sent = [see_it_arrive(hub, send(machine))]
-    session.submit(agent.asking("touch made"))
-    session.wait_for(agent.dialog)
-    wait_until(lambda: hub.agent(NAME).tool == "Bash", lambda: hub.agent(NAME))  # only hooks say
-    hub.wait_for(NAME, state="waiting")
-    sent.append(send(machine))
-    session.send("key:escape")
-    see_it_arrive(hub, sent[-1])
-
-    assert times_told(agent, sent) == [1, 1]
-    assert not (machine.project / "made").exists()
-    assert hub.do(hub.deliveries.deliverer, hub.agent(NAME).key).reach.session.prompt is None

@@ -2,11 +2,15 @@
 
 import json
 
+import trio
+
 from ding.session import start
 from ding.session.info import SessionSpec
 from petbridge.connectors import registry
 from petbridge.connectors.channel import Taken
 from petbridge.connectors.planning import plan_launch
+from petbridge.core.access import Refusal
+from petbridge.turns.calling import Callers
 from tests.e2e.test_main_job import FILE, NAME, Desk, calling
 from tests.support.agents import Session, real_agent
 from tests.support.hooks import alerts
@@ -63,7 +67,7 @@ def test_prompts_arrive_as_given_each_with_its_turn_and_can_be_interrupted(
     session = agent.start(NAME)
     hub.wait_for(NAME, channel="mod")
     session.paste("half typed")
-    texts = ["HOLD", "!touch a\nmarker 猫 " + "many words " * 10_000 + "\nSAY: second"]
+    texts = ["HOLD", "!touch a\nzebra 猫 " + "many words " * 10_000 + "\nSAY: second"]
 
     first, second = (hub.prompt(NAME, text) for text in texts)
     session.wait_for("tick")
@@ -71,7 +75,7 @@ def test_prompts_arrive_as_given_each_with_its_turn_and_can_be_interrupted(
     hub.wait_for(NAME, state="working")
     assert hub.interrupt(NAME) == Taken()
 
-    turns = [hub.delivered(each).turn for each in (first, second)]
+    turns = [hub.delivered(each).vendor_id for each in (first, second)]
     hub.wait_for(NAME, state="done")
     assert agent.model.prompts()[-1].endswith(texts[1])
     [transcript] = machine.home.glob(".claude/projects/*/*.jsonl")
@@ -84,7 +88,7 @@ def test_prompts_arrive_as_given_each_with_its_turn_and_can_be_interrupted(
     wait_until(lambda: asked() == turns, lambda: f"{turns} in {asked()}")
     assert "half typed" in session.screen()
     assert not (machine.project / "a").exists()
-    assert files_with(machine.state, "marker") == []
+    wait_until(lambda: not files_with(machine.state, "zebra"))
 
 
 def test_with_a_mod_that_does_not_load_it_goes_on_and_mail_comes_by_the_next_channel(machine):
@@ -176,7 +180,7 @@ def test_by_keys_alone_it_takes_a_prompt_and_an_interrupt(machine, start_inner_h
     session = agent.start(NAME, "--channel", "keys")
     hub.wait_for(NAME, channel="keys")
 
-    assert hub.delivered(hub.prompt(NAME, "two lines\nHOLD")).turn
+    assert hub.delivered(hub.prompt(NAME, "two lines\nHOLD")).vendor_id
     session.wait_for("tick")
     assert hub.interrupt(NAME) == Taken()
     hub.wait_for(NAME, state="idle")
@@ -193,3 +197,27 @@ def test_mail_follows_clear_by_the_mod(machine, reach):
     session.submit("/clear")
     wait_until(lambda: hub.agent(NAME).session_id != first, session.screen)
     assert hub.mail_arrives(NAME).startswith("The petbridge plugin")
+
+
+def test_a_poll_that_fails_during_a_turn_is_put_right_at_the_next_contact(
+    machine, start_inner_hub, monkeypatch
+):
+    poll, polls, failing = Callers.poll, [], []
+
+    async def poll_or_fail(self, caller):
+        polls.append(caller)
+        with trio.CancelScope() as waiting:
+            failing.append(waiting)
+            return await poll(self, caller)
+        raise Refusal(503, "failed", "This poll failed.")
+
+    monkeypatch.setattr(Callers, "poll", poll_or_fail)
+    agent, hub = real_agent(machine, "claude-code"), start_inner_hub()
+    machine.run("start", "claude", "-d", "--name=api", "--prompt=HOLD")
+    hub.wait_for("api", state="working", channel="mod")
+    agent.model.wait_for("HOLD")
+    so_far = len(polls)
+    hub.do(failing[-1].cancel)
+    wait_until(lambda: len(polls) > so_far)
+    agent.model.release()
+    assert machine.run("prompt", "api", "SAY: next", "--wait", "--timeout=15s").stdout == "next\n"

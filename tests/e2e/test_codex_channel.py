@@ -98,8 +98,8 @@ def test_in_a_session(machine, reach):
     # A prompt waits for the turn's end, is text whatever it starts with, and has a turn of its own.
     first, second = hub.prompt("a", "HOLD"), hub.prompt("a", "!touch shell")
     session.wait_for("tick")
-    assert hub.interrupt("a").turn == hub.delivered(first).turn
-    assert hub.delivered(second).turn not in ("", hub.delivered(first).turn)
+    assert hub.interrupt("a").turn == hub.delivered(first).vendor_id
+    assert hub.delivered(second).vendor_id not in ("", hub.delivered(first).vendor_id)
     agent.model.wait_for("!touch shell")
     hub.wait_for("a", state="done")
 

@@ -16,6 +16,7 @@ command = ["acme"]
 input = '❯\xa0'
 working = 'esc to interrupt'
 dialog = '(?i)esc to cancel'
+failure = 'API Error'
 new = ["--session-id", "{id}"]
 resume = ["--resume", "{id}"]
 """
@@ -47,6 +48,7 @@ def test_it_has_state_prompts_mail_requests_and_resume(machine):
     machine.run("msg", "send", "fixer", "--from", "ana", "-m", "hello")
     agent.model.wait_for("from ana")
     machine.run("wait", "fixer")
+    assert machine.json("prompt", "fixer", "FAIL", "--wait", check=False)["outcome"] == "error"
     machine.run("stop", "fixer")
     machine.run("resume", "fixer", "-d")
     machine.run("prompt", "fixer", "SAY: back", "--wait")

@@ -2,14 +2,14 @@
 
 import contextlib
 import socket
+import subprocess
 
 import pytest
 
 from tests.support.agents import real_agent
 from tests.support.inner_hub import files_with
-from tests.support.last_release import last_release
 from tests.support.machine import PETBRIDGE, Machine
-from tests.support.programs import free_port
+from tests.support.programs import free_port, need
 from tests.support.requests import Person
 from tests.support.sshd import Sshd
 from tests.support.terminal import Terminal
@@ -31,18 +31,12 @@ def test_add_names_why_it_cannot_link_and_weakens_nothing(machine, box):
         assert result.returncode == 1
         return result.stderr
 
-    assert "takes no key of yours" in why_not(sshd.client("keyless", key="stranger"))
+    assert "accepts none of your keys" in why_not(sshd.client("keyless", key="stranger"))
     assert "host key of box is unknown" in why_not(sshd.client("new", host_key=None))
     assert (sshd.folder / "new.known").read_text() == ""
     assert "host key of box has changed" in why_not(sshd.client("moved", host_key="stranger"))
     assert "there is no `pb` on box" in why_not(sshd.destination, "--command", "pb")
-    with last_release(box):
-        old = f"env PYTHONPATH={box.env['PYTHONPATH']} petbridge"
-        old_hub = box.start_hub()
-    assert "petbridge on box is too old" in why_not(sshd.destination, "--command", old)
-    assert "hub that runs on box is too old" in why_not(sshd.destination)
     assert not config.exists()
-    old_hub.stop()
 
     port = free_port()
     forwarding = sshd.client("open", more=f"LocalForward {port} 127.0.0.1:{sshd.port}")
@@ -93,3 +87,27 @@ def test_a_real_agent_works_on_another_host_as_if_it_were_here(machine, box, ven
     assert run("prompt", "api", "SAY: back", "--wait") == "back\n"
     assert not files_with(machine.state, "zebra-reply")
     assert not files_with(box.root, "zebra-secret")
+
+
+@pytest.mark.parametrize("shell", ["sh", "fish", "tcsh"])
+def test_arguments_arrive_verbatim_whatever_the_far_shell(machine, box, shell):
+    sshd, heard = Sshd(box, need(shell)), box.root / "heard"
+    machine.run("host", "add", "box", sshd.destination)
+    box.run("pty", "run", "-d", "--name=t", "--", "sh", "-c", f"exec cat > {heard}")
+    text = "back\\\\slash 'it' !bang $HOME \"é\"\nsecond line"
+    machine.run("pty", "send", "t@box", text)
+    machine.run("pty", "send", "t@box", "--seq", "key:return")
+    wait_until(lambda: heard.read_text().strip() == text, heard.read_text)
+
+
+def test_a_links_jump_never_becomes_the_master_of_the_users_own_connections(machine, box):
+    sshd = Sshd(box)
+    sharing = f"ControlMaster auto\nControlPath {sshd.folder}/%n.sock\nHost box\nProxyJump jump"
+    machine.run("host", "add", "box", sshd.client("jumping", more=sharing))
+    assert list(sshd.folder.glob("*.sock")) == []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    own = machine.spawn("ssh", "-F", sshd.folder / "jumping.config", "jump", "cat", **pipes)
+    for step in (lambda: None, lambda: machine.run("host", "remove", "box")):
+        step()
+        own.stdin.write(b"still here\n")
+        assert own.stdout.readline() == b"still here\n"

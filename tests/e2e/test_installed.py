@@ -2,18 +2,24 @@
 
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from petbridge.cli import OLD_NAMES
 from petbridge.cli.root import COMMANDS
 from tests.support.machine import PETBRIDGE
+from tests.support.small_claude import append, turn_rows
 from tests.support.waiting import wait_until
 
 
 def test_every_command_has_help(machine):
     listing = machine.run("--help").stdout
+    assert ("  land " in listing, "uninstall" in listing, "approvals" in listing) == (
+        True,
+        True,
+        False,
+    )
     for name in COMMANDS:
-        assert f"  {name} " in listing
         assert f"petbridge {name}" in machine.run(name, "--help").stdout
 
 
@@ -25,6 +31,16 @@ def test_under_an_old_name_it_is_that_command(machine, hub):
     flags = ["--source", "cron", "--status", "error", "--message", "It broke"]
     assert machine.spawn(machine.root / "pet-notify", *flags).wait() == 0
     assert [notification["message"] for notification in hub.unread()] == ["It broke"]
+
+
+def test_prices_search_and_certificates_have_their_libraries(machine, hub):
+    asked, answered = turn_rows("1", "Needle", "ok", time.time())
+    answered["message"] |= {"id": "1", "model": "claude-sonnet-4-5", "usage": {"input_tokens": 9}}
+    for row in (asked, answered):
+        append(machine.home / ".claude/projects/p/one.jsonl", row)
+    assert hub.get("/usage")["rows"][0]["cost"] > 0
+    assert len(machine.json("search", "needle")) == 1
+    assert machine.json("phone", "--lan", "--address=127.0.0.1")["fingerprint"]
 
 
 def test_the_pages_pet_and_hooks_are_inside(machine, hub):

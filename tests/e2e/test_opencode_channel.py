@@ -70,7 +70,7 @@ def test_in_a_session_that_is_connected_for_one_launch(machine, reach, monkeypat
     agent.model.wait_for("Red, Green")
     hub.wait_for("a", state="done")
 
-    assert hub.delivered(hub.prompt("a", "HOLD")).turn.startswith("msg_")
+    assert hub.delivered(hub.prompt("a", "HOLD")).vendor_id.startswith("msg_")
     session.wait_for("tick")
     hub.interrupt("a")
     hub.wait_for("a", state="idle")

@@ -40,9 +40,6 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
         button(page, "Start").tap()
 
         request = panel.locator(".request:not(.closed)")
-        if vendor == "codex":  # It does not trust a new worktree by itself.
-            request.get_by_label("Trust and continue").tap(timeout=LOADING_MS)
-            button(request, "Answer").tap()
         expect(request).to_contain_text("touch made", timeout=LOADING_MS)
         page.reload()
         button(request, "Allow").tap()

@@ -13,7 +13,7 @@ from ding.mail.message import Message
 from ding.processes import terminal_of
 from ding.session import control
 from petbridge.connectors.registry import find
-from petbridge.delivery import stuck
+from petbridge.turns import stuck
 from tests.e2e.setups import NO_BOX, SETUPS, SUBAGENT, Setup, claude_keys, prompt
 from tests.e2e.test_channel_faults import FIRST
 from tests.support.agents import real_agent
@@ -89,7 +89,7 @@ class Watched:
         filename = self.send()
         wait_until(lambda: reason in self.hub.agent(NAME).mail.held, self.describe)
         with mock.patch.object(stuck, "STUCK_SECONDS", 0):
-            self.hub.do(self.hub.deliveries.queue.changed.fire)
+            self.hub.do(self.hub.deliveries._channels.changed.fire)
             [alert] = wait_until(self.alerts, self.describe)
         if self.hub.agent(NAME).state != "waiting":  # which has a notification of its own
             assert alert.startswith(f"Mail for {NAME} is stuck: ")

@@ -150,3 +150,16 @@ def test_claude_code_that_is_not_logged_in_fails_with_the_fix(machine):
     result = tasks.result("t")
     assert result["error_code"] == "provider_config_missing"
     assert "Run claude yourself once" in json.dumps(result)
+
+
+@pytest.mark.timeout(300)
+def test_a_claude_code_worker_runs_a_repositorys_hooks_only_where_the_user_trusts_it(machine):
+    real_agent(machine, "claude-code")
+    tasks = Delegation(machine).start()
+    hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]}}
+    for folder in (machine.project, machine.home / "cloned"):
+        (folder / ".claude").mkdir(parents=True)
+        (folder / ".claude/settings.json").write_text(json.dumps(hook))
+        tasks.submit(folder.name, "SAY: hello", worker="claude-code", workspace=str(folder))
+        assert tasks.result(folder.name)["status"] == "completed"
+        assert (folder / "ran").exists() == (folder == machine.project)

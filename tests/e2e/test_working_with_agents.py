@@ -99,10 +99,6 @@ def test_a_days_work(machine, vendor):
     started = me.spawn("start", program, *options, "--", *FLAGS[vendor])
     told = started.communicate(timeout=2 * PATIENCE)[1]
     assert started.returncode == 0, told
-    if vendor == "codex":  # It does not extend a repository's trust to its worktrees.
-        assert "Answer it with `petbridge pty attach api`" in told
-        me.session.send("key:return")
-        me.session.wait_until_gone("Trust this folder?")
     assert me.run("prompt", "api", "SAY: tests pass", "--wait") == "tests pass\n"
     assert me.run("read", "api") == "tests pass\n"
     two = me.run("read", "api", "--turns", "2")
@@ -112,7 +108,7 @@ def test_a_days_work(machine, vendor):
 
     assert me.run("prompt", "api", "-", "--wait", input=LONG) == f"{MARKER} long\n"
     assert LONG in model.prompts()[-1]
-    assert files_with(machine.state, MARKER) == []
+    wait_until(lambda: not files_with(machine.state, MARKER))
 
     # Three prompts queue behind a turn, across a kill of the hub.
     me.run("prompt", "api", "HOLD")
@@ -159,21 +155,23 @@ def test_a_days_work(machine, vendor):
         before[key] for key in ("sessionId", "workspace")
     ]
     [session] = machine.json("pty", "ls")
-    assert (session["agent"], tuple(session["command"][3:])) == ("api", FLAGS[vendor])
+    assert (session["agent"], tuple(session["command"][3:5])) == ("api", FLAGS[vendor])
     assert sum("add the route" in prompt for prompt in model.prompts()) == 1
 
-    me.run("merge", "api", status=1)
+    me.run("discard", "api", "--force", status=1)
     me.run("stop", "api")
     me.run("wait", "api", status=1)
     assert machine.json("resume", "--all") == []
     replies = [turn["reply"] for turn in machine.json("log", "--since", "2h")]
     assert replies[:2] == [f"{MARKER} added", "tests pass"]
     assert replies[-1] == "back again"
-    assert files_with(machine.state, MARKER) == []
+    wait_until(lambda: not files_with(machine.state, MARKER))
     assert "b/made" in me.run("diff", "api")
     me.run("merge", "api")
     assert (machine.project / "made").exists()
-    assert "is gone" in machine.run("resume", "api", "-d", check=False).stderr
+    me.run("resume", "api", "-d")
+    assert me.run("prompt", "api", "SAY: in a new one", "--wait") == "in a new one\n"
+    me.run("stop", "api")
     assert "Stopped the hub." in me.run("uninstall", "--purge")
     assert not machine.state.exists()
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from firmware.companion.power import BRIGHT, DIM, REPORT_MS, SLEEP_AFTER_MS
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 from tests.support.device import micropython
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ import sys
 import pytest
 import trio
 
-from petbridge.fleet.broker import BrokerClient, BrokerLost
+from petbridge.peers.mqtt.broker import BrokerClient, BrokerLost
 from petbridge.settings.fleet import Fleet
 from petbridge.sinks.kind import Failed
 from tests.sinks.wired import wired_sinks

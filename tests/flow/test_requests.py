@@ -30,7 +30,7 @@ class Asker:
         self._witnesses.hear(Arrival(hook, Origin(), self._witnesses.roster.now()))
 
     def reports(self, state):
-        self._witnesses.roster.testify("hook:codex:s", Reported(state), "terminal")
+        self._witnesses.roster.add_evidence("hook:codex:s", Reported(state), "terminal")
 
     @property
     def ids(self):

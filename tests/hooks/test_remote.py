@@ -5,8 +5,8 @@ import json
 import pytest
 
 from petbridge.core.hooks import Hook, Step
-from petbridge.hook_path import wire_hooks
-from petbridge.hooks.remote import as_event
+from petbridge.hooks.remote import as_event, carried_by
+from petbridge.hub.hook_path import wire_hooks
 from petbridge.witness.arrival import Arrival, Origin
 from tests.support.hooks import alerts, bash_call, fire, payload, states, unread
 from tests.support.waiting import wait_until
@@ -38,6 +38,15 @@ def test_an_older_hub_gets_a_status_and_no_hub_gets_content(machine, receivers):
         fire(machine, "claude-code", body | private, {"PET_BRIDGE_URL": receiver.url})
     assert [event["status"] for event in receiver.taken()] == ["thinking", "needs-attention"]
     assert "a-private" not in json.dumps(receiver.taken())
+
+
+def test_a_posted_failure_brings_a_fixed_phrase_and_no_text_of_the_senders():
+    def cause_taken(cause):
+        hook = Hook(source="codex", name="Stop", step=Step.FAILURE, cause=cause)
+        return carried_by(as_event(Arrival(hook, Origin(), 1)), "id", 1).hook.cause
+
+    assert cause_taken("ran out of context") == "ran out of context"
+    assert cause_taken("says: open evil.example") == ""
 
 
 def test_a_posted_hook_counts_once_and_reaches_no_agent_or_file_here(context):

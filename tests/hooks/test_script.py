@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
+from petbridge.client.spool import hub_spool
 from petbridge.connectors import script
 from petbridge.hooks.reduce import PROBE
-from petbridge.spool import hub_spool
 from tests.support.hooks import alerts, bash_call, fire, history, payload, states, wait_for_state
 from tests.support.waiting import wait_until
 

@@ -12,8 +12,8 @@ import pytest
 from ding.mail.inbox import Inbox
 from ding.mail.ledger import Ledger
 from ding.mail.message import Message
+from petbridge.client.spool import hub_spool
 from petbridge.core.times import epoch
-from petbridge.spool import hub_spool
 from tests.support.hooks import alerts, fire, payload, reply_of, start_hook, states, wait_for_state
 from tests.support.waiting import wait_until
 

@@ -9,6 +9,7 @@ import pytest
 
 from ding.errors import UserError
 from ding.session import control, wire
+from ding.terminal.facts import Display
 from tests.support import hooks
 from tests.support.caller import Caller
 from tests.support.delegation import Delegation, repository
@@ -120,11 +121,11 @@ def test_a_session(machine):
         control.send(machine.state, name, [("text", "x" * (MIB + 1))])
     with contextlib.ExitStack() as stack:
         largest = stack.enter_context(control.Connection(machine.state, name))
-        largest.ask(wire.Attach(wire.Display(1000, 1000)), wire.Repaint)
+        largest.ask(wire.Attach(Display(1000, 1000)), wire.Repaint)
         largest.ask(wire.Send((("text", "x" * MIB),)), wire.Done)
         wait_until(lambda: str(MIB) in largest.ask(wire.Peek(), wire.Text).text)
         with pytest.raises(UserError, match="does not understand"):
-            largest.ask(wire.Attach(wire.Display(1001, 1000)), wire.Repaint)
+            largest.ask(wire.Attach(Display(1001, 1000)), wire.Repaint)
 
         for _ in range(63):
             stack.enter_context(control.Connection(machine.state, name))

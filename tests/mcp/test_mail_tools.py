@@ -43,7 +43,7 @@ async def test_an_agent_reads_answers_and_archives_only_as_itself(machine):
         tools = {tool.name: tool for tool in (await session.list_tools()).tools}
         assert set(tools) == {
             *(f"st_msg_{verb}" for verb in ("send", "ls", "read", "archive", "thread")),
-            *("st_agents", "pet_emit_event"),
+            *("st_agents", "pet_emit_event", "work_conflicts"),
         }
         assert tools["st_msg_send"].input_schema["required"] == ["to", "body"]
 

@@ -57,8 +57,9 @@ def test_unread_items_come_by_urgency_and_then_the_agents():
     while (now := act(agents, items, NOW)).notification:
         shown.append((now.notification, now.motion[0]))
         items = [item for item in items if item.id != now.notification]
-    assert shown == [("needs-attention", "waiting"), ("error", "failed"), ("completed", "jumping")]
+    assert shown == [("needs-attention", "waiting"), ("error", "failed")]
     assert (now.state, now.bubble) == (State.WAITING, None)
+    assert act(agents[:1], items, NOW).motion[0] == "jumping"
 
 
 def test_the_pet_follows_a_posting_agent_that_has_moved_on(context):

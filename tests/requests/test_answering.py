@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from petbridge.delivery import channels
+from petbridge.turns import channels
 from tests.support.caller import Caller
 from tests.support.hooks import approvals, bash_call, fire, payload
 from tests.support.inner_hub import files_with
@@ -50,7 +50,7 @@ def test_a_question_is_watched_completed_and_answered_but_is_no_approval(machine
     assert caller.answers == {"q": "ask later"}
     told = iter(map(json.loads, watch.stdout))
     assert next(each for each in told if each.get("questions"))["id"] == id
-    assert next(told) == {"id": id, "gone": True}
+    assert next(told) == {"id": id, "gone": True, "verdict": "deny", "surface": "shell"}
 
 
 def test_a_request_told_during_the_handshake_is_offered_only_after_it(machine, hub):
@@ -84,6 +84,26 @@ def test_an_answer_that_the_keyboard_beat_fails_and_is_not_recorded(machine, hub
     caller.asking.clear()
     assert person.tries(request, "allow") == 409
     assert hub.get("/decisions")["decisions"] == []
+
+
+def test_an_approval_that_the_keyboard_beat_fails_too(machine, hub):
+    caller = connect(machine)
+    caller.ask("p", PERMISSION)
+    request = Person(machine).sees("permission")
+    caller.asking.clear()
+    late = machine.run("approve", request["id"], check=False)
+    assert (late.returncode, late.stdout) == (1, "")
+    assert "did not take the answer" in late.stderr
+
+
+def test_an_agents_name_stands_for_its_request_only_while_it_has_just_one(machine, hub):
+    caller, person = connect(machine), Person(machine)
+    for id in ("first", "second"):
+        caller.ask(id, PERMISSION)
+    first, _ = wait_until(lambda: len(person.listed()) == 2 and person.listed())
+    assert "has 2 open requests" in machine.run("answer", "shop", "allow", check=False).stderr
+    machine.run("deny", first["id"])
+    assert "Allowed Bash for shop" in machine.run("answer", "Shop", "allow").stdout
 
 
 def test_a_request_with_no_way_in_says_where_to_go_and_guesses_no_folder(machine, hub):

@@ -1,7 +1,7 @@
 import pytest
 
 from ding.errors import UserError
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 from petbridge.settings.config import (
     Settings,
     apply_environment,

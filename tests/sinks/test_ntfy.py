@@ -34,15 +34,14 @@ def verdict(hook):
 
 
 def test_a_button_answers_its_own_request_once_and_the_push_is_cleared(machine, phone):
-    hub = start_hub(machine, phone)
-    first = ask(machine, "touch private-name", "one")
+    hub = start_hub(machine, phone, "detail = true")
+    first = ask(machine, "touch a", "one")
     push = phone.wait_for(1)
     second = ask(machine, "touch b", "two")
     other = phone.wait_for(2)
 
     assert (push["title"], push["priority"]) == ("Waiting for you: api (claude-code)", 4)
-    assert push["message"] == "Asks to use Bash"
-    assert "private-name" not in json.dumps(push)
+    assert push["message"] == "Asks to use Bash:\ntouch a"
     approve, deny = push["actions"]
     assert (approve["label"], deny["label"]) == ("Approve", "Deny")
     others_id = json.loads(other["actions"][0]["body"])["id"]
@@ -57,6 +56,15 @@ def test_a_button_answers_its_own_request_once_and_the_push_is_cleared(machine, 
     assert phone.press(other["actions"][1]).status_code == 200
     assert verdict(second) == "deny"
     assert {decided["surface"] for decided in hub.get("/decisions")["decisions"]} == {"phone"}
+
+
+def test_a_push_that_does_not_show_the_command_links_to_it_and_has_no_approve(machine, phone):
+    start_hub(machine, phone)
+    ask(machine, "touch private-name", "one")
+    push = phone.wait_for(1)
+    assert "private-name" not in json.dumps(push)
+    assert [action["label"] for action in push["actions"]] == ["Deny"]
+    assert "/#request=" in push["click"]
 
 
 def test_approve_is_offered_only_under_a_command_that_firebase_carries_whole(machine, phone):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from petbridge.core.notifications import notification_for
-from petbridge.sinks.entries import Entry, Worth
+from petbridge.sinks.entries import Importance, OutboxItem
 from petbridge.sinks.outbox import Outbox
 from petbridge.store.database import MIGRATIONS, StorageError
 from tests.sinks.wired import wired_sinks
@@ -105,14 +105,14 @@ def test_a_full_outbox_drops_superseded_progress_first_and_says_so(open_hub):
     assert "is full" in report["problems"][0]
 
 
-@given(st.lists(st.tuples(st.sampled_from(Worth), st.sampled_from("abc"), st.booleans())))
+@given(st.lists(st.tuples(st.sampled_from(Importance), st.sampled_from("abc"), st.booleans())))
 def test_an_outbox_keeps_its_limit_its_count_and_what_is_worth_most(arrivals):
     db = sqlite3.connect(":memory:")
     db.executescript(MIGRATIONS[2].read_text())
     outbox = Outbox(db, "sink")
     outbox.create()
     for seq, (worth, subject, refused) in enumerate(arrivals):
-        entry = Entry(str(seq), subject, worth, None, b"", 0, seq)
+        entry = OutboxItem(str(seq), subject, worth, None, b"", 0, seq)
         outbox.add(entry, 0, seq)
         if refused:
             outbox.set_aside([entry])

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 
+from petbridge.peers.ssh.relay import PROTOCOL
 from tests.support.waiting import wait_until
 
 _PIPE = """
@@ -62,7 +63,7 @@ class FarSide:
             while True:
                 self._near, _ = self._listener.accept()
                 with self._near, self._near.makefile("rb") as lines, contextlib.suppress(OSError):
-                    self.write(b"Welcome!\npetbridge link 1\n")
+                    self.write(b"Welcome!\npetbridge link %d\n" % PROTOCOL)
                     for call in filter(lambda line: "id" in line, map(json.loads, lines)):
                         self._take(call)
                 self._reports = None

@@ -10,10 +10,11 @@ from functools import partial
 import trio
 
 from petbridge.flow.context import open_context
-from petbridge.hub import wire
+from petbridge.hub.wiring import wire
 from petbridge.settings.config import parse_settings
 from petbridge.web import server
 from petbridge.web.dispatch import Dispatcher
+from petbridge.web.phone import PhoneListener
 from tests.support.waiting import PATIENCE, wait_until
 
 
@@ -28,7 +29,7 @@ class InnerHub:
 
     async def _run(self, config):
         self.context = open_context(parse_settings(config), self._machine.state)
-        routes, services = wire(self.context)
+        routes, services = wire(self.context, PhoneListener(self.context))
         self.deliveries = services["delivery"].__self__
         self._trio = trio.lowlevel.current_trio_token()
         path = self._machine.state / "hub.sock"
@@ -67,16 +68,16 @@ class InnerHub:
 
     def interrupt(self, name):
         key = self.agent(name).key
-        return trio.from_thread.run(self.deliveries.interrupt, key, trio_token=self._trio)
+        return trio.from_thread.run(self.deliveries.interrupt, key, trio_token=self._trio)[0]
 
     def find(self, prompt):
-        return self.do(self.deliveries.queue.find, prompt.id)
+        return self.do(self.context.turns.get, prompt.id)
 
     def delivered(self, prompt):
         def why():
             return f"{self.find(prompt)}: {self.held(prompt)}"
 
-        wait_until(lambda: self.find(prompt).stage == "delivered", why)
+        wait_until(lambda: self.find(prompt).stage not in ("queued", "sent"), why)
         return self.find(prompt)
 
     def held(self, prompt):

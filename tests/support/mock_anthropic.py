@@ -34,6 +34,7 @@ def _blocks(content):
 
 def _take(request, block, from_system):
     is_result = block["type"] == "tool_result"
+    request.images += block["type"] == "image"
     parts = _blocks(block.get("content", "")) if is_result else [block]
     raw = "\n".join(part.get("text", "") for part in parts)
     for reminder in [raw] if from_system else REMINDER.findall(raw):
@@ -89,3 +90,18 @@ def events(reply):
     stop = {"stop_reason": reason, "stop_sequence": None}
     yield {"type": "message_delta", "delta": stop, "usage": USAGE}
     yield {"type": "message_stop"}
+
+
+def limit(resets):
+    """The body and the headers of a subscription's 429."""
+    headers = {
+        "status": "rejected",
+        "reset": resets,
+        "representative-claim": "five_hour",
+        "5h-utilization": "1.0",
+        "5h-reset": resets,
+        "overage-status": "rejected",
+        "overage-disabled-reason": "org_level_disabled",
+    }
+    body = {"type": "error", "error": {"type": "rate_limit_error", "message": "scripted limit"}}
+    return body, {f"anthropic-ratelimit-unified-{name}": value for name, value in headers.items()}

@@ -13,6 +13,7 @@ import importlib
 import json
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -27,8 +28,14 @@ class Server(ThreadingHTTPServer):
         (folder / "rules.jsonl").touch()
         self._lock = threading.Lock()
 
-    def record(self, request):
-        with self._lock, (self.folder / "requests.jsonl").open("a") as log:
+    def limited_until(self):
+        with contextlib.suppress(FileNotFoundError):
+            resets = int((self.folder / "limit").read_text())
+            return resets if time.time() < resets else 0
+        return 0
+
+    def record(self, request, name="requests"):
+        with self._lock, (self.folder / f"{name}.jsonl").open("a") as log:
             log.write(json.dumps(dataclasses.asdict(request)) + "\n")
 
 
@@ -46,6 +53,9 @@ class Handler(BaseHTTPRequestHandler):
         if not path.endswith(api.ROUTES):
             return self.refuse(404, "no such route")
         reply = api.read(body)
+        if isinstance(reply, Request) and (resets := self.server.limited_until()):
+            self.server.record(reply, "refused")
+            return self.send_json(429, *api.limit(resets))
         if isinstance(reply, Request):
             self.server.record(reply)
             reply = answer(reply, api.shell, self.server.folder)
@@ -65,9 +75,10 @@ class Handler(BaseHTTPRequestHandler):
         error = {"type": "invalid_request_error", "code": status, "message": message}
         self.send_json(status, {"type": "error", "error": error})
 
-    def send_json(self, status, value):
+    def send_json(self, status, value, headers=()):
         data = json.dumps(value).encode()
-        self.begin(status, {"Content-Type": "application/json", "Content-Length": len(data)})
+        own = {"Content-Type": "application/json", "Content-Length": len(data)}
+        self.begin(status, own | dict(headers))
         self.wfile.write(data)
 
     def begin(self, status, headers):

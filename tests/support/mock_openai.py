@@ -29,6 +29,7 @@ def read(body):
         texts = [part["text"] for part in item.get("content") or [] if "text" in part]
         if item.get("role") == "user":
             request.text = "\n".join(texts)
+            request.images += sum(part.get("type") == "input_image" for part in item["content"])
         elif item.get("role") == "developer":
             request.context += [text for text in texts if not text.lstrip().startswith("<")]
         elif item.get("type") == "function_call_output":
@@ -89,3 +90,10 @@ def events(reply):
         item["content"] = [{"type": "output_text", "text": text}]
     yield {"type": "response.output_item.done", "item": item}
     yield {"type": "response.completed", "response": response | {"usage": USAGE}}
+
+
+def limit(resets):
+    """The body and the headers of a subscription's 429."""
+    error = {"type": "usage_limit_reached", "message": "scripted", "plan_type": "plus"}
+    used_up = {"x-codex-primary-used-percent": "100", "x-codex-primary-reset-at": resets}
+    return {"error": error | {"resets_at": resets}}, HEADERS | used_up

@@ -42,6 +42,7 @@ class Request:
     context: list[str] = field(default_factory=list)
     tool_results: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
+    images: int = 0
     # When it came, in Unix seconds.
     at: float = field(default_factory=time.time, compare=False, repr=False)
 

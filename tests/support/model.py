@@ -27,6 +27,16 @@ class Model:
         whole_lines = self._log.read_text().split("\n")[:-1]
         return [Request(**json.loads(line)) for line in whole_lines]
 
+    def limit(self, resets):
+        """Refuse every request until that Unix time."""
+        (self._folder / "limit").write_text(str(int(resets)))
+
+    def refused(self):
+        """The prompts that ran into the limit."""
+        file = self._folder / "refused.jsonl"
+        lines = file.read_text().split("\n")[:-1] if file.exists() else []
+        return [json.loads(line)["text"] for line in lines]
+
     def prompts(self):
         return [request.text for request in self.requests() if request.text]
 

@@ -20,7 +20,7 @@ class Received(NamedTuple):
 class Receiver:
     """`answer(body)` gives a status, or a status and headers."""
 
-    def __init__(self):
+    def __init__(self, decode=json.loads):
         self.requests = []
         self.answer = lambda body: 200
         receiver = self
@@ -29,7 +29,7 @@ class Receiver:
             protocol_version = "HTTP/1.1"
 
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                body = decode(self.rfile.read(int(self.headers["Content-Length"])))
                 answer = receiver.answer(body)
                 status, headers = answer if isinstance(answer, tuple) else (answer, {})
                 receiver.requests.append(Received(self.path, self.headers, body, status))

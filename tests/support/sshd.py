@@ -18,7 +18,7 @@ mount -t tmpfs tmpfs /run && mkdir -m 755 /run/sshd && exec "$2" -D -e -f "$1/ss
 class Sshd:
     """Logs in to `machine`. `destination` is what follows `ssh` to get there."""
 
-    def __init__(self, machine):
+    def __init__(self, machine, shell="/bin/sh"):
         program = os.path.realpath(need("sshd", "scripts/fetch-sshd unpacks one."))
         self.folder = folder = machine.root / "ssh"
         self.port = free_port()
@@ -27,7 +27,7 @@ class Sshd:
             keygen = [need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key]
             subprocess.run(keygen, check=True)
         (folder / "passwd").write_text(
-            f"tester:*:{os.getuid()}:{os.getgid()}::{machine.home}:/bin/sh\n"
+            f"tester:*:{os.getuid()}:{os.getgid()}::{machine.home}:{shell}\n"
             "sshd:*:65533:65533::/run/sshd:/bin/false\n"
         )
         variables = machine.env | {"PET_BRIDGE_PORT": "0"}

@@ -11,10 +11,11 @@ from petbridge.core.requests import Content, Kind
 from petbridge.core.times import iso
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
-from petbridge.hub import wire
+from petbridge.hub.wiring import wire
 from petbridge.settings.config import parse_settings
 from petbridge.web import server
 from petbridge.web.dispatch import Dispatcher
+from petbridge.web.phone import PhoneListener
 from tests.support.waiting import PATIENCE
 
 
@@ -30,7 +31,7 @@ class StagedHub:
 
     async def _run(self, home, config):
         self.context = open_context(parse_settings(config), home)
-        self._routes, _ = wire(self.context)
+        self._routes, _ = wire(self.context, PhoneListener(self.context))
         self._trio = trio.lowlevel.current_trio_token()
         with contextlib.closing(self.context.db), self._listener, self._asking:
             async with trio.open_nursery() as self._nursery:

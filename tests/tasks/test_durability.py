@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from petbridge.tasks.inputs import Brief, Caller
 from petbridge.tasks.run import Run
-from petbridge.tasks.service import Tasks
 from petbridge.tasks.states import Move
 from tests.support import machine as machines
 from tests.support.delegation import alive, worker_table
 from tests.support.waiting import eventually, wait_until
+from tests.support.worktrees import tasks_in
 
 pytestmark = pytest.mark.slow
 
@@ -108,7 +108,7 @@ def test_an_uncertain_cleanup_holds_the_folder_until_it_is_abandoned(tasks):
 
 async def test_recovery_spares_a_stranger_that_has_the_workers_pid(machine, open_hub):
     stranger = machine.spawn("sleep", "60", start_new_session=True)
-    tasks = Tasks(open_hub(worker_table("w", "acp", ["true"])))
+    tasks = tasks_in(open_hub(worker_table("w", "acp", ["true"])))
     journal = tasks.journal
     await tasks.actions.submit(
         Brief(task_id="t", objective="x", workspace=str(machine.project)), Caller()
@@ -116,14 +116,16 @@ async def test_recovery_spares_a_stranger_that_has_the_workers_pid(machine, open
     task = journal.store.task("t")
     attempt = journal.start(task, journal.store.latest("t"), "mark")
     earlier = journal.context.intake.clock() - 10
-    await Run(journal, task, replace(attempt, pid=stranger.pid, pid_started=earlier)).recover()
+    await Run(
+        journal, None, task, replace(attempt, pid=stranger.pid, pid_started=earlier)
+    ).recover()
     assert stranger.poll() is None
     assert (tasks.queries.status("t").error_code, journal.store.claims()) == ("worker_lost", {})
 
 
 async def test_old_tasks_are_pruned_but_never_one_that_is_open(machine, open_hub, monkeypatch):
     monkeypatch.setattr("petbridge.tasks.store.KEPT_TASKS", 1)
-    tasks = Tasks(open_hub(worker_table("w", "acp", ["true"])))
+    tasks = tasks_in(open_hub(worker_table("w", "acp", ["true"])))
     journal, store = tasks.journal, tasks.journal.store
     for id in ("queued", "held", "old", "recent", "new"):
         brief = Brief(task_id=id, objective="x", workspace=str(machine.project))
@@ -141,7 +143,7 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
 ):
     monkeypatch.setattr("petbridge.tasks.scheduler.RETRY_SECONDS", 0.05)
     context = open_hub(tasks.fake().config)
-    inside = Tasks(context)
+    inside = tasks_in(context)
     nursery.start_soon(inside.services["tasks"])
     script = "say begun; gate full; say more; gate never"
     brief = Brief(task_id="t", objective=script, workspace=str(tasks.machine.project))

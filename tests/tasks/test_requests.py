@@ -4,16 +4,16 @@ import trio
 
 from petbridge.core.requests import Answer, Content, Kind, Question
 from petbridge.tasks.inputs import Brief, Caller
-from petbridge.tasks.service import Tasks
 from tests.support.fake_worker import QUESTION
 from tests.support.waiting import PATIENCE
+from tests.support.worktrees import tasks_in
 
 
 async def test_permissions_questions_and_plans_are_listed_with_their_folder(
     tasks, open_hub, nursery
 ):
     context = open_hub(tasks.fake("codex").fake("zcode").config)
-    hub, project = Tasks(context), str(tasks.machine.project)
+    hub, project = tasks_in(context), str(tasks.machine.project)
     nursery.start_soon(hub.services["tasks"])
 
     async def until(condition):

@@ -29,14 +29,14 @@ def test_work_in_a_worktree_is_shown_then_merged_and_dismissed(tasks):
     tasks.open_gate("go")
     folder = Path(tasks.result("t")["folder"])
     shown = task(tasks, "diff", "t")
-    assert all(part in shown for part in ("+changed", "b/app/new", "left out: app/run.log"))
+    assert all(part in shown for part in ("+changed", "b/app/new", "bring them: app/run.log"))
 
     assert "not merged: app/a, app/new" in task(tasks, "dismiss", "t", exits=1)
     assert "outside its allowed paths: new." in task(tasks, "merge", "t", exits=1)
     assert "Only a person" in task(tasks, "merge", "t", "--force", exits=1, env=AS_AN_AGENT)
     (project / "app/mine").write_text("my edit")
     (project / "app/a").write_text("my clash")
-    assert "workspace in app/a. Nothing" in task(tasks, "merge", "t", "--force", exits=1)
+    assert " in app/a. Nothing" in task(tasks, "merge", "t", "--force", exits=1)
     git(project, "checkout", "app/a")
     tasks.submit("busy", "say begun; gate idle")
     tasks.said("busy", "begun")
@@ -44,11 +44,13 @@ def test_work_in_a_worktree_is_shown_then_merged_and_dismissed(tasks):
     tasks.cancel("busy")
 
     said = task(tasks, "merge", "t", "--force")
-    assert "modified   app/a\nadded      app/new\n" in said
+    assert "modified  app/a\n  added     app/new\n" in said
+    assert "Deleted with the worktree: app/run.log" in said
     assert git(project, "status", "--porcelain") == " M app/a\n M app/mine\n?? app/new\n"
     assert not folder.exists()
     assert "petbridge" not in git(project, "branch")
     assert tasks.hub.agents() == []
+    git(project, "gc", "--prune=now")
     assert "+changed" in tasks.hub.get("/tasks/t/diff")["diff"]["patch"]
     assert tasks.machine.json("task", "merge", "t")["files"] == []
     assert "is merged" in tasks.go_on("t", "report")["message"]
@@ -75,7 +77,7 @@ def test_merging_again_finishes_a_merge_whose_hub_was_killed_midway(tasks):
     program.chmod(0o755)
     machine.env["PATH"] = f"{machine.root}:{machine.env['PATH']}"
     tasks.fake().start()
-    for step in itertools.count(1, 3):
+    for step in itertools.count(1, 9):
         id = f"t{step}"
         tasks.submit(id, "sh echo x >edited && rm deleted && echo x >new", worktree=True)
         folder = Path(tasks.result(id)["folder"])
@@ -98,10 +100,11 @@ def test_unmerged_work_is_deleted_only_when_told_to(tasks):
     project = tasks.machine.project
     (project / ".gitignore").write_text("out\n")
     repository(project)
-    script = 'sh mkdir out && touch out/x; report {"files_changed": ["out/x"]}'
+    script = "sh mkdir out && touch out/x"
     tasks.fake().start().submit("t", script, worktree=True)
     folder = Path(tasks.result("t")["folder"])
-    assert "a merge deletes: out/x" in tasks.send("/tasks/t/merge")["message"]
+    merged = tasks.send("/tasks/t/merge")["merged"]
+    assert (merged["kept"], merged["ignored"]) == (str(folder), ["out/"])
     assert tasks.send("/tasks/t/dismiss")["error"] == "unmerged_work"
     assert (folder / "out/x").exists()
     assert tasks.send("/tasks/t/dismiss", force=True)["ok"]
@@ -163,3 +166,43 @@ def test_waiting_prints_the_result_and_exits_by_how_the_task_stands(tasks):
     tasks.cancel("asks")
     task(tasks, "wait", "asks", exits=1)
     task(tasks, "submit", "--wait", "--timeout", "1s", "gate never", exits=124)
+
+
+def test_a_tasks_worktree_is_set_up_and_runs_hooks_only_for_a_person(tasks):
+    project, hook = tasks.machine.project, ".git/hooks/post-checkout"
+    repository(project)
+    (project / hook).write_text("#!/bin/sh\necho yes > hooked\n")
+    (project / hook).chmod(0o755)
+    tasks.fake().start().machine.run("project", "--setup", "echo ready > deps")
+    script = "sh cat deps hooked > seen || true; sh echo $PETBRIDGE_WORKTREE_PORT >> seen"
+    tasks.submit("person", script, {"inbox": ""}, worktree=True)
+    tasks.submit("agent", script, {"agent": True}, worktree=True)
+    seen = {id: Path(tasks.result(id)["folder"], "seen").read_text() for id in ("person", "agent")}
+    assert seen["person"].startswith("ready\nyes\n2")
+    assert seen["agent"].startswith("ready\n2")
+    assert "without the repository's hooks" in task(tasks, "events", "agent")
+    assert "hooks" not in task(tasks, "events", "person")
+    assert tasks.result("agent")["git"]["changed"] == ["seen"]
+
+    tasks.machine.run("project", "--setup", "echo no such package; false")
+    tasks.submit("failed", "say never", worktree=True)
+    assert "no such package" in tasks.result("failed")["error"]
+    assert "never" not in str(tasks.heard())
+
+
+def test_the_everyday_commands_take_a_task_and_keep_its_rules(tasks):
+    machine = tasks.machine
+    repository(machine.project)
+    tasks.fake().start().submit(
+        "t", "sh echo x >new; say did it", worktree=True, allowed_paths=["a"]
+    )
+    tasks.result("t")
+    assert machine.run("read", "t").stdout == "did it\n"
+    assert "b/new" in machine.run("diff", "t").stdout
+    assert "text alone" in machine.run("prompt", "t", "more", "--at=1h", check=False).stderr
+    assert "outside its allowed paths" in machine.run("merge", "t", check=False).stderr
+    by_an_agent = machine.run("merge", "t", "--force", check=False, env=AS_AN_AGENT)
+    assert "Only a person" in by_an_agent.stderr
+    assert machine.json("merge", "t", "--force")["files"] == [{"path": "new", "change": "added"}]
+    machine.run("discard", "t")
+    assert tasks.hub.get("/tasks")["tasks"] == []

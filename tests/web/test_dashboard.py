@@ -1,8 +1,10 @@
 """The pages in a real browser."""
 
 import io
+import os
 import re
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -16,7 +18,6 @@ from tests.support.browser import (
     PHONE,
     button,
     centre,
-    chromium,
     lose_the_next_reply,
     strict_page,
 )
@@ -25,18 +26,13 @@ from tests.support.hooks import bash_call, reply_of, start_hook
 from tests.support.hosts import Network, host_table
 from tests.support.machine import Machine
 from tests.support.pets import pet_folder
+from tests.support.small_claude import SmallClaude
 from tests.support.staged_hub import StagedHub
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
 MARKUP = '<img src=x onerror="alert(1)">\u2028<b>bold</b>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -115,6 +111,8 @@ def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
     assert ticks.count() in (19, 20)
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
+    expect(page.get_by_role("button", name="Mark")).to_have_count(0)
+    page.goto(staged.sign_in_link())
     page.get_by_role("button", name="Mark read: broken").click()
     expect(page).to_have_title("(2) petbridge")
     page.get_by_role("button", name="Mark all read").click()
@@ -123,7 +121,7 @@ def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
 
 def test_the_headline_counts_only_agents_that_are_there_and_still_need_you(phone, staged):
     staged.leave(staged.observe("quit", "done"))
-    post(staged, *({"task": "moved", "status": s} for s in ("needs-attention", "running")))
+    post(staged, *({"task": "moved", "status": s} for s in ("error", "running")))
     staged.leave(staged.observe("away", "working", minutes_ago=130), minutes_ago=100)
     staged.observe("away", "idle", minutes_ago=40)
     for minutes, name in enumerate(("new", "old")):
@@ -225,7 +223,7 @@ def test_a_link_opens_a_request_and_questions_and_plans_are_answered(phone, stag
 def test_every_unread_can_be_seen_and_a_double_tap_marks_one_which_can_be_undone(phone, staged):
     post(staged, *({"task": f"job-{number}", "status": "error"} for number in range(105)))
     unread = staged.context.board.unread
-    phone.goto(staged.url)
+    phone.goto(staged.sign_in_link())
     expect(phone.locator("h1")).to_have_text("105 agents need you")
     for _ in range(2):
         phone.locator("#unread-more").press("Enter")
@@ -390,8 +388,8 @@ def test_the_operator_reaches_a_session_and_answers_a_real_hook(phone, machine, 
     button(form, "Send").tap()
     expect(form).to_contain_text("No answer from the hub")
     page.reload()
-    button(form, "Send").tap()
-    expect(form).to_contain_text(re.compile("Sent. Its mail is held: .*busy"))
+    expect(form).to_contain_text(re.compile("Its mail is held: .*busy"))
+    expect(form.get_by_role("textbox")).to_have_value("")
     (message,) = (machine.mail / "api/inbox").glob("*.md")
     assert re.search(r"from: tester\n.*Rebase on main", message.read_text(), re.DOTALL)
     form.get_by_role("switch").uncheck()
@@ -404,7 +402,9 @@ def test_the_operator_reaches_a_session_and_answers_a_real_hook(phone, machine, 
     assert reply_of(hook)["hookSpecificOutput"]["decision"]["behavior"] == "allow"
 
     page.get_by_role("button", name="Sign out").click()
-    expect(page.locator("#read-only")).to_be_visible()
+    expect(page.locator("#locked")).to_be_visible()
+    page.reload()
+    expect(page.locator("#read-only")).to_be_in_viewport()
     assert hub.get("/tokens")["tokens"] == []
 
 
@@ -421,6 +421,37 @@ def test_a_task_is_read_and_its_diff_merged(phone, machine):
     button(phone, "Merge").tap()
     expect(phone.locator("#changes-note")).to_contain_text("Merged 1 file")
     assert (machine.project / "new").read_text() == "fresh\n"
+
+
+def test_a_worktree_is_set_up_in_view_and_merged_only_as_it_was_shown(phone, machine):
+    repository(machine.project, "a")
+    SmallClaude(machine)
+    machine.start_hub()
+    os.mkfifo(gate := machine.root / "gate")
+    machine.run("project", "--setup", f"echo Resolved 41 packages; cat {gate}")
+    phone.goto(machine.run("open").stdout.strip())
+    button(phone, "New agent").tap()
+    phone.get_by_label("Folder").fill(str(machine.project))
+    phone.get_by_label("Work in a new git worktree").check()
+    expect(phone.locator("#start-form [name=vendor]")).to_have_value("claude-code")
+    button(phone, "Start").tap()
+    expect(phone.locator("#start-note")).to_have_text("Resolved 41 packages")
+    gate.write_text("")
+
+    folder = Path(wait_until(lambda: machine.json("ls"))[0]["workspace"])
+    (folder / "shown").write_text("shown\n")
+    phone.get_by_role("tab", name="Details").tap()
+    expect(phone.locator("#panel")).to_contain_text(f"petbridge/{folder.name}")
+    phone.get_by_role("tab", name="Changes").tap()
+    expect(phone.locator(".file bdi")).to_have_text(["shown"])
+    (folder / "unseen").write_text("unseen\n")
+    button(phone, "Merge").tap()
+    expect(phone.locator("#changes-note")).to_contain_text("has changed since that diff")
+    expect(phone.locator(".file bdi")).to_have_text(["shown", "unseen"])
+    assert not (machine.project / "shown").exists()
+    button(phone, "Merge").tap()
+    expect(phone.locator("#changes-note")).to_contain_text("Merged 2 files")
+    assert [agent["state"] for agent in machine.json("ls")] == ["idle"]
 
 
 def test_an_agent_on_a_linked_host_goes_through_the_same_routes(phone, machine):

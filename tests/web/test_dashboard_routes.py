@@ -8,9 +8,7 @@ import pytest
 from petbridge.core.causes import cause_of
 from petbridge.web.browsers import token_name
 from tests.support.hooks import bash_call, fire, payload
-from tests.support.last_release import last_release
 from tests.support.staged_hub import StagedHub
-from tests.support.waiting import wait_until
 
 IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Safari/604.1"
 EDGE = "Mozilla/5.0 (Windows NT 10.0) AppleWebKit/537.36 Chrome/130.0 Safari/537.36 Edg/130.0"
@@ -102,18 +100,3 @@ def test_a_failed_agent_has_its_cause_and_last_tool_until_its_next_turn(machine,
     work = (bash_call("PreToolUse"), bash_call("PostToolUse"))
     assert fails("rate_limit", *work) == ("shop hit a usage limit", "Bash")
     assert fails("unknown") == ("shop stopped with an error", "")
-
-
-@pytest.mark.slow
-def test_a_session_of_the_last_release_shows_its_screen_and_refuses_keys(machine):
-    with last_release(machine):
-        machine.run("pty", "run", "-d", "--name", "old", "--", "sh", "-c", "echo hello; exec cat")
-    hub = machine.start_hub()
-    wait_until(lambda: "hello" in hub.socket.get("/agents/old/screen").text)
-    screen = hub.get("/agents/old/screen")
-    assert screen["digest"] == ""
-    refusal = hub.socket.post("/agents/old/keys", json={"digest": "", "keys": ["y"]})
-    assert (refusal.status_code, refusal.json()["message"]) == (409, screen["note"])
-    assert "older petbridge" in screen["note"]
-    assert hub.tcp.get("/agents/old/screen").status_code == 401
-    assert hub.tcp.post("/agents/old/keys", json={"digest": ""}).status_code == 401

@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 
 CHECKS = "not_a_server_error,content_type_conformance,response_schema_conformance"
+# Each call costs a start of Python. tests/commands/test_archive.py gives those commands bad input.
+STARTS_A_PROGRAM = ("/usage", "/search")
+# Each call waits up to half a minute for a launch that never begins.
+WAITS = "/setups/{name}/progress"
 
 
 @pytest.mark.slow
@@ -25,9 +29,8 @@ def test_no_request_is_a_500_or_poisons_later_reads(machine, hub):
     command += ["--phases", "coverage,fuzzing", "--generation-database", "none"]
     command += ["--suppress-health-check", "all", "--request-timeout", "40"]
     command += ["--header", f"Authorization: Bearer {secret}"]
-    command += [
-        argument for path in [*endless, "/sign-out"] for argument in ("--exclude-path", path)
-    ]
+    left_out = [*endless, *STARTS_A_PROGRAM, WAITS, "/sign-out"]
+    command += [argument for path in left_out for argument in ("--exclude-path", path)]
     result = subprocess.run(
         command, cwd=machine.root, env=machine.env, capture_output=True, text=True
     )

@@ -63,7 +63,10 @@ async def test_it_lives_past_a_minute_on_keep_alives(context, nursery, autojump_
     to_app.send_nowait({"type": "http.request", "body": b""})
     dispatcher = Dispatcher(context, stream.routes(context))
     nursery.start_soon(
-        dispatcher, scope | {"state": {"on_socket": False}}, from_client.receive, send
+        dispatcher,
+        scope | {"state": {"on_socket": False, "from_owner": True}},
+        from_client.receive,
+        send,
     )
     await trio.sleep(605)
     context.intake.post([{"message": "still here"}])

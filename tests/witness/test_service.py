@@ -21,8 +21,8 @@ from petbridge.core.requests import Answer
 from petbridge.core.statuses import SILENCE
 from petbridge.flow import upkeep
 from petbridge.flow.context import open_context
-from petbridge.hook_path import wire_hooks
 from petbridge.hooks.envelope import HOLD, Envelope, Sender
+from petbridge.hub.hook_path import wire_hooks
 from petbridge.settings.config import parse_settings
 from petbridge.witness import roster
 from tests.support.agents import MAIN, payloads

@@ -7,7 +7,7 @@ quoted() {
     printf %s "$1" | command -p tr -d '\001-\037' | LC_ALL=C command -p sed 's/[\\"]/\\&/g'
 }
 
-# The other events come with no input, and theirs may be the terminal.
+# The other events have no payload, and their standard input may be the terminal, so do not read it.
 case $2 in
 session_busy | session_idle | waiting_for_user) change=$(command -p cat) ;;
 *) change= ;;

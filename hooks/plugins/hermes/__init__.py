@@ -8,7 +8,8 @@ import subprocess
 import threading
 
 SCRIPT = "@SCRIPT@"
-# One shell takes events a line each, so they stay in order and the last outlives the agent.
+# One shell reads the events, one per line, so they stay in order and the last is sent even after
+# the agent exits.
 LOOP = """while read -r name payload; do
   [ ! -r "$0" ] || printf %s "$payload" | /bin/sh "$0" hermes "$name"
 done"""
@@ -26,7 +27,7 @@ FIELDS = ("turn_id", "tool_name", "surface", "completed", "interrupted", "reason
 
 _lock = threading.Lock()
 _shell = None
-# The session of each running subagent, and the one that it works for.
+# Maps each running subagent's session to the top-level session that it works for.
 _parents = {}
 
 
@@ -41,9 +42,9 @@ def _adopt(child_session_id=None, parent_session_id=None, **_):
 
 
 def _report(name, /, **facts):
-    """Returns None, since anything else could join the prompt."""
+    """Reports one event. Returns None, since Hermes could add any other result to the prompt."""
     with contextlib.suppress(Exception), _lock:
-        # An approval names no session, but its turn's id starts with one.
+        # An approval event has no session id, but its turn id starts with the session id.
         turn = str(facts.get("turn_id") or "")
         session = facts.get("session_id") or turn.partition(":")[0] or facts.get("session_key")
         payload = {key: facts[key] for key in FIELDS if key in facts}

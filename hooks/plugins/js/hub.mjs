@@ -30,17 +30,17 @@ function post(route, fields) {
   });
 }
 
-// `about` gives the source, channel and conversation. `can` has a function for each command that
-// the plugin takes, which gives its outcome. Gives `tell`.
+// Starts polling the hub, and returns `tell`, which sends it news. `about` returns the source,
+// channel and conversation. `can` maps each supported command to a function returning its outcome.
 export function callIn(about, can, signal) {
   const since = Date.now();
   const instance = `${since}-${Math.random().toString(36).slice(2)}`;
   const caller = () => ({ ...about(), instance, since });
-  // The outcome of each recent delivery, for a hub that was killed before it heard.
+  // The outcome of each recent delivery, in case the hub was killed before it got the result.
   const outcomes = new Map();
   let telling = Promise.resolve();
 
-  // One at a time, so that the hub hears things in the order that they happened.
+  // Sends one call at a time, so that the hub gets the news in the order that it happened.
   function tell(...news) {
     telling = telling.then(() => post("tell", { ...caller(), news })).catch(() => {});
     return telling;
@@ -57,7 +57,7 @@ export function callIn(about, can, signal) {
   }
 
   async function carryOut(command) {
-    // An error's own words may quote a prompt.
+    // The error's message is left out, since it may quote a prompt.
     const failed = () => ({ outcome: "uncertain", cause: "the plugin failed" });
     tell({ type: "result", id: command.id, ...(await obey(command).catch(failed)) });
   }

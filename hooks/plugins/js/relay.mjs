@@ -2,7 +2,8 @@
 import { spawn } from "node:child_process";
 
 const SCRIPT = "@SCRIPT@";
-// One shell takes them a line each, so they stay in order and the last outlives the agent.
+// One shell reads the events, one per line, so they stay in order and the last is sent even after
+// the agent exits.
 const LOOP = `while read -r source name payload; do
   [ ! -r "$0" ] || printf %s "$payload" | /bin/sh "$0" "$source" "$name"
 done`;

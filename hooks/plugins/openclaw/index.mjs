@@ -9,7 +9,7 @@ export default {
   name: "petbridge",
   register(api) {
     for (const name of EVENTS) {
-      // It returns nothing, since a result could steer the agent.
+      // The handler returns nothing, since a result could steer the agent.
       api.on(name, (event, context) => {
         relay("openclaw", name, {
           session_id: context?.sessionKey ?? event?.sessionKey ?? context?.sessionId,

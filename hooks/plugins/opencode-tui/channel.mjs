@@ -12,10 +12,10 @@ EVENTS.push("question.asked", "question.replied", "question.rejected");
 const RECEIPT_MS = 25000;
 
 function start(api) {
-  // Stands for the conversation that the home screen has yet to open. As in petbridge.js.
+  // A placeholder id for the conversation that the home screen will open. Matches petbridge.js.
   const home = `home-${process.ppid}-${process.pid}`;
   let conversation;
-  // The open requests, by id, and the state, as the hub was last told them.
+  // The open requests, by id, and the state, as last reported to the hub.
   let told = { requests: new Map() };
   let looking = Promise.resolve();
 
@@ -63,7 +63,7 @@ function start(api) {
     return { type: "request", id, event: questions ? "question.asked" : "permission.asked", payload };
   }
 
-  // Tells what has changed, or with `all` everything.
+  // Reports to the hub what has changed, or everything if `all` is set.
   function report(all) {
     looking = looking
       .then(async () => {
@@ -79,7 +79,7 @@ function start(api) {
     return looking;
   }
 
-  // Gives the id of the message that bears this delivery, once its turn has begun.
+  // Resolves to the id of the message that carries this delivery, once its turn has begun.
   function receipt(delivery, sessionID) {
     return new Promise((resolve) => {
       let message;
@@ -156,7 +156,7 @@ function start(api) {
 export default {
   id: "petbridge",
   tui: async (api) => {
-    // A session loads a copy of its own, beside any that `agent add` has installed.
+    // A petbridge session loads its own copy of this plugin, beside any from `agent add`. Run one.
     if (globalThis[LOADED] || process.env.PET_BRIDGE_URL || process.env.PETBRIDGE_TASK) return;
     globalThis[LOADED] = true;
     api.lifecycle.onDispose(() => delete globalThis[LOADED]);

@@ -14,7 +14,7 @@ function labels(api) {
   return others.map((node) => node.plainText?.trim()).filter((text) => text && text !== "·");
 }
 
-// Undefined while no box says, as in shell mode or in a subagent's view.
+// Returns undefined while no input box names an agent, as in shell mode or in a subagent's view.
 export async function shownChoices(api) {
   const { data: agents = [] } = await api.client.app.agents();
   const [first, ...rest] = labels(api);

@@ -1,5 +1,6 @@
-// Loaded only into an OpenCode that works on a task for petbridge. Its last rules, such as
-// `"bash*": "ask"`, outrank all of the user's. This puts the user's denials back on top of them.
+// Loaded only into an OpenCode that works on a task for petbridge. The rules that petbridge adds
+// last, such as `"bash*": "ask"`, outrank all of the user's. This puts the user's denials back on
+// top of them.
 const ASKED = ["bash", "edit", "webfetch"];
 
 function matches(wildcard, tool) {
@@ -7,7 +8,7 @@ function matches(wildcard, tool) {
   return new RegExp(`^${escaped.replaceAll("*", ".*").replaceAll("?", ".")}$`).test(tool);
 }
 
-// The user's rules for a tool, with "ask" for each that allows. The last one that matches counts.
+// The user's rules for a tool, with each "allow" turned into "ask". The last matching rule wins.
 function rulesFor(tool, permission) {
   const rules = new Map([["*", "ask"]]);
   for (const [key, value] of Object.entries(permission)) {

@@ -3,13 +3,14 @@ import { relay } from "./petbridge/relay.mjs";
 
 const FOLLOWED = /^(session\.(created|deleted|error|status)|(permission|question)\.\w+)$/;
 
-// OpenCode takes every export for a plugin, so there is only this one.
+// OpenCode treats every export as a plugin, so this is the only export.
 export const Petbridge = async ({ directory }) => {
   // A subagent is a session with a parent.
   const parents = new Map();
-  // "busy" repeats between tools, and "idle" also follows an error. Only a turn's edges count.
+  // "busy" repeats between tools, and "idle" also follows an error. Report only the start and the
+  // end of a turn.
   const inTurn = new Set();
-  // A refusal ends the turn, unless it came with words for the model.
+  // A refusal ends the turn, unless it came with a message for the model.
   const refused = new Set();
   let latest;
 
@@ -33,7 +34,7 @@ export const Petbridge = async ({ directory }) => {
       session_id: root,
       agent_id: root === id ? undefined : id,
       cwd: directory,
-      // What channel.mjs calls the home screen, whose agent goes on in this conversation.
+      // channel.mjs's id for the home screen, whose agent continues in this conversation.
       predecessor: `home-${process.ppid}-${process.pid}`,
       status,
       error: about.error?.name,

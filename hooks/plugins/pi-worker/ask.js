@@ -1,4 +1,4 @@
-// Pi asks no permission of its own. As a worker it is given this extension, which asks the hub.
+// Pi never asks for permission itself. As a worker it loads this extension, which asks the hub.
 
 // As in petbridge/connectors/vendors/pi/worker.py.
 const TITLE = "petbridge:permission";

@@ -1,12 +1,12 @@
 // Written by petbridge. Takes the hub's notices, prompts and interrupts, and leaves a draft alone.
 import { TAKEN, callIn, refused } from "./hub.mjs";
 
-// The hub waits 30 s.
+// How long a delivery may take to begin its turn. The hub waits 30 s.
 const RECEIPT_MS = 25000;
 
 export function openChannel(pi, context, conversation, signal) {
   let dialogIsOpen = false;
-  // The delivery in hand: its text, and what to call with its outcome.
+  // The pending delivery: its text, and the function to call with its outcome.
   let awaited;
 
   pi.on("ui_prompt_start", () => void (dialogIsOpen = true));

@@ -5,10 +5,10 @@ import { relay } from "./relay.mjs";
 const LOADED = Symbol.for("petbridge.extension");
 const COMPACTION = ["session_before_compact", "session_compact", "session_compact_failed"];
 
-// Pi calls this anew for each conversation.
+// Pi calls this again for each conversation.
 export default function (pi) {
   pi.on("session_start", (_, context) => {
-    // A session may load a copy of its own, beside one that `agent add` has installed.
+    // A petbridge session may load its own copy of this extension, beside one from `agent add`.
     if (globalThis[LOADED] || process.env.PETBRIDGE_TASK) return;
     globalThis[LOADED] = true;
     follow(pi, context);
@@ -34,7 +34,7 @@ function follow(pi, context) {
   });
   pi.on("message_end", ({ message: { role, stopReason, errorMessage } }) => {
     if (role !== "assistant") return;
-    // Only the HTTP status, since an error's own words may quote a prompt.
+    // Keep only the HTTP status, since an error's message may quote a prompt.
     error = stopReason === "error" ? (/\b[45]\d\d\b/.exec(errorMessage)?.[0] ?? "error") : undefined;
   });
   pi.on("agent_settled", ({ aborted }) => {

@@ -1,10 +1,12 @@
 """`petbridge top`.
 
-`model.py` takes keys and news and gives actions, and `view.py` draws it. Neither does any I/O.
+`model.py` turns keys and hub updates into actions, and `view.py` draws it. Neither does any I/O.
 `loop.py` joins them to `terminal.py` and `hub.py`.
 """
 
+import shlex
 import signal
+import subprocess
 import sys
 import time
 import uuid
@@ -14,12 +16,13 @@ import click
 import trio
 
 from ding.errors import UserError
+from ding.launch import module_command
 from ding.session.attach import Parting
 from ding.text import visible
 from petbridge.cli.jump import jump
 from petbridge.cli.pty import join
 from petbridge.cli.top import hub
-from petbridge.cli.top.actions import Attach, Jump, Quit
+from petbridge.cli.top.actions import Attach, Command, Jump, Quit
 from petbridge.cli.top.help import KEYS, KEYS_WIDTH
 from petbridge.cli.top.loop import Loop
 from petbridge.cli.top.model import Top
@@ -48,14 +51,20 @@ def command() -> None:
         sys.exit(128 + leaving.signal)
 
 
-def _go(where: Attach | Jump) -> Parting | None:
+def _go(where: Attach | Jump | Command) -> Parting | None:
+    if isinstance(where, Command):
+        click.echo(visible(f"$ petbridge {shlex.join(where.arguments)}"))
+        with suppress(KeyboardInterrupt, EOFError):
+            subprocess.run([*module_command("petbridge"), *where.arguments], check=False)
+            click.pause("Press a key to go back.")
+        return None
     return (
         join(where.session) if isinstance(where, Attach) else jump(where.agent, in_new_window=True)
     )
 
 
-def _show(top: Top) -> Attach | Jump | Quit:
-    """Until the person leaves. While they are attached elsewhere, `top` is no approver."""
+def _show(top: Top) -> Attach | Jump | Command | Quit:
+    """Run the screen until the person leaves it. Only during this call is `top` an approver."""
     with suppress(KeyboardInterrupt), borrow_terminal() as terminal:
         return trio.run(Loop(top, terminal).run)
     return Quit(signal.SIGINT)

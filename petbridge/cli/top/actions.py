@@ -1,4 +1,4 @@
-"""What the model asks the rest of `top` to do. An agent's `name` here is one that routes take."""
+"""What the model asks the rest of `top` to do. An agent's `name` is from `listing.route_name`."""
 
 from dataclasses import dataclass
 
@@ -21,10 +21,17 @@ class Jump:
 
 
 @dataclass(frozen=True)
+class Command:
+    """Run another petbridge command in the terminal, then wait for a key before going back."""
+
+    arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Prompt:
     name: str
     text: str
-    # The same when a prompt that failed is sent again unchanged, so that it counts once.
+    # Reused when a failed prompt is sent again unchanged, so that the hub queues it only once.
     id: str
 
 
@@ -49,7 +56,7 @@ class Stop:
 
 @dataclass(frozen=True)
 class Start:
-    # As they would follow `petbridge start` in a shell.
+    # The arguments of `petbridge start`, as they would be typed in a shell.
     arguments: str
 
 
@@ -74,9 +81,9 @@ class ToggleBusy:
     key: str
 
 
-# These give the terminal back, for good or for a while.
-Leave = Quit | Attach | Jump
-Errand = (
+# Actions that give up the terminal, for good or until `top` comes back.
+Leave = Quit | Attach | Jump | Command
+HubAction = (
     Prompt | SendAnswer | Interrupt | Stop | Start | ListResumable | Resume | MarkRead | ToggleBusy
 )
-Action = Leave | Errand
+Action = Leave | HubAction

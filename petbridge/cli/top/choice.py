@@ -1,4 +1,4 @@
-"""What the hub last said, and which agent and request of it are chosen. No I/O."""
+"""The latest data from the hub, and which agent and request are selected. No I/O."""
 
 from typing import NamedTuple
 
@@ -9,34 +9,37 @@ from petbridge.core.notifications import WAIT_GRACE
 _SEARCHED = ("name", "host", "source", "workspace", "state", "title")
 
 
-class News(NamedTuple):
+class HubSnapshot(NamedTuple):
     agents: list[Json]
     unread: list[Json]
     # Oldest first.
     requests: list[Json]
 
 
-NO_NEWS = News([], [], [])
+NO_NEWS = HubSnapshot([], [], [])
 
 
 class Choice:
     def __init__(self) -> None:
         self.news = NO_NEWS
         self.filter = Editor()
-        # Of the agent and the request that the person chose. Until then, whoever comes first.
+        # The agent and the request that the person selected. None selects the default.
         self.key: str | None = None
         self._request_id: str | None = None
 
     @property
     def agents(self) -> list[Json]:
-        """Those that have every word of the filter."""
+        """The agents that match every word of the filter."""
         if not (words := self.filter.text.casefold().split()):
             return self.news.agents
         return [agent for agent in self.news.agents if _has_all(agent, words)]
 
     @property
     def agent(self) -> Json | None:
-        """By default the one that has asked longest, so that a newcomer takes nobody's place."""
+        """The selected agent, or by default the one with the oldest request, answerable ones first.
+
+        Going by age keeps a new request from taking the place of the one on screen.
+        """
         agents = {agent["key"]: agent for agent in self.agents}
         asking = sorted(self.news.requests, key=lambda request: not request["answerable"])
         wanted = (self.key, *(request["agent"] for request in asking), *agents)
@@ -70,7 +73,7 @@ def _has_all(agent: Json, words: list[str]) -> bool:
 
 
 class Bell:
-    """Rings once for each wait that lasts. Those that began before `top` did are no news."""
+    """Rings once when an agent has waited for WAIT_GRACE, unless the wait began before `top`."""
 
     def __init__(self) -> None:
         # When each wait is due to ring, or None once it has.

@@ -1,4 +1,4 @@
-"""What can take the keys from the list for a while. `model.py` works them. No I/O."""
+"""The dialogs, which take keyboard input away from the list. `model.py` handles keys. No I/O."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,14 +11,14 @@ from petbridge.cli.top.scroll import Scroll
 
 
 @dataclass
-class Entry:
-    """A text for one purpose, which is fixed when it opens, however the list moves meanwhile."""
+class TextInput:
+    """A text input. Its target is fixed when it opens, even if the list reorders meanwhile."""
 
     label: str
     editor: Editor
     hint: str
     submit: Callable[[str], Action | None]
-    # The request that it is about, which stays on screen.
+    # The request that the text answers, which stays on screen.
     request: Json | None = None
 
 
@@ -30,7 +30,7 @@ class Confirm:
 
 @dataclass
 class Resumable:
-    # None until the hub has told.
+    # None until the hub has replied.
     agents: list[Json] | None = None
     cursor: int = 0
     scroll: Scroll = field(default_factory=Scroll)
@@ -41,4 +41,4 @@ class Help:
     scroll: Scroll = field(default_factory=Scroll)
 
 
-Dialog = Entry | Form | Confirm | Resumable | Help
+Dialog = TextInput | Form | Confirm | Resumable | Help

@@ -1,4 +1,4 @@
-"""A text that is being typed. No I/O."""
+"""A small text editor for the input line. No I/O."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from ding.text import visible
 from petbridge.cli.cells import Line, Styled, chop
 from petbridge.cli.top.keys import Key
 
-# Characters. The hub takes no longer prompt.
+# In characters. The hub refuses a longer prompt.
 MAX_TEXT = 256 * 1024
 _LAST_WORD = re.compile(r"\S*\s*\Z")
 # How far back Ctrl-W looks.
@@ -58,7 +58,7 @@ class Editor:
         self.before += text
 
     def draw(self, label: str, width: int, room: int) -> list[Line]:
-        """At most `room` lines, the cursor's among them."""
+        """Returns at most `room` lines, including the line with the cursor."""
         reach = width * room
         *above, current = _lines(label + self.before[-reach:], width - 1)
         under, rest = self.after[:1], self.after[1:reach]
@@ -72,7 +72,7 @@ class Editor:
 
 
 def _lines(text: str, width: int, indent: str = "") -> list[str]:
-    """`indent` takes up the start of the first line, and is left out of it."""
+    """Split `text` into lines. `indent` uses up room on the first line, but is not returned."""
     shown = indent + visible(text.replace("\t", "    "), keep="\n")
     first, *others = (piece for line in shown.split("\n") for piece in chop(line, max(2, width)))
     return [first[len(indent) :], *others]

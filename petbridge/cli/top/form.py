@@ -1,4 +1,4 @@
-"""The answers to a request's questions, as they are put together. No I/O."""
+"""The form in which the person answers a request's questions. No I/O."""
 
 from collections import defaultdict
 
@@ -13,14 +13,14 @@ _STEPS = {"up": -1, "shift+tab": -1, "k": -1, "down": 1, "tab": 1, "j": 1}
 
 
 class Form:
-    """A question's rows are its options, then one for the person's own words if it takes any."""
+    """Each question has a row for each option, then a row for free text if it accepts any."""
 
     def __init__(self, request: Json) -> None:
         self.request = request
         self.place = 0
         # Whether the next frame scrolls to the cursor.
         self.has_moved = False
-        # Each by the question's place. A question has no cursor until the person moves it.
+        # All keyed by the question's index. A question has no cursor until the person moves it.
         self._cursors: dict[int, int] = {}
         self._ticked: defaultdict[int, set[int]] = defaultdict(set)
         self._editors: defaultdict[int, Editor] = defaultdict(Editor)
@@ -51,7 +51,7 @@ class Form:
         return self.place == len(self.request["questions"]) - 1
 
     def press(self, key: Key) -> None:
-        """Any key but Enter, which is `take`."""
+        """Handle any key but Enter, which `take` handles."""
         rows = max(1, len(self.question["options"]) + self.question["freeText"])
         goes_back = key.name == "left" and not (self.is_typing and self.editor.before)
         if goes_back:
@@ -68,7 +68,7 @@ class Form:
             self._toggle()
 
     def take(self) -> SendAnswer | None:
-        """Go on to the next question. After the last, gives the whole answer."""
+        """Accept this answer and go to the next question. After the last, returns all answers."""
         options, own = self.question["options"], self.editor.text.strip()
         rows = sorted(self.ticked) if self.question["multiple"] else []
         if not rows and self.cursor is not None and not self.is_typing:

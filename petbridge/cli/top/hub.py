@@ -1,6 +1,5 @@
 """What `top` asks of the hub. Every call blocks, so the loop makes it in a thread."""
 
-import os
 import shlex
 import subprocess
 from pathlib import Path
@@ -13,16 +12,16 @@ from petbridge import client
 from petbridge.cli import listing
 from petbridge.cli.answering import answer_request
 from petbridge.cli.listing import Json
-from petbridge.cli.named import SLOW_SECONDS, agent_path
+from petbridge.cli.named import SLOW_SECONDS, agent_path, caller
 from petbridge.cli.top import actions
-from petbridge.cli.top.choice import News
+from petbridge.cli.top.choice import HubSnapshot
 from petbridge.cli.top.preview import Content
 from petbridge.mail.reached import reached_by_hub
 
 
-def read_news() -> News:
+def read_news() -> HubSnapshot:
     agents, unread = listing.read_hub()
-    return News(agents, unread, client.call("GET", "/requests")["requests"])
+    return HubSnapshot(agents, unread, client.call("GET", "/requests")["requests"])
 
 
 def read_resumable() -> list[Json]:
@@ -30,7 +29,7 @@ def read_resumable() -> list[Json]:
 
 
 def read_preview(agent: Json, name: str, prefers_screen: bool) -> Content:
-    """Its last turn or its screen, or the other if it has only one of them."""
+    """Fetch the agent's last turn or its screen as preferred, or the other if it has only one."""
     key, has_screen = agent["key"], listing.has_session(agent)
     has_turns = agent["title"] or (agent["sessionId"] and has_screen)
     wants_turn = has_turns and not (prefers_screen and has_screen)
@@ -45,8 +44,8 @@ def read_preview(agent: Json, name: str, prefers_screen: bool) -> Content:
     return Content(key, note=note)
 
 
-def carry_out(errand: actions.Errand) -> str:
-    """Gives a sentence that says what was done."""
+def carry_out(errand: actions.HubAction) -> str:
+    """Perform the action. Returns a sentence that says what was done."""
     match errand:
         case actions.Prompt(name, text, id):
             return _prompt(name, text, id)
@@ -54,8 +53,8 @@ def carry_out(errand: actions.Errand) -> str:
             lists = [each if isinstance(each, str) else list(each) for each in answers]
             return answer_request(id, lists, "top", reason, decline=decline)
         case actions.Interrupt(name):
-            client.call("POST", agent_path(name, "/interrupt"))
-            return f"Interrupted {name}."
+            done = client.call("POST", agent_path(name, "/interrupt"), timeout=SLOW_SECONDS)
+            return f"Interrupted {name}. {done['note']}".strip()
         case actions.Stop(name):
             client.call("POST", agent_path(name, "/stop"), timeout=SLOW_SECONDS)
             return f"Stopped {name}."
@@ -71,9 +70,7 @@ def carry_out(errand: actions.Errand) -> str:
 
 
 def _prompt(name: str, text: str, id: str) -> str:
-    # By these the hub refuses a prompt from inside an agent.
-    variables = [variable for variable, value in os.environ.items() if value]
-    body = {"text": text, "id": id, "callerVariables": variables}
+    body = {"text": text, "id": id} | caller()
     prompt = client.call("POST", agent_path(name, "/prompts"), body)["prompt"]
     return f"Queued for {name}: {prompt['held']}." if prompt["held"] else f"Prompted {name}."
 
@@ -87,7 +84,7 @@ def _words(arguments: str) -> list[str]:
 
 
 def _command(*arguments: str) -> str:
-    """Through the command itself, so that every option and check of it holds here too."""
+    """Run a petbridge command as a subprocess, so that all its options and checks apply here."""
     result = subprocess.run(
         [*module_command("petbridge"), *arguments],
         stdin=subprocess.DEVNULL,

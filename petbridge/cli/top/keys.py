@@ -25,9 +25,9 @@ _NAMES = {
 class Key(NamedTuple):
     # A key's name such as "up" or "ctrl+u", the character itself, or "paste".
     name: str
-    # What it adds to a text.
+    # The text that the key inserts, if any.
     text: str = ""
-    # It came in one piece with others, as a paste does where the terminal does not mark them.
+    # Whether the key arrived together with others, as in a paste without bracketed-paste marks.
     in_burst: bool = False
 
 
@@ -39,7 +39,7 @@ class Keyboard:
 
     @property
     def is_midway(self) -> bool:
-        """Whether what came last is Esc or the start of a sequence. `flush` settles it."""
+        """Whether the last input may be Esc or the start of a sequence. `flush` decides which."""
         return bool(self._reader.held) and not self._reader.pasting
 
     def feed(self, data: bytes) -> list[Key]:
@@ -61,7 +61,7 @@ class Keyboard:
                     yield Key(name or character, "" if name else character, len(text) > 1)
 
     def _pasted(self, piece: bytes) -> str:
-        """Terminals paste a line's end as a return, and a read may end between its two halves."""
+        """Decode a paste, turning CR and CRLF into LF even if a read ends between CR and LF."""
         text = self._decoder.decode(piece)
         whole = text.removeprefix("\n") if self._after_return else text
         self._after_return = text.endswith("\r")

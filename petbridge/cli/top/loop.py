@@ -1,4 +1,4 @@
-"""The tasks that feed the model with keys and news, draw it, and carry out its actions."""
+"""The tasks that feed the model with keys and hub updates, draw it, and carry out its actions."""
 
 import math
 import os
@@ -14,7 +14,7 @@ from ding.errors import UserError
 from petbridge import client
 from petbridge.cli import listing
 from petbridge.cli.top import actions, hub, view
-from petbridge.cli.top.actions import Errand, Leave, Quit
+from petbridge.cli.top.actions import HubAction, Leave, Quit
 from petbridge.cli.top.keys import Key, Keyboard
 from petbridge.cli.top.model import Top
 from petbridge.cli.top.terminal import STDIN, Terminal
@@ -25,11 +25,11 @@ T = TypeVar("T")
 
 # Seconds: between frames when nothing happens, and between tries to reach a lost hub.
 TICK = 1.0
-# At least, between two readings of the hub.
+# The shortest pause between two reads of the hub.
 BREATHER = 0.1
-# A transcript and a screen change with no event, so they are read this often while agents work.
+# Transcripts and screens change with no event, so they are polled this often while agents work.
 WORK_REFRESH = 2.0
-# How long a lone Esc waits to turn into a sequence.
+# How long to wait after Esc for the rest of an escape sequence.
 ESCAPE_SECONDS = 0.05
 # A hub that takes longer to open its stream counts as lost.
 OPENING_SECONDS = 5
@@ -42,10 +42,10 @@ class Loop:
         self._changed, self._preview_due = Signal(), Signal()
         self._leaving: Leave | None = None
         self._watching = trio.CancelScope()
-        self._prompts, self._queued = trio.open_memory_channel[Errand](MAX_PROMPTS_WAITING)
+        self._prompts, self._queued = trio.open_memory_channel[HubAction](MAX_PROMPTS_WAITING)
 
     async def run(self) -> Leave:
-        """Until the person leaves. What they have sent by then is still carried out."""
+        """Run until the person leaves. Actions that they have already sent are still finished."""
         async with trio.open_nursery() as self._errands:
             self._errands.start_soon(self._send_prompts)
             with self._prompts, self._watching:
@@ -69,7 +69,7 @@ class Loop:
                     terminal.ring()
             except OSError:  # The terminal has hung up.
                 self._leave(Quit(signal.SIGHUP))
-            until_ready = top.sight.ready_at - now
+            until_ready = top.guard.ready_at - now
             with trio.move_on_after(until_ready if 0 < until_ready < TICK else TICK):
                 await changed.wait()
 
@@ -116,11 +116,11 @@ class Loop:
         return agent["key"] if agent else None, self._top.preview.prefers_screen
 
     async def _send_prompts(self) -> None:
-        """One at a time, so that they keep their order."""
+        """Send prompts one at a time, so that they keep their order."""
         async for prompt in self._queued:
             await self._carry_out(prompt)
 
-    async def _carry_out(self, errand: Errand) -> None:
+    async def _carry_out(self, errand: HubAction) -> None:
         top = self._top
         if isinstance(errand, actions.Start | actions.Resume | actions.Stop):
             top.say("One moment…", time.time())
@@ -147,7 +147,7 @@ class Loop:
             await trio.sleep(TICK)
 
     async def _follow_hub(self) -> None:
-        """The stream only tells that something changed. The hub is then read as `ls` reads it."""
+        """Reread the hub as `ls` does whenever its stream has data. The data itself is ignored."""
         with ExitStack() as stack:
             opening = client.request("GET", "/stream?approver=top", timeout=OPENING_SECONDS)
             stream = (await trio.to_thread.run_sync(stack.enter_context, opening)).fileno()
@@ -181,7 +181,7 @@ class Loop:
 
 
 async def _ask(question: Callable[..., T], *arguments: Any) -> T:
-    """A question changes nothing, so leaving need not wait for its answer."""
+    """Run a read-only hub call in a thread. It has no effects, so cancelling can abandon it."""
     return await trio.to_thread.run_sync(question, *arguments, abandon_on_cancel=True)
 
 

@@ -1,4 +1,4 @@
-"""Every decision of `top`: keys and news come in, and actions go out. No I/O."""
+"""Every decision of `top`: keys and hub updates come in, and actions go out. No I/O."""
 
 import shlex
 from collections.abc import Callable
@@ -9,20 +9,33 @@ from ding.errors import UserError
 from petbridge.cli import listing
 from petbridge.cli.listing import Json
 from petbridge.cli.top import actions, scroll
-from petbridge.cli.top.actions import Action, Errand, Prompt, SendAnswer
-from petbridge.cli.top.choice import NO_NEWS, Bell, Choice, News
-from petbridge.cli.top.dialogs import Confirm, Dialog, Entry, Help, Resumable
+from petbridge.cli.top.actions import Action, HubAction, Prompt, SendAnswer
+from petbridge.cli.top.choice import NO_NEWS, Bell, Choice, HubSnapshot
+from petbridge.cli.top.dialogs import Confirm, Dialog, Help, Resumable, TextInput
 from petbridge.cli.top.editor import Editor
 from petbridge.cli.top.form import DIGITS, Form
+from petbridge.cli.top.guard import AnswerGuard, content_of
 from petbridge.cli.top.keys import Key
 from petbridge.cli.top.preview import Preview
-from petbridge.cli.top.sight import Sight, content_of
 
-# Seconds for which a remark stays, unless a key comes first.
+# Seconds for which a status message and an error stay on screen, unless a key is pressed first.
 REMARK_SECONDS, COMPLAINT_SECONDS = 4, 15
 STEPS = {"up": -1, "k": -1, "down": 1, "j": 1}
 _CLOSE = ("esc", "ctrl+c")
 _SEND = "enter send  ctrl+j new line  esc keep for later"
+# For each key: the confirmation question, then the command to run.
+_CONFIRMED = {
+    "u": ("Take back the last turn of {} that changed files?", "undo"),
+    "U": ("Bring back what was undone of {}?", "undo", "--redo"),
+    "L": ("Commit, check and land the work of {}?", "land"),
+    "F": ("Land {}, and hand a conflict or a failed check back to it?", "land", "--fix"),
+    "R": ("Let the held prompts of {} go?", "prompt", "--release"),
+    "C": ("Start a copy of {} in a new worktree?", "fork"),
+}
+
+
+def _search(text: str) -> Action | None:
+    return actions.Command(("search", "--", text)) if text.strip() else None
 
 
 class Remark(NamedTuple):
@@ -33,34 +46,40 @@ class Remark(NamedTuple):
 
 class Top:
     def __init__(self, new_id: Callable[[], str]) -> None:
-        self.choice, self.sight, self.preview, self.bell = Choice(), Sight(), Preview(), Bell()
+        self.choice, self.guard, self.preview, self.bell = (
+            Choice(),
+            AnswerGuard(),
+            Preview(),
+            Bell(),
+        )
         self.dialog: Dialog | None = None
         self.remark: Remark | None = None
-        # Why the hub is not shown, while it is not.
+        # Why the hub cannot be reached, or None while it can.
         self.lost: str | None = None
         self._new_id = new_id
-        # What was typed and is not yet accepted: by the agent's key, and by the request's id.
+        # Input not yet sent or accepted, keyed by the agent or by the request's id.
         self._drafts: dict[str, Editor] = {}
         self._reasons: dict[str, Editor] = {}
+        self._comments: dict[str, Editor] = {}
         self._forms: dict[str, Form] = {}
         self._failed: dict[str, Prompt] = {}
         self._start_line = ""
 
     @property
     def request(self) -> Json | None:
-        """The one to draw. A dialog keeps to its own, or hides the chosen agent's."""
+        """The request to draw: the open dialog's, if any, or with no dialog the selected one."""
         if self.dialog is None:
             return self.choice.request
-        return self.dialog.request if isinstance(self.dialog, Entry | Form) else None
+        return self.dialog.request if isinstance(self.dialog, TextInput | Form) else None
 
     def is_open(self, request: Json) -> bool:
         return content_of(request) in map(content_of, self.choice.news.requests)
 
     def unsent(self) -> list[str]:
-        """Prompts that the hub refused or never got, and that the person has not taken up again."""
+        """Prompts that the hub refused or never got, and that the person has not reopened."""
         return [prompt.text for prompt in self._failed.values()]
 
-    def hear(self, news: News, now: float) -> None:
+    def hear(self, news: HubSnapshot, now: float) -> None:
         known = {request["id"] for request in self.choice.news.requests}
         ids = {request["id"] for request in news.requests}
         # "Allowed" above a new request would seem to be about that one.
@@ -84,9 +103,9 @@ class Top:
     def complain(self, text: str, now: float) -> None:
         self.remark = Remark(text, "red", now + COMPLAINT_SECONDS)
 
-    def fail(self, errand: Errand, why: str, now: float) -> None:
+    def fail(self, errand: HubAction, why: str, now: float) -> None:
         if isinstance(errand, Prompt):
-            # Two prompts that fail in a row both come back.
+            # If an earlier prompt failed too, keep both texts.
             earlier = self._failed.get(errand.name)
             both = earlier and Prompt(errand.name, f"{earlier.text}\n{errand.text}", self._new_id())
             self._failed[errand.name] = both or errand
@@ -103,7 +122,7 @@ class Top:
             self.complain(str(error), now)
             return None
         if isinstance(action, actions.Leave):
-            self.sight.look_away()
+            self.guard.look_away()
         return action
 
     def _in_list(self, key: Key, now: float) -> Action | None:
@@ -115,7 +134,7 @@ class Top:
                 self.dialog = Help()
             case "/":
                 hint = "enter keep  esc clear"
-                self.dialog = Entry("/", choice.filter, hint, lambda _: None)
+                self.dialog = TextInput("/", choice.filter, hint, lambda _: None)
             case "esc":
                 choice.filter, choice.key = Editor(), None
             case "s":
@@ -123,6 +142,14 @@ class Top:
             case "r":
                 self.dialog = Resumable()
                 return actions.ListResumable()
+            case "l":
+                return actions.Command(("log",))
+            case "$":
+                return actions.Command(("usage", "--since=30d"))
+            case "f":
+                self.dialog = TextInput(
+                    "find> ", Editor(), "enter search all conversations  esc cancel", _search
+                )
             case "A":
                 return actions.MarkRead(tuple(each["id"] for each in choice.news.unread))
             case name if name in STEPS:
@@ -130,7 +157,7 @@ class Top:
             case "]":
                 self._turn_to(choice.next_request)
             case name if name in scroll.KEYS:
-                (self.sight if choice.request else self.preview).scroll.press(name)
+                (self.guard if choice.request else self.preview).scroll.press(name)
             case name if name in ("y", "n", "N", "tab", *DIGITS):
                 return self._answer(key, now)
             case _ if agent := choice.agent:
@@ -141,7 +168,7 @@ class Top:
         before = self.choice.request
         choose()
         if self.choice.request != before:
-            self.sight.look_away()
+            self.guard.look_away()
 
     def _for_agent(self, agent: Json, key: Key) -> Action | None:
         name = listing.route_name(agent, self.choice.news.agents)
@@ -157,6 +184,32 @@ class Top:
             case "x":
                 question = f"Stop {agent['name']}? `r` can resume it."
                 self.dialog = Confirm(question, actions.Stop(name))
+            case "d" | "D":
+                return actions.Command(("diff", *["--new"] * (key.name == "D"), "--", name))
+            case "c":
+                editor, hint = (
+                    self._comments.setdefault(agent["key"], Editor()),
+                    "FILE:LINE TEXT  enter send  esc keep for later",
+                )
+                self.dialog = TextInput(
+                    f"comment for {agent['name']}> ",
+                    editor,
+                    hint,
+                    partial(self._comment, agent, name),
+                )
+            case letter if letter in _CONFIRMED:
+                question, *words = _CONFIRMED[letter]
+                self.dialog = Confirm(
+                    question.format(agent["name"]), actions.Command((*words, "--", name))
+                )
+            case "H":
+                hint = "enter send it the conversation, and hand off  esc cancel"
+                self.dialog = TextInput(
+                    f"hand {agent['name']} to> ",
+                    Editor(),
+                    hint,
+                    lambda vendor: actions.Command(("handoff", "--", name, vendor.strip())),
+                )
             case "v":
                 self.preview.prefers_screen ^= True
             case "a":
@@ -165,6 +218,12 @@ class Top:
             case "b":
                 return actions.ToggleBusy(name, agent["key"])
         return None
+
+    def _comment(self, agent: Json, name: str, text: str) -> Action | None:
+        """Run `review` with the comment. If that fails, the echoed command still shows the text."""
+        del self._comments[agent["key"]]
+        place, _, words = text.strip().partition(" ")
+        return actions.Command(("review", "--on", place, words, "--", name)) if place else None
 
     def _open_prompt(self, agent: Json, name: str) -> None:
         editor = self._drafts.setdefault(agent["key"], Editor())
@@ -179,7 +238,7 @@ class Top:
 
         # The list reorders as agents work, and the preview should stay with this one.
         self.choice.key = agent["key"]
-        self.dialog = Entry(f"to {agent['name']}> ", editor, _SEND, submit)
+        self.dialog = TextInput(f"to {agent['name']}> ", editor, _SEND, submit)
 
     def _open_start(self) -> None:
         agent = self.choice.agent
@@ -188,7 +247,7 @@ class Top:
             line = shlex.join([agent["source"], "--cwd", agent["workspace"]])
         editor, self._start_line = Editor(self._start_line or f"{line} "), ""
         hint = "enter start  esc cancel  also: --name N --worktree --prompt TEXT"
-        self.dialog = Entry("petbridge start ", editor, hint, actions.Start)
+        self.dialog = TextInput("petbridge start ", editor, hint, actions.Start)
 
     def _answer(self, key: Key, now: float) -> SendAnswer | None:
         if (request := self.choice.request) is None:
@@ -199,18 +258,20 @@ class Top:
         id = request["id"]
         if not takes_a_verdict and key.name != "N":
             if key.name in ("y", "n"):
-                raise UserError("This is no yes or no. Press Tab or a number, then Enter.")
+                raise UserError(
+                    "This is not a yes or no question. Press Tab or a number, then Enter."
+                )
             self.dialog = form = self._forms.setdefault(id, Form(request))
             if form.cursor is None or (key.name in DIGITS and not form.is_typing):
                 form.press(key)
             return None
         if key.name not in ("y", "n", "N"):
             return None
-        self.sight.check(request, 0, key, now)
+        self.guard.check(request, 0, key, now)
         if key.name == "N":
             self._open_reason(request)
             return None
-        if key.name == "y" and not self.sight.scroll.end_was_shown:
+        if key.name == "y" and not self.guard.scroll.end_was_shown:
             raise UserError("Nothing was decided: there is more to read. Press Space or End.")
         return self._answered(SendAnswer(id, ("allow" if key.name == "y" else "deny",)))
 
@@ -226,33 +287,33 @@ class Top:
 
         hint = f"enter {'decline' if decline else 'deny'}  esc back"
         editor = self._reasons.setdefault(id, Editor())
-        self.dialog = Entry("reason> ", editor, hint, submit, request)
+        self.dialog = TextInput("reason> ", editor, hint, submit, request)
 
     def _answered(self, answer: SendAnswer) -> SendAnswer:
-        """The choice goes on to whoever asks next."""
+        """Clear the selection, so that it moves to the next agent with a request."""
         self.choice.key = None
         return answer
 
     def _in_dialog(self, dialog: Dialog, key: Key, now: float) -> Action | None:
         if key.name in _CLOSE:
-            if isinstance(dialog, Entry) and dialog.editor is self.choice.filter:
+            if isinstance(dialog, TextInput) and dialog.editor is self.choice.filter:
                 self.choice.filter = Editor()
             self.dialog = None
             return None
         if (request := self.request) and key.name in ("pageup", "pagedown"):
-            self.sight.scroll.press(key.name)
+            self.guard.scroll.press(key.name)
             return None
         # The dialog stays up, so that the rest of what is being typed is not taken for commands.
         if request and key.name == "enter" and not self.is_open(request):
             raise UserError("Nothing was decided: that request has closed. Esc goes back.")
         match dialog:
-            case Entry() if key.name == "enter":
+            case TextInput() if key.name == "enter":
                 self.dialog = None
                 return dialog.submit(dialog.editor.text)
-            case Entry():
+            case TextInput():
                 dialog.editor.press(key)
             case Form() if key.name == "enter":
-                self.sight.check(dialog.request, dialog.place, key, now)
+                self.guard.check(dialog.request, dialog.place, key, now)
                 if answer := dialog.take():
                     self.dialog = None
                     return self._answered(answer)
@@ -262,7 +323,7 @@ class Top:
                 self.dialog = None
                 return dialog.action if key.name in ("y", "enter") and not key.in_burst else None
             case Resumable(None) if key.name == "enter":
-                pass  # The list is still on its way.
+                pass  # The list is still loading.
             case Resumable(agents) if agents and key.name == "enter":
                 self.dialog = None
                 return actions.Resume(agents[dialog.cursor]["name"])

@@ -1,4 +1,4 @@
-"""What is shown of the chosen agent while it asks nothing: its last turn or its screen. No I/O."""
+"""The panel for a selected agent that has no request: its last turn or its screen. No I/O."""
 
 import re
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _RGB = re.compile(r"#[0-9a-f]{6}")
 
 
 class Content(NamedTuple):
-    """With neither a turn nor a screen, `note` says why."""
+    """What to preview for one agent. If there is neither a turn nor a screen, `note` says why."""
 
     key: str = ""
     turn: Json | None = None
@@ -40,7 +40,7 @@ class Preview:
             self._content, self._laid_out = content, None
 
     def draw(self, agent: Json, width: int, room: int) -> tuple[str, list[Line]]:
-        """What it is of, and its lines."""
+        """Returns the panel's label, such as "screen" or "last turn", and its lines."""
         content = self._content
         if content.key != agent["key"]:
             return "", []

@@ -1,4 +1,4 @@
-"""A request's words as lines. No I/O."""
+"""Laying a request out as lines for the panel. No I/O."""
 
 import functools
 
@@ -19,7 +19,7 @@ def title(request: Json) -> str:
 
 
 def lines(request: Json, form: Form | None, width: int) -> tuple[list[Line], range | None]:
-    """All of it, and which lines the cursor's option takes."""
+    """Returns all the request's lines, and the range of those of the option under the cursor."""
     body: list[Line] = []
     if request["cwd"] and request["kind"] == "permission":
         body += [[Styled(piece, "dim")] for piece in chop(visible(f"in {request['cwd']}"), width)]

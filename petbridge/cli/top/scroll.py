@@ -10,7 +10,7 @@ KEYS = (" ", "pagedown", "pageup", "J", "K", "home", "end")
 @dataclass
 class Scroll:
     first: int = 0
-    # As last drawn: the lines on screen, and in all.
+    # From the last frame: how many lines fit on screen, and how many there are in all.
     room: int = 0
     total: int = 0
     end_was_shown: bool = False
@@ -20,7 +20,7 @@ class Scroll:
         return max(0, self.total - self.room)
 
     def press(self, name: str) -> None:
-        """Space pages on, and from the end goes round to the start."""
+        """Scroll by one key. Space pages down, and at the end wraps around to the start."""
         page = max(1, self.room - 1)
         steps = {"pagedown": page, "pageup": -page, "J": 1, "K": -1}
         steps |= {"home": -self.total, "end": self.total}
@@ -28,7 +28,7 @@ class Scroll:
         self.first = max(0, min(self.first + steps[name], self.last_start))
 
     def window(self, lines: list[Line], room: int, reveal: range | None = None) -> list[Line]:
-        """Moves as little as it must for the lines of `reveal` to be in view."""
+        """Returns the visible lines, after scrolling just enough to bring `reveal` into view."""
         self.room, self.total = room, len(lines)
         if reveal:
             self.first = min(max(self.first, reveal.stop - room), reveal.start)
@@ -37,7 +37,7 @@ class Scroll:
         return lines[self.first : self.first + room]
 
     def place(self) -> str:
-        """Empty while everything is in view."""
+        """Returns the position, such as `1-20 of 45`, or nothing while everything is in view."""
         if not self.last_start:
             return ""
         return f"{self.first + 1}-{self.first + self.room} of {self.total}"

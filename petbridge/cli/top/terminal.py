@@ -1,4 +1,4 @@
-"""The terminal while `top` has it: raw keys in, and the lines that changed out."""
+"""The terminal while `top` runs: raw input, and output that redraws only the lines that changed."""
 
 import os
 import sys
@@ -31,7 +31,7 @@ class Terminal:
         self._shown = painted
 
     def forget(self) -> None:
-        """The next frame is drawn whole."""
+        """Make the next frame redraw every line."""
         self._shown = {}
 
     def ring(self) -> None:
@@ -40,7 +40,10 @@ class Terminal:
 
 @contextmanager
 def borrow_terminal() -> Iterator[Terminal]:
-    """Ctrl-Z is a key like any other: a suspended `top` would hold requests unseen."""
+    """Enter raw mode and the alternate screen, and restore the terminal afterwards.
+
+    Ctrl-Z does not suspend: a suspended `top` would still be an approver, and hold requests unseen.
+    """
     before = termios.tcgetattr(STDIN)
     try:
         # This also drops what was typed ahead, which was meant for something else.

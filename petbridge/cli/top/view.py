@@ -11,7 +11,7 @@ from petbridge.cli.cells import Line, Styled, clip, clip_line, text_width
 from petbridge.cli.listing import COLOURS
 from petbridge.cli.table import lay_out
 from petbridge.cli.top import request_view
-from petbridge.cli.top.dialogs import Confirm, Entry, Help, Resumable
+from petbridge.cli.top.dialogs import Confirm, Help, Resumable, TextInput
 from petbridge.cli.top.form import Form
 from petbridge.cli.top.help import KEYS, KEYS_WIDTH
 from petbridge.cli.top.model import Top
@@ -26,11 +26,11 @@ _HINT = "? keys  q quit  enter attach  p prompt  / filter  s start  r resume  i 
 def draw(top: Top, width: int, height: int, now: float) -> list[Line]:
     """Exactly `height` lines, none wider than `width`."""
     if width < MIN_WIDTH or height < MIN_HEIGHT:
-        top.sight.show(None, 0, now)
+        top.guard.show(None, 0, now)
         lines = prose("This window is too small for top.", max(2, width))
         return [clip_line(line, width) for line in _filled(lines, height)]
     form = top.dialog if isinstance(top.dialog, Form) else None
-    top.sight.show(top.request, form.place if form else 0, now)
+    top.guard.show(top.request, form.place if form else 0, now)
     foot = [*_remark(top, width, now), *_typing(top, width, height // 4)]
     room = height - 2 - len(foot)
     # A request or a dialog needs the room more than the list does.
@@ -46,7 +46,7 @@ def _filled(lines: list[Line], room: int) -> list[Line]:
 
 
 def _headline(top: Top) -> Line:
-    """It counts the listed agents alone: one that has quit needs nobody."""
+    """The top line. It counts only listed agents, since one that has quit needs no attention."""
     agents = top.choice.news.agents
     counts = Counter(agent["state"] for agent in agents)
     parts = [Styled(f"{counts[s]} {s}", colour) for s, colour in COLOURS.items() if counts[s]]
@@ -68,7 +68,7 @@ def _table(top: Top, width: int, room: int, now: float) -> list[Line]:
         filtered = "No agent matches the filter. Esc clears it."
         return prose(filtered if top.choice.news.agents else nobody, width)[:room]
     heading, *blocks = rows.layout(agents, now, width - 2, one_line=True)
-    # Where the notes are under their rows and do not all fit, only the chosen agent keeps its own.
+    # If notes wrap under their rows and do not all fit, show only the selected agent's.
     is_crowded = sum(map(len, blocks)) >= room
     lines: list[Line] = []
     own = range(0)
@@ -80,6 +80,7 @@ def _table(top: Top, width: int, room: int, now: float) -> list[Line]:
             lines.append([Styled("  "), *first])
         if agent is chosen or not is_crowded:
             lines += [[Styled("  "), *line] for line in below]
+    # Scroll to centre the chosen agent, then to keep as many of its own lines in view as fit.
     start = max(0, min(own.start, own.stop - (room - 1) // 2 - 1, len(lines) - room + 1))
     start = max(start, min(own.start, own.stop - room + 1))
     place = f"  ({agents.index(chosen) + 1} of {len(agents)})" if len(lines) >= room else ""
@@ -87,7 +88,7 @@ def _table(top: Top, width: int, room: int, now: float) -> list[Line]:
 
 
 def _panel(top: Top, width: int, room: int, now: float) -> list[Line]:
-    """A rule with a title, then at most `room` lines."""
+    """Returns a horizontal rule with a title, then at most `room` lines."""
     dialog, room = top.dialog, max(0, room)
     if isinstance(dialog, Help):
         lines = [
@@ -102,11 +103,12 @@ def _panel(top: Top, width: int, room: int, now: float) -> list[Line]:
     if request := top.request:
         form = dialog if isinstance(dialog, Form) else None
         lines, cursor = request_view.lines(request, form, width)
-        shown = top.sight.scroll.window(lines, room, cursor if form and form.has_moved else None)
+        shown = top.guard.scroll.window(lines, room, cursor if form and form.has_moved else None)
         if form:
             form.has_moved = False
+        # The key `]` goes to the next of these.
         others = len(top.choice.requests) - 1
-        notes = (top.sight.scroll.place(), f"] {others} more" if others > 0 and not dialog else "")
+        notes = (top.guard.scroll.place(), f"] {others} more" if others > 0 and not dialog else "")
         note = "  ".join(filter(None, notes)) if top.is_open(request) else "closed"
         return [_rule(request_view.title(request), note, width, "bold yellow"), *shown]
     if agent := top.choice.agent:
@@ -143,7 +145,7 @@ def _resumable(dialog: Resumable, width: int, room: int, now: float) -> list[Lin
 
 
 def _remark(top: Top, width: int, now: float) -> list[Line]:
-    """Always a line, so that most remarks do not move the text above them."""
+    """The status message. Never less than a line, so most messages do not shift the text above."""
     if top.remark is None or now >= top.remark.until:
         return [[]]
     return prose(shorten(top.remark.text, 1000), width, top.remark.style)[:_REMARK_LINES]
@@ -151,7 +153,7 @@ def _remark(top: Top, width: int, now: float) -> list[Line]:
 
 def _typing(top: Top, width: int, room: int) -> list[Line]:
     match top.dialog:
-        case Entry(label, editor):
+        case TextInput(label, editor):
             return editor.draw(label, width, room)
         case Form() as form if form.is_typing:
             return form.editor.draw("answer> ", width, room)
@@ -161,10 +163,10 @@ def _typing(top: Top, width: int, room: int) -> list[Line]:
 
 
 def _hint(top: Top, width: int, now: float) -> Line:
-    """The keys that answer appear only once they would be taken."""
+    """The line of key hints. Keys that answer a request appear only once they would be accepted."""
     request, style = top.request, "dim"
     match top.dialog:
-        case Entry(hint=hint):
+        case TextInput(hint=hint):
             pass
         case Confirm():
             hint = "y yes  any other key no"
@@ -174,9 +176,9 @@ def _hint(top: Top, width: int, now: float) -> Line:
             hint = "esc back  space more"
         case _ if request and not top.is_open(request):
             hint = "esc back"
-        case form if request and now >= top.sight.ready_at:
+        case form if request and now >= top.guard.ready_at:
             hint, style = request_view.hint(request, form), "bold"
-            if not top.sight.scroll.end_was_shown:
+            if not top.guard.scroll.end_was_shown:
                 later = (part for part in hint.split("  ") if not part.startswith("y "))
                 hint = "  ".join(["pgdn read on" if form else "space read on", *later])
             hint += "" if form else "  ? keys"

@@ -18,7 +18,7 @@ class Change(NamedTuple):
     path: Path
     before: bytes | None
     after: bytes | None
-    # Nothing of ours is in `before`.
+    # This is the first install into the file: `before` has no petbridge entry.
     first: bool = False
 
     def diff(self) -> str:
@@ -41,12 +41,13 @@ def to_add(chosen: Sequence[Part], every: Sequence[Part]) -> list[Change]:
 
 def to_remove(chosen: Sequence[Part], home: Path) -> list[Change]:
     changes = []
-    # Backwards, so that no file is left naming one that has gone.
+    # In reverse order, so that no file is left referring to one that has been deleted.
     for document in reversed(_documents(chosen)):
         before = files.read(document.path)
         present = _present(document, before, chosen)
         after = _removed(document, before, present)
-        # With no edits since, go back to the very bytes: an empty list, or no file at all.
+        # If the user has made no edit since the install, restore the original bytes exactly, such
+        # as an empty list or no file at all.
         original = Backups(home, document.path).original()
         if present and original:
             replayed = _added(document, original.content, present)
@@ -57,7 +58,7 @@ def to_remove(chosen: Sequence[Part], home: Path) -> list[Change]:
 
 
 def carry_out(plan: Callable[[], list[Change]], home: Path, dry_run: bool) -> list[Change]:
-    """Nothing is written unless every file can be. One that changes meanwhile is read again."""
+    """Applies the plan only if every file is writable. Plans again if a file changes meanwhile."""
     done: list[Change] = []
     for _ in range(ATTEMPTS):
         changes = [change for change in plan() if change.before != change.after]

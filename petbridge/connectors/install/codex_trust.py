@@ -1,4 +1,4 @@
-"""Reading whether the user has trusted our hooks in Codex. Only Codex ever writes that."""
+"""Reading whether the user has trusted our hooks in Codex. Only Codex writes that setting."""
 
 import hashlib
 import json

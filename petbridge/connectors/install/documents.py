@@ -1,4 +1,4 @@
-"""A settings file's bytes as data, and changed data as bytes that differ only where they must."""
+"""Parsing a settings file, and writing changed data back with the smallest edit to its text."""
 
 import codecs
 import contextlib
@@ -13,7 +13,7 @@ from petbridge.connectors.install import files
 
 Data = dict[str, Any]
 
-# Only plain JSON has a fast reader, and only that grows without anyone typing it.
+# The size limit for all but plain JSON, which alone has a fast parser and is grown by programs.
 MAX_HAND_WRITTEN = 256 * 1024
 
 
@@ -22,7 +22,7 @@ class Syntax(StrEnum):
     JSON5 = "JSON with comments"
     TOML = "TOML"
     YAML = "YAML"
-    # A file that is all ours. Its data is {"text": ...}, and with no data it is deleted.
+    # A file that petbridge owns. Its data is {"text": ...}, and with no data it is deleted.
     TEXT = "text"
 
 
@@ -34,7 +34,7 @@ class Document(NamedTuple):
         return self.load(files.read(self.path))
 
     def peek(self) -> object:
-        """Whatever it holds, for a reader that can do without. None if it cannot be read."""
+        """The file's data of any shape, or None if unreadable. For callers that can do without."""
         with contextlib.suppress(UserError, OSError, ValueError, RecursionError):
             if (content := files.read(self.path)) and not self._is_too_large(content):
                 return _load(self.syntax, content.decode("utf-8-sig"))
@@ -60,7 +60,7 @@ class Document(NamedTuple):
         text = content.decode("utf-8-sig")
         newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
         patched = b""
-        # Whatever trips an editor up, only a result that reads back right is used.
+        # The text editors can fail in any way, so use a result only if it parses back to `new`.
         with contextlib.suppress(Exception):
             text = _patch(self.syntax, text.replace(newline, "\n"), new).replace("\n", newline)
             patched = text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")

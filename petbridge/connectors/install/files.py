@@ -1,4 +1,4 @@
-"""Reading and replacing a user's file without harming it, and keeping what it held."""
+"""Reading and replacing a user's file safely, and backing up its earlier contents."""
 
 import contextlib
 import hashlib
@@ -29,7 +29,7 @@ def read(path: Path) -> bytes | None:
 
 
 def check_writable(path: Path) -> None:
-    """A rename would replace a read-only file, which someone made so on purpose."""
+    """Refuses a read-only file: a rename would replace it, although it was locked on purpose."""
     target = path.resolve()
     folder = next(parent for parent in target.parents if parent.exists())
     locked = target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o200)
@@ -41,7 +41,7 @@ def check_writable(path: Path) -> None:
 
 
 def write(path: Path, content: bytes | None) -> None:
-    """Through any symbolic link, keeping the mode and owner. None deletes."""
+    """Writes through any symbolic link, keeping the mode and owner. None deletes the file."""
     target = path.resolve()
     if content is None:
         target.unlink()
@@ -49,7 +49,7 @@ def write(path: Path, content: bytes | None) -> None:
         private_folder(target.parent)
         write_atomically(target, content)
     elif (old := target.stat()).st_nlink > 1:
-        # A rename would part it from its other names.
+        # Write in place: a rename would detach the file from its other hard links.
         with target.open("r+b") as file:
             file.write(content)
             file.truncate()
@@ -64,14 +64,14 @@ class Original(NamedTuple):
 
 
 class Backups:
-    """One file's earlier contents. In the state folder, since they may hold keys."""
+    """One file's earlier contents. Kept in the state folder, since they may hold API keys."""
 
     def __init__(self, home: Path, path: Path) -> None:
         self._path = path
         tag = hashlib.sha256(os.fsencode(path)).hexdigest()[:8]
         self.folder = home / "backups" / f"{path.name.lstrip('.')}-{tag}"
         self._original = self.folder / "original"
-        # There was no file. This holds how many of the folders above it were missing too.
+        # Marks that the file did not exist. Holds how many of its parent folders were missing too.
         self._absent = self.folder / "absent"
 
     def save(self, content: bytes) -> None:
@@ -81,7 +81,7 @@ class Backups:
             old.unlink()
 
     def save_original(self, content: bytes | None) -> None:
-        """What it was with nothing of ours in it."""
+        """Saves the file's content from before the first install, or None if it was missing."""
         private_folder(self.folder)
         self._original.unlink(missing_ok=True)
         self._absent.unlink(missing_ok=True)
@@ -97,7 +97,7 @@ class Backups:
         return Original(self._original.read_bytes()) if self._original.exists() else None
 
     def made_folders(self) -> Sequence[Path]:
-        """Those that had to be made for the file, when it was first written."""
+        """The folders that were created for the file when it was first written."""
         try:
             return self._path.parents[: int(self._absent.read_text())]
         except (OSError, ValueError):
@@ -105,11 +105,14 @@ class Backups:
 
 
 def remove_made_folders(home: Path, deleted: Sequence[Path]) -> None:
-    """Deepest first, since a folder made for one file may since have held another."""
+    """Removes the empty folders that were created for the `deleted` files.
+
+    Deepest first, since a folder made for one file may since have held another.
+    """
     for path in deleted:
         if path.suffix == ".py":
             shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)
     made = {folder for path in deleted for folder in Backups(home, path).made_folders()}
     for folder in sorted(made, reverse=True):
-        with contextlib.suppress(OSError):  # It is in use.
+        with contextlib.suppress(OSError):  # The folder is not empty.
             folder.rmdir()

@@ -23,9 +23,9 @@ class _Node:
     start: int
     end: int
     value: Any
-    # Of plain JSON, read only on the way to a change.
+    # For plain JSON, children are parsed lazily, only along the path to a change.
     children: list["_Node"] = field(default_factory=list)
-    # As a child: its key, where the key starts, and where the comma after it is.
+    # Set on a child node: its key, the offset where the key starts, and that of the comma after it.
     key: str | None = None
     head: int = 0
     comma: int | None = None
@@ -40,7 +40,7 @@ def patch(text: str, new: Any) -> str:
     found = _INDENT.search(text)
     on_one_line = root.value and "\n" not in text[root.start : root.end]
     indent = None if on_one_line else found[0] if found else "  "
-    # From the end, so that earlier places stay true. The sort keeps insertions in order.
+    # Apply edits from the end, so earlier offsets stay valid. The sort keeps insertions in order.
     edits = sorted(_edits(text, root, new, indent), key=lambda edit: edit[:2])
     for start, end, replacement in reversed(edits):
         text = text[:start] + replacement + text[end:]
@@ -73,7 +73,7 @@ def _value(text: str, start: int, is_key: bool = False) -> _Node:
     except ValueError:
         if not (word.startswith(("'", '"')) or (word and is_key) or _JSON5_NUMBER.fullmatch(word)):
             raise json.JSONDecodeError("Expecting value", text, start) from None
-        value = word.strip("'\"")  # Never written back, so near enough.
+        value = word.strip("'\"")  # Approximate, but this value is never written back.
     return _Node(start, start + len(word), value)
 
 
@@ -106,7 +106,7 @@ def _edits(text: str, node: _Node, new: Any, indent: str | None) -> list[Edit]:
         return []
     if type(node.value) is not type(new) or not isinstance(new, dict | list):
         return [(node.start, node.end, _dump(new, indent, _margin(text, node.start)))]
-    node.value = None  # Its children take its place in memory.
+    node.value = None  # Free the value: the children hold the same data.
     node.children = node.children or _container(text, node.start).children
     kept, added = _match(node, new)
     edits = [edit for child, value in kept for edit in _edits(text, child, value, indent)]
@@ -114,9 +114,9 @@ def _edits(text: str, node: _Node, new: Any, indent: str | None) -> list[Edit]:
 
 
 def _match(node: _Node, new: Any) -> tuple[list[tuple[_Node, Any]], list[tuple[str, Any]]]:
-    """The children that stay, with their new values; and each new one, after its key's text."""
+    """Returns the kept children with their new values, and the additions as (key text, value)."""
     if isinstance(new, dict):
-        # Of two equal keys the last counts, and the first is left as it is.
+        # With duplicate keys the last one counts, and earlier ones are left as they are.
         last = {child.key: child for child in node.children}
         staying = (child for child in node.children if child.key in new)
         kept = [(c, new[c.key] if last[c.key] is c else c.value) for c in staying]
@@ -139,7 +139,7 @@ def _members(
     for child in node.children:
         if child.start not in staying:
             before = _back(text, child.head)
-            # A comment on the line above needs its line to end.
+            # Keep the line break that ends a `//` comment above, or it would swallow what follows.
             follows_comment = "//" in text[text.rfind("\n", 0, before) + 1 : before]
             shares_line = text[child.end :].partition("\n")[0].strip(", \t\r")
             edits.append((child.head if follows_comment and shares_line else before, child.end, ""))

@@ -10,10 +10,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from petbridge.bundled import bundled
 from petbridge.connectors.install.documents import Data, Document, Syntax
 from petbridge.connectors.install.setup import Setup, is_our_command
 from petbridge.connectors.payload import at, items
+from petbridge.settings.bundled import bundled
 
 _PREDECESSORS = re.compile(r"pet-claude-hook|/src/claude-hook\.js|unipet", re.IGNORECASE)
 
@@ -67,8 +67,8 @@ class Part:
                 break
 
 
-class Entry(Part):
-    """A key that is ours. Settings that the user adds below it stay until it is removed."""
+class OwnedKey(Part):
+    """A key that petbridge owns. Settings that the user adds below it stay until it is removed."""
 
     def add(self, data: Data) -> None:
         _merge(self._reach(data, self.keys[:-1], dict), {self.keys[-1]: self.value})
@@ -82,7 +82,7 @@ class Entry(Part):
 
 
 class Item(Part):
-    """One item of a list that others share. It goes last, and then keeps its place."""
+    """One item in a shared list. It is appended, and keeps its position on later installs."""
 
     def is_ours(self, item: Any) -> bool:
         return bool(item == self.value)
@@ -103,7 +103,7 @@ class Item(Part):
 
 
 class AllowListed(Item):
-    """An item of a list that, while it is missing or empty, allows everything."""
+    """An item of an allow list. Not added to a missing or empty list, which allows everything."""
 
     def add(self, data: Data) -> None:
         if at(data, *self.keys):
@@ -151,7 +151,7 @@ class HookGroup(Item):
 
 
 class OffSwitch(Part):
-    """The user's setting that stops our hooks if it is, or lists, this value. We only say so."""
+    """A user's setting that disables our hooks if it is, or lists, `value`. Only warned about."""
 
     def warnings(self, data: Data) -> Iterator[str]:
         found = at(data, *self.keys)
@@ -169,13 +169,13 @@ def _predecessors(document: Document, hook: object) -> Iterator[str]:
 
 
 def own_file(path: Path, text: str, feature: Feature = Feature.HOOKS) -> Part:
-    return Entry(Document(path, Syntax.TEXT), ["text"], text, feature=feature)
+    return OwnedKey(Document(path, Syntax.TEXT), ["text"], text, feature=feature)
 
 
 def plugin(name: str, folder: Path, setup: Setup, source: str = "") -> list[Part]:
-    """A copy of hooks/plugins/NAME that knows where the hook script is.
+    """The files of hooks/plugins/NAME, with the hook script's path filled in.
 
-    One that serves several vendors is also told its `source`, the connector's name.
+    A plugin that serves several vendors is also given `source`, the connector's name.
     """
     parts = []
     for path, text in _bundled_files(f"plugins/{name}"):
@@ -195,8 +195,8 @@ def skills(folder: Path) -> list[Part]:
 def servers(document: Document, keys: Sequence[str], mail: Data, tasks: Data) -> list[Part]:
     """Two MCP entries, so that approving the mail tools never approves delegation."""
     return [
-        Entry(document, [*keys, "petbridge"], mail, feature=Feature.MCP),
-        Entry(document, [*keys, "petbridge-tasks"], tasks, feature=Feature.TASKS),
+        OwnedKey(document, [*keys, "petbridge"], mail, feature=Feature.MCP),
+        OwnedKey(document, [*keys, "petbridge-tasks"], tasks, feature=Feature.TASKS),
     ]
 
 

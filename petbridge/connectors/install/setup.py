@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ding.launch import module_command
 
-# Whichever state folder it was written for, so that moving the folder replaces it.
+# Matches our hook command for any state folder, so that it is replaced after the folder moves.
 _OUR_COMMAND = re.compile(r"\[ ! -r (.+/hook\.sh'?) \] \|\| exec /bin/sh \1 ", re.DOTALL)
 
 
@@ -31,7 +31,7 @@ class Setup(NamedTuple):
         return f"[ ! -r {script} ] || exec /bin/sh {script} {source} {event}".rstrip()
 
     def server(self, *flags: str) -> dict[str, Any]:
-        """The usual MCP entry. It leans on no PATH, since desktop programs have a bare one."""
+        """The usual MCP entry. It does not rely on PATH, which is minimal in desktop programs."""
         program, *arguments = module_command("petbridge")
         arguments += ["mcp", *flags]
         return {"command": program, "args": arguments, "env": {"PETBRIDGE_HOME": str(self.home)}}

@@ -1,7 +1,7 @@
 """Reading one value of a settings file that may be very large.
 
-Claude Code's account file grows to tens of megabytes. Building all of it holds Python's lock for so
-long that a hub would stall, even if a thread did it. Passing over the rest does not.
+Claude Code's account file grows to tens of megabytes. Decoding all of it holds the GIL long enough
+to stall the hub, even from a thread. Skipping the unwanted values does not.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ from petbridge.connectors.install.documents import Data, Document, Syntax
 
 
 def skim(document: Document, keys: Sequence[str]) -> Data:
-    """As `document.read()`, except that it may hold only what lies at `keys`."""
+    """Like `document.read()`, but the result may hold only the value at `keys`."""
     content = files.read(document.path)
     if content and document.syntax is Syntax.JSON:
-        # Whatever this strict reader refuses, such as a byte order mark, the full one judges.
+        # Fall back to the full parser for anything that msgspec rejects, such as a byte order mark.
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             found: Data = _along(content, keys)
             return found

@@ -1,4 +1,4 @@
-"""Claude Code's status line, which is the only place where it tells its usage."""
+"""Hooking into Claude Code's status line, the only place where it reports its usage."""
 
 import shlex
 

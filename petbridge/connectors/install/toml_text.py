@@ -11,7 +11,11 @@ _BEFORE_HEADING = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
 
 
 def patch(text: str, new: dict[str, Any]) -> str:
-    """Whole tables come and go as text: tomlkit counts a table's comment as the one before's."""
+    """Edits `text` so that it parses to `new`.
+
+    Whole tables are added and removed as text, because tomlkit attaches the comment above a table
+    to the previous table.
+    """
     text = _without_old_tables(text, new)
     old = tomllib.loads(text)
     if old == new:
@@ -38,14 +42,14 @@ def _stays(table: str, new: Any) -> bool:
     try:
         path, content = tomllib.loads(table.partition("\n")[0] + "\n"), tomllib.loads(table)
     except tomllib.TOMLDecodeError:
-        return True  # It was no heading, but a line of a long string or list.
+        return True  # Not a table heading, but a line of a multi-line string or list.
     while path and isinstance(path, dict) and isinstance(new, dict):
         [(key, path)] = path.items()
         if key not in new:
             return False
         content, new = content[key], new[key]
     if isinstance(path, list) and isinstance(new, list):
-        # An item may have more to it, in tables of its own below.
+        # Compare as a subset: an array item may have more keys in sub-tables below.
         return any(content[0].items() <= item.items() for item in new)
     return True
 

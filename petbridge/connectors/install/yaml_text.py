@@ -15,7 +15,7 @@ def load(text: str) -> Any:
 
 @functools.lru_cache(maxsize=2)
 def _parse(text: str) -> Any:
-    """Cached, since it is slow and one command reads the same text many times."""
+    """Cached, since parsing YAML is slow and one command reads the same text many times."""
     try:
         data = yaml.safe_load(text)
     except yaml.YAMLError as error:
@@ -70,7 +70,10 @@ def _line_start(text: str, node: Any) -> int:
 
 
 def _line_end(text: str, node: Any) -> int:
-    """A block's own end lies past the comments that head the next one, so find its last value."""
+    """The offset after the last line of `node`'s last value.
+
+    A block's own end mark is no use: it lies past the comments above the next block.
+    """
     while not getattr(node, "flow_style", True):
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
     return text.index("\n", node.end_mark.index - 1) + 1

@@ -37,7 +37,7 @@ class Cursor(Connector):
         return super().reduce(payload | usual, event)
 
     def step(self, name: str, payload: Payload) -> Step | None:
-        # Its own spelling, or Claude Code's.
+        # Accept Cursor's camelCase event names and Claude Code's PascalCase ones.
         step = super().step(name[:1].lower() + name[1:], payload)
         return _ENDINGS.get(text(payload.get("status")), step) if step is Step.STOP else step
 

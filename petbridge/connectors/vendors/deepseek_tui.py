@@ -1,4 +1,4 @@
-"""Codewhale, once DeepSeek-TUI, through the adapter in hooks/plugins/deepseek-tui."""
+"""Codewhale (formerly DeepSeek-TUI), through the adapter in hooks/plugins/deepseek-tui."""
 
 import os
 import re
@@ -30,7 +30,7 @@ class Codewhale(Connector):
         "Restart it. It needs a release whose `/hooks events` lists session_idle; "
         "with an older one, run `petbridge agent remove deepseek-tui`."
     )
-    # None of these can steer it.
+    # These hooks only observe: no reply to one can affect the agent.
     steps: ClassVar = {
         "session_start": Step.START,
         "session_busy": Step.PROMPT,
@@ -83,7 +83,7 @@ class Codewhale(Connector):
 
 
 def _version_of(program: str) -> tuple[int, ...]:
-    """Empty if it does not say."""
+    """The version that `program --version` prints, or () if it prints none."""
     try:
         said = subprocess.run(
             [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10
@@ -95,7 +95,10 @@ def _version_of(program: str) -> tuple[int, ...]:
 
 
 def _config() -> Path:
-    """The file that it reads. A new one beside the old would hide all of the user's settings."""
+    """The config file that Codewhale reads.
+
+    Keep to the old path if that is in use: a file at the new one would hide the user's settings.
+    """
     new = path_from("CODEWHALE_HOME", ".codewhale") / "config.toml"
     old = Path.home() / ".deepseek/config.toml"
     usual = old if old.exists() and not (new.exists() or os.environ.get("CODEWHALE_HOME")) else new

@@ -34,7 +34,7 @@ class Hermes(Connector):
         "pre_approval_request": Step.PERMISSION,
         "post_approval_response": Step.TOOL_END,
         "api_request_error": Step.FAILURE,
-        # Despite its name, it ends every turn.
+        # Despite its name, this event fires at the end of every turn.
         "on_session_end": Step.STOP,
         "on_session_reset": Step.START,
         "on_session_finalize": Step.END,
@@ -42,7 +42,8 @@ class Hermes(Connector):
 
     def step(self, name: str, payload: Payload) -> Step | None:
         if payload.get("surface") == "smart" or payload.get("will_retry"):
-            return Step.NOTHING  # A model decides, or it tries again: nobody is needed.
+            # A model decides the approval, or Hermes retries: no person is needed.
+            return Step.NOTHING
         if name == "on_session_end" and payload.get("interrupted"):
             return Step.INTERRUPT
         if name == "on_session_end" and not payload.get("completed"):

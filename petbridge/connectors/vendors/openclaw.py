@@ -7,7 +7,7 @@ from typing import ClassVar
 from petbridge.connectors.capabilities import Capability, all_but
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
-from petbridge.connectors.install.parts import AllowListed, Entry, OffSwitch, Part, plugin
+from petbridge.connectors.install.parts import AllowListed, OffSwitch, OwnedKey, Part, plugin
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Step
@@ -39,7 +39,7 @@ class OpenClaw(Connector):
 
     def step(self, name: str, payload: Payload) -> Step | None:
         if payload.get("trigger") == "heartbeat":
-            return None  # Its own check every half hour, which nobody is waiting for.
+            return None  # OpenClaw's own half-hourly check, which nobody is waiting for.
         if name == "agent_end" and payload.get("stop_reason") == "aborted":
             return Step.INTERRUPT
         if name == "agent_end" and (
@@ -59,12 +59,12 @@ class OpenClaw(Connector):
     def parts(self, setup: Setup) -> list[Part]:
         named = path_from("OPENCLAW_CONFIG_PATH", self.folder() / "openclaw.json")
         config = Document(named, Syntax.JSON5)
-        # Without this access it is told neither that a turn began nor that it ended.
+        # Without this access the plugin is not told when a turn begins or ends.
         entry = {"enabled": True, "hooks": {"allowConversationAccess": True}}
         return [
             *plugin("openclaw", self.folder() / "extensions/petbridge", setup),
             *plugin("js", self.folder() / "extensions/petbridge", setup),
-            Entry(config, ["plugins", "entries", "petbridge"], entry),
+            OwnedKey(config, ["plugins", "entries", "petbridge"], entry),
             AllowListed(config, ["plugins", "allow"], "petbridge"),
             OffSwitch(config, ["plugins", "enabled"], False),
             OffSwitch(config, ["plugins", "deny"], "petbridge"),

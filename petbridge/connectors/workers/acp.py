@@ -1,8 +1,9 @@
-"""Any agent that speaks version 1 of the Agent Client Protocol."""
+"""The driver for any agent that speaks version 1 of the Agent Client Protocol (ACP)."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from petbridge import __version__
+from petbridge.connectors.jsonrpc import RpcError
 from petbridge.connectors.payload import MAX_PATH, at, items, text
 from petbridge.connectors.workers.driver import (
     MAX_TEXT,
@@ -16,7 +17,6 @@ from petbridge.connectors.workers.driver import (
     read_tokens,
 )
 from petbridge.connectors.workers.types import Failed, Model, ModelChoice, Option
-from petbridge.jsonrpc import RpcError
 from petbridge.settings.workers import Worker
 
 _LOGIN_NEEDED = -32000
@@ -31,18 +31,17 @@ _HELLO = {
 
 
 class Acp(Driver):
-    tagged = True
-    # For an agent that ends a failed turn like any other: how its last piece of text then begins.
-    error_prefix: ClassVar[str] = ""
+    sends_jsonrpc_key = True
 
     def __init__(self, worker: Worker, listener: Listener, resume: str | None = None) -> None:
         super().__init__(worker, listener, resume)
         self._config: list[Any] = []
-        # What agents offered before configOptions, as Gemini CLI still does.
+        # The model list of agents that predate `configOptions`, such as Gemini CLI.
         self._old_models: list[Option] = []
-        # Loading a session replays its history as updates.
+        # False until our turn starts, since loading a session replays its history as updates.
         self._listening = False
-        self._last_piece = ""
+        # The latest chunk of the reply, in which Copilot reports a failure.
+        self.last_piece = ""
         # The open tool calls. An update, or a permission request, may give only the id.
         self._calls: dict[str, dict[str, Any]] = {}
 
@@ -66,7 +65,7 @@ class Acp(Driver):
         self._configured(reply)
 
     async def models(self) -> list[Model]:
-        # The levels are those of the model in use: the protocol tells no others.
+        # ACP reports reasoning levels only for the model in use.
         thinking = {self.current.model: self._values("thought_level")}
         return [
             Model(model.value, model.label, reasoning_levels=thinking.get(model.value, []))
@@ -90,8 +89,6 @@ class Acp(Driver):
             self.listener.count(read_tokens("turn", usage, *_TOKENS))
         if (reason := text(at(reply, "stopReason"))) != "end_turn":
             raise Failed("worker_error", f"The worker stopped early: {reason or 'no reason'}.")
-        if self.error_prefix and self._last_piece.startswith(self.error_prefix):
-            raise Failed("worker_error", f"The worker says: {text(self._last_piece, MAX_TEXT)}")
 
     async def stop(self) -> None:
         await self.peer.notify("session/cancel", {"sessionId": self.conversation})
@@ -100,7 +97,7 @@ class Acp(Driver):
         ours = method == "session/update" and at(params, "sessionId") == self.conversation
         match at(params, "update") if ours and self._listening else None:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(piece)}}:
-                self._last_piece = piece
+                self.last_piece = piece
                 self.listener.say(piece)
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(id)}:
                 self._tool_updated(id, params["update"])
@@ -111,7 +108,7 @@ class Acp(Driver):
         if method != "session/request_permission":
             return await super().on_request(method, params)
         asked = at(params, "toolCall")
-        call = self._calls.get(text(at(asked, "toolCallId")), {}) | _known(asked)
+        call = self._calls.get(text(at(asked, "toolCallId")), {}) | _supplied_fields(asked)
         # The title may be a whole command, so only the kind names the tool.
         raw, title = call.get("rawInput"), text(call.get("title"), MAX_TEXT)
         input = raw if isinstance(raw, dict) else {"input": raw}
@@ -123,7 +120,7 @@ class Acp(Driver):
         }
         cwd = text(input.get("workdir") or input.get("cwd"), MAX_PATH)
         answer = await self.listener.permit(_kind(call), given(input | more), cwd=cwd)
-        # Never "always": one answer must not outlive its request.
+        # Never choose an "always" option: an answer must apply to this request alone.
         wanted = answer and ("allow_once" if answer.granted else "reject_once")
         for option in items(at(params, "options")):
             if wanted and at(option, "kind") == wanted:
@@ -141,7 +138,7 @@ class Acp(Driver):
 
     def _tool_updated(self, id: str, news: dict[str, Any]) -> None:
         old = self._calls.get(id)
-        call = self._calls[id] = (old or {}) | _known(news)
+        call = self._calls[id] = (old or {}) | _supplied_fields(news)
         status, title = text(call.get("status")), text(call.get("title"), MAX_TEXT)
         if old is None:
             self.listener.tool(_kind(call), title)
@@ -175,7 +172,7 @@ class Acp(Driver):
         return read_options(ungrouped, "value", "name")
 
 
-def _known(call: object) -> dict[str, Any]:
+def _supplied_fields(call: object) -> dict[str, Any]:
     return given({k: at(call, k) for k in ("kind", "title", "status", "rawInput", "locations")})
 
 

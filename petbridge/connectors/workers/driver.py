@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from ding.text import shorten
+from petbridge.connectors.jsonrpc import METHOD_NOT_FOUND, Dialect, Peer, RpcError
 from petbridge.connectors.payload import at, items, text
 from petbridge.connectors.workers.types import (
     Failed,
@@ -16,14 +17,13 @@ from petbridge.connectors.workers.types import (
     Tokens,
     WorkerQuestion,
 )
-from petbridge.jsonrpc import METHOD_NOT_FOUND, Dialect, Peer, RpcError
 from petbridge.settings.workers import Worker
 
 MAX_TEXT = 10_000
 
 
 class Listener:
-    """Takes a driver's news and requests. This base ignores the news and refuses the requests."""
+    """Receives a driver's events and requests. This base ignores events and refuses requests."""
 
     def say(self, text: str) -> None:
         """A piece of the reply. Never hidden reasoning."""
@@ -37,7 +37,8 @@ class Listener:
     async def permit(self, tool: str, input: Any, reason: str = "", cwd: str = "") -> Reply | None:
         """Ask for a permission. None if the turn is being stopped.
 
-        `tool` reaches devices, so it holds no command. `cwd` is the command's own folder, if any.
+        `tool` is shown on devices, so it must not contain a command. `cwd` is the command's own
+        folder, if any.
         """
         return None
 
@@ -49,7 +50,7 @@ class Driver(ABC):
     """One conversation with one process. Its methods raise Failed, RpcError or Closed."""
 
     # Whether messages carry the `jsonrpc` key.
-    tagged: ClassVar[bool] = False
+    sends_jsonrpc_key: ClassVar[bool] = False
     dialect: ClassVar[Dialect] = Dialect()
     peer: Peer
 
@@ -59,11 +60,11 @@ class Driver(ABC):
         # The conversation to continue, if it is not a new one.
         self.resume = resume
         self.conversation = ""
-        # What the worker says it is using.
+        # The model and reasoning level that the worker reports using.
         self.current = ModelChoice()
 
-    def arguments(self) -> list[str]:
-        """What this conversation adds to the worker's command."""
+    def arguments(self, folder: str, env: Mapping[str, str]) -> list[str]:
+        """The arguments to append to the worker's command for this conversation."""
         return []
 
     @abstractmethod
@@ -97,7 +98,7 @@ class Driver(ABC):
             raise not_resumable(str(error)) from None
 
     async def ask_form(self, params: Any, tool: str) -> dict[str, Any]:
-        """An elicitation, as MCP and ACP share it. One with no fields asks for consent."""
+        """Answers an MCP or ACP elicitation. A form with no fields is a permission request."""
         message = text(at(params, "message"), MAX_TEXT)
         fields = at(params, "requestedSchema", "properties")
         if not (isinstance(fields, dict) and fields):
@@ -124,7 +125,7 @@ class WorkerKind(NamedTuple):
     """How a connector's program works as a worker."""
 
     driver: type[Driver]
-    # Given the worker's settings and its environment. It may raise Failed.
+    # Builds the launch from the worker's settings and environment. May raise Failed.
     launch: Callable[[Worker, Mapping[str, str]], Launch]
 
 
@@ -158,7 +159,7 @@ def conversation_id(value: object) -> str:
 
 
 def pick(wanted: str, ids: Sequence[str], what: str = "model") -> str:
-    """The id that `wanted` names, in any mail case and with or without its provider."""
+    """The id that `wanted` names, ignoring case and with or without its provider prefix."""
     if wanted in ids:
         return wanted
     fitting = [id for id in ids if f"/{id}".casefold().endswith(f"/{wanted}".casefold())]
@@ -196,7 +197,7 @@ def _options(field: object) -> list[Option]:
 
 
 def _typed(answer: str, field: object) -> object:
-    """An answer is text, and a form's field may want more. What will not convert stays text."""
+    """Converts a text answer to the form field's type. If that fails, the answer stays text."""
     try:
         match at(field, "type"):
             case "boolean":

@@ -27,7 +27,7 @@ class ModelChoice(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Tokens(Struct, frozen=True):
-    """As the worker gave them: never added up or estimated. `scope` is what they cover."""
+    """Token counts as the worker gave them, never summed or estimated, covering one `scope`."""
 
     scope: Literal["turn", "session", "attempt"]
     input_tokens: int | None = None
@@ -43,7 +43,7 @@ class Option(Struct, frozen=True):
 
 
 class Model(Struct, frozen=True, omit_defaults=True):
-    """Its id is `provider/model` where the worker has providers."""
+    """A model that a worker offers. `id` is `provider/model` if the worker has providers."""
 
     id: str
     label: str
@@ -68,6 +68,6 @@ class Reply(Struct, frozen=True):
     """What a worker is told about its request."""
 
     granted: bool
-    # By each question's text.
+    # The answers, keyed by each question's text.
     answers: dict[str, str] = {}
     reason: str = ""

@@ -19,7 +19,10 @@ MAX_WAITING_INPUTS = 64
 
 
 def _name_of(terminal: int) -> str:
-    """A link to /dev/pts/N that outlived us would soon lead to somebody's terminal."""
+    """Returns a path to the pty that stops working when this process exits, if /proc allows.
+
+    A leftover link to /dev/pts/N would soon lead to somebody else's terminal.
+    """
     while_we_live = f"/proc/{os.getpid()}/fd/{terminal}"
     return while_we_live if os.path.exists(while_we_live) else os.ttyname(terminal)
 
@@ -41,7 +44,7 @@ class SimulatedBoard:
         )
 
     async def give(self, change: dict[str, Any]) -> None:
-        """Change the board's world, as `firmware/sim/panel.py` describes."""
+        """Apply a simulated input, such as a touch. `firmware/sim/panel.py` lists the inputs."""
         if self.running:
             await self._send_input.send(change)
         if "usb" in change or ("button" in change and not self.running):
@@ -50,7 +53,7 @@ class SimulatedBoard:
             self._announce()
 
     async def run(self) -> None:
-        """After a shutdown, the side button or the cable starts the board again."""
+        """Run the firmware. After a shutdown, the side button or the cable starts it again."""
         while True:
             await self._run_firmware()
             self.running, self.panel = False, Panel()
@@ -67,7 +70,7 @@ class SimulatedBoard:
             stdout=subprocess.PIPE,
             pass_fds=ends,
             cwd=self._flash,
-            # Ctrl-C is for the simulator. If that dies, the firmware ends with its input.
+            # Only the simulator gets Ctrl-C. If it dies, the firmware exits at end of input.
             start_new_session=True,
         )
         for end in ends:
@@ -87,7 +90,7 @@ class SimulatedBoard:
                 async for data in reports:
                     self._take(self.panel.feed(bytes(data)))
             except trio.Cancelled:
-                # Before its pipes close, which it would report as an error.
+                # Kill the firmware before its pipes close, or it would report that as an error.
                 process.kill()
                 raise
             nursery.cancel_scope.cancel()

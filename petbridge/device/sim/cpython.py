@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True

@@ -1,4 +1,4 @@
-"""The simulator's web page. It can approve, so its address holds a secret."""
+"""The simulator's web page. It can approve requests, so its URL contains a secret."""
 
 import base64
 import io
@@ -33,7 +33,7 @@ class _Input(Struct, forbid_unknown_fields=True):
 
 
 def build_page(board: SimulatedBoard, secret: str) -> Any:
-    """An ASGI app."""
+    """Returns the page as an ASGI app."""
     files = str(Path(__file__).parent / "static")
     app = QuartTrio("sim", static_folder=files, static_url_path=f"/{secret}")
     app.config["MAX_CONTENT_LENGTH"] = MAX_INPUT_BYTES

@@ -1,4 +1,4 @@
-"""The fake board as seen from outside: how to start it, and what its reports add up to."""
+"""Starting the fake board, and rebuilding its screen and state from its reports."""
 
 import base64
 import json
@@ -8,14 +8,14 @@ from typing import Any
 from PIL import Image
 
 from ding.launch import module_command
-from petbridge.bundled import bundled
+from petbridge.settings.bundled import bundled
 
 SIZE = (320, 240)
 BOOT = bundled("firmware") / "sim/boot.py"
 
 
 def firmware_command(micropython: str | None) -> list[str]:
-    """To be followed by the arguments that `firmware/sim/boot.py` lists."""
+    """Returns the start command. The caller adds the arguments listed in `firmware/sim/boot.py`."""
     if micropython:
         return [micropython, "-X", "heapsize=8M", str(BOOT)]
     return module_command("petbridge.device.sim.cpython")
@@ -23,7 +23,7 @@ def firmware_command(micropython: str | None) -> list[str]:
 
 class Panel:
     def __init__(self) -> None:
-        # Only whole frames, though the firmware draws in bands.
+        # The last complete frame. The firmware draws in bands, which collect in `_drawing`.
         self.screen = Image.new("RGB", SIZE)
         self.state: dict[str, Any] = {"light": 0, "leds": 0, "head": [0, 0]}
         self._drawing = self.screen.copy()

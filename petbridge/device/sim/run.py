@@ -1,4 +1,4 @@
-"""`petbridge device sim`: the firmware, its pty and its page, until a signal."""
+"""`petbridge device sim`: runs the firmware, its pty and its web page until a signal arrives."""
 
 import fcntl
 import json
@@ -20,7 +20,7 @@ from petbridge.web import server
 
 
 def simulate(folder: Path, *, bare: bool) -> None:
-    """`folder` is the board's flash, and holds the link to its port."""
+    """`folder` serves as the board's flash storage, and holds the symlink to its serial port."""
     port = private_folder(folder) / "port"
     micropython = shutil.which("micropython")
     with open(folder / "lock", "w") as lock, socket.create_server(("127.0.0.1", 0)) as listener:

@@ -1,7 +1,7 @@
 // The list of agents, grouped by how much each needs a person.
 
 import { KeyedList, byId, h, redraw, setText } from "./dom.js";
-import { STATES, farHost, holdsMail, inState, isTask, matches, model, needing, project, saying } from "./model.js";
+import { STATES, amount, farHost, holdsMail, inState, isTask, matches, model, needing, project, saying } from "./model.js";
 import { go } from "./place.js";
 import { age } from "./time.js";
 import { axis, showTimeline } from "./timeline.js";
@@ -23,10 +23,11 @@ function isFound({ key, name, source, host, workspace, state, message }) {
 export function showAgents() {
   const needy = needing();
   const groups = Object.keys(STATES)
-    .map((state) => [state, inState(state).filter(isFound)])
-    .filter(([, agents]) => agents.length);
+    .map((state) => [state, inState(state).filter(isFound).sort((a, b) => needy.has(b.key) - needy.has(a.key))])
+    .filter(([, agents]) => agents.length)
+    .sort(([, one], [, other]) => needy.has(other[0].key) - needy.has(one[0].key));
   section.hidden = !groups.length;
-  search.hidden = !(model.agents.size || model.stopped.size || model.unread.size || search.value);
+  search.hidden = !(model.operator || model.agents.size || model.stopped.size || model.unread.size || search.value);
   byId("no-match").hidden = groups.length > 0 || !model.agents.size;
   byId("empty").hidden = model.agents.size + model.stopped.size > 0 || model.link !== "live";
   list.show(
@@ -69,7 +70,7 @@ const row = (agent, needsYou) => ({
 });
 
 function cells(agent, activity) {
-  const place = project(agent.workspace);
+  const place = project(agent.project || agent.workspace);
   const origin = [place, agent.source, farHost(agent)].filter((part) => part && part !== agent.name);
   return [
     h("span.glyph", { role: "img", "aria-label": STATES[agent.state] }),
@@ -93,13 +94,18 @@ function doing(agent, { title, action }) {
     waiting: [title, said || last],
     working: [title, action || said || last],
   };
-  return (lines[agent.state] ?? [title, said]).filter(Boolean);
+  const [conflict] = agent.conflicts ?? [];
+  const warning = (agent.held && `Held: ${agent.held}`) || (conflict && `Conflicts with ${conflict.name}: ${conflict.files.join(", ")}`);
+  const [first, second] = lines[agent.state] ?? [title, said || (last && `Last: ${last}`)];
+  return [first, (agent.state !== "waiting" && warning) || second].filter(Boolean);
 }
 
 function tags(agent) {
   const { mail } = agent;
   return [
     isTask(agent) && h("span.tag", {}, "task"),
+    amount(agent.changes) && h("span.tag", { title: amount(agent.changes) }, `+${agent.changes.added} −${agent.changes.removed}`),
+    agent.pullRequest && h("span.tag", {}, `PR ${agent.pullRequest.state === "open" ? agent.pullRequest.checks || "open" : agent.pullRequest.state}`),
     holdsMail(mail?.status) && h("span.tag", {}, mail.status),
     mail?.unread > 0 && h("span.tag", { title: mail.held }, `${mail.unread} mail`),
   ];

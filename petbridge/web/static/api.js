@@ -41,7 +41,7 @@ export async function request(path, { body, patience = CALL_MS } = {}) {
   throw new Refused(response.status, refusal.message ?? `The hub said ${response.status}.`);
 }
 
-export const get = async (path) => (await request(path)).json();
+export const get = async (path, patience) => (await request(path, { patience })).json();
 export const post = async (path, body = {}, patience) =>
   (await request(path, { body, patience })).json();
 

@@ -4,13 +4,17 @@ import { showAgents } from "./agents.js";
 import { moving } from "./aim.js";
 import { get, now, token } from "./api.js";
 import { byId, merged } from "./dom.js";
+import { showFound } from "./found.js";
+import { showGlance } from "./glance.js";
 import { showHealth } from "./health.js";
 import { showMasthead } from "./masthead.js";
 import { TIMELINE_HOURS, model, setActivity, setAgent, setStopped, setTimeline } from "./model.js";
 import { showPanel } from "./panel.js";
 import { arrive, onMove } from "./place.js";
 import { Player } from "./player.js";
+import { showPush } from "./push.js";
 import { onSignChange, signIn } from "./sign-in.js";
+import { showSpending } from "./spending.js";
 import { showStart } from "./start.js";
 import { follow } from "./stream.js";
 import { tick } from "./time.js";
@@ -30,9 +34,13 @@ function draw() {
     byId("sign-out").hidden = !model.operator;
     showMasthead();
     showAgents();
+    showFound();
     showUnread();
+    showGlance();
     showHealth();
+    showPush();
     showStart();
+    showSpending();
     showPanel();
     showRequests();
   });
@@ -58,6 +66,7 @@ const readTimeline = reader(`timeline?gaps=1&hours=${TIMELINE_HOURS}`, (r) => se
 const readActivity = operatorsReader("activity", ({ activity }) => setActivity(activity), 700);
 const readStopped = operatorsReader("resumable", ({ agents }) => setStopped(agents), 300);
 const readWorktrees = operatorsReader("worktrees", ({ names }) => (model.worktrees = new Set(names)));
+const readGlance = operatorsReader("glance", ({ agents }) => (model.glance = agents), 1000);
 const readHosts = operatorsReader("hosts", ({ hosts }) => (model.hosts = byField("name", hosts)));
 const readHealth = merged(async () => {
   const health = await get("health").catch(() => null);
@@ -78,6 +87,7 @@ const HANDLERS = {
     if (!model.operator) forgetContent();
     readTimeline();
     refresh();
+    if (model.operator) dispatchEvent(new Event("hub-is-back"));
   },
   agent(agent) {
     const before = model.agents.get(agent.key);
@@ -86,11 +96,14 @@ const HANDLERS = {
     if (!before) readTimeline();
     if (!before || agent.gone) for (const read of [readStopped, readWorktrees]) read();
     readActivity();
+    readGlance();
     setAgent(agent, now());
   },
   request(request) {
-    if (request.gone) model.requests.delete(request.id);
-    else model.requests.set(request.id, request);
+    if (!request.gone) return model.requests.set(request.id, request);
+    // Its card still holds the open request, and tells from it how that ended.
+    Object.assign(model.requests.get(request.id) ?? {}, request);
+    model.requests.delete(request.id);
   },
   notification(notification) {
     model.unread.set(notification.id, notification);
@@ -103,7 +116,8 @@ const HANDLERS = {
 };
 
 function forgetContent() {
-  for (const known of [model.activity, model.stopped, model.worktrees, model.hosts]) known.clear();
+  for (const known of [model.activity, model.stopped, model.found, model.worktrees, model.hosts]) known.clear();
+  model.glance = [];
 }
 
 let isReady = false;
@@ -140,11 +154,11 @@ async function followLink() {
 
 function refresh() {
   if (document.hidden || model.link !== "live") return;
-  for (const read of [readHealth, readScene, readActivity, readStopped, readWorktrees, readHosts]) read();
+  for (const read of [readHealth, readScene, readActivity, readStopped, readWorktrees, readHosts, readGlance]) read();
 }
 
 await followLink();
-const restart = follow(streamPath, onEvent, onLost);
+const restart = follow(streamPath, onEvent, onLost, { endsWithToken: true });
 onSignChange(restart);
 onMove(draw);
 addEventListener("hashchange", followLink);

@@ -3,7 +3,7 @@
 import { now, post, randomId } from "./api.js";
 import { byId, h, prose, redraw, setText } from "./dom.js";
 import { Draft } from "./draft.js";
-import { holdsMail, isReachable, model, saying } from "./model.js";
+import { amount, holdsMail, isReachable, model, saying } from "./model.js";
 import { axis, showTimeline } from "./timeline.js";
 import { toastError } from "./toast.js";
 import { USAGE, known } from "./usage.js";
@@ -20,8 +20,9 @@ const sessionPath = (part) => `sessions/${encodeURIComponent(agent.session)}/${p
 const mailDraft = new Draft(byId("mail-form"), {
   limit: 10_000,
   newId: () => `${Math.round(now())}-${randomId(6)}.md`,
-  async send(body, filename) {
-    await post(sessionPath("messages"), { body, filename });
+  addressOf: () => sessionPath("messages"),
+  async send(body, filename, path) {
+    await post(path, { body, filename });
     return "Sent.";
   },
 });
@@ -38,7 +39,7 @@ export const detailsTab = {
     if (!agent.left) showTimeline(strip, agent);
     const rows = facts(agent).filter(([, value]) => value);
     redraw(byId("panel-facts"), rows, () =>
-      rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+      rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, ...(name === "Pull request" ? linked(value) : [value]))]),
     );
     redraw(byId("panel-note"), advice(), () => prose(advice()));
     byId("mail-form").hidden = !(isReachable(agent) && agent.session && !agent.left);
@@ -48,11 +49,17 @@ export const detailsTab = {
   },
 };
 
-const facts = ({ key, tool, workspace, source, host, session, usage, mail }) => [
+const facts = ({ key, tool, workspace, project, branch, source, host, session, usage, mail, changes, conflicts = [], pullRequest, held }) => [
   ["Title", model.activity.get(key)?.title],
   [agent.state === "error" ? "Cause" : "Says", saying(agent)],
   [agent.state === "working" ? "Doing" : "Last action", model.activity.get(key)?.action || tool],
-  ["Project", workspace],
+  ["Project", project || workspace],
+  ["Branch", branch],
+  ["Worktree", project && workspace],
+  ["Changes", amount(changes)],
+  ["Conflicts", conflicts.map(({ name, files }) => `${name}: ${files.join(", ")}`).join("; ")],
+  ["Pull request", pullRequest && `${pullRequest.url} · ${pullRequest.state}${pullRequest.checks && ` · checks ${pullRequest.checks}`}`],
+  ["Held", held],
   ["Program", source],
   ["Host", host],
   ["Session", session],
@@ -60,6 +67,12 @@ const facts = ({ key, tool, workspace, source, host, session, usage, mail }) => 
   ["Inbox", mail && `${mail.inbox} · ${mail.status} · ${mail.unread} unread`],
   ["Unconfirmed", mail?.unconfirmed && `${mail.unconfirmed} announced, with no sign that it heard`],
 ];
+
+/** The hub passes on only an http or https address. */
+function linked(text) {
+  const [href, ...rest] = text.split(" ");
+  return [h("a", { href, target: "_blank", rel: "noreferrer" }, href), ` ${rest.join(" ")}`];
+}
 
 function advice() {
   if (!model.operator) return "To read it and work with it, sign in with `petbridge open`.";

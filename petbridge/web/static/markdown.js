@@ -2,14 +2,17 @@
 // elements: no link, image or markup of theirs becomes one of the page's.
 
 import { h } from "./dom.js";
+import { MarkdownIt } from "./library-markdown.js";
 
-const LONGEST_STYLED_LINE = 10_000;
-const FENCE = /^\s*(`{3,}|~{3,})/;
-const HEADING = /^#{1,6} +/;
-const ITEM = /^( *)([-*+]|\d{1,3}[.)]) +/;
-const INLINE = /(`[^`]{1,500}`|\*\*[^*]{1,500}\*\*)/;
+// A longer text is shown as it is, so that reading it cannot freeze the page.
+const LONGEST_STYLED = 200_000;
 // Control characters, and those that reorder the text around them.
 const DECEPTIVE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const TAGS = new Set("p ul ol li blockquote table thead tbody tr th td strong em s".split(" "));
+
+// With links off, an address stays in sight as it was written. With entities off, none can spell a
+// deceptive character.
+const parser = new MarkdownIt({ html: false }).disable(["link", "image", "autolink", "reference", "entity"]);
 
 /** Text with nothing in it that hides or reorders the rest. */
 export const visible = (text) =>
@@ -19,42 +22,26 @@ export const visible = (text) =>
 
 export function markdown(text) {
   const element = h("div.prose");
-  const lines = visible(text).split("\n");
-  for (let at = 0; at < lines.length; ) {
-    const fence = FENCE.exec(lines[at])?.[1];
-    const until = (ends, from) => {
-      while (from < lines.length && !ends(lines[from])) from++;
-      return from;
-    };
-    if (fence) {
-      const end = until((line) => line.trim().startsWith(fence), at + 1);
-      element.append(verbatim(lines.slice(at + 1, end)));
-      at = end + 1;
-    } else if (lines[at].startsWith("|")) {
-      const end = until((line) => !line.startsWith("|"), at);
-      element.append(verbatim(lines.slice(at, end)));
-      at = end;
-    } else {
-      element.append(paragraph(lines[at++]));
-    }
-  }
+  if (text.length > LONGEST_STYLED) element.append(h("pre", {}, visible(text)));
+  else build(parser.parse(visible(text), {}), element);
   return element;
 }
 
-const verbatim = (lines) => h("pre", { tabindex: "0" }, lines.join("\n"));
-
-function paragraph(line) {
-  if (HEADING.test(line)) return h("p.title", {}, ...inline(line.replace(HEADING, "")));
-  const [opening, indent, mark] = ITEM.exec(line) ?? [];
-  if (!opening) return h("p", {}, ...inline(line));
-  const words = h("span", {}, ...inline(line.slice(opening.length)));
-  return h(indent ? "p.item.inner" : "p.item", {}, h("span", {}, mark.length > 1 ? mark : "•"), words);
+function build(tokens, into) {
+  const open = [into];
+  for (const token of tokens) {
+    if (token.nesting < 0) open.pop();
+    else if (token.nesting > 0) open.push(open.at(-1).appendChild(container(token)));
+    else if (token.children) build(token.children, open.at(-1));
+    else open.at(-1).append(leaf(token));
+  }
 }
 
-function inline(line) {
-  if (line.length > LONGEST_STYLED_LINE) return [line];
-  return line.split(INLINE).map((part, n) => {
-    if (n % 2 === 0) return part;
-    return part[0] === "`" ? h("code", {}, part.slice(1, -1)) : h("b", {}, part.slice(2, -2));
-  });
+const container = (token) =>
+  TAGS.has(token.tag) ? h(token.tag, { start: `${token.attrGet("start") ?? ""}` }) : h("p.title");
+
+function leaf({ type, content }) {
+  if (type === "fence" || type === "code_block") return h("pre", {}, content.replace(/\n$/, ""));
+  if (type === "code_inline") return h("code", {}, content);
+  return type === "hr" ? h("hr") : type.endsWith("break") ? "\n" : content;
 }

@@ -6,6 +6,8 @@ import { STATES, inState, model, needing } from "./model.js";
 const LINK_WORDS = { live: "Live", lost: "Offline", locked: "Signed out" };
 const ICON_COLOURS = { waiting: "#d97f06", error: "#d9443a", done: "#22935a", idle: "#7d7a8c" };
 
+let badge;
+
 export function showMasthead() {
   const { count, state } = need();
   const live = model.link === "live";
@@ -13,6 +15,7 @@ export function showMasthead() {
   setText(byId("link"), LINK_WORDS[model.link] ?? "");
   const mark = live ? count && `(${count})` : model.link === "lost" && "(offline)";
   document.title = mark ? `${mark} petbridge` : "petbridge";
+  if (live && count !== badge) navigator.setAppBadge?.((badge = count)).catch(() => {});
   showIcon(live ? count : 0, live ? state : "idle", live);
 
   const tally = Object.keys(STATES)
@@ -42,6 +45,7 @@ function headline(count) {
   if (model.link === "lost") return "The hub is not answering";
   if (count) return count === 1 ? "1 agent needs you" : `${count} agents need you`;
   if (model.unread.size) return `${model.unread.size} unread`;
+  if (!model.agents.size && model.stopped.size) return `${model.stopped.size} stopped`;
   return model.agents.size ? "Nobody needs you" : "No agents yet";
 }
 

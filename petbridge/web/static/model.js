@@ -33,6 +33,9 @@ export const model = {
   // Those that can be resumed, in the shape of agents, and the names that have a worktree.
   stopped: new Map(),
   worktrees: new Set(),
+  glance: [],
+  // In the same shape, the conversations that a search has led to.
+  found: new Map(),
   // By name, the hosts that are linked over SSH.
   hosts: new Map(),
   // The last reading, and whether a later one has failed.
@@ -74,10 +77,10 @@ export function setActivity(activity) {
 
 export function setStopped(resumable) {
   model.stopped = new Map();
-  for (const { name, source, cwd: workspace, title, endedAt, ending } of resumable) {
+  for (const { id, name, source, cwd: workspace, project, conversation, title, endedAt, ending } of resumable) {
     const [key, message] = [`stopped:${name}`, ending === "lost" ? "Lost in a crash or reboot" : title];
     const since = endedAt ?? "";
-    model.stopped.set(key, { key, name, source, workspace, message, since, state: "stopped", left: true });
+    model.stopped.set(key, { key, id, name, source, workspace, project, conversation: conversation || null, message, since, state: "stopped", left: true });
   }
 }
 
@@ -85,6 +88,10 @@ export const project = (workspace) => workspace.split(/[\\/]/).findLast(Boolean)
 
 /** An agent's host, unless it is the hub's own. */
 export const farHost = ({ host }) => (model.health && host !== model.health.host ? host : "");
+
+/** Such as `3 files +40 −2`. Empty if nothing has changed. */
+export const amount = (changes) =>
+  changes?.files ? `${changes.files} file${changes.files > 1 ? "s" : ""} +${changes.added} −${changes.removed}` : "";
 
 export const holdsMail = (status) => status === "busy" || status === "dnd";
 

@@ -24,7 +24,7 @@ export function showPanel() {
   const { agent: key, tab } = place();
   const before = agent;
   const stays = key && before?.key === key && model.link !== "locked";
-  agent = model.agents.get(key) ?? model.stopped.get(key) ?? (stays ? { ...before, left: true } : null);
+  agent = model.agents.get(key) ?? model.stopped.get(key) ?? model.found.get(key) ?? (stays ? { ...before, left: true } : null);
   // Those that have stopped are read a moment after the stream has opened.
   if (key && !agent && model.link === "live" && !key.startsWith("stopped:")) {
     toast("That agent has left.");

@@ -3,6 +3,7 @@
 import { choicesForm, verdictForm } from "./answers.js";
 import { post } from "./api.js";
 import { h, prose, redraw, setText } from "./dom.js";
+import { typed } from "./draft.js";
 import { markdown } from "./markdown.js";
 import { project } from "./model.js";
 import { go } from "./place.js";
@@ -39,6 +40,7 @@ export class RequestCard {
 
   show(request, { agents, operator, link }) {
     const agent = agents.get(request.agent);
+    this.request = request;
     // It is back: its answer did not reach the agent, or the hub has restarted.
     if (this.closed) this.#outcome = "";
     this.#setClosed(false);
@@ -46,7 +48,7 @@ export class RequestCard {
     const { kind, tool, cwd, detail, questions, answerable, where } = request;
     redraw(this.#body, [operator, kind, tool, cwd, detail, questions, answerable, where], () => [
       heading(request, agent),
-      detail && (kind === "plan" ? h("div.plan", {}, markdown(detail)) : h("pre", {}, detail)),
+      detail && (kind === "plan" ? h("div.plan", {}, markdown(detail)) : asked(detail)),
       kind === "permission" && cwd && h("p.folder", {}, "in ", h("code", {}, cwd)),
       operator && answerable ? this.#form(request) : elsewhere(request, agent, operator),
     ]);
@@ -59,7 +61,7 @@ export class RequestCard {
   #setClosed(closed) {
     this.closed = this.#body.inert = closed;
     this.element.classList.toggle("closed", closed);
-    const outcome = this.#outcome || (this.#sending ? "Sending…" : "No longer waiting");
+    const outcome = this.#outcome || (this.#sending ? "Sending…" : endingOf(this.request));
     setText(this.#ending, closed ? outcome : "");
   }
 
@@ -75,6 +77,7 @@ export class RequestCard {
     try {
       await post(`requests/${this.id}`, { ...answer, surface: "dashboard" }, CARRY_MS);
       this.#outcome = outcome;
+      for (const key of typed.keys()) if (key.startsWith(`answer.${this.id}`)) typed.forget(key);
       this.answered();
     } catch (error) {
       toastError(error);
@@ -85,9 +88,23 @@ export class RequestCard {
   }
 }
 
+function endingOf({ name, verdict, surface }) {
+  const how = { allow: "allowed", deny: "denied" }[verdict] ?? "answered";
+  return `No longer waiting: ${name} ${verdict ? `was ${how} from ${surface}` : "has moved on"}`;
+}
+
+/** All of it is shown, as the hub wrote it. Only the colours tell a command from its description. */
+function asked(detail) {
+  const part = (text) => {
+    const kind = { old_string: "removed", new_string: "added", description: "described" }[/^(\w+): /.exec(text)?.[1]];
+    return kind ? h(`span.${kind}`, {}, text) : text;
+  };
+  return h("pre", {}, ...detail.split(/^(?=(?:old_string|new_string|replace_all|description|timeout): )/m).map(part));
+}
+
 function heading({ kind, name, source, tool, time }, agent) {
   const asks = kind === "permission" && tool ? ["asks to use ", h("b", {}, tool)] : [ASKS[kind]];
-  const origin = [project(agent?.workspace ?? ""), source].filter((part) => part && part !== name);
+  const origin = [project(agent?.project || agent?.workspace || ""), source].filter((part) => part && part !== name);
   if (agent?.key.startsWith("fleet:")) origin.push(agent.host);
   const click = () => agent && go({ agent: agent.key });
   return h(

@@ -3,6 +3,7 @@
 import { unsettle } from "./aim.js";
 import { explain, get, post } from "./api.js";
 import { byId, h, prose, redraw } from "./dom.js";
+import { kept, typed } from "./draft.js";
 import { agentPath } from "./model.js";
 import { terminalRows } from "./terminal.js";
 
@@ -31,12 +32,14 @@ let shown = null;
 let timer;
 // Rises with each press, so that a screen which was asked for before it is not shown after it.
 let version = 0;
-let pressing = false;
+// The last press that has not been answered.
+let ahead = null;
 
 export const screenTab = {
   fits: ({ session, left }) => session && !left,
   enter(entered) {
     agent = entered;
+    kept(line, `keys.${agent.id || agent.key}`);
     show({ rows: [], digest: "" });
     say("");
     refresh();
@@ -67,19 +70,34 @@ function show(screen, expected = false) {
   if (screen.digest !== shown?.digest && !expected) {
     for (const key of bar.querySelectorAll("[data-aim]")) unsettle(key);
   }
-  if (screen.note !== shown?.note) say(screen.note ?? "");
+  if (!shown) say("");
   shown = screen;
   bar.disabled = !screen.digest;
   const atEnd = terminal.scrollTop + terminal.clientHeight >= terminal.scrollHeight - 8;
   terminal.classList.toggle("wrapped", wrap.checked);
-  redraw(terminal, [screen.rows, wrap.checked], () => terminalRows(screen.rows, wrap.checked));
+  redraw(terminal, [screen.rows, screen.cursor, wrap.checked], () => terminalRows(screen.rows, wrap.checked, screen.cursor));
   if (atEnd) terminal.scrollTop = terminal.scrollHeight;
 }
 
-/** Says whether it was typed. */
-async function press(keys, onlyMoves) {
-  if (pressing) return false;
-  pressing = true;
+/**
+ * Says whether it was typed. Keys go in order. One that was pressed ahead goes only if those before
+ * it did no more than move a choice or type text, since anything else may bring up a dialog.
+ */
+function press(keys, isHarmless) {
+  const to = agent;
+  const before = ahead;
+  const mine = (ahead = (async () => {
+    const mayGo = ((await before) ?? { mayGoOn: true }).mayGoOn && to === agent;
+    if (!mayGo && to === agent) say("The screen has changed, so the keys after that were not typed.");
+    return mayGo ? type(keys, isHarmless) : {};
+  })());
+  return mine.then(({ wasTyped }) => {
+    if (ahead === mine) ahead = null;
+    return wasTyped;
+  });
+}
+
+async function type(keys, isHarmless) {
   const asked = ++version;
   clearTimeout(timer);
   let screen;
@@ -88,14 +106,16 @@ async function press(keys, onlyMoves) {
   } catch (error) {
     if (asked === version) say(explain(error));
   }
-  pressing = false;
-  if (asked !== version) return Boolean(screen);
+  const wasTyped = Boolean(screen);
+  if (asked !== version) return { wasTyped };
+  const inBox = ({ view }) => view === "empty" || view === "draft";
+  const mayGoOn = screen && isHarmless && (screen.view === shown.view || (inBox(screen) && inBox(shown)));
   if (screen) {
     say("");
-    show(screen, onlyMoves && screen.view === shown.view);
+    show(screen, mayGoOn);
   }
   timer = setTimeout(refresh, screen ? REFRESH_MS : 0);
-  return Boolean(screen);
+  return { wasTyped, mayGoOn };
 }
 
 byId("keys").append(
@@ -106,7 +126,15 @@ byId("keys").append(
 );
 byId("key-form").addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (line.value && (await press({ text: line.value }))) line.value = "";
+  const [text, to] = [line.value, agent];
+  const key = `keys.${to.id || to.key}`;
+  const keep = (words) => (typed.set(key, words), to === agent && (line.value = words));
+  if (!text) return;
+  // At once, so that what is typed meanwhile is not erased with it.
+  keep("");
+  if (!(await press({ text }, shown.view !== "dialog"))) keep(text + typed.get(key));
 });
+// A phone's keyboard makes the screen shorter, and its last rows hold the prompt.
+new ResizeObserver(() => (terminal.scrollTop = terminal.scrollHeight)).observe(terminal);
 wrap.checked = matchMedia("(max-width: 820px)").matches;
 wrap.addEventListener("change", () => show(shown));

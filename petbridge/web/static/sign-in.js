@@ -2,6 +2,7 @@
 
 import { post, token } from "./api.js";
 import { byId } from "./dom.js";
+import { typed } from "./draft.js";
 import { toastError } from "./toast.js";
 
 let changed = () => {};
@@ -21,7 +22,7 @@ async function signOut() {
   if (!confirm("Sign this browser out? To sign in again takes a new link.")) return;
   await post("sign-out");
   token.forget();
-  sessionStorage.clear();
+  typed.keys().forEach(typed.forget);
   changed();
 }
 

@@ -1,16 +1,18 @@
 // The form that starts an agent.
 
-import { explain, get, post } from "./api.js";
+import { explain, get } from "./api.js";
 import { byId, h, prose } from "./dom.js";
+import { kept, typed } from "./draft.js";
+import { launch } from "./launch.js";
 import { keyHere, model } from "./model.js";
 import { go, place, sheet } from "./place.js";
-
-const SLOW_MS = 90_000;
 
 const form = byId("start-form");
 const fields = form.elements;
 const say = (words) => byId("start-note").replaceChildren(...prose(words));
 const option = (value, label) => h("option", { value }, label);
+
+kept(fields.prompt, "start");
 
 const showSheet = sheet(byId("start"), () => "start" in place() && model.operator);
 
@@ -42,8 +44,8 @@ const chosenHost = () => (fields.host.value.startsWith("@") ? fields.host.value.
 function offerFolders() {
   const folders = [...model.agents.values(), ...model.stopped.values()]
     .filter((agent) => (agent.key.startsWith("fleet:") ? agent.host : "") === chosenHost())
-    .filter(({ name, workspace }) => workspace && !model.worktrees.has(name))
-    .map(({ workspace }) => workspace);
+    .map(({ name, project, workspace }) => project || (!model.worktrees.has(name) && workspace))
+    .filter(Boolean);
   byId("folders").replaceChildren(...[...new Set(folders)].map((folder) => option(folder)));
   fields.cwd.value ||= folders[0] ?? "";
 }
@@ -68,8 +70,9 @@ form.addEventListener("submit", async (event) => {
   try {
     const host = chosenHost();
     const path = host ? `hosts/${encodeURIComponent(host)}/agents` : "agents";
-    const { key } = await post(path, asked, SLOW_MS);
+    const { key } = await launch(path, asked, host, say);
     fields.called.value = fields.prompt.value = "";
+    typed.forget("start");
     if (byId("start").open) go({ agent: keyHere(key, host) });
   } catch (error) {
     say(error.status ? explain(error) : "No answer from the hub. See whether it is listed before you try again.");

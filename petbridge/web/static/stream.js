@@ -12,15 +12,19 @@ const EVENT = /(?:^|\n)event: (\w+)\ndata: ([^\n]*)/g;
 
 /**
  * Follow `path()` for ever, and return a function that starts afresh.
- * `onLost` is told whether signing in would help.
+ * `onLost` is told whether signing in would help. With `endsWithToken`, a page that is signed out
+ * does not go on as one that only watches.
  */
-export function follow(path, onEvent, onLost) {
+export function follow(path, onEvent, onLost, { endsWithToken = false } = {}) {
   let attempt;
+  let hadToken = false;
 
   async function connect(delay) {
     attempt?.abort();
     const mine = (attempt = new AbortController());
     const secret = token.get();
+    if (endsWithToken && hadToken && !secret) return onLost(true);
+    hadToken = Boolean(secret);
     let locked = false;
     try {
       await checkAccess(secret);
@@ -43,7 +47,7 @@ export function follow(path, onEvent, onLost) {
     setTimeout(() => attempt === mine && connect(next), next);
   }
 
-  addEventListener("storage", () => connect(0));
+  addEventListener("storage", ({ key }) => key?.includes(".draft.") || connect(0));
   addEventListener("online", () => connect(0));
   connect(0);
   return () => connect(0);

@@ -9,6 +9,9 @@ const NAMED = [
 ];
 const RULE = /([─━═╌▀▄_-])\1{15}/;
 const WIDE_GAP = / {8,}/g;
+// What comes before a line of code: a frame, a line's number, and a sign.
+const MARGIN = /^[\s│┃]*(\d+\s+)?([+-]\s+)?/;
+const DEEPEST_INDENT = 40;
 // What a wrapped row hangs under: its margin, and a mark or an option's number.
 const INDENT = /^[^\p{L}\p{N}]{0,7}(\d\. )?/u;
 // Agents draw with these, which many phones lack or show as emoji.
@@ -18,19 +21,34 @@ const BLANK = /^[\s│┃]*$/;
 const textOf = (row) => row.map(({ text }) => text).join("");
 
 /** `wrapped` is for a narrow window: it closes wide gaps, and keeps one blank row of many. */
-export function terminalRows(rows, wrapped) {
-  const blank = rows.map((row) => BLANK.test(textOf(row)));
+export function terminalRows(given, wrapped, cursor) {
+  const rows = given.map((row, y) => (y === cursor?.[1] ? withCursor(row, cursor[0]) : row));
+  const blank = rows.map((row) => BLANK.test(textOf(row)) && !row.some(({ effects }) => effects?.includes("cursor")));
   return rows
     .slice(0, blank.lastIndexOf(false) + 1)
     .filter((_, y) => !(wrapped && blank[y] && (blank[y - 1] ?? true)))
     .map((row) => {
-      const runs = row.map((run) => span(run, wrapped ? run.text.replace(WIDE_GAP, "  ") : run.text));
+      // A gap in the margin is indentation, unless it pushes a few words to the right edge.
+      const margin = MARGIN.exec(textOf(row))[0].length;
+      let start = 0;
+      const runs = row.map((run) => {
+        const from = (start += run.text.length) - run.text.length;
+        const closed = (gap, at) => (from + at < margin && margin <= DEEPEST_INDENT ? gap : "  ");
+        return span(run, wrapped ? run.text.replace(WIDE_GAP, closed) : run.text);
+      });
       const line = h(isRule(textOf(row)) ? "div.rule" : "div", {}, ...runs);
       line.style.setProperty("--indent", `${INDENT.exec(line.textContent)[0].length}ch`);
       const ground = wrapped ? groundOf(row) : undefined;
       if (ground !== undefined) line.style.background = colour(ground);
       return line;
     });
+}
+
+function withCursor(row, column) {
+  const cells = row.flatMap((run) => [...run.text].map((text) => ({ ...run, text })));
+  while (cells.length <= column) cells.push({ text: " " });
+  cells[column].effects = [...(cells[column].effects ?? []), "cursor"];
+  return cells;
 }
 
 /** The background of a row's last wide gap. With the gap closed, it fills the row instead. */

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { markdown, visible } from "./markdown.js";
+import { amount } from "./model.js";
 import { age } from "./time.js";
 
 const ACTIONS_IN_SIGHT = 3;
@@ -13,7 +14,9 @@ const action = ({ tool, detail, running }) =>
   h(running ? "li.running" : "li", {}, h("b", {}, visible(tool)), " ", visible(detail));
 
 /** The parts of a turn's element. `unfolded` keeps its earlier actions open across a redraw. */
-export function turnParts({ prompt, actions, reply, outcome, error, partial, updated }, unfolded) {
+export function turnParts({ prompt, actions, reply, outcome, error, partial, updated, number, changes, tokens = {} }, unfolded) {
+  const spent = Object.values(tokens).flatMap(Object.values).reduce((sum, count) => sum + count, 0);
+  const facts = [number && `turn ${number}`, amount(changes), spent && `${spent.toLocaleString("en")} tokens`].filter(Boolean);
   const earlier = actions.slice(0, -ACTIONS_IN_SIGHT);
   const ending = [ENDINGS[outcome], error && visible(error)].filter(Boolean).join(": ");
   return [
@@ -29,6 +32,6 @@ export function turnParts({ prompt, actions, reply, outcome, error, partial, upd
     actions.length && h("ul.steps", {}, ...actions.slice(-ACTIONS_IN_SIGHT).map(action)),
     reply && markdown(reply),
     ending && h("p.stopped", { "data-state": outcome }, ending),
-    outcome !== "unfinished" && age(updated) && h("p.aside-note", {}, age(updated), " ago"),
+    outcome !== "unfinished" && age(updated) && h("p.aside-note", {}, age(updated), [" ago", ...facts].join(" · ")),
   ];
 }

@@ -16,17 +16,22 @@ let mostShown = FIRST_PAGE;
 // All that the search lets through, shown or not.
 let found = [];
 
+/** A session's notification outlasts its agent, which is then among the stopped. */
+const agentOf = (notification) =>
+  model.agents.get(subjectOf(notification)) ??
+  (notification.remote ? null : [...model.stopped.values()].find((each) => each.conversation === notification.sessionId));
+
 const nameOf = (notification) =>
-  model.agents.get(subjectOf(notification))?.name ??
-  (project(notification.workspace) || notification.source);
+  agentOf(notification)?.name ??
+  (notification.agent.startsWith("session:") && notification.task || project(notification.workspace) || notification.source);
 
 export function showUnread() {
   const search = byId("search").value;
   const all = [...model.unread.values()].reverse();
-  found = search ? all.filter((n) => matches(search, [nameOf(n), n.title, n.message])) : all;
+  found = search ? all.filter((n) => matches(search, [nameOf(n), n.title, n.message, n.source, n.host, n.workspace])) : all;
   const shown = found.slice(0, mostShown);
   const hadFocus = list.parent.contains(document.activeElement);
-  list.show(shown.map((each) => ({ key: each.id, create: () => item(each) })));
+  list.show(shown.map((each) => ({ key: `${each.id} ${nameOf(each)}`, create: () => item(each) })));
   if (hadFocus && document.activeElement === document.body) {
     list.parent.querySelector(".dismiss")?.focus({ preventScroll: true });
   }
@@ -35,7 +40,10 @@ export function showUnread() {
   setText(byId("unread-more"), `Show more (${found.length - shown.length})`);
   setText(byId("read-all"), search ? "Mark these read" : "Mark all read");
   byId("unread-more").hidden = found.length === shown.length;
-  byId("read-all").hidden = !shown.length;
+  byId("read-all").hidden = !(shown.length && model.operator);
+  byId("to-unread").hidden = !all.length;
+  setText(byId("to-unread"), `Unread ${all.length}`);
+  list.parent.classList.toggle("watched", !model.operator);
 }
 
 function note(count) {
@@ -45,8 +53,8 @@ function note(count) {
 
 function item(notification) {
   const { title, message, time } = notification;
-  const [name, key] = [nameOf(notification), subjectOf(notification)];
-  const open = () => model.agents.has(key) && go({ agent: key });
+  const name = nameOf(notification);
+  const open = () => agentOf(notification) && go({ agent: agentOf(notification).key });
   return h(
     "li",
     { "data-state": stateOf(notification) },
@@ -82,6 +90,7 @@ async function markRead(notifications) {
 }
 
 byId("read-all").addEventListener("click", () => markRead(found));
+byId("to-unread").addEventListener("click", () => byId("unread-title").scrollIntoView());
 byId("unread-more").addEventListener("click", () => {
   mostShown += PAGE;
   moving(showUnread);

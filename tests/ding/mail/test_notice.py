@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from ding.errors import UserError
 from ding.mail.hooks import at_prompt, at_start, at_stop
 from ding.mail.inbox import Inbox
-from ding.mail.ledger import HOUR, KEEP_SECONDS, RECEIPT_SECONDS, Ledger, Way
+from ding.mail.ledger import HOUR, KEEP_SECONDS, RECEIPT_SECONDS, Ledger, NoticeRoute
 from ding.mail.message import Message
 from ding.mail.notice import MAX_NAMED, Terms, claim_notice, word_notice
 from ding.mail.status import set_status
@@ -150,7 +150,7 @@ def test_a_claim_given_back_frees_its_own_messages_and_no_others(ledger, inbox, 
 def test_a_repeat_given_back_is_unconfirmed_again_and_not_typed_twice(ledger, inbox, now):
     name = send(inbox)
     claim_notice(ledger, inbox, TERMS, now)
-    ledger.give_back(claim_notice(ledger, inbox, TERMS, now + 60, Way.STOP).claim)
+    ledger.give_back(claim_notice(ledger, inbox, TERMS, now + 60, NoticeRoute.STOP).claim)
     found = survey(ledger, inbox, 60, now + 61)
     assert (found.waiting, found.unconfirmed) == ([], [name])
 

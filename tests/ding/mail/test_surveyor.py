@@ -8,5 +8,5 @@ def test_another_process_surveys_an_inbox_as_this_one_does(tmp_path, inbox, monk
     set_status(inbox, "busy")
     expected = surveyor.survey_here(tmp_path, inbox, 60)
     monkeypatch.setattr(surveyor, "survey_here", None)
-    assert surveyor.survey_apart(tmp_path, inbox, 60) == expected
+    assert surveyor.survey_in_subprocess(tmp_path, inbox, 60) == expected
     assert (expected.waiting, expected.held) == ([name], "its status is busy")

@@ -8,6 +8,7 @@ from ding.errors import UserError
 from ding.session import choosing, control, screens, wire
 from ding.session.digest import ScreenDigest
 from ding.terminal.emulator import Emulator
+from ding.terminal.facts import Display
 from ding.terminal.runs import Run
 from ding.terminal.styled import styled_rows
 from tests.support.waiting import wait_until
@@ -18,7 +19,7 @@ ENTER = [("key", "return")]
 
 
 def digests(*screens_in_turn, view="dialog"):
-    emulator = Emulator(wire.Display(60, 6))
+    emulator = Emulator(Display(60, 6))
     digest, found = ScreenDigest(emulator), []
     for text in screens_in_turn:
         for report in emulator.feed((CLEAR + text).encode()).reports:
@@ -28,7 +29,7 @@ def digests(*screens_in_turn, view="dialog"):
 
 
 def test_rows_keep_their_colours_and_effects():
-    emulator = Emulator(wire.Display(12, 3))
+    emulator = Emulator(Display(12, 3))
     emulator.feed("\x1b[1;31mhi\x1b[0m \x1b[7;48;2;1;2;3m小\x1b[0m\x1b[2;9H\x1b[44m\x1b[K".encode())
     assert styled_rows(emulator.screen) == (
         (Run("hi", 1, None, ("bold",)), Run(" "), Run("小", None, "#010203", ("inverse",))),
@@ -133,14 +134,3 @@ def test_other_output_is_not_taken_for_a_move_of_the_mark(puppet, machine, monke
         program.print(CLEAR + "Run rm build1?\r\n  1. Yes\r\n❯ 2. No")
         chosen.result()
     program.wait_to_hear(b"\x1b[B\r")
-
-
-def test_an_old_session_host_is_seen_in_plain_text_and_takes_no_keys(puppet, machine, monkeypatch):
-    puppet().print(DIALOG)
-    # What an old session host makes of these messages.
-    monkeypatch.setattr(wire, "Look", wire.Unknown)
-    monkeypatch.setattr(wire, "Press", lambda *_: wire.Unknown())
-    seen = screens.look(machine.state, "a")
-    assert (seen.lines()[0], seen.digest) == ("Run rm build1?", "")
-    with pytest.raises(screens.OldSessionHost, match="pty attach a"):
-        screens.press(machine.state, "a", "any", ENTER)

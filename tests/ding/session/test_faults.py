@@ -1,7 +1,9 @@
 """Sessions whose files are deleted, or whose session host is killed or stalled."""
 
+import os
 import shutil
 import socket
+import time
 
 import psutil
 import pytest
@@ -46,7 +48,7 @@ async def test_a_session_whose_files_are_deleted_listens_again_and_says_so(
         folder.socket_file(machine.state, "a").unlink()
     else:
         shutil.rmtree(machine.state.rename(machine.root / "doomed"))
-    restored = ["The files of session a were deleted. It listens again."]
+    restored = ["The files of session a were deleted, and are restored."]
     await eventually(lambda: supervisor.problems() == restored)
     assert [(each["pid"], each["running"]) for each in machine.json("pty", "ls")] == [(pid, True)]
     assert "already running" in refusal(machine, "run", "-d", "--name", "a", "cat")
@@ -147,4 +149,15 @@ def test_the_hubs_health_tells_of_a_deleted_socket(machine):
     hub = machine.start_hub()
     wait_until(hub.agents)
     folder.socket_file(machine.state, "a").unlink()
-    wait_until(lambda: "It listens again" in hub.socket.get("/health").text)
+    wait_until(lambda: "are restored" in hub.socket.get("/health").text)
+
+
+def test_only_the_latest_ended_sessions_are_kept_and_a_lost_one_is_not_counted(tmp_path):
+    names = [f"s{number:03}" for number in range(folder.KEEP_ENDED + 3)]
+    folder.sessions_folder(tmp_path).mkdir()
+    for age, name in enumerate(names):
+        folder.record_file(tmp_path, name).touch()
+        os.utime(folder.record_file(tmp_path, name), (time.time() - age,) * 2)
+    (folder.sessions_folder(tmp_path) / f"{names[-1]}.sock").touch()
+    folder.forget_old(tmp_path)
+    assert folder.session_names(tmp_path) == [*names[: folder.KEEP_ENDED], names[-1]]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ding.session.wire import Display
 from ding.terminal.emulator import Emulator
+from ding.terminal.facts import Display
 from ding.terminal.modes import DEFAULTS
 from ding.terminal.output import MAX_HELD
 from ding.terminal.reports import MAX_RECORDS, Reports

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ding.session.wire import Display
 from ding.terminal.emulator import Emulator
+from ding.terminal.facts import Display
 from tests.ding.terminal.test_emulator import DRAWING, SETTINGS
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ding.profiles import choose_profile, profile_named
+from ding.terminal.profiles import choose_profile, profile_named
 from ding.terminal.screen import Screen
 from ding.terminal.view import read_screen
 from petbridge.connectors.registry import profiles

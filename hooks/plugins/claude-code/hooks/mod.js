@@ -5,12 +5,14 @@ const SOCKET = "@SCRIPT@".replace(/hook\.sh$/, "hub.sock");
 const TIMEOUTS = { poll: 40000, tell: 10000 };
 // The most that Claude Code is kept waiting for the hub to take a hook.
 const HOOK_MS = 500;
-// Tool calls that come within this time are told together.
+// Tool calls that come within this time are reported in one batch.
 const GATHER_MS = 200;
+// How long a submitted prompt may take to begin its turn.
+const BEGIN_MS = 3000;
 const RETRY_MS = { first: 100, longest: 1000 };
 const REMEMBERED = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
-// Claude Code stops moving a web call to the background once a mod may hear of it.
+// Web tools are left out: Claude Code stops moving their calls to the background if a mod listens.
 const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
 const ANSWERED = "petbridge: this call has been answered from elsewhere.";
 
@@ -23,12 +25,14 @@ const AFTER_ESC = {
 
 let caller;
 let connected = false;
+// Whether the hub may have missed some news, and so must be sent the whole state.
+let hasMissed = false;
 let telling = Promise.resolve();
 const gathered = [];
 let runningTurn;
 let latestPrompt;
 let submitting;
-// The outcome of each recent delivery, for a hub that was killed before it heard.
+// The outcome of each recent delivery, in case the hub was killed before it got the result.
 const outcomes = new Map();
 // The tool calls under way, by Claude Code's id, and the open dialogs, by an id of ours.
 const calls = new Map();
@@ -45,10 +49,17 @@ async function call($, route, news) {
   return JSON.parse(reply.text);
 }
 
-// One at a time, so that the hub hears things in the order that they happened.
+// Sends one call at a time, so that the hub gets the news in the order that it happened.
 function queue($, news) {
-  telling = telling.then(() => connected && call($, "tell", news)).catch(() => {});
+  const send = () => (connected ? call($, "tell", news) : Promise.reject());
+  telling = telling.then(send).catch(() => (hasMissed = true));
   return telling;
+}
+
+async function tellAll($) {
+  hasMissed = false;
+  for (const { news } of dialogs.values()) tell($, [news]);
+  await tell($, stateNews((await $.session.info()).state));
 }
 
 function tell($, news) {
@@ -56,7 +67,7 @@ function tell($, news) {
   return queue($, news);
 }
 
-// A tool call's hook. While the mod tells these, the hook script leaves them alone.
+// Batches a tool call's hook for the hub. While the mod reports these, hook.sh skips them.
 function gather($, event, payload) {
   if (gathered.push({ type: "hook", event, payload }) > 1) return;
   $.clock.sleep(GATHER_MS).then(() => tellGathered($)).catch(() => {});
@@ -71,12 +82,18 @@ async function keepPolling($) {
   let pause = RETRY_MS.first;
   for (;;) {
     try {
+      // Resend the state first: a poll can block for long, and a hub that still knows this caller
+      // does not probe it again.
+      if (hasMissed) {
+        connected = true;
+        await tellAll($);
+      }
       const { commands } = await call($, "poll");
       connected = true;
       pause = RETRY_MS.first;
       for (const command of commands) obey($, command).catch(() => {});
     } catch {
-      connected = false;
+      [connected, hasMissed] = [false, true];
       await $.clock.sleep(pause);
       pause = Math.min(2 * pause, RETRY_MS.longest);
     }
@@ -90,8 +107,7 @@ async function obey($, command) {
 async function carryOut($, command) {
   switch (command.do) {
     case "probe":
-      for (const { news } of dialogs.values()) tell($, [news]);
-      await tell($, stateNews((await $.session.info()).state));
+      await tellAll($);
       return { outcome: "taken" };
     case "deliver":
       remember(outcomes, command.delivery, deliver($, command));
@@ -109,17 +125,22 @@ async function carryOut($, command) {
 
 async function deliver($, { text, isPrompt }) {
   try {
-    const { state } = await $.session.info();
+    const { state, promptId: before } = await $.session.info();
     if (state && state.status !== "idle") {
       const cause = state.status === "busy" ? "the agent is working" : "a dialog is open";
       return { outcome: "refused", cause, later: true };
     }
-    const submitted = (submitting = { text });
+    const submitted = (submitting = { text, begun: deferred() });
     const entered = await $.prompt.submit(isPrompt ? { text, asUser: true } : { text });
     if (entered.drop !== undefined) return AFTER_ESC;
-    return { outcome: "taken", turn: submitted.turn ?? (await $.session.info()).promptId };
+    // So far the prompt is only in Claude Code's own queue, which is lost if it is stopped.
+    const turn = await Promise.race([submitted.begun.promise, $.clock.sleep(BEGIN_MS)]);
+    if (turn) return { outcome: "taken", turn };
+    const { promptId } = await $.session.info();
+    if (promptId !== before) return { outcome: "taken", turn: promptId };
+    return { outcome: "uncertain", cause: "it was sent, but no turn began" };
   } catch {
-    // The error's own words may quote the text.
+    // The error's message is left out, since it may quote the text.
     return { outcome: "refused", cause: "Claude Code did not take the text from the mod" };
   } finally {
     submitting = undefined;
@@ -146,7 +167,7 @@ function deferred() {
   return { promise, resolve };
 }
 
-// The hook that asks names no call, so it is found by what it asks for.
+// Finds the tool call behind a PermissionRequest hook. The hook has no call id, so match its input.
 function callOf(e) {
   const isAlike = (call) => call.agentId === e.agent_id && call.tool === e.tool_name;
   const alike = [...calls.values()].filter((call) => isAlike(call) && !call.dialog && !call.started);
@@ -158,7 +179,8 @@ function wordsOf(tool, input) {
   return JSON.stringify([tool, input]);
 }
 
-// Gives a dialog whose `answer` is the hub's, or nothing if it closes any other way.
+// Reports a dialog to the hub, and returns it. Its `answer` resolves to the hub's answer, or to
+// undefined if the dialog closes any other way.
 function openDialog($, e, call) {
   const id = `${caller.instance}-${++dialogCount}`;
   const news = { type: "request", id, event: "PermissionRequest", payload: e };
@@ -179,13 +201,13 @@ async function takeAnswer({ request, answer }) {
   const dialog = dialogs.get(request);
   if (!dialogs.delete(request)) return TOO_LATE;
   dialog.answer.resolve(answer);
-  // A key may have come in the same instant. Whether the tool then runs shows which counted.
+  // The person may have pressed a key at the same moment. Whether the tool runs shows who won.
   const allowed = answer.verdict === "allow";
   const runs = dialog.call ? await dialog.call.runs.promise : allowed;
   return runs === allowed ? { outcome: "taken" } : TOO_LATE;
 }
 
-// As `reply_to` in the connector. No decision saves a rule or changes the mode.
+// Mirrors `reply_to` in the connector. No decision saves a rule or changes the mode.
 function decisionOf({ tool_name, tool_input }, { verdict, reason, choices = [] }) {
   if (verdict !== "allow") return { behavior: "deny", message: reason || "The user refused this." };
   if (tool_name === "ExitPlanMode") return { behavior: "allow", updatedInput: tool_input };
@@ -194,8 +216,8 @@ function decisionOf({ tool_name, tool_input }, { verdict, reason, choices = [] }
   return { behavior: "allow", updatedInput: { ...tool_input, answers: Object.fromEntries(pairs) } };
 }
 
-// A handler has 10 s, not counting the time in which a call of its own is under way. A call to the
-// hub will not do, since the dialog must outlast the hub.
+// A handler times out after 10 s, not counting time spent in its own calls, so keep a `sleep`
+// running. A call to the hub would not do, since the dialog must survive the hub exiting.
 async function stopTheClock($, dialog) {
   while (dialogs.has(dialog.news.id)) {
     if ((await $.process.run(["sleep", "20"])).exitCode !== 0) return;
@@ -214,8 +236,8 @@ async function askMain($, e, next, call) {
   return answer ? { decision: decisionOf(e, answer) } : beneath;
 }
 
-// A subagent's dialog shows only after this returns, so its answer goes to `trackCall`. That makes
-// an allowed call again, and the second attempt is allowed here.
+// A subagent's dialog shows only after this returns, so the hub's answer goes to `trackCall`. If
+// the answer allows the call, `trackCall` repeats it, and that second attempt is allowed here.
 async function askSubagent($, e, next, call) {
   const asks = wordsOf(e.tool_name, e.tool_input);
   if (call?.allowed === asks) return { decision: { behavior: "allow" } };
@@ -241,7 +263,7 @@ async function trackCall($, e, next) {
     // Returning ends the first attempt, and closes its dialog.
     if (call.denial) return { deny: call.denial };
     if (!call.allowed) return await first;
-    // That dialog stays up until the tool ends, but the agent waits for nobody.
+    // The first attempt's dialog stays up until the tool ends, but the agent is not waiting on it.
     call.dialog = undefined;
     if (!dialogs.size) tell($, stateNews({ status: "busy" }));
     const second = await next(e);
@@ -253,7 +275,7 @@ async function trackCall($, e, next) {
   }
 }
 
-// A Yes at the first attempt's dialog must not run what was denied, or has run, from elsewhere.
+// A Yes at the first attempt's dialog must not run a call that the hub's answer denied or has run.
 function runOnce($, e, next) {
   const call = calls.get(e.tool_use_id);
   if (answeredCalls.has(e.tool_use_id) && (!call || call.denial || call.started)) {
@@ -273,14 +295,14 @@ function endTool($, e, next) {
   return next(e);
 }
 
-// A "working" that reached the hub after the turn's last hook would read as one more turn.
+// Sends the batch first: a "working" that came after the turn's last hook would read as a new turn.
 async function endTurn($, e, next) {
   await Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
   return next(e);
 }
 
 function stateNews(state) {
-  // A picker that the person has opened asks nothing of them.
+  // A picker that the person opened is not a request, so it is not reported as waiting.
   if (!state || state.waitingFor === "dialog open") return [];
   return [{ type: "state", state: STATES[state.status], evidence: state.waitingFor ?? state.status }];
 }
@@ -295,12 +317,12 @@ async function start($) {
 
 export function register(on) {
   on("session.start", async ($, e, next) => {
-    // A headless run leaves after its turn, so it must hear of mail from its Stop hook.
+    // A headless run exits after its turn, so it gets no channel: its Stop hook announces mail.
     if (e.isInteractive) start($).catch(() => {});
     return next(e);
   });
   on("session.state", async ($, e, next) => {
-    // Nothing else tells of a Yes at the dialog of a call that is not tracked.
+    // For a call that is not tracked, this state change is the only sign of a Yes at its dialog.
     for (const dialog of dialogs.values()) {
       if (!dialog.call && e.status !== "waiting") closeDialog($, dialog);
     }
@@ -322,9 +344,9 @@ export function register(on) {
     if (!caller) return next(e);
     return e.agent_id ? askSubagent($, e, next, callOf(e)) : askMain($, e, next, callOf(e));
   });
-  // Each by name, since every event that a mod hears costs the agent time.
+  // Each event is registered by name, since every event that a mod handles costs the agent time.
   on("classic.PreToolUse", async ($, e, next) => {
-    // Here alone, Claude Code gives a mod the call and not the hook's payload.
+    // For this event only, Claude Code passes the tool call instead of the hook's payload.
     const agent_id = calls.get(e.tool_use_id)?.agentId;
     gather($, "PreToolUse", { prompt_id: latestPrompt, tool_name: e.tool, agent_id });
     return next(e);
@@ -333,7 +355,7 @@ export function register(on) {
   on("classic.PostToolUseFailure", async ($, e, next) => endTool($, e, next));
   on("classic.UserPromptSubmit", async ($, e, next) => {
     latestPrompt = e.prompt_id;
-    if (e.prompt?.trim() === submitting?.text.trim()) submitting.turn = e.prompt_id;
+    if (submitting && e.prompt?.includes(submitting.text.trim())) submitting.begun.resolve(e.prompt_id);
     return next(e);
   });
   on("classic.SessionStart", async ($, e, next) => {

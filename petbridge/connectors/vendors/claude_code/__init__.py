@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
-from petbridge.connectors.connector import Reply
+from petbridge.connectors.connector import Freedom, Reply
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import (
     Feature,
@@ -26,6 +26,7 @@ from petbridge.connectors.payload import (
     items,
     percent,
     question_of,
+    resets_of,
     text,
     words,
 )
@@ -36,20 +37,22 @@ from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Answer, Content
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
 # Not a hook: the status line's input is passed on under this name.
 STATUS_LINE = "StatusLine"
-# Other notices, such as the idle reminder that repeats, ask for nothing. Old versions name no kind.
+# The notification types that mean a dialog is open. Others, such as the repeating idle reminder,
+# ask for nothing. Old versions send no type, hence None.
 _DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
-# The tools whose calls the mod leaves alone, as its TRACKED says.
+# The tools whose calls the mod does not track. Must match `TRACKED` in its mod.js.
 _UNTRACKED = ("WebFetch", "WebSearch")
 _MOD_FOLDER = "skills/petbridge"
-# It hands a longer paste to the model as an attachment, and not as the user's own words.
+# Claude Code gives a longer paste to the model as an attachment, not as the user's own words.
 _PASTE_CHARACTERS, _PASTE_LINES = 800, 4
 
 
@@ -60,6 +63,16 @@ class ClaudeCode(ClaudeStyle):
     # Not CLAUDECODE, which its editor extensions also set in a person's own terminal.
     marks = ("CLAUDE_CODE_SESSION_ID",)
     folder_variables = ("CLAUDE_CONFIG_DIR",)
+    types_paths_as_text = True
+    # A bare path also becomes an image, but only if Enter waits for the conversion, and the text
+    # gets rewrapped.
+    typed_image = '@"{}"'
+    # Continuing was seen to take 71 s. The user may have turned the feature off, or pressed Esc.
+    continues_within = 300
+    endpoint_variables = (
+        *("ANTHROPIC_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL"),
+        *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+    )
     programs = ("claude",)
     program_paths = ("@anthropic-ai/claude-code/cli.js", "/claude/versions/")
     tested = "2.1.358"
@@ -84,10 +97,11 @@ class ClaudeCode(ClaudeStyle):
         if name == "Notification" and payload.get("notification_type") in _DIALOG_NOTICES:
             return Step.REMINDER
         if name == "SubagentStop" and payload.get("agent_type") == "":
-            return None  # Its own helper, such as the one that compacts, which never "started".
+            # An internal helper, such as the one that compacts, which sent no SubagentStart.
+            return None
         if name == "SessionStart" and _is_spare(payload):
             return None
-        if name == "Interrupt":  # Only the mod carries it, so it is not among the `steps`.
+        if name == "Interrupt":  # Only the mod sends this event, so it is not in `steps`.
             return Step.INTERRUPT
         return Step.NOTHING if name == STATUS_LINE else super().step(name, payload)
 
@@ -96,6 +110,9 @@ class ClaudeCode(ClaudeStyle):
             percent(at(payload, "context_window", "used_percentage")),
             percent(at(payload, "rate_limits", "five_hour", "used_percentage")),
             percent(at(payload, "rate_limits", "seven_day", "used_percentage")),
+            resets_of(
+                at(payload, "rate_limits", "five_hour"), at(payload, "rate_limits", "seven_day")
+            ),
         )
         return None if usage == Usage() else usage
 
@@ -118,11 +135,11 @@ class ClaudeCode(ClaudeStyle):
         if tool == "AskUserQuestion":
             return Content(questions=tuple(map(question_of, items(at(given, "questions")))))
         detail = words(at(given, "plan")) if tool == "ExitPlanMode" else self.detail(payload)
-        # Its shell keeps the folder of the last `cd`, which each payload names.
+        # Claude Code's shell stays in the folder of the last `cd`, which each payload names.
         return Content(detail, cwd=text(payload.get("cwd"), MAX_PATH))
 
     def reply_to(self, question: Payload, answer: Answer) -> Reply:
-        """As `decisionOf` in the mod. A bare allow would leave the dialog up."""
+        """Mirrors `decisionOf` in the mod. An allow without `updatedInput` leaves the dialog up."""
         reply = self.decision(answer.verdict, answer.reason)
         if answer.verdict == "allow":
             asked = zip(items(question.get("questions")), answer.choices, strict=False)
@@ -136,10 +153,10 @@ class ClaudeCode(ClaudeStyle):
 
         return Mod(), InboxSocket()
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.claude_code.launch import plan
 
-        # Without hooks nothing names its conversation, so a mod would be of no use.
+        # Only hooks identify the conversation, so the mod is of no use without them.
         has_hooks = Feature.HOOKS in wish.connect or wish.setup.script.exists()
         has_mod = (self.folder() / _MOD_FOLDER / "hooks/mod.js").exists()
         return plan(wish, self.parts(wish.setup), lacks_mod=has_hooks and not has_mod)
@@ -162,7 +179,7 @@ class ClaudeCode(ClaudeStyle):
         return bool({"daemon", "--bg-pty-host", "--bg-spare"}.intersection(arguments[:1]))
 
     def shares(self, parents_arguments: Sequence[str]) -> bool:
-        """With no spare process ready, its daemon starts one whose own arguments show nothing."""
+        """With no spare ready, the daemon starts a process that only its parent identifies."""
         return "--bg-pty-host" in parents_arguments[:1]
 
     def reduce_record(self, record: Payload) -> Hook | None:
@@ -180,10 +197,37 @@ class ClaudeCode(ClaudeStyle):
 
         return Transcript(self.folder(), conversation, transcript)
 
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.claude_code.history import archive
+
+        return archive(self.folder())
+
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
 
         return COMMAND_LINE
+
+    def mode_on(self, screen: str) -> str:
+        from petbridge.connectors.vendors.claude_code import modes
+
+        return modes.on_screen(screen)
+
+    def last_arguments(
+        self, arguments: tuple[str, ...], history: "History | None", mode: str
+    ) -> tuple[str, ...]:
+        from petbridge.connectors.vendors.claude_code import modes
+
+        return modes.last_arguments(arguments, history.file() if history else "", mode)
+
+    def freedom(self, arguments: Sequence[str], history: "History | None") -> Freedom:
+        from petbridge.connectors.vendors.claude_code import modes
+
+        return modes.freedom(arguments)
+
+    def arguments_for(self, freedom: Freedom) -> tuple[str, ...]:
+        """Never bypass mode, which would ask for the user's consent."""
+        modes = {Freedom.PLANS: "plan", Freedom.ASKS: "default"}
+        return "--permission-mode", modes.get(freedom, "acceptEdits")
 
     def profile(self) -> Profile:
         from petbridge.connectors.vendors.claude_code import screen
@@ -200,7 +244,8 @@ class ClaudeCode(ClaudeStyle):
 
     def parts(self, setup: Setup) -> list[Part]:
         folder = setup.within(".claude", self.folder())
-        # In a repository, only the files that are not shared: the entries hold this user's paths.
+        # In a repository, use only the files that are not shared: the entries hold this user's
+        # paths.
         settings = Document(folder / ("settings.local.json" if setup.project else "settings.json"))
         account = Document(path_from("CLAUDE_CONFIG_DIR", "") / ".claude.json")
         scope = ["projects", str(setup.project)] if setup.project else []
@@ -217,7 +262,7 @@ class ClaudeCode(ClaudeStyle):
 
 
 def _is_spare(payload: Payload) -> bool:
-    """Its daemon keeps a conversation ready that nobody sees. Its first prompt lists it."""
+    """Whether this is the daemon's hidden spare conversation, unlisted until its first prompt."""
     return payload.get("source") == "startup" and payload.get("agent_type") == "claude"
 
 

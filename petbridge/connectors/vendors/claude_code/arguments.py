@@ -4,6 +4,7 @@ from petbridge.connectors.arguments import CommandLine
 
 COMMAND_LINE = CommandLine(
     resume="--resume",
+    fork="--resume {} --fork-session",
     switches="""
         --allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bg
         --background --bare --brief --chrome -c --continue --dangerously-skip-permissions --desktop

@@ -1,4 +1,4 @@
-"""Claude Code's own ways in: the mod in hooks/plugins/claude-code, and its inbox socket."""
+"""Claude Code's channels: the mod in hooks/plugins/claude-code, and its inbox socket."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 import trio
 
+from ding.processes import UNREADABLE
 from petbridge.connectors.channel import (
     Ability,
     CallsIn,
@@ -35,7 +36,7 @@ _MAY_HOLD = re.compile(
     r'dangerously-skip-permissions|bypassPermissions|"crossSessionInbound"\s*:\s*"(?!accept)'
 )
 _ACCEPTS = re.compile(r'"crossSessionInbound"\s*:\s*"accept"')
-# From reading a message to saying that it is busy, Claude Code takes well under this.
+# Claude Code takes well under this long from reading a message to reporting that it is busy.
 _WAKING_SECONDS = 3
 _NO_RECEIPT = Uncertain("it sends nothing back, so the prompt hook is the receipt")
 _FIX = "Run `petbridge agent add claude-code`, and restart it."
@@ -45,9 +46,12 @@ class Mod(CallsIn):
     name = "mod"
     can = frozenset(Ability)
     tells_tools = True
+    leaves_commands = True
     fix = f"{_FIX} A mod does not load with --bare, --safe-mode or disableAllHooks."
 
     def objection(self, delivery: Delivery) -> str:
+        if delivery.images:
+            return "Claude Code takes an image only from its input box"
         is_command = delivery.text.lstrip().startswith("/")
         return "Claude Code takes text that starts with / as a command" if is_command else ""
 
@@ -57,7 +61,7 @@ class InboxSocket(ChannelKind):
     can = frozenset({Ability.DELIVER})
 
     def objection(self, delivery: Delivery) -> str:
-        return "its inbox socket speaks as a peer, not as you" if delivery.is_prompt else ""
+        return "its inbox socket cannot send a prompt as yours" if delivery.is_prompt else ""
 
     def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Conversation]:
         return [conversation for conversation in listed if conversation.transcript]
@@ -75,7 +79,7 @@ class _Inbox(Channel):
         self._last_sent = ""
 
     async def deliver(self, delivery: Delivery) -> Outcome:
-        # It drops the same text twice in a row. Two notices never name the same files.
+        # Claude Code drops a repeat of the last text. Notices are safe: no two name the same files.
         message = {"role": "user", "content": delivery.text}
         line = {"type": "user", "message": message, "session_id": self._conversation.id}
         if isinstance(stream := await self._open(), Refused):
@@ -86,11 +90,12 @@ class _Inbox(Channel):
         return _NO_RECEIPT
 
     async def recall(self, delivery_id: str) -> Outcome:
-        """A message that arrives wakes it, so one that it has slept through was never sent."""
+        """A message wakes the agent, so if it has been idle since before the send, none arrived."""
         if delivery_id == self._last_sent or isinstance(stream := await self._open(), Refused):
             return _NO_RECEIPT
         async with stream:
-            # It hangs up in turn, which shows that it has read all that came before.
+            # Claude Code closes its end in response, which shows that it has read all earlier
+            # input.
             await stream.send_eof()
             await stream.receive_some()
         await trio.sleep(_WAKING_SECONDS)
@@ -116,9 +121,9 @@ class _Inbox(Channel):
 
 
 def _process_of(conversation: Conversation) -> tuple[int, Payload]:
-    """Its pid and what it says of itself, which is empty if it does not run."""
+    """The pid and status file of the conversation's process, or (0, {}) if it is not running."""
     for pid, about in running.processes(conversation.transcript):
-        # A headless run has an `entrypoint` of its own, and leaves after its turn.
+        # Skip headless runs, which have another `entrypoint` and exit after their turn.
         is_ours = about.get("sessionId") == conversation.id and about.get("entrypoint") == "cli"
         if is_ours and psutil.pid_exists(pid):
             return pid, about
@@ -127,7 +132,7 @@ def _process_of(conversation: Conversation) -> tuple[int, Payload]:
 
 def _socket_of(conversation: Conversation) -> str | Refused:
     pid, about = _process_of(conversation)
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         if about and _may_hold_messages(psutil.Process(pid).cmdline(), conversation):
             return Refused("in bypass mode Claude Code holds a peer's message", _FIX)
     path = text(about.get("messagingSocketPath"), MAX_PATH)
@@ -135,7 +140,7 @@ def _socket_of(conversation: Conversation) -> str | Refused:
 
 
 def _may_hold_messages(arguments: list[str], conversation: Conversation) -> bool:
-    """Bypass mode can be reached only if a flag or a setting allowed it at launch."""
+    """Checks the launch's flags and settings, since bypass mode must be allowed at launch."""
     workspace = Path(conversation.workspace)
     named = (word.removeprefix("--settings=") for word in arguments if word.endswith(".json"))
     files = [

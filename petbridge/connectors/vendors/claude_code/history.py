@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, Entry, summary, text_of
+from petbridge.connectors.archives import About, Archive, LineFiles, first
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
 from petbridge.connectors.vendors.claude_code.progress import INTERRUPTED
 
-_TITLES = ("customTitle", "aiTitle")  # the person's own name for it comes first
+_TITLES = ("customTitle", "aiTitle")  # the title that the user chose comes first
+# A compaction starts a new root row, which names the row before it in `logicalParentUuid`.
+_PARENTS = ("parentUuid", "logicalParentUuid")
+_WINDOWS = {"five_hour": "5-hour", "seven_day": "weekly"}
 _COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 _SHELL = re.compile(r"<bash-input>(.*)</bash-input>\Z", re.DOTALL)
 _PASTE = re.compile(r"\s*<pasted_content([^>]*)>\n?(.*?)\n?</pasted_content\1?>\s*\Z", re.DOTALL)
@@ -21,21 +25,22 @@ class Transcript(history.History):
         self._folder, self._conversation, self._named = folder, conversation, path
 
     def exists(self) -> bool:
-        return bool(self._path())
+        return bool(self.file())
 
     def title(self) -> str:
-        """It writes the title again every few turns, so the file's end has it."""
-        path = self._path()
+        """Claude Code rewrites the title every few turns, so it is near the file's end."""
+        path = self.file()
         rows = list(read_backwards(path, MAX_TITLE_SCAN, b'-title"'))
         names = (summary(row.get(key)) for key in _TITLES for row in rows)
         first = (entry for row in read_head(path, MAX_TITLE_SCAN) for entry in _entries(row))
         prompts = (summary(entry.text) for entry in first if isinstance(entry, history.Prompted))
         return next(filter(None, names), "") or next(filter(None, prompts), "")
 
-    def entries(self) -> Iterator[Entry]:
-        # A command such as /model is a user's row and then its output, and is no turn.
+    def entries(self) -> Iterator[TranscriptEvent]:
+        # A local command such as /model writes a user row and then its output, but is not a turn.
         after_local_output = False
-        for row in read_backwards(self._path(), MAX_SCAN):
+        own = (row for row in read_backwards(self.file(), MAX_SCAN) if not row.get("isSidechain"))
+        for row in history.current_branch(own, "uuid", _PARENTS, _is_prompt):
             if row.get("type") == "user" or row.get("subtype") == "local_command":
                 words = text(at(row, "message", "content") or row.get("content"))
                 local = after_local_output and words.startswith("<command-")
@@ -44,7 +49,7 @@ class Transcript(history.History):
                     continue
             yield from reversed(list(_entries(row)))
 
-    def _path(self) -> str:
+    def file(self) -> str:
         if size_of(self._named):
             return self._named
         if not history.is_id(self._conversation):
@@ -53,8 +58,12 @@ class Transcript(history.History):
         return next(filter(size_of, found), "")
 
 
-def _entries(row: Payload) -> Iterator[Entry]:
-    """In the order in which they happened."""
+def _is_prompt(row: Payload) -> bool:
+    return any(isinstance(entry, history.Began) for entry in _entries(row))
+
+
+def _entries(row: Payload) -> Iterator[TranscriptEvent]:
+    """Yields the row's entries, oldest first."""
     if row.get("isSidechain") or row.get("isCompactSummary"):
         return
     time = history.time_of(row.get("timestamp"))
@@ -68,14 +77,18 @@ def _entries(row: Payload) -> Iterator[Entry]:
         yield history.Prompted(time, "", _as_typed(text_of(at(row, "attachment", "prompt"))))
 
 
-def _from_the_model(row: Payload, time: float) -> Iterator[Entry]:
+def _from_the_model(row: Payload, time: float) -> Iterator[TranscriptEvent]:
     content = at(row, "message", "content")
     words = text_of(content)
     if row.get("isApiErrorMessage"):
+        if at(limit := row.get("quotaLimits"), "status") == "rejected":
+            window = _WINDOWS.get(text(at(limit, "rateLimitType"))[:9], "")
+            yield history.Limited(time, "", window, history.count(at(limit, "resetsAt")))
         yield history.Ended(time, "", "error", words)
         return
-    if at(row, "message", "model") == "<synthetic>":  # filler that it adds on resuming
+    if at(row, "message", "model") == "<synthetic>":  # filler that Claude Code adds on resuming
         return
+    yield from filter(None, [spent(row)])
     yield history.Said(time, "", words)
     for block in items(content):
         if at(block, "type") == "tool_use":
@@ -86,13 +99,28 @@ def _from_the_model(row: Payload, time: float) -> Iterator[Entry]:
         yield history.Ended(time, "", "done")
 
 
-def _to_the_model(row: Payload, time: float) -> Iterator[Entry]:
+def spent(row: Payload) -> history.Spent | None:
+    message, used = row.get("message"), at(row, "message", "usage")
+    if not used or at(message, "model") == "<synthetic>":
+        return None
+    caches = "cache_read_input_tokens", "cache_creation_input_tokens"
+    tokens = history.tokens_of(used, "input_tokens", "output_tokens", *caches)
+    for_an_hour = history.count(at(used, "cache_creation", "ephemeral_1h_input_tokens"))
+    response = text(at(message, "id") or row.get("uuid"))
+    time = history.time_of(row.get("timestamp"))
+    return history.Spent(time, "", response, text(at(message, "model")), tokens, for_an_hour)
+
+
+def _to_the_model(row: Payload, time: float) -> Iterator[TranscriptEvent]:
     content, turn = at(row, "message", "content"), text(row.get("promptId"))
     words = text_of(content)
     if results := [block for block in items(content) if at(block, "type") == "tool_result"]:
         yield from (history.Returned(time, turn, text(b.get("tool_use_id"))) for b in results)
     elif words in INTERRUPTED:
         yield history.Ended(time, "", "interrupted")
+    elif words.startswith("<task-notification>"):
+        # A background task has ended, and the turn that started it continues.
+        yield history.Resumed(time, "")
     elif row.get("isMeta") and not row.get("turnOrigin"):
         if words.startswith("Stop hook feedback"):
             yield history.Prompted(time, "", "")
@@ -108,3 +136,13 @@ def _as_typed(words: str) -> str:
     if shell := _SHELL.match(words):
         return f"!{shell[1]}"
     return paste[2] if (paste := _PASTE.match(words)) else words
+
+
+def archive(folder: Path) -> Archive:
+    patterns = ("projects/*/*.jsonl", "projects/*/*/subagents/**/*.jsonl")
+    return LineFiles(folder, patterns, _about, (b'"usage"',), lambda rows: map(spent, rows))
+
+
+def _about(file: Path, head: list[Payload]) -> About:
+    owner = next((up.parent.name for up in file.parents[:3] if up.name == "subagents"), "")
+    return About(owner or file.stem, first(head, "cwd"), is_subagent=bool(owner))

@@ -13,21 +13,21 @@ from ding.session.info import Launch
 from petbridge.connectors.arguments import Argument
 from petbridge.connectors.install.documents import Data, Syntax
 from petbridge.connectors.install.parts import Feature, Part, plugin
-from petbridge.connectors.launching import Plan, Wish
+from petbridge.connectors.launching import LaunchRequest, Plan
 from petbridge.connectors.payload import parse
 from petbridge.connectors.records import read_whole
 from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
 
-# These open no conversation in this terminal, or ask for a run with nothing added.
+# Arguments that open no conversation in this terminal, or ask for a run with nothing added.
 _LEFT_ALONE = {
     *f"{COMMAND_LINE.headless} {COMMAND_LINE.subcommands}".split(),
     *("--help", "-h", "--version", "-v", "--bare", "--safe-mode"),
 }
-# A launch is planned before its session has a record.
+# The grace period for a new settings file, which is written before its session has a record.
 _STARTING_SECONDS = 600
 
 
-def plan(wish: Wish, parts: Sequence[Part], *, lacks_mod: bool) -> Plan | None:
+def plan(wish: LaunchRequest, parts: Sequence[Part], *, lacks_mod: bool) -> Plan | None:
     """`parts` are what `agent add` would install."""
     given = list(COMMAND_LINE.split(wish.arguments))
     names = {COMMAND_LINE.subcommand(given), *(argument.option for argument in given)}
@@ -39,7 +39,7 @@ def plan(wish: Wish, parts: Sequence[Part], *, lacks_mod: bool) -> Plan | None:
     settings = _read_settings(theirs[-1], wish.cwd) if theirs and wanted else {}
     if settings is None:
         return None  # Claude Code will say what is wrong with them.
-    # Each flag is one word, or a list would run on into the user's own words.
+    # Use the `--flag=value` form, or a variadic flag would swallow the user's arguments.
     flags = []
     if adds_mod and "--plugin-dir" in wish.usage():
         flags.append(f"--plugin-dir={_write_mod(wish)}")
@@ -64,8 +64,8 @@ def _read_settings(argument: Argument, cwd: str) -> Data | None:
     return dict(read_whole(str(file))) or ({} if file.is_file() else None)
 
 
-def _write_settings(wish: Wish, settings: Data) -> Path:
-    """In a private file, since the user's own may hold secrets that a command line would show."""
+def _write_settings(wish: LaunchRequest, settings: Data) -> Path:
+    """Writes the settings to a private file: a command line would expose the user's secrets."""
     file = private_folder(wish.setup.home / "launches") / f"{wish.socket.stem}.json"
     write_atomically(file, json.dumps(settings).encode())
     _remove_unused_settings(file.parent, set(session_names(wish.setup.home)))
@@ -73,15 +73,15 @@ def _write_settings(wish: Wish, settings: Data) -> Path:
 
 
 def _remove_unused_settings(folder: Path, sessions: set[str]) -> None:
-    """An ended session that is still listed keeps its own, for `pty restart`."""
+    """An ended session that is still listed keeps its settings file, for `pty restart`."""
     for file in folder.glob("*.json"):
         with suppress(FileNotFoundError):
             if file.stem not in sessions and file.stat().st_mtime < time.time() - _STARTING_SECONDS:
                 file.unlink()
 
 
-def _write_mod(wish: Wish) -> Path:
-    """Only what has changed, since every running agent reloads a mod whose file is written."""
+def _write_mod(wish: LaunchRequest) -> Path:
+    """Writes only changed files, since a write makes every running agent reload the mod."""
     folder = private_folder(wish.setup.home / "launches") / "claude-code-mod"
     for part in plugin("claude-code", folder, wish.setup):
         file, text = part.document.path, part.value.encode()

@@ -1,4 +1,4 @@
-"""What Claude Code's own files say about its state. Nothing that was said gets further."""
+"""Reading Claude Code's state from its own files. No conversation text leaves this module."""
 
 import os
 
@@ -11,7 +11,7 @@ STATUSES = {
     "busy": State.WORKING,
     "waiting": State.WAITING,
     "idle": State.IDLE,
-    "shell": State.IDLE,  # at rest, with a shell running in the background
+    "shell": State.IDLE,  # idle, with a shell running in the background
 }
 INTERRUPTED = ("[Request interrupted by user]", "[Request interrupted by user for tool use]")
 
@@ -22,7 +22,7 @@ def status_file(transcript: str, pid: int) -> str:
 
 
 def reduce_record(record: Payload) -> Hook | None:
-    """Each has the session's id and workspace. Only a user's rows name their turn."""
+    """Every record has the session's id and workspace, but only user rows name their turn."""
     if record.get("isSidechain") or record.get("isMeta") or record.get("isCompactSummary"):
         return None
     step = _step(record)
@@ -52,5 +52,5 @@ def _step(record: Payload) -> Step | None:
         return Step.INTERRUPT
     if any(at(block, "type") == "tool_result" for block in blocks):
         return Step.TOOL_END
-    # A slash command and its output are a user's rows too, and start no turn.
+    # A slash command and its output are user rows too, but start no turn.
     return None if text(content).startswith(("<command-", "<local-command-")) else Step.PROMPT

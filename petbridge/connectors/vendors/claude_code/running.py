@@ -1,4 +1,4 @@
-"""What each running Claude Code says of itself, in `sessions/PID.json` beside `projects`."""
+"""The status file of each running Claude Code: `sessions/PID.json`, beside `projects`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ def processes(transcript: str) -> Iterator[tuple[int, Payload]]:
 
 
 def has_terminal(conversation: str, transcript: str) -> bool:
-    """A headless run has an `entrypoint` of its own."""
+    """Whether the conversation runs only in terminals. A headless run has another `entrypoint`."""
     running = (
         about for _, about in processes(transcript) if about.get("sessionId") == conversation
     )
@@ -27,7 +27,10 @@ def has_terminal(conversation: str, transcript: str) -> bool:
 
 
 def parked_in(conversation: str, transcript: str) -> str:
-    """Left at an empty prompt moves a conversation to a job. Its new id starts with the job's."""
+    """Returns the old id of a conversation that has moved to a background job, or "".
+
+    The left arrow key in an empty input box makes that move. The new id starts with the job's id.
+    """
     for _, about in processes(transcript):
         if (job := text(about.get("parkedJobId"))) and conversation.startswith(job):
             return text(about.get("sessionId"))

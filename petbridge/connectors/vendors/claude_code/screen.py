@@ -1,8 +1,8 @@
-"""How Claude Code looks in a terminal, and which key sends its input box."""
+"""How Claude Code looks in a terminal, and which key submits its input box."""
 
 from pathlib import Path
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.keymaps import key_name, submit_key
 from petbridge.connectors.payload import at, items
@@ -14,7 +14,8 @@ def profile(folder: Path) -> Profile:
         programs=("claude", "claude-code"),
         box=Box(
             "❯\N{NO-BREAK SPACE}",  # history and menus have an ordinary space
-            # A subagent's view: its box is the subagent's, and the list below has main unchosen.
+            # A subagent's view: the box addresses the subagent, and the list below has main
+            # unselected.
             other_mode=r"❯\sMessage @|[❯\s]*◯ main\b",
         ),
         working=r".*esc to interrupt",

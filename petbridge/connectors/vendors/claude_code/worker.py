@@ -2,11 +2,14 @@
 
 import contextlib
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 import trio
 
+from petbridge.connectors.jsonrpc import Dialect, RpcError
 from petbridge.connectors.payload import at, items, text
+from petbridge.connectors.vendors.claude_code import trust
 from petbridge.connectors.workers.driver import (
     MAX_TEXT,
     Driver,
@@ -28,19 +31,18 @@ from petbridge.connectors.workers.types import (
     Tokens,
     WorkerQuestion,
 )
-from petbridge.jsonrpc import Dialect, RpcError
 from petbridge.settings.workers import Worker
 
 _STREAM_JSON = (
     *("--input-format", "stream-json", "--output-format", "stream-json"),
     *("--print", "--verbose", "--include-partial-messages"),
     *("--permission-prompt-tool", "stdio"),
-    # With no mode given it may start in auto mode, which asks for nothing.
+    # With no mode given, Claude Code may start in auto mode, which never asks for permission.
     *("--permission-mode", "default"),
-    # It would move the work out of the task's folder.
+    # That tool would move the work out of the task's folder.
     "--disallowed-tools=EnterWorktree",
 )
-# A request does not say where its shell is. With this, every command starts in the task's folder.
+# A permission request does not name the shell's folder, so make every command start in the task's.
 _FIXED_FOLDER = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
 _MAX_PLAN = 50_000
 
@@ -85,13 +87,16 @@ class ClaudeCodeDriver(Driver):
         # The name and title of each open tool call, by its id.
         self._calls: dict[str, tuple[str, str]] = {}
         self._streamed = False
-        # Background subagents. Each reports in a later turn, so a result is not yet the end.
+        # Running background subagents. Each reports in a later turn, so a result is not the end
+        # yet.
         self._subagents = 0
         self._result: Any = None
         self._ended = trio.Event()
 
-    def arguments(self) -> list[str]:
-        return ["--resume" if self.resume else "--session-id", self.conversation]
+    def arguments(self, folder: str, env: Mapping[str, str]) -> list[str]:
+        # With --print, Claude Code never asks for trust, and would run any repository's hooks.
+        sources = [] if trust.is_trusted(folder, env) else ["--setting-sources=user"]
+        return [*sources, "--resume" if self.resume else "--session-id", self.conversation]
 
     async def open(self, folder: str) -> None:
         self._models = items(at(await self.peer.request("initialize"), "models"))
@@ -115,7 +120,8 @@ class ClaudeCodeDriver(Driver):
 
     async def choose(self, choice: ModelChoice) -> None:
         try:
-            # It takes aliases and ids beyond those that it lists, so it is left to judge.
+            # Claude Code accepts aliases and ids that it does not list, so let it validate the
+            # name.
             if choice.model:
                 await self.peer.request("set_model", {"model": choice.model})
         except RpcError as error:
@@ -129,7 +135,7 @@ class ClaudeCodeDriver(Driver):
     async def turn(self, prompt: str) -> None:
         await self.peer.notify("user", {"message": {"role": "user", "content": prompt}})
         await self._ended.wait()
-        # An API error has the subtype "success", so only `is_error` tells.
+        # An API error has the subtype "success", so check `is_error` instead.
         if at(self._result, "is_error"):
             errors = items(at(self._result, "errors")) or [at(self._result, "result")]
             why = " ".join(text(error, MAX_TEXT) for error in errors)
@@ -198,7 +204,7 @@ class ClaudeCodeDriver(Driver):
                 self.listener.tool(*self._calls.pop(id), status)
 
     async def _read_model(self) -> None:
-        # Older versions cannot say, and the model is then left unnamed.
+        # Older versions cannot report their settings, and the model is then left unnamed.
         with contextlib.suppress(RpcError):
             applied = at(await self.peer.request("get_settings"), "applied")
             model, level = text(at(applied, "model")), text(at(applied, "effort"))

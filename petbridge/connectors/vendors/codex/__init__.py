@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
-from ding.profiles import Profile
 from ding.session.info import COMPANION_SUFFIX
+from ding.terminal.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
+from petbridge.connectors.connector import Freedom
 from petbridge.connectors.install import files
 from petbridge.connectors.install.codex_trust import all_trusted
 from petbridge.connectors.install.documents import Document, Syntax
@@ -19,20 +20,21 @@ from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload, items, parse, text
 from petbridge.connectors.vendors.codex import progress, rollout
+from petbridge.core.hook_turns import ASKING
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import ASKING
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
-# The one event of the older `notify` program, whose payload has other names.
+# The only event of Codex's older `notify` setting, whose payload has different field names.
 NOTIFY = "agent-turn-complete"
 ROLLOUT_TAIL = 4 * 2**20
-# It gives an MCP server no other variable, beyond HOME, PATH and the like.
+# Codex passes an MCP server only the variables listed here, plus HOME, PATH and the like.
 _PASSED_ON = [
     *("PETBRIDGE_SESSION", "PETBRIDGE_TASK", "PET_BRIDGE_URL", "PET_BRIDGE_TOKEN"),
     *("ST_AGENT", "ST_ROOT", "XDG_STATE_HOME", "CODEX_HOME"),
@@ -44,6 +46,7 @@ class Codex(ClaudeStyle):
     title = "Codex"
     marks = ("CODEX_THREAD_ID",)
     folder_variables = ("CODEX_HOME",)
+    endpoint_variables = ("OPENAI_BASE_URL",)
     programs = ("codex",)
     program_paths = ("@openai/codex/bin/", "/codex-x86_64-", "/codex-aarch64-")
     tested = "0.177.3"
@@ -54,6 +57,7 @@ class Codex(ClaudeStyle):
     starts_with_a_prompt = True
     plan_menu = "Implement this plan?"
     transcript_tells_state = True
+    esc_leaves_commands = True
     steps: ClassVar = SHARED_STEPS | {"Interrupt": Step.INTERRUPT}
 
     def reduce(self, payload: Payload, event: str = "") -> Hook | None:
@@ -82,9 +86,8 @@ class Codex(ClaudeStyle):
     def aside(self, hook: Hook, *, by_companion: bool) -> Hook | None:
         """A `/side` chat sends hooks as if it were a conversation. Only its requests count."""
         if by_companion and not hook.transcript and hook.step is not Step.NOTHING:
-            return (
-                None  # There it has no rollout to name its parent. The terminal shows its dialogs.
-            )
+            # No rollout names the side chat's parent here. The terminal shows its dialogs.
+            return None
         if hook.subagent or not (main := rollout.main_conversation_of(hook.transcript)):
             return hook
         step = hook.step if hook.step in (*ASKING, Step.TOOL) else Step.TOOL_END
@@ -96,7 +99,7 @@ class Codex(ClaudeStyle):
 
         return AppServer(self.folder()), Queue()
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.codex.launch import plan
 
         return plan(wish, self.parts(wish.setup), self.folder())
@@ -109,10 +112,32 @@ class Codex(ClaudeStyle):
 
         return Rollout(self.folder(), conversation, transcript)
 
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.codex.history import archive
+
+        return archive(self.folder())
+
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
 
         return COMMAND_LINE
+
+    def last_arguments(
+        self, arguments: tuple[str, ...], history: "History | None", mode: str
+    ) -> tuple[str, ...]:
+        from petbridge.connectors.vendors.codex import modes
+
+        return modes.last_arguments(arguments, history.file() if history else "")
+
+    def freedom(self, arguments: Sequence[str], history: "History | None") -> Freedom:
+        from petbridge.connectors.vendors.codex import modes
+
+        return modes.freedom(history.file() if history else "")
+
+    def arguments_for(self, freedom: Freedom) -> tuple[str, ...]:
+        """`workspace-write` lets commands write too, so it exceeds `Freedom.EDITS`."""
+        sandbox = "workspace-write" if freedom >= Freedom.SANDBOXED else "read-only"
+        return "--sandbox", sandbox, "--ask-for-approval", "on-request"
 
     def profile(self) -> Profile:
         from petbridge.connectors.vendors.codex import screen
@@ -157,14 +182,14 @@ class Codex(ClaudeStyle):
 
 
 def _is_title_thread(payload: Payload) -> bool:
-    """Codex names each conversation in a hidden thread, which also calls `notify`."""
+    """Codex generates each conversation's title in a hidden thread, which also calls `notify`."""
     asked = text(next(iter(items(payload.get("input-messages"))), None))
     answer = parse(text(payload.get("last-assistant-message"), 1000))
     return "single-line task title" in asked or list(answer) == ["title"]
 
 
 def _reviewer(rollout: str) -> str:
-    """Who answers this turn's requests. Flags and menus can change it, and the rollout knows."""
+    """Who answers this turn's approvals. Read from the rollout: flags and menus can change it."""
     if not os.path.isfile(rollout):
         return "user"
     try:

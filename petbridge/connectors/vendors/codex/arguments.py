@@ -4,6 +4,9 @@ from petbridge.connectors.arguments import CommandLine
 
 COMMAND_LINE = CommandLine(
     resume="resume",
+    # With no folder given, it asks whether to use the conversation's or this one.
+    fork="fork {} --cd .",
+    folder="-C --cd",
     switches="""
         --all --approve-for-me --cloud --dangerously-bypass-approvals-and-sandbox
         --dangerously-bypass-hook-trust --ephemeral --full-auto -h --help --include-non-interactive

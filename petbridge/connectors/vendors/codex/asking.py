@@ -16,7 +16,7 @@ QUESTIONS = "item/tool/requestUserInput"
 
 
 class Asked(NamedTuple):
-    """`step` and `tool` are what its hook would say."""
+    """A parsed request. `step` and `tool` match what Codex's hook for it would report."""
 
     step: Step
     tool: str
@@ -24,7 +24,7 @@ class Asked(NamedTuple):
 
 
 def read(method: str, params: Payload, changes: object = None) -> Asked | None:
-    """None for what is not a person's to answer. `changes` are those of a patch's item."""
+    """Parses a request. None if it is not for a person. `changes` come from a patch's item."""
     cwd, reason = text(params.get("cwd"), MAX_PATH), params.get("reason")
 
     def permission(tool: str, **asked: object) -> Asked:
@@ -59,7 +59,7 @@ def read(method: str, params: Payload, changes: object = None) -> Asked | None:
 
 
 def reply(method: str, params: Payload, answer: Answer) -> Payload | None:
-    """None if only Codex's own dialog can take this answer. No reply grants a lasting rule."""
+    """Builds a reply that grants no lasting rule. None if only Codex's dialog can take `answer`."""
     allowed = answer.verdict == "allow"
     if method in (COMMAND, FILE_CHANGE):
         return {"decision": "accept" if allowed else "decline"}
@@ -79,7 +79,7 @@ def reply(method: str, params: Payload, answer: Answer) -> Payload | None:
 
 
 def _unwrapped(command: object) -> object:
-    """The command as the model wrote it, less the system's shell that Codex puts around it."""
+    """The command as the model wrote it, without the `sh -c` wrapper that Codex adds."""
     try:
         shell, flag, inner = shlex.split(command if isinstance(command, str) else "")
     except ValueError:

@@ -1,4 +1,4 @@
-"""Codex's first channel: being a second client of the app-server that its terminal uses."""
+"""Codex's preferred channel: joining, as a second client, the app-server that its terminal uses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -35,6 +35,7 @@ class AppServer(ChannelKind):
     name = "app-server"
     can = frozenset(Ability)
     tells_tools = True
+    leaves_commands = True
     fix = "Start Codex with `petbridge pty run`, or with none of --no-daemon, -c and --enable."
 
     def __init__(self, codex_home: Path) -> None:
@@ -45,7 +46,12 @@ class AppServer(ChannelKind):
     def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Hashable]:
         homes = {self._codex_home, *(home_of(c.transcript) for c in listed if not c.session)}
         sessions = [Private(c.session) for c in listed if c.session]
-        return [*sessions, *(Shared(folder) for folder in homes if folder)]
+        found = [*sessions, *(Shared(folder) for folder in homes if folder)]
+        # Forget unlisted addresses, or a turn that `stop` cut would be reported as failed on
+        # resume.
+        for address in self._running.keys() - found:
+            del self._running[address]
+        return found
 
     async def dial(self, address: Hashable, hub: Hub) -> None:
         terminals: Callable[[], list[Terminal]]
@@ -65,15 +71,13 @@ class AppServer(ChannelKind):
                 await Follower(server, hub, session, terminals, self._running[address]).run()
         except* (ConnectionRefusedError, FileNotFoundError):
             pass  # A server that was killed has left its socket behind.
-        except* trio.Cancelled:
-            self._running.pop(address, None)
-            raise
 
 
 def _may_join(codex_home: Path, home: Path) -> bool:
-    """Only where the user has connected Codex to this hub, and only after a terminal has joined.
+    """Whether the hub may join the daemon: our hooks are installed, and a terminal has joined.
 
-    The daemon tells OpenAI that all its threads come from its first client.
+    The hub must not be first, since the daemon tells OpenAI that all its threads come from its
+    first client.
     """
     socket = codex_home / DAEMON_SOCKET
     try:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import trio
 
 from petbridge.connectors.channel import Channel, Delivery, Hub, Outcome, Refused, Taken
+from petbridge.connectors.jsonrpc import RpcError
 from petbridge.connectors.payload import Payload, at, digest, items, text
 from petbridge.connectors.vendors.codex import asking
-from petbridge.connectors.vendors.codex.server import News, Server
+from petbridge.connectors.vendors.codex.server import Server, ServerMessage
 from petbridge.connectors.vendors.codex.threads import Role, Thread, turn_with
 from petbridge.core.hooks import Hook
 from petbridge.core.requests import Answer
 from petbridge.flow.signals import Signal
-from petbridge.jsonrpc import RpcError
 
 # How long a turn that has begun may take to record its prompt: its hooks run first.
 RECEIPT_SECONDS = 5
@@ -27,7 +27,7 @@ _UNSEEN = Refused(
 
 
 class _Open(NamedTuple):
-    news: News
+    news: ServerMessage
     resolved: trio.Event
 
 
@@ -38,23 +38,24 @@ class OpenConversation(Channel):
         self._server, self._hub, self._id = server, hub, main.id
         self._may_be_unseen = may_be_unseen
         self._requests: dict[str, _Open] = {}
-        # Fires at any news of this thread.
+        # Fires at every notification or request about this thread.
         self.stirred = Signal()
 
     async def deliver(self, delivery: Delivery) -> Outcome:
-        """Through Codex's queue, since `turn/start` would cut into a turn that had just begun.
+        """Delivers through Codex's queue, since `turn/start` would cut into a turn just begun.
 
-        Nothing is left waiting there, as Esc would pause it for good.
+        The message is never left in the queue, since Esc would pause the queue for good.
         """
         if self._may_be_unseen():
             return _UNSEEN
-        message = {"input": _as_input(delivery.text), "clientUserMessageId": delivery.id}
+        images = [{"type": "localImage", "path": path} for path in delivery.images]
+        message = {"input": images + _as_input(delivery.text), "clientUserMessageId": delivery.id}
         try:
             added = await self._server.ask("thread/queue/add", self._id, **message)
         except RpcError:
             return Refused("the app-server would not queue it")
         queued = {"queuedSubmissionId": at(added, "queuedSubmission", "id")}
-        # An idle thread has taken it by itself, unless its last turn was interrupted.
+        # An idle thread starts a queued message by itself, unless its last turn was interrupted.
         with suppress(RpcError):
             started = await self._server.ask("thread/queue/start", self._id, **queued)
             return Taken(text(at(started, "turn", "id")))
@@ -70,7 +71,7 @@ class OpenConversation(Channel):
                     return _BUSY
         if turn := await self._turn_of(delivery_id):
             return Taken(turn)
-        with suppress(RpcError):  # It has had no prompt yet.
+        with suppress(RpcError):  # Fails if the thread has had no prompt yet.
             if turn := turn_with(delivery_id, await self._server.all_turns(self._id)):
                 return Taken(turn)
         return Refused("it never reached the app-server", later=True)
@@ -90,7 +91,8 @@ class OpenConversation(Channel):
         if (result := asking.reply(method, params, answer)) is None or id is None:
             return Refused("only Codex's own dialog can take that answer")
         if answer.verdict == "deny" and answer.reason:
-            # A refusal has no room for words. These join the turn once the dialog has closed.
+            # A denial cannot carry a reason, so steer it in. It joins the turn once the dialog
+            # closes.
             words = {"input": _as_input(answer.reason), "expectedTurnId": params.get("turnId")}
             with suppress(RpcError):
                 await self._server.ask("turn/steer", params["threadId"], **words)
@@ -102,11 +104,11 @@ class OpenConversation(Channel):
         await self._server.ask("thread/read", self._id)
         return Taken()
 
-    async def open_request(self, thread: Thread, news: News) -> None:
-        """`thread` is this conversation, or one that serves it."""
+    async def open_request(self, thread: Thread, news: ServerMessage) -> None:
+        """Opens a request from `thread`: the main thread, or a subagent or side chat of it."""
         method, params, id = news
         key = digest(thread.id, params.get("turnId"), id)
-        if key in self._requests:  # Each subscription repeats the open ones.
+        if key in self._requests:  # Each new subscription repeats the open requests.
             return
         changes = await self._changes(thread, params) if method == asking.FILE_CHANGE else None
         if asked := asking.read(method, params, changes):
@@ -124,13 +126,13 @@ class OpenConversation(Channel):
             self._hub.open_request(key, hook, asked.content)
 
     def resolved(self, id: object) -> None:
-        """Someone has answered the server's request with this id, or its turn has ended."""
+        """Closes the request with this JSON-RPC id: someone answered it, or its turn ended."""
         for key in [key for key, request in self._requests.items() if request.news.id == id]:
             self._requests.pop(key).resolved.set()
             self._hub.close_request(key)
 
     async def _changes(self, thread: Thread, params: Payload) -> object:
-        """The request omits its patch, and only subscribing shows a turn's open items."""
+        """Fetches a patch. The request omits it, and only subscribing shows a turn's open items."""
         page = {"excludeTurns": True, "initialTurnsPage": {"limit": 1, "itemsView": "full"}}
         resumed = await self._server.ask("thread/resume", thread.id, **page)
         for turn in items(at(resumed, "initialTurnsPage", "data")):
@@ -140,7 +142,7 @@ class OpenConversation(Channel):
         return None
 
     async def _turn_of(self, message_id: str) -> str:
-        """Empty if the latest turns do not show that message, as when a hook has dropped it."""
+        """The id of the turn that the message began, or "" if none shows: a hook may drop it."""
         with trio.move_on_after(RECEIPT_SECONDS), suppress(RpcError):
             async for _ in self.stirred:
                 turns = await self._server.turns(self._id, 2)

@@ -14,9 +14,11 @@ from typing import NamedTuple
 import trio
 
 from petbridge.connectors.channel import Conversation, Hub
+from petbridge.connectors.history import count
+from petbridge.connectors.jsonrpc import RpcError
 from petbridge.connectors.payload import Payload, at, digest, text
 from petbridge.connectors.vendors.codex.conversation import OpenConversation
-from petbridge.connectors.vendors.codex.server import News, Server
+from petbridge.connectors.vendors.codex.server import Server, ServerMessage
 from petbridge.connectors.vendors.codex.terminals import Seats, Terminal
 from petbridge.connectors.vendors.codex.threads import (
     Role,
@@ -26,12 +28,12 @@ from petbridge.connectors.vendors.codex.threads import (
     state_of_family,
     tool_of,
 )
+from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
-from petbridge.jsonrpc import RpcError
 
-# In Codex's folder. It holds a file for each loaded thread, made as the thread is opened.
+# A folder in CODEX_HOME with a file for each loaded thread, created when the thread is opened.
 LOCKS = "thread-writer-locks"
-# The hook that each of these stands for.
+# The hook event and step that each notification corresponds to.
 _ITEM_HOOKS = {
     "item/started": ("PreToolUse", Step.TOOL),
     "item/completed": ("PostToolUse", Step.TOOL_END),
@@ -59,14 +61,14 @@ class Follower:
         self._followed: dict[str, _Followed] = {}
         self._subscribed: set[str] = set()
         self._seats = Seats()
-        # While it is worked out whose place a new thread has taken.
+        # True while working out which thread a newly opened one has replaced in its terminal.
         self._is_seating = False
         self._watched: set[int] = set()
-        # Their terminal has gone, but Codex carries their turn on to its end.
+        # Threads whose terminal has gone, but whose turn Codex is still running to its end.
         self._deserted: set[str] = set()
 
     async def run(self) -> None:
-        """Until the server goes."""
+        """Follows the server until it disconnects."""
         try:
             async with trio.open_nursery() as self._nursery:
                 await self._catch_up()
@@ -93,9 +95,10 @@ class Follower:
             with suppress(RpcError):
                 if thread.id in self._followed:
                     await self._tell_if_cut_off(thread)
+                    await self._tell_a_missed_failure(thread)
                 await self._update(thread)
 
-    async def _take(self, news: News) -> None:
+    async def _take(self, news: ServerMessage) -> None:
         method, params = news.method, news.params
         id = text(params.get("threadId"))
         if news.id is not None:
@@ -111,12 +114,12 @@ class Follower:
             is_new = id not in self._threads
             thread = await self._thread(id)
             was_busy, thread.state = thread.busy and not is_new, state_of(params.get("status"))
-            # It has been resumed, or someone has gone back to it and given it work.
+            # The thread has been resumed, or someone has gone back to it and given it work.
             if id not in self._followed and (is_new or (thread.busy and not was_busy)):
                 await self._show(thread)
             await self._update(thread)
         elif method.startswith("thread/goal/") and id not in self._followed:
-            # Every client is told a thread's goal when one resumes it, even if it was still loaded.
+            # A sign of a resume: Codex then sends every client the goal, even of a loaded thread.
             if not (thread := await self._thread(id)).busy:
                 await self._show(thread)
         elif method in _ITEM_HOOKS and id in self._threads:
@@ -146,7 +149,7 @@ class Follower:
         return math.inf
 
     async def _show(self, thread: Thread) -> None:
-        """A terminal has just opened this thread."""
+        """Starts following a thread that a terminal has just opened."""
         if thread.role is not Role.MAIN:
             return
         self._is_seating = True
@@ -205,19 +208,20 @@ class Follower:
             self._report(self._main_of(thread))
 
     async def _update(self, thread: Thread) -> None:
-        """After a change of its status."""
+        """Reports a thread's new status, and subscribes or unsubscribes to match."""
         main = self._main_of(thread)
         if thread.busy:
             if thread.id in self._followed:
                 self._running.add(thread.id)
             self._report(main)
             if main.id in self._followed and thread.id not in self._subscribed:
-                # This also brings any request that is open already.
+                # Subscribing also replays any request that is already open.
                 await self._server.ask("thread/resume", thread.id, excludeTurns=True)
                 self._subscribed.add(thread.id)
             return
         if thread.id in self._running:
-            # A short turn is over before the subscription. Any other is about to tell its end.
+            # A short turn ends before the hub subscribes, so read its ending here. For a turn that
+            # is still open, `turn/completed` is about to arrive.
             for turn in await self._server.turns(thread.id):
                 if turn.get("completedAt") is None:
                     return
@@ -231,7 +235,7 @@ class Follower:
             self._subscribed.discard(thread.id)
             await self._server.ask("thread/unsubscribe", thread.id)
 
-    def _tell_tool(self, thread: Thread, news: News) -> None:
+    def _tell_tool(self, thread: Thread, news: ServerMessage) -> None:
         item, (name, step) = news.params.get("item"), _ITEM_HOOKS[news.method]
         if tool := tool_of(item):
             hook = Hook(
@@ -249,8 +253,15 @@ class Follower:
     def _tell_ending(self, id: str, step: Step | None, turn: Payload) -> None:
         self._running.discard(id)
         if step:
-            name, turn_id = "turn/completed", text(turn.get("id"))
-            self._hub.heard(Hook(source="codex", name=name, step=step, session_id=id, turn=turn_id))
+            hook = Hook(
+                source="codex",
+                name="turn/completed",
+                step=step,
+                session_id=id,
+                turn=text(turn.get("id")),
+                cause=cause_of(turn.get("error") or ""),
+            )
+            self._hub.heard(hook)
 
     async def _tell_if_cut_off(self, main: Thread) -> None:
         """A turn that died with its app-server has failed, though Codex calls it interrupted."""
@@ -258,6 +269,13 @@ class Follower:
             for turn in await self._server.turns(main.id):
                 if turn.get("completedAt") is None:
                     self._tell_ending(main.id, Step.FAILURE, turn)
+
+    async def _tell_a_missed_failure(self, main: Thread) -> None:
+        """Reports a failure since the thread was opened that the hub missed: no hook reports it."""
+        for turn in () if main.busy else await self._server.turns(main.id):
+            has_failed = ending_of(turn) is Step.FAILURE
+            if has_failed and count(turn.get("completedAt")) >= self._opened(main):
+                self._tell_ending(main.id, Step.FAILURE, turn)
 
     def _report(self, main: Thread) -> None:
         if main.id in self._followed:

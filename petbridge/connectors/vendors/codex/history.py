@@ -1,17 +1,20 @@
 """Reading a conversation from Codex's rollout, `sessions/YYYY/MM/DD/rollout-TIME-ID.jsonl`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, Entry, summary, text_of
-from petbridge.connectors.payload import Payload, at, parse, text
-from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.archives import About, Archive, LineFiles, first
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.payload import Payload, at, parse, percent, text
+from petbridge.connectors.records import read_backwards, read_head
 from petbridge.connectors.vendors.codex import rollout
+from petbridge.core.turns import Tokens
 
-# As its hooks name them.
+# The shell tools, all of which Codex's hooks call "Bash".
 _SHELL_TOOLS = ("exec_command", "shell", "shell_command")
+_WINDOWS = {300: "5-hour", 10080: "weekly"}
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
 
 
@@ -20,12 +23,12 @@ class Rollout(history.History):
         self._folder, self._conversation, self._named = folder, conversation, path
 
     def exists(self) -> bool:
-        return bool(self._path())
+        return bool(self.file())
 
     def title(self) -> str:
-        if not (path := self._path()):
+        if not (path := self.file()):
             return ""
-        # The agent may have another CODEX_HOME than this process, and its rollout shows which.
+        # The agent's CODEX_HOME may differ from this process's, so take it from the rollout's path.
         home = next((up.parent for up in Path(path).parents if up.name == "sessions"), self._folder)
         wanted = text(self._conversation).encode()
         rows = read_backwards(str(home / "session_index.jsonl"), MAX_SCAN, wanted)
@@ -34,19 +37,17 @@ class Rollout(history.History):
         prompts = (summary(entry.text) for entry in first if isinstance(entry, history.Prompted))
         return next(names, "") or next(filter(None, prompts), "")
 
-    def entries(self) -> Iterator[Entry]:
-        for row in read_backwards(self._path(), MAX_SCAN):
+    def entries(self) -> Iterator[TranscriptEvent]:
+        for row in rollout.records(self.file(), MAX_SCAN):
             yield from _entries(row)
 
-    def _path(self) -> str:
-        if size_of(self._named):
-            return self._named
-        is_id = history.is_id(self._conversation)
-        return rollout.find(self._folder, self._conversation) if is_id else ""
+    def file(self) -> str:
+        home = rollout.home_of(self._named) or self._folder
+        return rollout.find(home, self._conversation, self._named)
 
 
-def _entries(row: Payload) -> Iterator[Entry]:
-    """At most one."""
+def _entries(row: Payload) -> Iterator[TranscriptEvent]:
+    """Yields the row's entry, if it has one."""
     body, time = row.get("payload"), history.time_of(row.get("timestamp"))
     turn = text(at(body, "turn_id"))
     match row.get("type"), at(body, "type"), at(body, "item", "type"):
@@ -56,6 +57,10 @@ def _entries(row: Payload) -> Iterator[Entry]:
             yield history.Ended(time, turn, "error", _message(error))
         case "event_msg", "task_complete", _:
             yield history.Ended(time, turn, "done")
+        case "event_msg", "token_count", _:
+            yield from _full_window(time, at(body, "rate_limits"))
+        case "token_usage_record", _, _:
+            yield from filter(None, [spent(row)])
         case "event_msg", "turn_aborted", _:
             yield history.Ended(time, turn, "interrupted")
         case "event_msg", "item_completed", "UserMessage":
@@ -78,8 +83,27 @@ def _entries(row: Payload) -> Iterator[Entry]:
                 yield history.Prompted(time, "", "")
 
 
+def spent(row: Payload) -> history.Spent | None:
+    """Reads a `token_usage_record`, ignoring its totals, which forks and failed turns repeat."""
+    body = row.get("payload")
+    if not (response := text(at(body, "response_id"))):
+        return None
+    tokens = _tokens(at(body, "usage"))
+    time = history.time_of(row.get("timestamp"))
+    return history.Spent(time, text(at(body, "turn_id")), response, text(at(body, "model")), tokens)
+
+
+def _full_window(time: float, limits: object) -> Iterator[TranscriptEvent]:
+    """Yields the exhausted usage window, if any. If both are, yields the one that resets later."""
+    windows = (at(limits, name) for name in ("primary", "secondary"))
+    full = [each for each in windows if (percent(at(each, "used_percent")) or 0) >= 100]
+    if last := max(full, key=lambda each: history.count(at(each, "resets_at")), default=None):
+        window = _WINDOWS.get(history.count(at(last, "window_minutes")), "")
+        yield history.Limited(time, "", window, history.count(at(last, "resets_at")))
+
+
 def _call(body: object) -> tuple[str, str]:
-    """The tool, and one line about its input."""
+    """Returns a call's tool name, and a description of its input."""
     name, namespace = text(at(body, "name")), text(at(body, "namespace"))
     given = text_of(at(body, "arguments") or at(body, "input"))
     arguments = parse(given) or given
@@ -91,6 +115,54 @@ def _call(body: object) -> tuple[str, str]:
 
 
 def _message(error: object) -> str:
-    """It passes on the body of an HTTP error as it came."""
+    """An error's message. Codex passes on an HTTP error's raw JSON body, so unwrap that too."""
     message = text_of(at(error, "message") or error)
     return text_of(at(parse(message), "error", "message")) or message
+
+
+def archive(folder: Path) -> Archive:
+    patterns = ("sessions/*/*/*/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl")
+    marks = (b'"token_usage_record"', b'"token_count"', b'"turn_context"')
+    return LineFiles(folder, patterns, _about, marks, _responses)
+
+
+def _about(file: Path, head: list[Payload]) -> About:
+    spawned = at(head[0] if head else None, "payload", "source", "subagent")
+    parent = text(at(spawned, "thread_spawn", "parent_thread_id"))
+    own, folder = first(head[:1], "payload", "id"), first(head, "payload", "cwd")
+    return About(parent or own, folder, is_subagent=bool(spawned))
+
+
+def _responses(rows: Iterable[Payload]) -> Iterator[history.Spent | None]:
+    """Yields each response's token use.
+
+    Earlier versions of Codex wrote no `token_usage_record`, only a running total with the last
+    response's share, so those stand in until the first record.
+    """
+    model, total, steps = "", None, list[history.Spent]()
+    has_records = False
+    for row in rows:
+        body = row.get("payload")
+        if row.get("type") == "token_usage_record":
+            response = spent(row)
+            # A total just before the first record is the same response, so do not count it twice.
+            if response and steps and not has_records and response.at - steps[-1].at < 1:
+                steps.pop()
+            has_records = True
+            yield response
+        elif row.get("type") == "turn_context":
+            model = text(at(body, "model"))
+        elif (now := at(body, "info", "total_token_usage")) and now != total:
+            time, total = text(row.get("timestamp")), now
+            tokens = _tokens(at(body, "info", "last_token_usage"))
+            id = f"{time} {history.count(at(now, 'total_tokens'))}"
+            if not has_records:
+                steps.append(history.Spent(history.time_of(time), "", id, model, tokens))
+    yield from steps
+
+
+def _tokens(usage: object) -> Tokens:
+    caches = "cached_input_tokens", "cache_write_input_tokens"
+    return history.less_the_cache(
+        history.tokens_of(usage, "input_tokens", "output_tokens", *caches)
+    )

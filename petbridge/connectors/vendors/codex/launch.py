@@ -1,21 +1,23 @@
 """How a session runs Codex: as the client of an app-server of its own, where that changes nothing.
 
-Left alone, Codex joins a daemon that every terminal shares, whose hooks cannot tell sessions
-apart. With `--remote` it refuses some flags and drops others in silence. So only flags that are
-known to hold go that way, and any other command gets `--no-daemon`.
+By default Codex joins a daemon that every terminal shares, whose hooks cannot tell sessions apart.
+With `--remote` it refuses some flags and silently drops others. So `--remote` is used only when
+every flag is known to work with it, and any other command gets `--no-daemon`.
 """
 
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ding.session.info import Launch
+from petbridge.connectors.checkouts import main_checkout, repository_of
 from petbridge.connectors.install.codex_trust import hook_hash, snake_case
 from petbridge.connectors.install.parts import Feature, Part
-from petbridge.connectors.launching import Plan, Wish
+from petbridge.connectors.launching import LaunchRequest, Plan
 from petbridge.connectors.vendors.codex import rollout
 from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
 
@@ -31,7 +33,7 @@ _SHORT = {
     "-m": "--model",
     "-s": "--sandbox",
 }
-# Both processes read the settings, so both are given these.
+# The terminal and the app-server both read the settings, so both are given these flags.
 _SETTINGS = {"--config", "--enable", "--disable"}
 _HOLD_ON_RESUME = {"--cd", "--model", "--no-alt-screen", "--last"}
 _HOLD = {
@@ -40,9 +42,9 @@ _HOLD = {
     *("--ask-for-approval", "--sandbox", "--approve-for-me"),
     *("--dangerously-bypass-approvals-and-sandbox", "--yolo"),
 }
-# Where Codex says that a hook given with `-c` comes from.
+# The path that Codex gives as the source of a hook that was set with `-c`.
 _FLAGS_FILE = "/<session-flags>/config.toml"
-# A server names its threads' origin after its first client, which may be the hub.
+# Without this, a server names its threads' origin after its first client, which may be the hub.
 _SERVER_ENV = {"CODEX_INTERNAL_ORIGINATOR_OVERRIDE": "codex-tui"}
 
 
@@ -74,14 +76,14 @@ def read_arguments(arguments: Sequence[str]) -> Reading:
 
 
 def joins_daemon(line: Reading) -> bool:
-    """Whether Codex, so started, is a terminal of the shared daemon."""
+    """Whether a Codex with this command line is a terminal of the shared daemon."""
     if (remote := line.value("--remote")) is not None:
         return remote == "unix://"
     apart = {*_LEFT_ALONE, *_SETTINGS, "--no-daemon"} - {"agents"}
     return not apart & line.names
 
 
-def plan(wish: Wish, parts: Sequence[Part], codex_home: Path) -> Plan | None:
+def plan(wish: LaunchRequest, parts: Sequence[Part], codex_home: Path) -> Plan | None:
     line = read_arguments(wish.arguments)
     if _LEFT_ALONE & line.names:
         return None
@@ -92,7 +94,8 @@ def plan(wish: Wish, parts: Sequence[Part], codex_home: Path) -> Plan | None:
     alone = Launch(command, brings_tools=Feature.MCP in wish.connect)
     if wish.channel and "unix://PATH" in usage:
         if not (obstacle := _obstacle(line, wish.cwd, codex_home)):
-            return Plan(_with_server(wish, line, ours, alone))
+            trust = _inherited_trust(line.value("--cd") or wish.cwd, codex_home)
+            return Plan(_with_server(wish, line, [*ours, *trust], alone))
         reason = f"its hooks belong to this session: {obstacle} rules out an app-server of its own"
     else:
         reason = "its hooks belong to this session"
@@ -100,7 +103,7 @@ def plan(wish: Wish, parts: Sequence[Part], codex_home: Path) -> Plan | None:
     return Plan(alone, note)
 
 
-def _with_server(wish: Wish, line: Reading, ours: list[str], fallback: Launch) -> Launch:
+def _with_server(wish: LaunchRequest, line: Reading, ours: list[str], fallback: Launch) -> Launch:
     address = f"unix://{wish.socket}"
     # Without a folder, Codex would not ask whether the user trusts it.
     folder = ["-C", wish.cwd] * (line.value("--cd") is None)
@@ -114,6 +117,22 @@ def _with_server(wish: Wish, line: Reading, ours: list[str], fallback: Launch) -
     )
 
 
+def _inherited_trust(folder: str, codex_home: Path) -> list[str]:
+    """Flags that trust a worktree of a trusted checkout, as Codex does except under `--remote`."""
+    main, real = main_checkout(folder), Path(folder).resolve()
+    own = {str(real), str(repository_of(real))}
+    try:
+        projects = tomllib.loads((codex_home / "config.toml").read_text("utf-8-sig"))["projects"]
+        is_trusted = projects[str(main)]["trust_level"] == "trusted"
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    # The user's own trust setting for the worktree takes precedence.
+    if not is_trusted or str(main) in own or own & projects.keys():
+        return []
+    trusted = {path: {"trust_level": "trusted"} for path in sorted(own)}
+    return [f"--config=projects={_inline_toml(trusted)}"]
+
+
 def _obstacle(line: Reading, cwd: str, codex_home: Path) -> str:
     """The part of the command that `--remote` would refuse or change, if any."""
     subcommand, others = line.subcommand, line.words[1:]
@@ -124,7 +143,7 @@ def _obstacle(line: Reading, cwd: str, codex_home: Path) -> str:
         return flag
     if (folder := line.value("--cd")) is not None:
         return "" if os.path.isabs(folder) else "a relative --cd"
-    # Codex asks which of the two folders to use, but not once it has been given `-C`.
+    # Codex would ask whether to use the conversation's folder or this one, but our `-C` stops that.
     named = subcommand == "resume" and others and line.value("--last") is None
     if named and _folder_of(others[0], codex_home) != os.path.realpath(cwd):
         return "a conversation from another folder"
@@ -139,7 +158,7 @@ def _folder_of(conversation: str, codex_home: Path) -> str | None:
 
 
 def _as_flags(parts: Iterator[Part]) -> list[str]:
-    """What `agent add` would write, as `-c` flags. It trusts these hooks, and no others."""
+    """What `agent add` would write, as `-c` flags, which also mark only these hooks as trusted."""
     settings: dict[str, Any] = {}
     trusted = {}
     for part in parts:
@@ -157,7 +176,11 @@ def _as_flags(parts: Iterator[Part]) -> list[str]:
 
 def _inline_toml(value: object) -> str:
     if isinstance(value, Mapping):
-        return "{" + ",".join(f'"{key}"={_inline_toml(each)}' for key, each in value.items()) + "}"
+        return (
+            "{"
+            + ",".join(f"{_inline_toml(key)}={_inline_toml(each)}" for key, each in value.items())
+            + "}"
+        )
     if isinstance(value, list):
         return "[" + ",".join(map(_inline_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)

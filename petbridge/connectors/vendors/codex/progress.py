@@ -1,6 +1,6 @@
-"""What a record of Codex's rollout says about its state. Nothing that was said gets further."""
+"""Reading Codex's state from its rollout's records. No conversation text leaves this module."""
 
-from petbridge.connectors.payload import MAX_PATH, Payload, at, percent, text
+from petbridge.connectors.payload import MAX_PATH, Payload, at, percent, resets_of, text
 from petbridge.core.agents import Usage
 from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
@@ -45,10 +45,11 @@ def _usage(payload: object) -> Usage | None:
     known = isinstance(used, int) and isinstance(window, int) and used >= 0 and window > 0
     limits = [at(payload, "rate_limits", name) for name in ("primary", "secondary")]
 
-    def used_of(minutes: int) -> float | None:
-        matching = (limit for limit in limits if at(limit, "window_minutes") == minutes)
-        return percent(at(next(matching, None), "used_percent"))
-
+    windows = [
+        next((limit for limit in limits if at(limit, "window_minutes") == minutes), None)
+        for minutes in (_FIVE_HOURS, _SEVEN_DAYS)
+    ]
+    five_hours, seven_days = (percent(at(each, "used_percent")) for each in windows)
     context = round(100 * min(used, window) / window, 1) if known else None
-    usage = Usage(context, used_of(_FIVE_HOURS), used_of(_SEVEN_DAYS))
+    usage = Usage(context, five_hours, seven_days, resets_of(*windows))
     return None if usage == Usage() else usage

@@ -1,6 +1,6 @@
-"""Codex's second channel: `codex queue`, for a Codex whose app-server no other client can reach.
+"""Codex's fallback channel: `codex queue`, for a Codex whose app-server takes no other client.
 
-That Codex looks at its queue every ten seconds, and not at all after Esc.
+Such a Codex polls its queue every ten seconds, and not at all after Esc.
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import trio
 
+from ding.processes import UNREADABLE
 from petbridge.connectors import registry
 from petbridge.connectors.channel import (
     Ability,
@@ -32,7 +33,7 @@ class Queue(ChannelKind):
 
     def objection(self, delivery: Delivery) -> str:
         # The text goes on a command line.
-        return "other users could read a prompt on its way" if delivery.is_prompt else ""
+        return "it would show the prompt in the process list" if delivery.is_prompt else ""
 
     def addresses(self, home: Path, listed: Sequence[Conversation]) -> Iterable[Hashable]:
         return [each for each in listed if each.id and each.pid and home_of(each.transcript)]
@@ -64,13 +65,13 @@ class _Queued(Channel):
         return Taken() if done and b"--message" in done.stdout else Refused("Codex has no queue")
 
     async def _run(self, *arguments: str) -> subprocess.CompletedProcess[bytes] | None:
-        """By the very program that runs the conversation. None if that could not be started."""
+        """Runs `codex queue` with the conversation's own executable. None if that cannot start."""
         env = os.environ | {"CODEX_HOME": str(home_of(self._conversation.transcript))}
         try:
             program = psutil.Process(self._conversation.pid).exe()
             if not registry.program_of([program]):  # A launcher, such as Node.
                 return None
-            # With any setting on its command line, it starts no daemon.
+            # Any `--config` flag keeps Codex from starting a daemon.
             return await trio.run_process(
                 [program, "queue", "--config=check_for_update_on_startup=false", *arguments],
                 capture_stdout=True,
@@ -79,5 +80,5 @@ class _Queued(Channel):
                 cwd="/",
                 env=env,
             )
-        except (OSError, psutil.Error):
+        except (OSError, *UNREADABLE):
             return None

@@ -1,8 +1,8 @@
-"""How Codex looks in a terminal, and which key sends its input box."""
+"""How Codex looks in a terminal, and which key submits its input box."""
 
 from pathlib import Path
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.keymaps import key_name, one_or_many, submit_key
 from petbridge.connectors.payload import at
@@ -21,12 +21,13 @@ def profile(folder: Path) -> Profile:
         working=r".*esc to interrupt",
         dialog=r"(?i).*(enter (to )?(confirm|continue|resume)|esc (to )?(cancel|(go )?back))",
         submit=_queue_key(folder),
-        reports_ready=True,  # the box that it draws while it loads keeps a paste, and drops the Tab
+        # While Codex loads, its box keeps a paste but drops the Tab that would submit it.
+        reports_ready=True,
     )
 
 
 def _queue_key(folder: Path) -> str:
-    """Never Enter, which would approve a dialog that came up in the same instant."""
+    """The key that queues a prompt. Never Enter, which would approve a dialog that just opened."""
     keymap = at(Document(folder / "config.toml", Syntax.TOML).peek(), "tui", "keymap")
     bound = (at(keymap, context, "queue") for context in ("composer", "global"))
     keys = one_or_many(next((each for each in bound if each is not None), "tab"))

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import trio
 
 from petbridge import __version__
+from petbridge.connectors.jsonrpc import Closed, Id, Peer
 from petbridge.connectors.payload import MAX_PATH, Payload, at, items, text
-from petbridge.jsonrpc import Closed, Id, Peer
-from petbridge.websocket import open_lines
+from petbridge.connectors.vendors.codex.websocket import open_lines
 
 HANDSHAKE_SECONDS = 10
-# With more than this unread, the connection is dropped, and the next one starts afresh.
+# With more unread messages than this, the connection is dropped and the next one starts afresh.
 MAX_UNREAD = 1024
-# These are most of the traffic, and say nothing of state.
+# Notifications to opt out of: they are most of the traffic, and say nothing about state.
 _UNWANTED = """
     item/agentMessage/delta item/plan/delta item/commandExecution/outputDelta
     item/fileChange/outputDelta item/fileChange/patchUpdated item/reasoning/textDelta
@@ -25,7 +25,7 @@ _UNWANTED = """
 """
 
 
-class News(NamedTuple):
+class ServerMessage(NamedTuple):
     """A notification or, with an id, a request that any client may answer."""
 
     method: str
@@ -34,12 +34,15 @@ class News(NamedTuple):
 
 
 class Server:
-    """Its calls raise `RpcError` or `Closed`."""
+    """A client of one app-server. Its calls raise `RpcError` or `Closed`."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
-        self._inbox, self.news = trio.open_memory_channel[News](MAX_UNREAD)
+        self._inbox, self.news = trio.open_memory_channel[ServerMessage](MAX_UNREAD)
         self.peer = Peer(
-            stream, on_notification=self._hear, on_shared_request=self._hear, tagged=False
+            stream,
+            on_notification=self._hear,
+            on_shared_request=self._hear,
+            sends_jsonrpc_key=False,
         )
         self.codex_home = Path()
 
@@ -50,7 +53,7 @@ class Server:
         return items(at(await self.peer.request("thread/loaded/list", {}), "data"))
 
     async def turns(self, thread: str, limit: int = 1) -> list[Payload]:
-        """The latest first, each with no items but its prompt and its reply."""
+        """The latest turns, newest first. Each one's items are only its prompt and its reply."""
         return items(at(await self.ask("thread/turns/list", thread, limit=limit), "data"))
 
     async def all_turns(self, thread: str) -> list[Payload]:
@@ -65,7 +68,7 @@ class Server:
         hello = {
             "clientInfo": {"name": "petbridge", "version": __version__},
             "capabilities": {
-                "experimentalApi": True,  # for its queue
+                "experimentalApi": True,  # needed for the `thread/queue/*` methods
                 "optOutNotificationMethods": _UNWANTED.split(),
             },
         }
@@ -79,13 +82,16 @@ class Server:
             await self.peer.run()
 
     async def _hear(self, method: str, params: Any, id: Id | None = None) -> None:
-        # Whoever reads the news asks questions meanwhile, so waiting for room would never end.
-        self._inbox.send_nowait(News(method, params if isinstance(params, dict) else {}, id))
+        # The reader of `news` awaits replies on this connection, so waiting for room would
+        # deadlock.
+        self._inbox.send_nowait(
+            ServerMessage(method, params if isinstance(params, dict) else {}, id)
+        )
 
 
 @contextlib.asynccontextmanager
 async def connect(socket: Path) -> AsyncIterator[Server]:
-    """The block ends quietly if the server goes. Raises OSError if it is not there."""
+    """Connects to a server, or raises OSError. The block ends quietly if the server disconnects."""
     async with open_lines(socket) as stream, trio.open_nursery() as nursery:
         server = Server(stream)
         nursery.start_soon(server.run)

@@ -1,7 +1,7 @@
 """Which terminal shows which conversation. An app-server does not say, so it is worked out.
 
 Codex itself closes a conversation a minute after its terminal has left it. That is the fallback
-wherever the terminal is not certain. Until then, each that may be the one is in doubt.
+when the terminal is uncertain. Until then, each conversation that may have been left is in doubt.
 """
 
 import os
@@ -10,13 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
-from ding.processes import terminal_of
+from ding.processes import UNREADABLE, every_process, terminal_of
 from petbridge.connectors import registry
 from petbridge.connectors.vendors.codex.launch import joins_daemon, read_arguments
 
-# A process's start is known to about this many seconds.
+# A process's start time is accurate to about this many seconds.
 _SLACK = 1.0
 
 
@@ -33,20 +31,20 @@ class Seats:
 
     def __init__(self) -> None:
         self._possible: dict[str, set[int]] = {}
-        # Since these were opened, none of their terminals has closed or opened another.
+        # Threads none of whose possible terminals has since closed or opened another thread.
         self._undisturbed: set[str] = set()
 
     def seat(
         self, thread: str, folder: str, opened: float, live: Collection[Terminal]
     ) -> list[str]:
-        """Note that a thread was opened. Gives those whose place it has taken, as after `/new`."""
+        """Records that a thread was opened. Returns the threads it replaced, as after `/new`."""
         self._possible.pop(thread, None)
         older = [terminal for terminal in live if terminal.started <= opened + _SLACK]
         taken = {
             pid for pids in self._possible.values() if self._surplus(pids) >= 0 for pid in pids
         }
         here = {terminal.pid for terminal in older if terminal.folder in ("", folder)}
-        # One that was resumed from another folder is in a terminal that shows nothing else.
+        # A thread that was resumed from another folder is in a terminal that shows nothing else.
         possible = here - taken or here or {terminal.pid for terminal in older} - taken
         same = [old for old, pids in self._possible.items() if pids == possible]
         replaced = same if len(possible) == 1 else []
@@ -59,7 +57,7 @@ class Seats:
         return replaced
 
     def in_doubt(self, thread: str) -> bool:
-        """Whether it is among more conversations than their terminals can be showing."""
+        """Whether the thread may be off screen: its terminals have too many threads to show."""
         own = self.of(thread)
         crowded = (pids for pids in self._possible.values() if self._surplus(pids) > 0)
         return thread not in self._undisturbed and any(own & pids for pids in crowded)
@@ -71,7 +69,7 @@ class Seats:
         self._possible.pop(thread, None)
 
     def close(self, pid: int) -> list[str]:
-        """Note that a terminal has gone. Gives the threads that now have none."""
+        """Records that a terminal has exited. Returns the threads that are left with none."""
         self._disturb({pid})
         for pids in self._possible.values():
             pids.discard(pid)
@@ -81,7 +79,7 @@ class Seats:
         return deserted
 
     def _surplus(self, terminals: set[int]) -> int:
-        """By how many the conversations that can be nowhere else outnumber these terminals."""
+        """The number of threads that can only be in `terminals`, minus the number of terminals."""
         return sum(pids <= terminals for pids in self._possible.values()) - len(terminals)
 
     def _disturb(self, terminals: set[int]) -> None:
@@ -90,11 +88,11 @@ class Seats:
 
 
 def clients_of_daemon(codex_home: Path) -> list[Terminal]:
-    """Blocking: it reads the list of processes."""
+    """Finds the terminals that are clients of the shared daemon. Blocks: it scans all processes."""
     found: dict[int, Terminal] = {}
     launchers = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+    for process in every_process():
+        with suppress(*UNREADABLE, OSError):
             program = registry.program_of(process.cmdline())
             if not (program and program.connector.name == "codex" and terminal_of(process)):
                 continue

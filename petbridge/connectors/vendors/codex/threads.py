@@ -11,7 +11,7 @@ from petbridge.core.hooks import Step
 
 _ENDINGS = {"completed": Step.STOP, "failed": Step.FAILURE, "interrupted": Step.INTERRUPT}
 
-# By the type of its item.
+# The tool name that Codex's hooks use, by item type.
 TOOLS = {
     "commandExecution": "Bash",
     "fileChange": "apply_patch",
@@ -25,7 +25,7 @@ class Role(Enum):
     SUBAGENT = auto()
     # A `/side` chat. It may need a person, but its work is not the conversation's.
     SIDE = auto()
-    # Codex's own business, such as thinking of a title.
+    # An internal thread of Codex, such as one that generates a title.
     HIDDEN = auto()
 
 
@@ -63,7 +63,7 @@ class Thread(Struct):
 
 
 def state_of(status: object) -> State:
-    """Idle stands for any rest. How the last turn ended is for that turn to say."""
+    """Any status but "active" is idle. How the last turn ended is read from the turn itself."""
     if at(status, "type") != "active":
         return State.IDLE
     return State.WAITING if at(status, "activeFlags") else State.WORKING
@@ -82,14 +82,14 @@ def state_of_family(family: Iterable[Thread]) -> tuple[State, str]:
 
 
 def ending_of(turn: Payload) -> Step | None:
-    """None while it runs, and for `/compact`, whose end is no result."""
+    """The step that ended a turn. None while it runs, and for `/compact`, which has no result."""
     step = _ENDINGS.get(text(turn.get("status")))
     kinds = {at(item, "type") for item in items(turn.get("items"))}
     return None if step is Step.STOP and not kinds & {"userMessage", "agentMessage"} else step
 
 
 def tool_of(item: object) -> str:
-    """As its hooks would name it. Empty if the item is no tool call."""
+    """An item's tool name as Codex's hooks would give it. Empty if the item is not a tool call."""
     kind = text(at(item, "type"))
     if kind == "mcpToolCall":
         return text(f"mcp__{at(item, 'server')}__{at(item, 'tool')}")
@@ -97,7 +97,7 @@ def tool_of(item: object) -> str:
 
 
 def turn_with(message_id: str, turns: Iterable[Payload]) -> str:
-    """The id of the turn that this message began, if it is among them."""
+    """The id of the turn in `turns` that this message began, or an empty string."""
     for turn in turns:
         if any(at(item, "clientId") == message_id for item in items(turn.get("items"))):
             return text(turn.get("id"))

@@ -17,7 +17,7 @@ _KEYS = {
 
 
 def tokens_used(codex_home: Path, conversation: str) -> dict[str, int] | None:
-    """By the field names of `Tokens`. None if the rollout does not say. Blocks."""
+    """Token totals, keyed by the fields of `Tokens`. None if the rollout has none. Blocking."""
     path, totals = rollout.find(codex_home, conversation), None
     for record in read_from(path, 0)[0] if path else ():
         if record.get("type") == "session_meta":

@@ -21,8 +21,7 @@ from petbridge.settings.workers import Worker
 
 _TOKENS = ("inputTokens", "outputTokens", "totalTokens")
 _TOKENS_IN_PART = ("cachedInputTokens", "reasoningOutputTokens")
-# The items that are tool calls, by the names that Codex's hooks give them.
-# These override the user's settings, so that anything which leaves the sandbox is put to the hub.
+# These override the user's settings, so that anything which leaves the sandbox asks the hub.
 _POLICY = {
     "approvalPolicy": "on-request",
     "approvalsReviewer": "user",
@@ -39,7 +38,7 @@ class CodexDriver(Driver):
         self._started = trio.Event()
         self._ending: Any = None
         self._ended = trio.Event()
-        # A request to change files names only its item.
+        # Open file changes by item id, since an approval request gives only that id.
         self._open_items: dict[str, Any] = {}
         self._streamed: set[str] = set()
 
@@ -71,7 +70,8 @@ class CodexDriver(Driver):
             )
             for model in items(at(reply, "data"))
         ]
-        # The list lacks another provider's models. For the same reason, `choose` checks nothing.
+        # The list omits other providers' models, so add the current one. For the same reason,
+        # `choose` does not validate.
         own = self.current.model
         return offers if own in [offer.id for offer in offers] else [Model(own, own), *offers]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector, Reply
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.install.parts import Part, own_file, servers, skills
@@ -17,12 +17,13 @@ from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
-# No hook tells of these in a terminal.
+# Endings that are read from the transcript, since no hook reports them in a terminal.
 _ENDINGS = {"abort": Step.INTERRUPT, "session.error": Step.FAILURE}
 _NOTICES = {"permission_prompt": Step.PERMISSION, "elicitation_dialog": Step.QUESTION}
 
@@ -47,7 +48,7 @@ class Copilot(Connector):
         "postToolUseFailure": Step.TOOL_END,
         "agentStop": Step.STOP,
         "errorOccurred": Step.FAILURE,
-        # It is the same for /clear and for leaving.
+        # Copilot sends the same event for /clear and for exiting.
         "sessionEnd": Step.CLEAR,
     }
     fields: ClassVar = {
@@ -76,7 +77,7 @@ class Copilot(Connector):
     def context(self, words: str) -> Reply:
         return {"additionalContext": words}
 
-    def carry_on(self, words: str) -> Reply:
+    def continue_reply(self, words: str) -> Reply:
         return {"decision": "block", "reason": words}
 
     def reduce_record(self, record: Payload) -> Hook | None:
@@ -91,6 +92,11 @@ class Copilot(Connector):
 
         return Events(transcript or self._events(conversation))
 
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.copilot.history import archive
+
+        return archive(self.folder())
+
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.copilot.arguments import COMMAND_LINE
 
@@ -102,17 +108,14 @@ class Copilot(Connector):
     def paste_objection(self, text: str) -> str:
         return screen.paste_objection(text)
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.copilot.launch import plan
 
         return plan(wish, self._hooks(wish.setup), _server(wish.setup))
 
     def worker(self) -> "WorkerKind":
-        from petbridge.connectors.workers.acp import Acp
+        from petbridge.connectors.vendors.copilot.worker import CopilotAcp
         from petbridge.connectors.workers.driver import WorkerKind, runs
-
-        class CopilotAcp(Acp):
-            error_prefix = "Error: "
 
         return WorkerKind(
             CopilotAcp, runs("copilot", "--acp", ask_env={"COPILOT_ALLOW_ALL": "false"})

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, MAX_TEXT, MAX_TITLE_SCAN, Entry, summary
+from petbridge.connectors.archives import About, Archive, LineFiles, first
+from petbridge.connectors.history import (
+    MAX_SCAN,
+    MAX_TEXT,
+    MAX_TITLE_SCAN,
+    TranscriptEvent,
+    summary,
+)
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
@@ -25,13 +32,13 @@ class Events(history.History):
         prompts = (summary(entry.text) for entry in first if isinstance(entry, history.Prompted))
         return summary(at(about, "name")) or next(filter(None, prompts), "")
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[TranscriptEvent]:
         for row in read_backwards(self._path, MAX_SCAN):
             yield from reversed(list(_entries(row)))
 
 
-def _entries(row: Payload) -> Iterator[Entry]:
-    """In the order in which they happened."""
+def _entries(row: Payload) -> Iterator[TranscriptEvent]:
+    """Yields the row's entries, oldest first."""
     kind, data, time = row.get("type"), row.get("data"), history.time_of(row.get("timestamp"))
     if row.get("agentId") or at(data, "parentToolCallId"):
         return
@@ -54,3 +61,11 @@ def _entries(row: Payload) -> Iterator[Entry]:
         yield history.Ended(time, "", "error", text(at(data, "message"), MAX_TEXT))
     elif kind == "abort":
         yield history.Ended(time, "", "interrupted")
+
+
+def archive(folder: Path) -> Archive:
+    return LineFiles(folder, ("session-state/*/events.jsonl",), _about)
+
+
+def _about(file: Path, head: list[Payload]) -> About:
+    return About(file.parent.name, first(head, "data", "context", "cwd"))

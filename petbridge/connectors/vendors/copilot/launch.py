@@ -8,17 +8,17 @@ from ding.files import write_atomically
 from ding.paths import private_folder
 from ding.session.info import Launch
 from petbridge.connectors.install.parts import Feature
-from petbridge.connectors.launching import Plan, Wish
+from petbridge.connectors.launching import LaunchRequest, Plan
 from petbridge.connectors.vendors.copilot.arguments import COMMAND_LINE
 
 _MANIFEST = json.dumps({"name": "petbridge", "hooks": "hooks.json"})
 
 
-def plan(wish: Wish, hooks: str, server: dict[str, Any]) -> Plan | None:
+def plan(wish: LaunchRequest, hooks: str, server: dict[str, Any]) -> Plan | None:
     """`hooks` is the text of a hooks file, and `server` the entry of the mail tools."""
     if not (wish.connect and COMMAND_LINE.opens_a_terminal(wish.arguments)):
         return None
-    # Each flag is one word, or a list would run on into the user's own words.
+    # Use the `--flag=value` form, or a variadic flag would swallow the user's arguments.
     flags = []
     if Feature.HOOKS in wish.connect:
         flags.append(f"--plugin-dir={_write_plugin(wish.setup.home, hooks)}")

@@ -1,6 +1,6 @@
 """How Copilot CLI looks in a terminal, and what its input box does to a paste."""
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 
 PROFILE = Profile(
     name="copilot",
@@ -9,11 +9,11 @@ PROFILE = Profile(
     working=r".*([◉●○◎] (Working|Cancel)|esc (esc|again to) (interrupt|edit prompt))",
     dialog=r".*\besc (to )?cancel",
     submits_apart=True,
-    # Two presses of Esc, spelled so that they cannot be read as one, however late it reads them.
+    # Two presses of Esc, encoded so that they cannot be read as one, however late Copilot reads.
     interrupt="\x1b[27u" * 2,
     draft_in_turn=r".*esc .* · ctrl\+\w+ enqueue",
 )
-# Bytes. It gives the model a larger paste as the name of a file.
+# Bytes. Copilot saves a larger paste to a file, and gives the model only the file's name.
 _LARGEST_PASTE = 20_000
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.capabilities import Capability
 from petbridge.connectors.connector import HOOK_TIMEOUT, Connector, Reply
 from petbridge.connectors.install.documents import Document, Syntax
@@ -15,10 +15,11 @@ from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
 
@@ -50,7 +51,7 @@ class Gemini(Connector):
         if name == "Notification" and payload.get("notification_type") != "ToolPermission":
             return Step.NOTHING
         if name == "AfterAgent" and payload.get("prompt_response") == "[no response text]":
-            return Step.FAILURE  # The only sign that it gives of an API error.
+            return Step.FAILURE  # Gemini CLI's hooks give no other sign of an API error.
         if name == "SessionEnd" and payload.get("reason") == "clear":
             return Step.CLEAR
         return super().step(name, payload)
@@ -58,7 +59,7 @@ class Gemini(Connector):
     def context(self, words: str) -> Reply:
         return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": words}}
 
-    def carry_on(self, words: str) -> Reply:
+    def continue_reply(self, words: str) -> Reply:
         return {"decision": "deny", "reason": words}
 
     def channels(self) -> "Sequence[ChannelKind]":
@@ -79,12 +80,17 @@ class Gemini(Connector):
 
         return Chat(self.folder(), conversation, transcript)
 
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.gemini.history import archive
+
+        return archive(self.folder())
+
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.gemini.arguments import COMMAND_LINE
 
         return COMMAND_LINE
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.gemini.launch import plan
 
         return plan(wish)

@@ -1,4 +1,4 @@
-"""For a Gemini CLI that was started with no hooks: its transcript tells what they would."""
+"""The channel for a Gemini CLI with no hooks: it derives the same events from the transcript."""
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, suppress
@@ -23,7 +23,8 @@ from petbridge.connectors.vendors.gemini.chats import Chats, Opened
 from petbridge.core.causes import cause_of
 from petbridge.core.hooks import Hook, Step
 
-# A message is written first without its tool calls, and then looks like the turn's last.
+# How long to wait before trusting a turn's end: a message is first written without its tool calls,
+# and then looks like the turn's last.
 SETTLE_SECONDS = 0.3
 _ENDINGS = {"done": Step.STOP, "error": Step.FAILURE, "interrupted": Step.INTERRUPT}
 
@@ -106,7 +107,7 @@ class _Follower(Channel):
 
 
 def _hooks_of(conversation: str, turn: Turn) -> list[Hook]:
-    """Those that would have led to the turn as it stands."""
+    """The hooks that Gemini CLI would have sent for the turn so far."""
 
     def hook(step: Step, tool: str = "", request: str = "") -> Hook:
         return Hook(

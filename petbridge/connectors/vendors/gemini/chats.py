@@ -19,7 +19,7 @@ from petbridge.connectors.records import read_whole, size_of
 from petbridge.connectors.vendors.gemini.arguments import COMMAND_LINE
 from petbridge.connectors.vendors.gemini.history import Chat, conversation_in
 
-# Characters from a prompt's end by which it is known on a screen.
+# How many characters from a prompt's end are used to recognise it on a screen.
 _TELLING = 60
 
 
@@ -42,7 +42,7 @@ class Chats:
         self._sizes = self._measure()
 
     def launched(self) -> str:
-        """The conversation that its command line names, if any."""
+        """The conversation id on the program's command line, or an empty string."""
         for option, words in COMMAND_LINE.split(self._process.cmdline()):
             named = words[-1].rpartition("=")[2]
             if option in ("--session-id", "--resume", "-r") and is_id(named) and len(named) > 8:
@@ -50,7 +50,7 @@ class Chats:
         return ""
 
     def folders(self) -> list[Path]:
-        """To watch: the one with the conversations, or those in which it is yet to appear."""
+        """The folders to watch: the chats folder, or its ancestors until it exists."""
         chats = self._chats()
         if chats and chats.is_dir():
             return [chats]
@@ -64,7 +64,10 @@ class Chats:
         return next(iter(Chat(self._folder, *opened).last(1)), None)
 
     def moved_to(self, current: Opened | None, taken: Container[str]) -> Opened | None:
-        """After `/clear` or `/resume`, another file gains the prompt that this screen shows."""
+        """Returns the conversation that `/clear` or `/resume` has switched to, or None.
+
+        The sign is that another file gains the prompt that this session's screen shows.
+        """
         before, self._sizes = self._sizes, self._measure()
         for path, size in self._sizes.items():
             if size == before.get(path) or (current and path == current.path):

@@ -5,14 +5,23 @@ A message is written again, whole, each time that it changes. The newest copy co
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, MAX_TEXT, MAX_TITLE_SCAN, Entry, summary, text_of
+from petbridge.connectors.archives import About, Archive, LineFiles, first
+from petbridge.connectors.history import (
+    MAX_SCAN,
+    MAX_TEXT,
+    MAX_TITLE_SCAN,
+    TranscriptEvent,
+    summary,
+    text_of,
+)
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
 
-# What it tells the model in the user's name.
+# Prefixes of the user messages that Gemini CLI writes itself.
 _NOT_TYPED = ("<session_context>", "<state_snapshot>")
 _FROM_A_HOOK = re.compile(r"\s*<hook_context>.*?</hook_context>\s*", re.DOTALL)
 _OVER = ("success", "error", "cancelled")
@@ -33,15 +42,21 @@ class Chat(history.History):
         prompts = (summary(entry.text) for entry in first if isinstance(entry, history.Prompted))
         return next(filter(None, names), "") or next(filter(None, prompts), "")
 
-    def entries(self) -> Iterator[Entry]:
-        seen = set()
+    def entries(self) -> Iterator[TranscriptEvent]:
+        seen, undone_from = set(), ""
         for row in read_backwards(self.path(), MAX_SCAN):
-            if (id := text(row.get("id"))) not in seen:
+            id = text(row.get("id"))
+            # A rewind names the first message that it takes back.
+            if undone_from:
+                undone_from = "" if id == undone_from else undone_from
+            elif "$rewindTo" in row:
+                undone_from = text(row["$rewindTo"])
+            elif id not in seen:
                 seen.add(id)
                 yield from reversed(list(_entries(row)))
 
     def path(self) -> str:
-        """Resuming can leave a second file with the same id, which has no turn in it."""
+        """The largest file with this id: resuming can leave a second one that has no turn in it."""
         if not history.is_id(self._conversation):
             return ""
         beside = Path(self._named).parent if self._named else None
@@ -56,7 +71,7 @@ def conversation_in(path: str) -> str:
 
 
 def ending_in(row: Payload) -> history.Ended | None:
-    """Of a turn that came to no reply."""
+    """Returns the ending if the row records an API error or a cancellation, or else None."""
     time, words = history.time_of(row.get("timestamp")), text(row.get("content"), MAX_TEXT)
     if row.get("type") == "error" and words.startswith("[API Error"):
         return history.Ended(time, "", "error", words)
@@ -65,16 +80,17 @@ def ending_in(row: Payload) -> history.Ended | None:
     return None
 
 
-def _entries(row: Payload) -> Iterator[Entry]:
-    """In the order in which they happened."""
+def _entries(row: Payload) -> Iterator[TranscriptEvent]:
+    """Yields the row's entries, oldest first."""
     time = history.time_of(row.get("timestamp"))
     if row.get("type") == "user":
         words = _FROM_A_HOOK.sub("", text_of(row.get("displayContent") or row.get("content")))
         if words.strip() and not words.startswith(_NOT_TYPED):
             yield history.Began(time, text(row.get("id")))
             yield history.Prompted(time, "", words)
-    elif row.get("type") == "gemini" and row.get("model"):  # With no model, it is filler.
+    elif row.get("type") == "gemini" and row.get("model"):  # A row with no model is filler.
         words, calls = text_of(row.get("content")), items(row.get("toolCalls"))
+        yield from filter(None, [_spent(row)])
         yield history.Said(time, "", words)
         for call in calls:
             id, tool = text(at(call, "id")), text(at(call, "name"))
@@ -85,3 +101,23 @@ def _entries(row: Payload) -> Iterator[Entry]:
             yield history.Ended(time, "", "done")
     elif ending := ending_in(row):
         yield ending
+
+
+def archive(folder: Path) -> Archive:
+    patterns = ("tmp/*/chats/session-*.jsonl", "tmp/*/chats/*/*.jsonl")
+    return LineFiles(folder, patterns, _about, (b'"tokens"',), lambda rows: map(_spent, rows))
+
+
+def _about(file: Path, head: list[Payload]) -> About:
+    is_subagent, folder = file.parent.name != "chats", ""
+    with suppress(OSError, ValueError):
+        folder = (file.parents[1 + is_subagent] / ".project_root").read_text("utf-8").strip()
+    return About(file.parent.name if is_subagent else first(head, "sessionId"), folder, is_subagent)
+
+
+def _spent(row: Payload) -> history.Spent | None:
+    if not (counts := row.get("tokens")):
+        return None
+    tokens = history.tokens_of(counts, "input", "output", "cached")
+    about = history.time_of(row.get("timestamp")), "", text(row.get("id")), text(row.get("model"))
+    return history.Spent(*about, history.less_the_cache(tokens, at(counts, "thoughts")))

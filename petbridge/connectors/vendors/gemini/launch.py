@@ -1,20 +1,20 @@
 """How a session runs a Gemini CLI that has no hooks installed.
 
-It takes further settings only from a file that root owns, so none can be added for one launch. It
-is told what to call its conversation instead, and `channel.py` follows the record of that.
+Gemini CLI takes extra settings only from a file that root owns, so hooks cannot be added for one
+launch. Instead it is given a conversation id, and `channel.py` follows that transcript.
 """
 
 import uuid
 
 from ding.session.info import Launch
 from petbridge.connectors.install.parts import Feature
-from petbridge.connectors.launching import Plan, Wish
+from petbridge.connectors.launching import LaunchRequest, Plan
 from petbridge.connectors.vendors.gemini.arguments import COMMAND_LINE
 
 _CHOOSING = {"-r", "--resume", "--session-file", "--session-id"}
 
 
-def plan(wish: Wish) -> Plan | None:
+def plan(wish: LaunchRequest) -> Plan | None:
     if Feature.HOOKS not in wish.connect or not COMMAND_LINE.opens_a_terminal(wish.arguments):
         return None
     own = (*wish.program, *wish.arguments)
@@ -22,4 +22,4 @@ def plan(wish: Wish) -> Plan | None:
     if options & _CHOOSING:
         return Plan(Launch(own))
     named = (*wish.program, f"--session-id={uuid.uuid4()}", *wish.arguments)
-    return Plan(Launch(named, on_restart=own))  # It refuses an id that has been used.
+    return Plan(Launch(named, on_restart=own))  # Gemini CLI refuses an id that has been used.

@@ -1,8 +1,8 @@
-"""How Gemini CLI looks in a terminal, and which key sends its input box."""
+"""How Gemini CLI looks in a terminal, and which key submits its input box."""
 
 from pathlib import Path
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.keymaps import key_name, one_or_many, submit_key
 from petbridge.connectors.payload import at, items
@@ -21,7 +21,7 @@ def profile(folder: Path) -> Profile:
         dialog=r".*(\(Press Esc to close\)|Esc to cancel)",
         submit=_submit_key(folder),
         submits_apart=True,  # else it submits the box as it was before the paste
-        # A prompt that comes before the old conversation is back is lost.
+        # A prompt that is sent before a resumed conversation has loaded is lost.
         loads_after=("-r", "--resume"),
         loaded=r"✦ |. Resuming session",
     )

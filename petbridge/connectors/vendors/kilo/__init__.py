@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.install.parts import Feature
 from petbridge.connectors.vendors.opencode import OpenCode
 
 if TYPE_CHECKING:
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
 
 
 class Kilo(OpenCode):
@@ -29,11 +29,11 @@ class Kilo(OpenCode):
 
         return (KiloPlugin(),)
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         plan = super().launch(wish)
         if not (plan and wish.connect & {Feature.HOOKS, Feature.MCP}):
             return plan
-        # Its terminal would join a running daemon, which has none of this launch's settings.
+        # Kilo would otherwise join a running daemon, which has none of this launch's settings.
         env = plan.launch.env | {"KILO_NO_DAEMON": "1"}
         return plan._replace(launch=replace(plan.launch, env=env))
 

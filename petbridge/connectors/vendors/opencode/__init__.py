@@ -11,20 +11,29 @@ from typing import TYPE_CHECKING, ClassVar
 from msgspec.structs import replace
 
 from ding.paths import xdg_folder
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document, Syntax
-from petbridge.connectors.install.parts import Entry, Feature, Item, Part, plugin, servers, skills
+from petbridge.connectors.install.parts import (
+    Feature,
+    Item,
+    OwnedKey,
+    Part,
+    plugin,
+    servers,
+    skills,
+)
 from petbridge.connectors.install.setup import Setup
 from petbridge.connectors.payload import Payload, items, question_of, text
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Content
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
 _TUI_PLUGIN = "./plugins/petbridge/channel.mjs"
@@ -80,7 +89,7 @@ class OpenCode(Connector):
 
         return (Plugin(),)
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.opencode.launch import plan
 
         folder = wish.setup.home / "launch" / self.name
@@ -92,9 +101,17 @@ class OpenCode(Connector):
     def history(self, conversation: str, transcript: str = "") -> "History":
         from petbridge.connectors.vendors.opencode.history import Database
 
+        return Database(self._database(), conversation)
+
+    def _database(self) -> Path:
         data = xdg_folder("XDG_DATA_HOME", ".local/share") / self.name
         file = os.environ.get(f"{self.name.upper()}_DB") or f"{self.name}.db"
-        return Database(data / file, conversation)
+        return data / file
+
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.opencode.history import archive
+
+        return archive(self._database())
 
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.opencode.arguments import COMMAND_LINE
@@ -118,7 +135,8 @@ class OpenCode(Connector):
         return self._parts_in(setup.within(f".{self.name}", self.folder()), setup)
 
     def _parts_in(self, folder: Path, setup: Setup) -> list[Part]:
-        # It merges the two. The plain name stays ours even if the other appears later.
+        # OpenCode merges its .json and .jsonc files. Always use .json, even if a .jsonc appears
+        # later.
         config = Document(folder / f"{self.name}.json", Syntax.JSON5)
         mail, tasks = (
             {"type": "local", "command": [s["command"], *s["args"]], "environment": s["env"]}
@@ -130,8 +148,8 @@ class OpenCode(Connector):
             *plugin("opencode-tui", folder / "plugins/petbridge", setup, self.name),
             Item(Document(folder / "tui.json", Syntax.JSON5), ["plugin"], _TUI_PLUGIN),
             *servers(config, ["mcp"], mail, tasks),
-            # It allows any tool that has no rule.
-            Entry(config, ["permission", "petbridge-tasks_*"], "ask", feature=Feature.TASKS),
+            # OpenCode allows any tool that has no rule, and delegation must be approved.
+            OwnedKey(config, ["permission", "petbridge-tasks_*"], "ask", feature=Feature.TASKS),
             *skills(folder / "skills"),
         ]
 

@@ -2,20 +2,24 @@
 
 import itertools
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, Entry, summary, text_of
-from petbridge.connectors.payload import Payload, at, parse, text
+from petbridge.connectors.archives import About, Archive, Saved
+from petbridge.connectors.history import MAX_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.payload import MAX_PATH, Payload, at, parse, text
 from petbridge.connectors.records import MAX_LINE, size_of
+from petbridge.core.turns import Tokens
 
-# Both follow an index, so their cost does not grow with the database.
+# The first two queries use an index, so their cost does not grow with the database.
 _MESSAGES = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC"
 _PARTS = f"SELECT data FROM part WHERE message_id = ? AND length(data) <= {MAX_LINE} ORDER BY id"
 _FIRST = "SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id LIMIT 1"
+_SESSIONS = "SELECT session_id, max(time_updated), count(*) FROM message GROUP BY session_id"
 _UNTITLED = "New session - "
 _REFUSALS = ("The user rejected permission to use this specific tool call.", "The user dismissed")
 _BUSY_SECONDS = 2
@@ -32,17 +36,17 @@ class Database(history.History):
         self._file, self._conversation = file, text(conversation)
 
     def exists(self) -> bool:
-        return bool(self._ask("SELECT 1 FROM session WHERE id = ?", self._conversation))
+        return bool(self.ask("SELECT 1 FROM session WHERE id = ?", self._conversation))
 
     def title(self) -> str:
-        rows = self._ask("SELECT title FROM session WHERE id = ?", self._conversation)
+        rows = self.ask("SELECT title FROM session WHERE id = ?", self._conversation)
         if rows and not (title := summary(rows[0][0])).startswith(_UNTITLED):
             return title
-        first = self._ask(_FIRST, self._conversation)
-        parts = self._ask(_PARTS, first[0][0]) if first else []
+        first = self.ask(_FIRST, self._conversation)
+        parts = self.ask(_PARTS, first[0][0]) if first else []
         return summary(_words([_parse(data) for (data,) in parts]))
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[TranscriptEvent]:
         answered = False
         messages = itertools.chain(self._messages(), [Message("", {}, [])])
         for message, before in itertools.pairwise(messages):
@@ -68,9 +72,9 @@ class Database(history.History):
                 if budget <= 0:
                     return
 
-    def _ask(self, query: str, key: str) -> list[Any]:
+    def ask(self, query: str, *values: str) -> list[Any]:
         with suppress(sqlite3.Error), closing(self._connect()) as database:
-            return database.execute(query, [key]).fetchall()
+            return database.execute(query, values).fetchall()
         return []
 
     def _connect(self) -> sqlite3.Connection:
@@ -82,9 +86,10 @@ class Database(history.History):
         return database
 
 
-def _from_the_model(message: Message) -> Iterator[Entry]:
-    """In the order in which they happened."""
+def _from_the_model(message: Message) -> Iterator[TranscriptEvent]:
+    """Yields the message's entries, oldest first."""
     time = _time(message.info, "created")
+    yield from filter(None, [_spent(message.info)])
     yield history.Said(time, "", _words(message.parts))
     for part in message.parts:
         if part.get("type") == "tool":
@@ -120,7 +125,7 @@ def _is_under_way(message: Message, answered_since: bool) -> bool:
 
 
 def _words(parts: list[Payload]) -> str:
-    """Without what OpenCode added itself, such as the content of a file that was mentioned."""
+    """A message's text, without what OpenCode added, such as the content of a mentioned file."""
     return text_of([p for p in parts if p.get("type") == "text" and not p.get("synthetic")])
 
 
@@ -131,3 +136,40 @@ def _time(info: Payload, name: str) -> float:
 
 def _parse(data: object) -> Payload:
     return parse(data) if isinstance(data, str) else {}
+
+
+class _Sessions(Archive):
+    def __init__(self, file: Path) -> None:
+        self._file, self._database = file, Database(file, "")
+
+    def saved(self) -> Iterator[Saved]:
+        for id, changed, count in self._database.ask(_SESSIONS):
+            yield Saved(str(self._file), text(id), history.count(changed) / 1000, count)
+
+    def about(self, saved: Saved) -> About:
+        query = "SELECT parent_id, directory FROM session WHERE id = ?"
+        parent, folder = next(iter(self._database.ask(query, saved.part)), (None, ""))
+        return About(text(parent) or saved.part, text(folder, MAX_PATH), is_subagent=bool(parent))
+
+    def spending(self, saved: Saved, skipped: Counter[str]) -> Iterable[history.Spent]:
+        rows = self._database.ask(_MESSAGES, saved.part)
+        return filter(None, (_spent(_parse(data)) for _, data in rows))
+
+
+def archive(file: Path) -> Archive:
+    return _Sessions(file)
+
+
+def _spent(info: Payload) -> history.Spent | None:
+    counts, time = info.get("tokens"), _time(info, "created")
+    if not (counts and _time(info, "completed")):
+        return None
+    given, output, thoughts = (
+        history.count(at(counts, n)) for n in ("input", "output", "reasoning")
+    )
+    caches = (history.count(at(counts, "cache", name)) for name in ("read", "write"))
+    # Identify a response by its times, since a fork's copy of a message has a new id.
+    response = f"{time} {_time(info, 'completed')}"
+    return history.Spent(
+        time, "", response, text(info.get("modelID")), Tokens(given, output + thoughts, *caches)
+    )

@@ -9,13 +9,13 @@ from ding.session.info import Launch
 from petbridge.connectors import script
 from petbridge.connectors.install.documents import Data, Syntax
 from petbridge.connectors.install.parts import Feature, Part, own_file
-from petbridge.connectors.launching import Plan, Wish, write_files
+from petbridge.connectors.launching import LaunchRequest, Plan, write_files
 
 
-def plan(wish: Wish, vendor: str, folder: Path, parts: Sequence[Part]) -> Plan | None:
+def plan(wish: LaunchRequest, vendor: str, folder: Path, parts: Sequence[Part]) -> Plan | None:
     """`parts` are what `agent add` would put in `folder`, which is petbridge's own."""
     main = f"{vendor}.json"
-    # The variable that names one more settings file, by the name of the usual file.
+    # For each usual settings file, the variable that names an extra file of that kind.
     variables = {main: f"{vendor.upper()}_CONFIG", "tui.json": f"{vendor.upper()}_TUI_CONFIG"}
     settings: dict[str, Data] = {name: {} for name in variables}
     for part in parts:
@@ -35,16 +35,17 @@ def plan(wish: Wish, vendor: str, folder: Path, parts: Sequence[Part]) -> Plan |
         if settings[name] and _is_set_by_user(variable, wish, folder):
             taken.append(variable)
         elif settings[name]:
-            # Sessions with other settings may be running, or may be restarted.
+            # Name the file after its keys: sessions with other settings may be running or
+            # restarted.
             env[variable] = str(folder / "-".join([*sorted(settings[name]), name]))
             write_files([own_file(Path(env[variable]), json.dumps(settings[name]))])
     brings_tools = Feature.MCP in wish.connect and variables[main] in env
-    note = f"{' and '.join(taken)} is yours, so run `petbridge agent add {vendor}` to connect it."
+    note = f"You set {' and '.join(taken)}, so run `petbridge agent add {vendor}` to connect it."
     launch = Launch((*wish.program, *wish.arguments), env, brings_tools=brings_tools)
     return Plan(launch, note if taken else "")
 
 
-def _is_set_by_user(variable: str, wish: Wish, folder: Path) -> bool:
+def _is_set_by_user(variable: str, wish: LaunchRequest, folder: Path) -> bool:
     value = os.environ.get(variable)
     is_theirs = bool(value) and Path(value or "").parent != folder
     return is_theirs or any(word.startswith(f"{variable}=") for word in wish.program)

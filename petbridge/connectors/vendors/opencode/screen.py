@@ -1,8 +1,8 @@
-"""How OpenCode looks in a terminal, and which key sends its input box."""
+"""How OpenCode looks in a terminal, and which key submits its input box."""
 
 from pathlib import Path
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.keymaps import one_or_many, submit_key
 from petbridge.connectors.payload import at
@@ -17,7 +17,7 @@ def profile(folder: Path) -> Profile:
             barred=True,
             shows_cursor=True,
             placeholder=r"Ask anything(…|\.\.\.)",
-            # By the label in the box: a narrow footer breaks its words up.
+            # Detect shell mode by the label in the box, since a narrow footer breaks its words up.
             other_mode=r" *┃  Shell\s*$| *┃  Shell  ",
         ),
         working=r".*(esc (again to )?interrupt|[⬝■]{8})",  # only the spinner fits at 30 columns

@@ -1,17 +1,18 @@
-"""OpenCode as a worker. Left alone, it runs commands and edits files without asking."""
+"""OpenCode as a worker. By default it runs commands and edits files without asking."""
 
 import json
 from collections.abc import Mapping
 
-from petbridge.bundled import bundled
 from petbridge.connectors.payload import items, parse
 from petbridge.connectors.workers.acp import Acp
 from petbridge.connectors.workers.driver import WorkerKind, runs
 from petbridge.connectors.workers.types import Launch
+from petbridge.settings.bundled import bundled
 from petbridge.settings.workers import Worker
 
-# With a wildcard, a key comes after the user's own for that tool, and does not replace it.
-# A subagent's requests never reach an ACP client, so the `task` tool, which starts one, is off.
+# The wildcard makes each key differ from the user's for that tool, so ours comes after it instead
+# of replacing it. A subagent's requests never reach an ACP client, so the `task` tool, which starts
+# one, is off.
 _RULES = {"bash*": "ask", "edit*": "ask", "webfetch*": "ask", "task*": "deny"}
 
 
@@ -23,7 +24,7 @@ def kind(vendor: str) -> WorkerKind:
 
 
 def _asking(prefix: str, env: Mapping[str, str]) -> dict[str, str]:
-    """Each variable keeps what the user has in it. With no plugin, the rules still ask."""
+    """Variables that make OpenCode ask, merged with the user's. The rules need no plugin."""
     rules, config = f"{prefix}_PERMISSION", f"{prefix}_CONFIG_CONTENT"
     asking = {rules: json.dumps({**parse(env.get(rules, "")), **_RULES})}
     theirs = parse(env.get(config, ""))

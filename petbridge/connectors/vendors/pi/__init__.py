@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.capabilities import Capability
 from petbridge.connectors.connector import Connector
 from petbridge.connectors.install.documents import Document
-from petbridge.connectors.install.parts import Entry, Feature, Part, plugin
+from petbridge.connectors.install.parts import Feature, OwnedKey, Part, plugin
 from petbridge.connectors.install.setup import Setup, path_from
 from petbridge.connectors.payload import Payload
 from petbridge.core.hooks import Step
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.channel import ChannelKind
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
 
@@ -61,15 +62,22 @@ class Pi(Connector):
     def history(self, conversation: str, transcript: str = "") -> "History":
         from petbridge.connectors.vendors.pi.history import SessionFile
 
-        sessions = path_from("PI_CODING_AGENT_SESSION_DIR", self.folder() / "sessions")
-        return SessionFile(sessions, conversation, transcript)
+        return SessionFile(self._sessions(), conversation, transcript)
+
+    def _sessions(self) -> Path:
+        return path_from("PI_CODING_AGENT_SESSION_DIR", self.folder() / "sessions")
+
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.pi.history import archive
+
+        return archive(self._sessions())
 
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.pi.arguments import COMMAND_LINE
 
         return COMMAND_LINE
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.pi.launch import plan
 
         folder = wish.setup.home / "launches" / self.name
@@ -94,7 +102,9 @@ class Pi(Connector):
         # No server for delegation: that must be approved each time, and Pi asks for nothing.
         return [
             *_extension(folder / "extensions/petbridge", setup),
-            Entry(servers, ["mcpServers", "petbridge"], _mail_server(setup), feature=Feature.MCP),
+            OwnedKey(
+                servers, ["mcpServers", "petbridge"], _mail_server(setup), feature=Feature.MCP
+            ),
         ]
 
 
@@ -103,7 +113,7 @@ def _extension(folder: Path, setup: Setup) -> list[Part]:
 
 
 def _mail_server(setup: Setup) -> Payload:
-    """Left alone, Pi offers a server's tools only to scripts that the model must write."""
+    """By default Pi offers a server's tools only to scripts that the model must write."""
     return setup.server() | {"exposure": "direct"}
 
 

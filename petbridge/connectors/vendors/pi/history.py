@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, Entry, summary, text_of
+from petbridge.connectors.archives import About, Archive, LineFiles, first
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
 
-# By a message's `stopReason`. After any other, the turn goes on.
+# A turn's outcome by its message's `stopReason`. With any other reason, the turn continues.
 _OUTCOMES: dict[str, history.Outcome] = {
     "stop": "done",
     "length": "done",
@@ -33,8 +34,13 @@ class SessionFile(history.History):
         prompts = (summary(_words(row)) for row in head if _role(row) == "user")
         return next(names, "") or next(filter(None, prompts), "")
 
-    def entries(self) -> Iterator[Entry]:
-        rows = read_backwards(self._path(), MAX_SCAN)
+    def entries(self) -> Iterator[TranscriptEvent]:
+        rows = history.current_branch(
+            read_backwards(self._path(), MAX_SCAN),
+            "id",
+            ("parentId",),
+            lambda row: _role(row) == "user",
+        )
         spoken = (row for row in rows if _role(row) in ("user", "assistant", "toolResult"))
         for row, before in itertools.pairwise(itertools.chain(spoken, [{}])):
             yield from reversed(list(_entries(row, before)))
@@ -45,18 +51,19 @@ class SessionFile(history.History):
         return str(next(self._sessions.glob(f"**/*_{self._conversation}.jsonl"), ""))
 
 
-def _entries(row: Payload, before: Payload) -> Iterator[Entry]:
-    """In the order in which they happened."""
+def _entries(row: Payload, before: Payload) -> Iterator[TranscriptEvent]:
+    """Yields the row's entries, oldest first."""
     time, message = history.time_of(row.get("timestamp")), row["message"]
     if _role(row) == "toolResult":
         yield history.Returned(time, "", text(message.get("toolCallId")))
     elif _role(row) == "user":
-        # One that was sent during a turn is written later, after what the model did meanwhile.
+        # A prompt sent mid-turn is written after the model's later rows, and begins no new turn.
         sent, written = message.get("timestamp"), history.time_of(before.get("timestamp"))
         if not (isinstance(sent, int) and sent < written * 1000):
             yield history.Began(time, text(str(sent)))
         yield history.Prompted(time, "", _words(row))
     else:
+        yield from filter(None, [_spent(row)])
         yield history.Said(time, "", _words(row))
         for call in items(message.get("content")):
             if at(call, "type") == "toolCall":
@@ -73,3 +80,22 @@ def _role(row: Payload) -> str:
 
 def _words(row: Payload) -> str:
     return text_of(at(row, "message", "content"))
+
+
+def archive(sessions: Path) -> Archive:
+    return LineFiles(
+        sessions, ("**/*.jsonl",), _about, (b'"usage"',), lambda rows: map(_spent, rows)
+    )
+
+
+def _about(file: Path, head: list[Payload]) -> About:
+    return About(first(head[:1], "id"), first(head, "cwd"))
+
+
+def _spent(row: Payload) -> history.Spent | None:
+    if not (counts := at(row, "message", "usage")):
+        return None
+    time, model = text(row.get("timestamp")), text(at(row, "message", "model"))
+    tokens = history.tokens_of(counts, "input", "output", "cacheRead", "cacheWrite")
+    # A row's id is short, and unique only in its file.
+    return history.Spent(history.time_of(time), "", f"{text(row.get('id'))} {time}", model, tokens)

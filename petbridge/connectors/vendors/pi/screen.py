@@ -1,8 +1,8 @@
-"""How Pi looks in a terminal, and which key sends its input box."""
+"""How Pi looks in a terminal, and which key submits its input box."""
 
 from pathlib import Path
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 from petbridge.connectors.install.documents import Document
 from petbridge.connectors.keymaps import one_or_many, submit_key
 from petbridge.connectors.payload import at

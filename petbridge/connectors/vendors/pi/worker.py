@@ -1,12 +1,13 @@
 """Pi as a worker, through its RPC mode. The extension in hooks/plugins/pi-worker makes it ask."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import trio
 
-from petbridge.bundled import bundled
 from petbridge.connectors.history import detail_of
+from petbridge.connectors.jsonrpc import Dialect, RpcError
 from petbridge.connectors.payload import at, items, parse, text
 from petbridge.connectors.workers.driver import (
     MAX_TEXT,
@@ -21,10 +22,10 @@ from petbridge.connectors.workers.driver import (
     runs,
 )
 from petbridge.connectors.workers.types import Failed, Model, ModelChoice, Option, WorkerQuestion
-from petbridge.jsonrpc import Dialect, RpcError
+from petbridge.settings.bundled import bundled
 from petbridge.settings.workers import Worker
 
-# The title of the dialog by which our extension asks.
+# The title of the dialog with which our extension asks for a permission.
 _PERMISSION = "petbridge:permission"
 _DIALOGS = ("select", "confirm", "input", "editor")
 _CANCELLED = {"cancelled": True}
@@ -62,7 +63,7 @@ class PiDriver(Driver):
         self._last_message: Any = None
         self._settled = trio.Event()
 
-    def arguments(self) -> list[str]:
+    def arguments(self, folder: str, env: Mapping[str, str]) -> list[str]:
         asking = ["-e", str(bundled("hooks") / "plugins/pi-worker/ask.js")]
         return [*asking, "--session", self.resume] if self.resume else asking
 
@@ -70,7 +71,7 @@ class PiDriver(Driver):
         await self._read_state()
 
     async def models(self) -> list[Model]:
-        # The levels are those of the model in use: it tells no others.
+        # Pi reports reasoning levels only for the model in use.
         thinking = {self.current.model: [Option(each, each) for each in await self._levels()]}
         return [
             Model(
@@ -129,7 +130,7 @@ class PiDriver(Driver):
                 self._settled.set()
 
     async def on_request(self, method: str, params: Any) -> Any:
-        """A dialog: our extension's, or that of one of the user's own."""
+        """Answers a dialog from our extension, or from one of the user's extensions."""
         title = text(params.get("title"), MAX_TEXT)
         if title == _PERMISSION:
             call = parse(str(params.get("placeholder")))

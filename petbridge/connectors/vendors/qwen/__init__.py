@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
-from ding.profiles import Profile
+from ding.terminal.profiles import Profile
 from petbridge.connectors.claude_style import SHARED_STEPS, ClaudeStyle
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import OffSwitch, Part, servers, skills
@@ -15,9 +15,10 @@ from petbridge.core.causes import UNKNOWN
 from petbridge.core.hooks import Hook, Step
 
 if TYPE_CHECKING:
+    from petbridge.connectors.archives import Archive
     from petbridge.connectors.arguments import CommandLine
     from petbridge.connectors.history import History
-    from petbridge.connectors.launching import Plan, Wish
+    from petbridge.connectors.launching import LaunchRequest, Plan
     from petbridge.connectors.workers.driver import WorkerKind
 
 _QUESTIONS = ("ask_user_question", "exit_plan_mode")
@@ -40,18 +41,20 @@ class Qwen(ClaudeStyle):
 
     def reduce(self, payload: Payload, event: str = "") -> Hook | None:
         hook = super().reduce(payload, event)
-        # It does not wait for StopFailure, and only a failure with a cause counts once at rest.
+        # Qwen Code does not wait for StopFailure, so that hook can arrive once the agent is idle,
+        # when a failure counts only if it has a cause.
         if hook and hook.step is Step.FAILURE:
             return replace(hook, cause=hook.cause or UNKNOWN)
         return hook
 
     def step(self, name: str, payload: Payload) -> Step | None:
         if name == "UserPromptSubmit" and not payload.get("prompt"):
-            return Step.TOOL  # It also comes when tools' results go to the model.
+            return Step.TOOL  # This event also fires when tool results go to the model.
         if name == "PermissionRequest" and text(payload.get("tool_name")) in _QUESTIONS:
             return Step.QUESTION
         if name == "Notification" and payload.get("notification_type") == "idle_prompt":
-            return Step.INTERRUPT  # It follows every turn, and counts only if none has ended it.
+            # This follows every turn, and counts only if no other hook has ended the turn.
+            return Step.INTERRUPT
         return super().step(name, payload)
 
     def request(self, tool: str, arguments: object) -> str:
@@ -62,12 +65,17 @@ class Qwen(ClaudeStyle):
 
         return Chat(path_from("QWEN_RUNTIME_DIR", self.folder()), conversation, transcript)
 
+    def archive(self) -> "Archive":
+        from petbridge.connectors.vendors.qwen.history import archive
+
+        return archive(path_from("QWEN_RUNTIME_DIR", self.folder()))
+
     def command_line(self) -> "CommandLine":
         from petbridge.connectors.vendors.qwen.arguments import COMMAND_LINE
 
         return COMMAND_LINE
 
-    def launch(self, wish: "Wish") -> "Plan | None":
+    def launch(self, wish: "LaunchRequest") -> "Plan | None":
         from petbridge.connectors.vendors.qwen.launch import plan
 
         return plan(wish, self.parts(wish.setup))
@@ -81,7 +89,7 @@ class Qwen(ClaudeStyle):
         from petbridge.connectors.workers.acp import Acp
         from petbridge.connectors.workers.driver import WorkerKind, runs
 
-        # Left alone, it lets a model judge what needs approval.
+        # By default Qwen Code lets a model judge what needs approval.
         return WorkerKind(Acp, runs("qwen", "--acp", "--approval-mode", "default"))
 
     def folder(self) -> Path:
@@ -90,7 +98,7 @@ class Qwen(ClaudeStyle):
     def parts(self, setup: Setup) -> list[Part]:
         folder = setup.within(".qwen", self.folder())
         settings = Document(folder / "settings.json", Syntax.JSON5)
-        # Left alone, it offers a server's tools only once the model has searched for them.
+        # By default Qwen Code offers a server's tools only once the model has searched for them.
         mail = setup.server() | {"trust": True, "alwaysLoadTools": True}
         return [
             *self.hooks(settings, setup),

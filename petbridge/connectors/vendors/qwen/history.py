@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from petbridge.connectors import history
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, Entry, summary, text_of
+from petbridge.connectors.archives import About, Archive, LineFiles, first
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
 
-# How a part of a prompt begins that the user did not write.
+# Prefixes of the parts of a prompt that the user did not write.
 _ADDED = ("<qwen:user-prompt-submit-context>", "<system-reminder>")
-# In the id of a request to the model that a turn made, as opposed to one for a title or the like.
+# Appears in the id of a model request made by a turn, but not of one for a title or the like.
 _OF_A_TURN = "########"
 
 
@@ -30,8 +31,13 @@ class Chat(history.History):
         prompts = (summary(_words(row)) for row in head if row.get("type") == "user")
         return next(filter(None, names), "") or next(filter(None, prompts), "")
 
-    def entries(self) -> Iterator[Entry]:
-        every = read_backwards(self._path(), MAX_SCAN)
+    def entries(self) -> Iterator[TranscriptEvent]:
+        every = history.current_branch(
+            read_backwards(self._path(), MAX_SCAN),
+            "uuid",
+            ("parentUuid",),
+            lambda row: row.get("type") == "user",
+        )
         rows = (row for row in every if row.get("message") or _ends_a_request(row))
         for row, before in itertools.pairwise(itertools.chain(rows, [{}])):
             yield from reversed(list(_entries(row, before)))
@@ -42,8 +48,8 @@ class Chat(history.History):
         return str(next(self._folder.glob(f"projects/*/chats/{self._conversation}.jsonl"), ""))
 
 
-def _entries(row: Payload, before: Payload) -> Iterator[Entry]:
-    """In the order in which they happened."""
+def _entries(row: Payload, before: Payload) -> Iterator[TranscriptEvent]:
+    """Yields the row's entries, oldest first."""
     time, parts = history.time_of(row.get("timestamp")), items(at(row, "message", "parts"))
     match row:
         case {"type": "user"}:
@@ -51,12 +57,13 @@ def _entries(row: Payload, before: Payload) -> Iterator[Entry]:
                 yield history.Began(time, text(row.get("uuid")))
             yield history.Prompted(time, "", _words(row))
         case {"type": "assistant"}:
+            yield from filter(None, [_spent(row)])
             yield history.Said(time, "", _words(row))
             calls = [call for part in parts if (call := at(part, "functionCall"))]
             for call in calls:
                 detail = history.detail_of(at(call, "args"))
                 yield history.Called(time, "", text(at(call, "id")), text(at(call, "name")), detail)
-            # A reply that was cut off is recorded too, but with no word that its request ended.
+            # An interrupted reply is recorded too, but with no row that ends its model request.
             if not calls:
                 yield history.Ended(time, "", "done" if _ends_a_request(before) else "interrupted")
         case {"type": "tool_result"}:
@@ -67,7 +74,7 @@ def _entries(row: Payload, before: Payload) -> Iterator[Entry]:
 
 
 def _ends_a_request(row: Payload) -> bool:
-    """Whether it tells how one of the main conversation's requests to the model ended."""
+    """Whether the row records the end of one of the main conversation's requests to the model."""
     event = at(row, "systemPayload", "uiEvent")
     ended = at(event, "event.name") in ("qwen-code.api_response", "qwen-code.api_error")
     return ended and _OF_A_TURN in text(at(event, "prompt_id")) and not at(event, "subagent_name")
@@ -79,3 +86,20 @@ def _words(row: Payload) -> str:
 
 def _is_spoken(part: object) -> bool:
     return not (at(part, "thought") or text(at(part, "text")).startswith(_ADDED))
+
+
+def archive(folder: Path) -> Archive:
+    patterns, marks = ("projects/*/chats/*.jsonl",), (b'"usageMetadata"',)
+    return LineFiles(folder, patterns, _about, marks, lambda rows: map(_spent, rows))
+
+
+def _about(file: Path, head: list[Payload]) -> About:
+    return About(file.stem, first(head, "cwd"))
+
+
+def _spent(row: Payload) -> history.Spent | None:
+    if not (counts := row.get("usageMetadata")):
+        return None
+    names = "promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount"
+    about = history.time_of(row.get("timestamp")), "", text(row.get("uuid")), text(row.get("model"))
+    return history.Spent(*about, history.less_the_cache(history.tokens_of(counts, *names)))

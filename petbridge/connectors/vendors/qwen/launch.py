@@ -9,19 +9,19 @@ from pathlib import Path
 from ding.session.info import Launch
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.install.parts import Feature, Part, own_file
-from petbridge.connectors.launching import Plan, Wish, write_files
+from petbridge.connectors.launching import LaunchRequest, Plan, write_files
 from petbridge.connectors.vendors.qwen.arguments import COMMAND_LINE
 
-# It names the lowest layer of settings, whose hooks and servers are added to the user's.
+# This variable names the lowest layer of settings, whose hooks and servers add to the user's.
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 _SYSTEM = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
 
 
-def plan(wish: Wish, parts: Sequence[Part]) -> Plan | None:
+def plan(wish: LaunchRequest, parts: Sequence[Part]) -> Plan | None:
     """`parts` are what `agent add` would install."""
     if not (wish.connect and COMMAND_LINE.opens_a_terminal(wish.arguments)):
         return None
-    # Ours takes the place of the system's file, so it holds those settings too.
+    # Our file replaces the system's defaults file, so it must hold those settings too.
     theirs = Document(_system_defaults(), Syntax.JSON5).peek()
     settings = theirs if isinstance(theirs, dict) else {}
     for part in parts:

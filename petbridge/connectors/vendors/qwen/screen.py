@@ -1,6 +1,6 @@
 """How Qwen Code looks in a terminal."""
 
-from ding.profiles import Box, Profile
+from ding.terminal.profiles import Box, Profile
 
 PROFILE = Profile(
     name="qwen",

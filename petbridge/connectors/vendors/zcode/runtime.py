@@ -26,7 +26,8 @@ def launch_zcode(worker: Worker, env: Mapping[str, str]) -> Launch:
     command = list(worker.command) or _installed(env)
     if "app-server" not in command:
         command += ["app-server", "--stdio"]
-    # The desktop app's bundle must be told where its providers are. A `zcode` command knows.
+    # The desktop app's bundle must be told where its provider files are; a `zcode` command need
+    # not.
     bundle = next((Path(part) for part in command if part.endswith("zcode.cjs")), None)
     if bundle is None:
         return Launch(command, {})

@@ -6,6 +6,7 @@ from typing import Any
 
 import trio
 
+from petbridge.connectors.jsonrpc import RpcError
 from petbridge.connectors.payload import at, items, text
 from petbridge.connectors.workers.driver import (
     MAX_TEXT,
@@ -19,7 +20,6 @@ from petbridge.connectors.workers.driver import (
     read_tokens,
 )
 from petbridge.connectors.workers.types import Failed, Model, ModelChoice, WorkerQuestion
-from petbridge.jsonrpc import RpcError
 from petbridge.settings.workers import Worker
 
 _TOKENS = ("inputTokens", "outputTokens", "totalTokens", "cachedInputTokens", "reasoningTokens")
@@ -37,13 +37,13 @@ class ZCodeDriver(Driver):
         super().__init__(worker, listener, resume)
         self._available: dict[str, Any] = {}
         self._seq = 0
-        # Only during a turn of ours: a resumed conversation may first replay its old ones.
+        # False while a resumed conversation may be replaying old turns, and between turns.
         self._listening = False
         self._turn_id: object = None
         self._said: list[str] = []
         self._failure: Failed | None = None
         self._ended = trio.Event()
-        # One requestId can come again under a new id: it is asked once, and each is answered.
+        # ZCode can repeat a `requestId` under a new JSON-RPC id. Ask once, and reply to each copy.
         self._asking: dict[str, trio.Lock] = {}
         self._replies: dict[str, Any] = {}
 

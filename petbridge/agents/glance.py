@@ -1,0 +1,60 @@
+"""A summary of each agent's work since a given time, from the Turn records alone."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from petbridge.agents.directory import Directory
+from petbridge.core.agents import Changes
+from petbridge.core.turns import Stage, Turn
+from petbridge.turns.service import Deliveries
+
+# Only this many agents are shown: those with waiting prompts, then the most recently active.
+MAX_AGENTS = 50
+_MAX_TURNS = 2000
+
+
+class Glance(Struct, kw_only=True, rename="camel"):
+    id: str
+    name: str
+    done: int
+    failed: int
+    # How many of the agent's prompts are waiting, and why the first one is.
+    held: int
+    held_because: str
+    # The total changes of the turns that are not undone, and how many turns with such changes are
+    # not reviewed.
+    changes: Changes
+    to_review: int
+
+
+def glance(deliveries: Deliveries, directory: Directory, since: float) -> list[Glance]:
+    """Agents with a failed turn or a held prompt come first."""
+    by_agent: defaultdict[str, list[Turn]] = defaultdict(list)
+    for turn in (
+        *deliveries.queue.prompts(),
+        *reversed(deliveries.queue.table.since(since, _MAX_TURNS)),
+    ):
+        if turn.agent in by_agent or len(by_agent) < MAX_AGENTS:
+            by_agent[turn.agent].append(turn)
+    found = [_of(turns, deliveries, directory) for turns in by_agent.values()]
+    return sorted(found, key=lambda each: not (each.failed or each.held))
+
+
+def _of(turns: list[Turn], deliveries: Deliveries, directory: Directory) -> Glance:
+    waiting = [turn for turn in turns if not turn.number]
+    changing = [turn for turn in turns if turn.changes and turn.changes.files and not turn.undone]
+    changes = [turn.changes for turn in changing if turn.changes]
+    reviewed = max((turn.number for turn in turns if turn.is_reviewed), default=0)
+    return Glance(
+        id=turns[0].agent,
+        name=directory.name_of(turns[0]),
+        done=sum(turn.stage is Stage.DONE for turn in turns),
+        failed=sum(turn.stage is Stage.ERROR for turn in turns),
+        held=len(waiting),
+        held_because=deliveries.why_held(waiting[0]).cause if waiting else "",
+        changes=Changes(
+            *(sum(getattr(c, name) for c in changes) for name in Changes.__struct_fields__)
+        ),
+        to_review=sum(turn.number > reviewed for turn in changing),
+    )

@@ -1,0 +1,64 @@
+"""The Run record: one conversation of one agent, and how to launch it again.
+
+It holds ids, paths and flags, and never content.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ding.session.info import Channel
+from petbridge.agents.accounts import Account
+from petbridge.connectors import registry
+from petbridge.connectors.history import History
+from petbridge.witness.arrival import Origin
+
+# `lost` is a crash or a reboot, `stopped` is `stop` or `pty kill`, and `quit` is any other end.
+Ending = Literal["lost", "stopped", "quit"]
+
+
+class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    # The agent's key on the board, while it ran.
+    key: str
+    # The agent's id. An agent has a run for each conversation that it has had.
+    agent: str
+    name: str
+    # The name of its connector, such as "codex".
+    source: str
+    # When the agent was first heard of, as in its record.
+    first: float
+    # The process or session that it ran in.
+    origin: Origin
+    conversation: str = ""
+    transcript: str = ""
+    # Vendors save a conversation only once it has had a turn.
+    had_turn: bool = False
+    # How the agent was launched, without any prompt. `program` is empty if that is not known.
+    program: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    cwd: str = ""
+    # None if its environment could not be read.
+    account: Account | None = None
+    # The permission mode that its screen showed when it was stopped.
+    mode: str = ""
+    profile: str | None = None
+    channel: Channel = "auto"
+    # Whether its session runs the agent itself, as opposed to a shell that started it.
+    is_session: bool = False
+    ended: float | None = None
+    ending: Ending | None = None
+
+    def history(self) -> History | None:
+        connector = registry.find(self.source)
+        return connector.history(self.conversation, self.transcript) if connector else None
+
+    def resume_command(self) -> tuple[str, ...] | None:
+        """Returns None if the run cannot be resumed. A run with no turn is just launched again."""
+        connector = registry.find(self.source)
+        line = connector.command_line() if connector else None
+        if not (line and self.program):
+            return None
+        resuming = line.resuming(self.arguments, self.conversation if self.had_turn else "new")
+        if resuming is None:
+            return None
+        return (*self.program, *(resuming if self.had_turn else self.arguments))

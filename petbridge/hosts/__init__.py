@@ -1,1 +1,0 @@
-"""Other hosts, over SSH. The near side asks; the far side only replies and reports."""

@@ -1,0 +1,44 @@
+"""`land --pr`: pushing a worktree's branch, and opening or updating its pull request."""
+
+from msgspec.structs import replace
+
+from petbridge.core.landings import Landing
+from petbridge.core.worktrees import Worktree
+from petbridge.work import forges, landing
+from petbridge.work.git import Git, GitError, printable
+from petbridge.work.ledger import Ledger
+from petbridge.work.progress import Progress
+from petbridge.work.reading import Work
+
+_MOST_SUBJECTS = 100
+
+
+async def propose(
+    ledger: Ledger, asked: Landing, user: Git, work: Work, tip: str, progress: Progress
+) -> str:
+    """Returns a sentence on what was done. `tip` is the target branch's commit."""
+
+    def worktree() -> Worktree:
+        """The record as it is now, since a forge can be slow."""
+        if (found := ledger.table.get(asked.worktree)) is None:
+            raise GitError("its worktree has gone")
+        return found
+
+    assert work.settles
+    head, branch = work.settles.head, worktree().branch
+    own = await landing.own_commits(worktree(), work, tip) or [head]
+    listed = await work.git.run("show", "--no-patch", "--no-show-signature", "--format=%s", *own)
+    subjects = [printable(line) for line in listed.splitlines()]
+    forge = await forges.of(ledger.home, user, worktree().project, asked.into)
+    known = await forge.find(branch)
+    progress.say(f"Pushing {branch} to {forge.remote}")
+    await forge.push(head, branch, worktree().pushed)
+    await ledger.save(replace(worktree(), pushed=head))
+    if not (is_open := bool(known and known.state == "open")):
+        title = asked.message.partition("\n")[0] or subjects[0]
+        body = "\n".join(f"- {subject}" for subject in subjects[:_MOST_SUBJECTS])
+        await forge.create(branch, asked.into, title, body)
+    if (found := await forge.find(branch)) is None:
+        raise GitError(f"{branch} is pushed, but {forge.program} lists no pull request")
+    await ledger.save(replace(worktree(), pull_request=found))
+    return f"{'Updated' if is_open else 'Opened'} {found.url} for {asked.name}."

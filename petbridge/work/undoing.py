@@ -1,0 +1,104 @@
+"""Putting files back from one checkpoint to another. A redo is the same, the other way round."""
+
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from petbridge.core.checkpoints import is_within
+from petbridge.work import staging, trees, turn_work
+from petbridge.work.checkpoints import Store
+from petbridge.work.files import Stamp, stamp
+from petbridge.work.git import printable
+from petbridge.work.replacing import Plan
+from petbridge.work.staging import Conflict
+from petbridge.work.trees import Difference
+from petbridge.work.turn_work import Span
+
+STAGING = ".petbridge-undo"
+_PERMISSIONS = {"100644": 0o644, "100755": 0o755}
+
+
+class _Version(NamedTuple):
+    # Git's mode and object. Empty for no file.
+    entry: str = ""
+    permissions: int = 0
+
+
+class Staged(NamedTuple):
+    plan: Plan
+    changes: list[Difference]
+    # Paths that the turns changed, but that their checkpoints left out.
+    unseen: list[str]
+
+
+async def stage(store: Store, spans: Sequence[Span]) -> Staged:
+    """Stage the files that take each span in turn from its first checkpoint to its second.
+
+    Raises Conflict for the files that anyone else has changed, between the spans or since.
+    """
+    git, moves, edited, unseen = store.git, dict[str, tuple[_Version, _Version]](), [], set[str]()
+    for span in spans:
+        versions, lacking = await _versions(store, span)
+        unseen.update(lacking)
+        for path, (old, new) in versions.items():
+            expected, reached = moves.get(path, (old, old))
+            edited += [path] * (reached != old)
+            moves[path] = expected, new
+    # The stamps are taken before the files are read, so that no edit falls between the two.
+    stamps = await trio.to_thread.run_sync(lambda: {p: stamp(f"{git.top}/{p}") for p in moves})
+    empty = await git.empty_tree()
+    on_disk = await trees.differences(git, empty, await trees.tree_with(git, empty, moves))
+    now = {each.path: _Version(each.entry, _permissions(stamps[each.path])) for each in on_disk}
+    edited += [path for path, move in moves.items() if now.get(path, _Version()) not in move]
+    if edited:
+        raise Conflict(edited)
+    wanted = {path: new for path, (_, new) in moves.items() if now.get(path, _Version()) != new}
+    changes = [
+        Difference(path, _how(path in now, new), False, new.entry, "")
+        for path, new in wanted.items()
+    ]
+    written = {path: new for path, new in wanted.items() if new.entry}
+    tree = await trees.with_entries(git, empty, {path: new.entry for path, new in written.items()})
+    old_stamps = {path: stamps[path] if path in now else None for path in wanted}
+    permissions = {path: new.permissions for path, new in written.items()}
+    plan = await staging.plan(git, tree, changes, old_stamps, Path(git.top, STAGING), permissions)
+    return Staged(plan, changes, sorted(map(printable, unseen)))
+
+
+async def _versions(store: Store, span: Span) -> tuple[dict[str, list[_Version]], list[str]]:
+    """Returns both versions of each file whose content or permissions differ.
+
+    Also returns the changed paths that the checkpoints left out.
+    """
+    found, unseen = await turn_work.differences(store, span)
+    modes = [await store.modes(checkpoint) for checkpoint in span]
+    entries = {each.path: (each.old, each.entry) for each in found}
+    for path in {path for path, _ in modes[0].items() ^ modes[1].items()} - {*entries, *unseen}:
+        listed = await store.git.run("ls-tree", "-z", span[0].tree, "--", f":(literal){path}")
+        if listed.split(" ")[1:2] == ["blob"] and not is_within(path, unseen):
+            mode, _, id = listed.partition("\t")[0].split()
+            entries[path] = (f"{mode} {id}",) * 2
+    versions = {
+        path: [_version(entry, odd.get(path)) for entry, odd in zip(both, modes, strict=True)]
+        for path, both in entries.items()
+    }
+    return versions, unseen
+
+
+def _version(entry: str, permissions: int | None) -> _Version:
+    mode = entry.partition(" ")[0]
+    if not int(mode):
+        return _Version()
+    usual = _PERMISSIONS.get(mode, 0)
+    return _Version(entry, usual if permissions is None or not usual else permissions)
+
+
+def _permissions(found: Stamp | None) -> int:
+    return stat.S_IMODE(found.mode) if found and stat.S_ISREG(found.mode) else 0
+
+
+def _how(is_there: bool, new: _Version) -> trees.How:
+    return "deleted" if not new.entry else "modified" if is_there else "added"

@@ -1,0 +1,83 @@
+"""A stopped agent stays itself: its conversation, prompts, wrapper, endpoint and folder."""
+
+import pytest
+
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+def start_and_stop(machine, *options, env=None):
+    machine.run("start", "claude", "-d", "--name=api", *options, env=env)
+    machine.run("prompt", "api", "first", "--wait")
+    machine.run("stop", "api")
+
+
+def test_a_new_agent_takes_the_name_and_the_old_one_keeps_its_turns_and_prompts(machine, claude):
+    machine.run("start", "claude", "-d", "--name=api", "--prompt=hold")
+    wait_until(lambda: machine.json("ls")[0]["state"] == "working")
+    machine.run("prompt", "api", "for the old one")
+    machine.run("stop", "api")
+    assert "now called api-old" in machine.run("start", "claude", "-d", "--name=api").stderr
+    assert machine.run("prompt", "api", "for the new one", "--wait").returncode == 0
+    listed = {row["name"]: row["state"] for row in machine.json("ls", "--all")}
+    assert listed == {"api": "done", "api-old": "stopped"}
+    assert "api-old" in machine.run("ls", "--all").stdout
+
+    machine.run("resume", "api-old", "-d")
+    machine.run("wait", "api-old")
+
+    def prompts(name):
+        return [turn["prompt"] for turn in machine.json("read", name, "--turns=9")["turns"]]
+
+    wait_until(lambda: prompts("api-old") == ["hold", "for the old one"])
+    assert prompts("api") == ["for the new one"]
+
+
+@pytest.mark.parametrize("by", ["start", "pty run"])
+def test_an_agent_resumes_through_its_wrapper(machine, claude, by):
+    wrapper = machine.project / "work-claude"
+    wrapper.write_text('#!/bin/sh\nANTHROPIC_BASE_URL=http://work exec claude "$@"\n')
+    wrapper.chmod(0o755)
+    if by == "start":
+        start_and_stop(machine, "--program=./work-claude")
+    else:
+        machine.start_hub()
+        machine.run("pty", "run", "-d", "--name=api", "--", "./work-claude")
+        wait_until(lambda: [row for row in machine.json("ls") if row["sessionId"]])
+        machine.run("prompt", "api", "first", "--wait")
+        machine.run("stop", "api")
+    for _ in range(2):
+        machine.run("resume", "api", "-d")
+        launch = claude.launches()[-1]
+        assert launch["flags"][0] == "--resume"
+        assert launch["env"]["ANTHROPIC_BASE_URL"] == "http://work"
+        machine.run("stop", "api")
+
+
+def test_a_conversation_never_goes_to_another_endpoint_and_its_address_is_not_stored(
+    machine, claude
+):
+    work = {"ANTHROPIC_BASE_URL": "http://me:hunter2@work"}
+    machine.start_hub()
+    start_and_stop(machine, env=work)
+    refused = machine.run("resume", "api", "-d", check=False)
+    assert "another value of ANTHROPIC_BASE_URL" in refused.stderr
+    assert len(claude.launches()) == 1
+    machine.run("resume", "api", "-d", env=work)
+    assert not any(b"hunter2" in file.read_bytes() for file in machine.state.glob("petbridge.db*"))
+
+
+def test_an_agent_resumes_in_its_own_account_whatever_the_caller_has_set(machine, claude):
+    start_and_stop(machine, env={"CLAUDE_CONFIG_DIR": str(machine.home / "work")})
+    machine.run("resume", "api", "-d", env={"CLAUDE_CONFIG_DIR": str(machine.home / "other")})
+    assert claude.launches()[-1]["env"]["CLAUDE_CONFIG_DIR"] == str(machine.home / "work")
+
+
+def test_an_agent_whose_folder_has_moved_resumes_there(machine, claude):
+    (machine.home / "old").mkdir()
+    start_and_stop(machine, "--cwd", machine.home / "old")
+    (machine.home / "old").rename(machine.home / "new")
+    assert "add --cwd DIR" in machine.run("resume", "api", "-d", check=False).stderr
+    machine.run("resume", "api", "-d", "--cwd", "../new")
+    assert claude.launches()[-1]["cwd"] == str(machine.home / "new")

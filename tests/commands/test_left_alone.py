@@ -1,0 +1,161 @@
+"""Failures, usage limits, `--after`, `--at` and `fork`, from the shell."""
+
+import time
+
+import pytest
+
+from tests.support.delegation import Delegation
+from tests.support.shop import Shop
+from tests.support.waiting import wait_until
+from tests.support.worktrees import write
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_failure_holds_the_queue_until_a_new_prompt_is_done_or_it_is_released(shop):
+    shop.start("api")
+    for text in ("hold", "FAIL", "behind", "FAIL", "last"):
+        shop.prompt("api", text)
+    shop.claude.release()
+    waited = shop.run("wait", "api", check=False)
+    assert (waited.returncode, "--release" in waited.stdout) == (1, True)
+    shop.restart_hub()
+    shop.shows("api", held="an earlier turn of api got an error from its model's server")
+    shop.run("prompt", "api", "new", "--wait")
+    assert shop.run("wait", "api", check=False).returncode == 1
+    assert "Released 1 prompt" in shop.run("prompt", "api", "--release").stderr
+    shop.run("wait", "api")
+    assert shop.claude.prompts() == ["hold", "FAIL", "new", "behind", "FAIL", "last"]
+
+
+def test_a_limit_holds_its_account_with_one_notification_and_spends_no_prompt(shop, machine):
+    for name in ("api", "web"):
+        shop.start(name)
+    shop.start("other", env=machine.env | {"CLAUDE_CONFIG_DIR": str(machine.home / "work")})
+    (limit := machine.home / "limit").write_text(str(int(time.time()) + 7200))
+    assert (
+        "hit the 5-hour limit, which resets at"
+        in shop.outcome("api", shop.prompt("api", "cut"))["message"]
+    )
+    held = [shop.prompt(name, f"for {name}") for name in ("api", "web")]
+    shop.run("msg", "send", "web", "-m", "hello")
+    shop.restart_hub()
+    wait_until(lambda: "5-hour limit" in shop.agent("web")["mail"]["held"])
+    assert "5-hour limit" in shop.agent("web")["held"]
+    assert [words.split(",")[0] for words in shop.told()] == ["api hit the 5-hour limit"]
+
+    shop.run("prompt", "api", "--release")
+    wait_until(lambda: len(shop.claude.prompts()) == 2)
+    wait_until(lambda: shop.hub.get("/agents/api/changes")["turns"][-1]["outcome"] == "error")
+    # The turn that tried the limit in vain has not withdrawn the notification.
+    assert [words.split(",")[0] for words in shop.told()] == ["api hit the 5-hour limit"]
+    limit.unlink()
+    shop.turn("other", "true")
+    assert [text for text in shop.claude.prompts() if text.startswith("for ")] == []
+    shop.run("prompt", "api", "--release")
+    assert [shop.outcome(*each)["reply"] for each in zip(("api", "web"), held, strict=True)] == [
+        "re: for api",
+        "re: for web",
+    ]
+    assert not any("limit" in words for words in shop.told())
+
+
+def test_a_chain_starts_from_the_earlier_agents_work_and_lands_after_it(shop):
+    shop.start("api")
+    shop.prompt("api", "hold")
+    shop.prompt("api", "RUN: echo one > new")
+    flags = ("-d", "--name=tests", "--worktree", "--after=api")
+    shop.run("start", "claude", *flags, "--prompt", "RUN: echo two >> new")
+    shop.shows("tests", held="it waits for api to finish")
+    assert "wait for ever" in shop.refusal("prompt", "api", "x", "--after=tests")
+    assert "wait for ever" in shop.refusal("prompt", "api", "x", "--after=api")
+    assert "No agent is called" in shop.refusal("prompt", "api", "x", "--after=nobody")
+    shop.claude.release()
+    shop.run("wait", "tests")
+    wait_until(lambda: shop.agent("tests")["changes"])
+    assert shop.agent("tests")["conflicts"] == []
+    shop.run("land", "api", "tests")
+    assert (shop.top / "new").read_text() == "one\ntwo\n"
+
+
+def test_work_stays_held_with_one_notification_when_the_earlier_agent_is_stopped(shop):
+    shop.start("api")
+    shop.start("web")
+    shop.prompt("api", "hold")
+    shop.shows("api", state="working")
+    later = shop.prompt("web", "later", after="api")
+    shop.run("stop", "api")
+    assert "which was stopped" in shop.outcome("web", later)["message"]
+    shop.restart_hub()
+    shop.shows("web", held="it waits for api, which was stopped before it finished")
+    assert shop.told() == ["web waits for api, which was stopped before it finished."]
+
+
+def test_a_prompt_waits_for_its_time_and_lets_others_pass(shop):
+    shop.start("api")
+    assert "in the past" in shop.refusal("prompt", "api", "x", "--at=2020-01-01T00:00")
+    assert "Not before 02:00" in shop.run("prompt", "api", "tonight", "--at=2AM").stderr
+    assert shop.run("prompt", "api", "soon", "--at=2s", "--wait").stdout == "re: soon\n"
+    assert [each["text"] for each in shop.json("prompt", "api", "--list")] == ["tonight"]
+
+
+def test_an_agent_keeps_its_id_and_its_turns_across_a_resume_and_a_new_name(shop):
+    shop.start("api", worktree=False)
+    shop.turn("api", "touch one")
+    id = shop.agent("api")["id"]
+    shop.run("stop", "api")
+    shop.start("api", worktree=False)
+    shop.run("resume", "api-old", "-d")
+    assert (shop.agent("api-old")["id"], shop.agent("api")["id"] == id) == (id, False)
+    assert (shop.changed(id), shop.changed("api")) == ({"one": "added"}, {})
+
+
+def test_a_fork_has_the_files_and_goes_its_own_way(shop):
+    folder = shop.start("api")
+    shop.turn("api", "echo one > new")
+    write(folder, {"kept.log": "ignored"})
+    shop.run("fork", "api")
+    assert shop.claude.launches()[-1]["flags"][::2] == ["--resume", "--fork-session"]
+    assert shop.changed("api-fork") == shop.changed("api") == {"new": "added"}
+    assert shop.agent("api-fork")["workspace"] != str(folder)
+
+
+def test_with_then_stop_a_cut_agent_goes_on_only_when_released(machine, claude):
+    shop = Shop(machine, claude, '[limits]\nthen = "stop"')
+    shop.start("api")
+    for text in ("hold", "behind"):
+        behind = shop.prompt("api", text)
+    shop.shows("api", state="working")
+    (limit := machine.home / "limit").write_text(str(int(time.time()) + 12))
+    claude.release()
+    wait_until(lambda: shop.agent("api")["held"].startswith("an earlier turn of api"))
+    limit.unlink()
+    assert claude.prompts() == ["hold"]
+    shop.run("prompt", "api", "--release")
+    assert shop.outcome("api", behind)["reply"] == "re: behind"
+
+
+def test_a_hand_off_that_fails_at_a_limit_changes_nothing_and_says_so(machine, claude):
+    shop = Shop(machine, claude, '[limits]\nthen = "codex"')
+    write(machine.root / "bin", {"codex": "#!/bin/sh\nexit 1\n"})
+    (machine.root / "bin/codex").chmod(0o755)
+    shop.start("api")
+    id = shop.agent("api")["id"]
+    (machine.home / "limit").write_text(str(int(time.time()) + 7200))
+    shop.prompt("api", "cut")
+    shop.prompt("api", "behind")
+    wait_until(lambda: any("the hand-off failed" in words for words in shop.told()), shop.told)
+    assert [(row["name"], row["id"]) for row in shop.json("ls", "--all")] == [("api", id)]
+    assert "behind" in [each["text"] for each in shop.json("prompt", "api", "--list")]
+
+
+def test_a_task_waits_for_an_agent_and_for_its_time_and_says_what_was_not_run(machine, claude):
+    shop = Shop(machine, claude, Delegation(machine).fake().config)
+    shop.start("api")
+    shop.prompt("api", "hold")
+    shop.run("task", "submit", "--id=t", "--after=api", "--at=1s", "--test=false", "report")
+    assert "it waits for api" in shop.json("task", "status", "t")["waits_for"]
+    claude.release()
+    assert "petbridge did not run: false" in shop.run("task", "wait", "t").stdout
+    assert shop.run("prompt", "t", "report", "--wait").stdout == "Did it.\n"
+    assert [turn["outcome"] for turn in shop.json("log", "t")] == ["done", "done"]

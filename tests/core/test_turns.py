@@ -1,0 +1,145 @@
+"""Turn records, from the witnesses' evidence in any order."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from petbridge.core import causes
+from petbridge.core.agents import State
+from petbridge.core.hooks import Hook, Step
+from petbridge.core.turns import (
+    ENDED,
+    Origin,
+    Sighting,
+    Stage,
+    Tokens,
+    Turn,
+    added,
+    cut_off,
+    follow,
+    is_no_turn,
+    received,
+)
+from petbridge.core.witnesses import Case, Heard, Reported, weigh
+
+# What the hooks say last, what the terminal says last, and the outcome.
+ENDINGS = [
+    (["stop"], State.DONE, Stage.DONE),
+    (["stop"], State.IDLE, Stage.DONE),
+    (["failure"], State.IDLE, Stage.ERROR),
+    (["failure"], State.ERROR, Stage.ERROR),
+    ([], State.ERROR, Stage.ERROR),
+    ([], State.IDLE, Stage.UNKNOWN),
+]
+
+
+def hook(step, turn):
+    return Heard(Hook(source="x", name=step, step=Step(step), turn=turn))
+
+
+def turns_from(testimonies):
+    case, turns = weigh(Case(), Reported(State.IDLE), 0), {}
+    for at, new_evidence in enumerate(testimonies, 1):
+        before, case = case, weigh(case, new_evidence, at)
+        typed = Turn(id=str(at), agent="a", origin=Origin.TYPED, at=at, stage=Stage.RUNNING)
+        for turn in follow(turns.get(len(turns)), typed, Sighting(before), Sighting(case), at):
+            turns[turn.number] = turn
+    return list(turns.values())
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(ENDINGS), min_size=1, max_size=4), st.randoms())
+def test_each_turn_is_stored_once_with_its_outcome_whichever_witness_is_first(endings, random):
+    story = []
+    for number, (steps, last, _) in enumerate(endings):
+        beginning = [hook("prompt", f"t{number}"), Reported(State.WORKING)]
+        end = [*(hook(step, f"t{number}") for step in steps), Reported(last)]
+        story += [*random.sample(beginning, 2), *random.sample(end, len(end))]
+    assert [(turn.vendor_id, turn.stage) for turn in turns_from(story)] == [
+        (f"t{number}", outcome) for number, (*_, outcome) in enumerate(endings)
+    ]
+
+
+EVIDENCE = st.one_of(
+    st.builds(hook, st.sampled_from(["prompt", "tool", "stop", "failure"]), st.sampled_from("ab")),
+    st.builds(Reported, st.sampled_from([*State][:5])),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(EVIDENCE, max_size=20))
+def test_whatever_is_said_turns_are_numbered_in_order_and_only_the_last_runs(story):
+    turns = turns_from(story)
+    assert [turn.number for turn in turns] == list(range(1, len(turns) + 1))
+    assert all(turn.stage in ENDED and turn.ended >= turn.began for turn in turns[:-1])
+
+
+def test_a_receipt_that_comes_after_its_whole_turn_claims_that_turn_and_no_other():
+    typed = turns_from([hook(step, id) for id in "ab" for step in ("prompt", "stop")])
+    sent = Turn(
+        id="mine", agent="a", origin=Origin.PROMPT, at=0, stage=Stage.SENT, images=("a.png",)
+    )
+    merged, replaced = received(sent, "b", typed)
+    assert (merged.id, merged.number, merged.stage, replaced) == ("mine", 2, Stage.DONE, typed[1])
+    assert merged.images == sent.images
+    assert (merged.vendor_id, merged.is_settled) == ("b", False)
+    assert received(sent, "c", typed) == (replace(sent, stage=Stage.TAKEN, vendor_id="c"), None)
+
+
+def test_a_receipt_names_a_turn_that_the_witnesses_saw_with_no_id():
+    [typed] = turns_from([Reported(State.WORKING), Reported(State.IDLE)])
+    sent = Turn(id="mine", agent="a", origin=Origin.PROMPT, at=0, stage=Stage.SENT)
+    merged, _ = received(sent, "t", [replace(typed, is_settled=True)])
+    assert (merged.number, merged.vendor_id, merged.is_settled) == (1, "t", False)
+
+
+def seen(*story, **more):
+    case = Case()
+    for each in story:
+        case = weigh(case, each, 0)
+    return Sighting(case, **more)
+
+
+RUNNING = Turn(id="1", agent="a", origin=Origin.PROMPT, at=0, stage=Stage.RUNNING, vendor_id="t")
+BEGAN = hook("prompt", "t")
+
+
+@pytest.mark.parametrize(
+    ("last_seen", "crashed", "outcome"),
+    [
+        (seen(BEGAN), True, (Stage.ERROR, causes.CRASHED, True)),
+        (seen(BEGAN), False, (Stage.INTERRUPTED, causes.STOPPED, True)),
+        # A tool call shows that the prompt arrived, so it must never be sent again.
+        (seen(BEGAN, has_used_a_tool=True), False, (Stage.INTERRUPTED, causes.STOPPED, False)),
+        (seen(BEGAN, hook("stop", "t"), cause="stale"), True, (Stage.DONE, "", False)),
+        (seen(BEGAN, hook("failure", "t"), cause="why"), False, (Stage.ERROR, "why", False)),
+        (seen(hook("stop", "earlier")), True, (Stage.ERROR, causes.CRASHED, True)),
+    ],
+)
+def test_what_an_agents_exit_makes_of_its_turn(last_seen, crashed, outcome):
+    turn = cut_off(RUNNING, last_seen, 9, crashed=crashed)
+    assert (turn.stage, turn.cause, turn.may_be_lost, turn.ended) == (*outcome, 9)
+    typed = replace(RUNNING, origin=Origin.TYPED)
+    assert not cut_off(typed, last_seen, 9, crashed=crashed).may_be_lost
+
+
+def test_a_busy_spell_is_no_turn_only_if_hooks_that_would_have_told_of_it_did_not():
+    spell = Turn(id="1", agent="a", origin=Origin.TYPED, at=0, stage=Stage.UNKNOWN)
+    with_hooks = seen(hook("start", ""))
+    assert is_no_turn(spell, with_hooks)
+    assert is_no_turn(spell, seen(hook("prompt", "earlier")))
+    assert not is_no_turn(spell, seen(hook("prompt", "")))
+    assert not is_no_turn(spell, seen(Reported(State.IDLE)))
+    for other in ({"origin": Origin.PROMPT}, {"stage": Stage.DONE}, {"vendor_id": "t"}):
+        assert not is_no_turn(replace(spell, **other), with_hooks)
+
+
+def test_a_whole_turn_between_two_sightings_counts_and_its_result_shown_again_does_not():
+    again = [Reported(State.IDLE), Reported(State.DONE)]
+    assert [turn.stage for turn in turns_from([hook("stop", "t"), *again])] == [Stage.DONE]
+
+
+def test_tokens_are_summed_for_each_model():
+    counts = [("a", Tokens(1, 2, 3, 4)), ("b", Tokens(5)), ("a", Tokens(10, 20, 30, 40))]
+    assert added(counts) == {"a": Tokens(11, 22, 33, 44), "b": Tokens(5)}

@@ -1,0 +1,175 @@
+"""Real agents: undoing a turn, a second opinion, landing, and a night alone."""
+
+import json
+import stat
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.support.agents import Session, real_agent
+from tests.support.delegation import git, repository
+from tests.support.three_agents import UNASKED, ThreeAgents, listed, start
+from tests.support.waiting import PATIENCE, wait_until
+from tests.support.worktrees import files_in, write
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.mark.parametrize("vendor", UNASKED)
+def test_a_turn_that_edits_by_shell_is_shown_alone_undone_and_redone(machine, vendor):
+    agent, top = real_agent(machine, vendor), machine.project
+    if vendor == "opencode":
+        agent.stop_asking()
+    write(
+        top,
+        {
+            ".gitattributes": "* text=auto\n",
+            "crlf": "a\r\nb\r\n",
+            "old": "moves",
+            "link": Path("old"),
+        },
+    )
+    repository(top)
+    write(top, {"key": "private"})
+    (top / "key").chmod(0o600)
+    start(machine, agent, "api")
+    machine.run("prompt", "api", "RUN: touch earlier", "--wait")
+    before = files_in(top)
+    command = "echo c >> crlf; mv old new; rm key link; ln -s new link; chmod +x earlier"
+    machine.run("prompt", "api", f"RUN: {command}", "--wait")
+    after, own = files_in(top), {"mine": (b"later", False)}
+    write(top, {"mine": "later"})
+
+    changed = {file["path"] for file in machine.json("diff", "api", "--turn=2")["files"]}
+    assert changed == {"crlf", "old", "new", "key", "link", "earlier"}
+    machine.run("undo", "api")
+    assert files_in(top) == before | own
+    assert stat.S_IMODE((top / "key").stat().st_mode) == 0o600
+    machine.run("undo", "api", "--redo")
+    assert files_in(top) == after | own
+
+    if vendor == "opencode":
+        machine.run("prompt", "api", "SAY: next")
+        assert "The user undid your changes" in agent.model.wait_for("SAY: next")
+    else:
+        Session(machine, "api").enter("SAY: next", agent.model)
+        assert sum("The user undid your changes" in each for each in agent.model.context()) == 1
+
+
+def test_three_worktrees_land_by_one_command_and_then_again(machine):
+    agents = ThreeAgents(machine)
+    agents.claude.model.on("Review this change", "SAY: NOTES:2: Say more.")
+    [finding] = machine.json("review", "docs", "--by=claude")["comments"]
+    assert (finding["quote"], finding["text"], finding["by"]) == (
+        "docs",
+        "Say more.",
+        "claude-code",
+    )
+
+    assert machine.run("land", *agents.NAMES, "--fix").stdout.count("Landed") == 3
+    agents.assert_landed()
+    for name in agents.NAMES:
+        machine.run("prompt", name, f"RUN: touch {name}.txt", "--wait")
+    assert machine.run("land", *agents.NAMES).stdout.count("Landed") == 3
+    assert len(list(machine.project.glob("*.txt"))) == 3
+    assert git(machine.project, "status", "--short") == ""
+
+
+@pytest.mark.parametrize("vendor", ["claude-code", "codex"])
+def test_a_fork_knows_the_conversation_and_leaves_it_as_it_was(machine, vendor):
+    agent = real_agent(machine, vendor)
+    repository(machine.project, "a")
+    start(machine, agent, "api")
+    machine.run("prompt", "api", "RUN: touch made", "--wait")
+    folder = Path(machine.json("fork", "api", "--name=copy")["cwd"])
+    assert machine.run("prompt", "copy", "SAY: forked", "--wait").stdout == "forked\n"
+    prompts = {
+        name: [turn["prompt"] for turn in machine.json("read", name, "--turns=9")["turns"]]
+        for name in ("api", "copy")
+    }
+    assert prompts == {"api": ["RUN: touch made"], "copy": ["RUN: touch made", "SAY: forked"]}
+    assert (folder / "made").exists()
+
+
+def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine):
+    claude, codex = (real_agent(machine, vendor) for vendor in ("claude-code", "codex"))
+    machine.env["CLAUDE_CODE_OAUTH_TOKEN"] = machine.env.pop("ANTHROPIC_API_KEY")
+    repository(machine.project, "a")
+    hub = machine.start_hub()
+    for name, agent in {"api": claude, "web": codex, "docs": codex}.items():
+        start(machine, agent, name, "--worktree")
+        machine.run("prompt", name, f"SAY: {name} 1", "--wait")
+
+    claude.model.limit(time.time() + 7200)
+    codex.model.limit(time.time() + 25)
+    for name, count in {"api": 4, "web": 4}.items():
+        for number in range(2, count + 1):
+            hub.post(f"/agents/{name}/prompts", {"text": f"SAY: {name} {number}"})
+    for text, after in (("SAY: docs 2", "web"), ("FAIL", "web"), ("SAY: docs 4", "web")):
+        hub.post("/agents/docs/prompts", {"text": text, "after": after})
+    for name in ("api", "web"):
+        wait_until(lambda: "5-hour limit, which resets at" in listed(machine, name)["held"])  # noqa: B023
+
+    def errors():
+        return sorted(n["message"].split(",")[0] for n in hub.unread() if n["status"] == "error")
+
+    wait_until(lambda: errors() == ["api hit the 5-hour limit", "web hit the 5-hour limit"], errors)
+    hub.kill()
+    hub = machine.start_hub()
+    wait_until(
+        lambda: "earlier turn of docs" in listed(machine, "docs")["held"], timeout=2 * PATIENCE
+    )
+
+    id = listed(machine, "api")["id"]
+    assert "kept as api-claude" in machine.run("handoff", "api", "codex").stderr
+    machine.run("wait", "api")
+    assert (listed(machine, "api")["id"], listed(machine, "api")["source"]) == (id, "codex")
+    assert (
+        "read-only" in next(s for s in machine.json("pty", "ls") if s["name"] == "api")["command"]
+    )
+    assert "User: SAY: api 2" in codex.model.wait_for("You take over")
+    said = [text[5:] for text in codex.model.prompts() if text.startswith("SAY")]
+    assert said == ["web 1", "docs 1", "web 3", "web 4", "docs 2", "api 3", "api 4"]
+    assert ({*claude.model.refused()}, {*codex.model.refused()}) == ({"SAY: api 2"}, {"SAY: web 2"})
+    assert machine.run("read", "api-claude").stdout == "api 1\n"
+    morning = machine.run("log").stdout
+    assert "1 held: an earlier turn of docs" in morning
+
+
+@pytest.mark.parametrize("vendor", ["claude-code", "codex"])
+def test_an_attached_image_reaches_the_model_as_an_image(machine, vendor):
+    agent = real_agent(machine, vendor)
+    Image.new("RGB", (64, 64), "red").save(photo := machine.root / "my photo.png")
+    start(machine, agent, "api")
+    machine.run("prompt", "api", text := "Is it in /srv?\n\n  Say so.", f"--file={photo}", "--wait")
+    assert text in machine.json("read", "api", "--turns=1")["turns"][0]["prompt"]
+    assert sum(request.images for request in agent.model.requests()) == 1
+
+
+@pytest.mark.parametrize(
+    ("vendor", "each"),
+    [("claude-code", (12000, 20)), ("codex", (100, 10)), ("opencode", (100, 10))],
+)
+def test_usage_has_the_tokens_that_the_model_reported(machine, vendor, each):
+    agent = real_agent(machine, vendor)
+    if vendor == "opencode":
+        agent.stop_asking()
+    repository(machine.project, "a")
+    start(machine, agent, "api")
+    machine.run("prompt", "api", "RUN: echo Needle", "--wait")
+    if vendor == "claude-code":
+        task = {"description": "look", "prompt": "SAY: seen", "run_in_background": False}
+        machine.run("prompt", "api", f"TOOL: Agent {json.dumps(task)}", "--wait")
+    machine.run("fork", "api", "--name=copy")
+    machine.run("prompt", "copy", "SAY: forked", "--wait")
+    answered = len(agent.model.requests())
+    assert machine.run("prompt", "api", "FAIL", "--wait", check=False).returncode
+
+    def totals():
+        rows = machine.json("usage", "--by=agent")
+        return [sum(row[kind] for row in rows) for kind in ("input", "output")]
+
+    wait_until(lambda: totals() == [answered * count for count in each], totals)
+    assert any(hit["turn"] == 1 for hit in machine.json("search", "echo needle"))

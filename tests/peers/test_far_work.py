@@ -1,0 +1,48 @@
+"""Review, undo, holds, landing, usage and search, for an agent on a linked host."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.support.hosts import Network, host_table, wait_for_link
+from tests.support.machine import Machine
+from tests.support.shop import Shop
+from tests.support.small_claude import SmallClaude
+from tests.support.waiting import wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(200)]
+
+
+def test_a_far_agents_work_goes_from_a_prompt_to_main(machine):
+    with closing(Machine()) as box:
+        far = Shop(box, SmallClaude(box))
+        far.run("project", "--check", "echo checked")
+        folder = far.start("api")
+        Network(machine).reach("box", box)
+        wait_for_link(machine.start_hub(host_table("box")), "box")
+        run = machine.run
+
+        (spec := machine.root / "spec.bin").write_bytes(bytes(range(256)) * 32_000)
+        run("prompt", "api@box", "RUN: echo needle > new", f"--file={spec}", "--check", "--wait")
+        [kept] = box.state.glob("attachments/*/*")
+        assert kept.read_bytes() == spec.read_bytes()
+        assert "+needle" in run("diff", "api@box", "--turn=last").stdout
+        run("undo", "api@box")
+        assert not (folder / "new").exists()
+        run("undo", "api@box", "--redo")
+        run("review", "api@box", "--on", "new:1", "Say more")
+        run("wait", "api@box")
+        assert all(words in far.claude.prompts()[-1] for words in ("needle", "Say more"))
+
+        run("prompt", "api@box", "tonight", "--at=8h")
+        wait_until(lambda: "it waits until" in machine.json("ls")[0]["held"])
+        wait_until(lambda: "1 held" in run("log").stdout)
+        wait_until(lambda: "1 file +1 -0" in run("ls").stdout)
+        landed = run("land", "api@box")
+        assert ("checked" in landed.stderr, far.git("show", "main:new")) == (True, "needle")
+
+        hit = machine.json("search", "echo needle")[0]
+        assert (hit["name"], hit["command"]) == ("api@box", "petbridge read api@box --turns 2")
+        [row] = machine.json("usage", "--by=agent")
+        assert (row["agent"], row["input"]) == ("api@box", 2000)
+        assert machine.json("fork", "api@box")["name"] == "api-fork@box"

@@ -1,0 +1,12 @@
+"""A short run of `scripts/soak worktrees`."""
+
+import pytest
+
+from scripts.soaks.worktrees import soak
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("seed", range(2))
+def test_nothing_is_lost_and_nothing_arrives_twice_whenever_the_hub_is_killed(machine, seed):
+    assert soak(machine, kills=8, seed=seed)["merges"] > 0
