@@ -23,11 +23,6 @@ class PromptOptions(Struct, kw_only=True, rename="camel"):
     # Whether the turn is done only once the project's check has passed.
     check: bool = False
 
-    def for_host(self, host: str) -> dict[str, Any]:
-        """Returns these options in the form that the linked `host` expects."""
-        wishes = {"after": self.after.removesuffix(f"@{host}"), "at": self.at, "check": self.check}
-        return {name: value for name, value in wishes.items() if value}
-
 
 class OptionResolver:
     def __init__(self, context: Context, holds: Holds) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable
 from msgspec import Struct
 
 from petbridge.agents.run import Run
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.core.agents import Changes
 from petbridge.core.times import iso
 from petbridge.core.turns import Tokens, Turn
@@ -49,7 +49,7 @@ def title_of(run: Run) -> str:
 def last_turns(run: Run, count: int, idle: Container[str]) -> list[ShownTurn]:
     """Returns the run's last `count` turns, oldest first. `idle` has the keys of idle agents."""
     turns = found.last(count) if (found := run.history()) else []
-    return [_shown(run, turn, history.MAX_TEXT, idle) for turn in turns]
+    return [_shown(run, turn, row_fields.MAX_TEXT, idle) for turn in turns]
 
 
 def log(runs: Iterable[Run], since: float, idle: Container[str]) -> tuple[list[ShownTurn], bool]:

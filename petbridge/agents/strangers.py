@@ -4,7 +4,7 @@ import secrets
 
 from ding.mail.inbox import name_from
 from petbridge.agents.run import Run
-from petbridge.connectors import history, registry
+from petbridge.connectors import registry, row_fields
 from petbridge.core.keys import project_of
 from petbridge.witness.arrival import Origin
 
@@ -14,7 +14,7 @@ SHORTEST_ID = 16
 
 def find(conversation: str) -> Run | None:
     """Search every vendor's files for the conversation with this id. Blocking."""
-    if len(conversation) < SHORTEST_ID or not history.is_id(conversation):
+    if len(conversation) < SHORTEST_ID or not row_fields.is_id(conversation):
         return None
     for connector in registry.every():
         archive = connector.archive()

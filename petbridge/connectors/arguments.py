@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from petbridge.connectors.history import is_id
+from petbridge.connectors.row_fields import is_id
 
 
 class Argument(NamedTuple):

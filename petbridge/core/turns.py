@@ -87,6 +87,9 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The agent's id, and what it was called at the time.
     agent: str
     name: str = ""
+    # The linked host that the agent is on. Such a turn is here only until that host has taken it,
+    # and its `after` is a name there.
+    host: str = ""
     origin: Origin
     # When the turn was accepted.
     at: float
@@ -119,7 +122,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     transcript: str = ""
     vendor_id: str = ""
     folder: str = ""
-    # Why the turn failed: one of the fixed phrases in `causes`.
+    # Why the turn failed: one of the fixed phrases in `causes`, or else a linked host's refusal.
     cause: str = ""
     # When the usage limit that ended the turn resets, if the vendor said.
     resets: float = 0

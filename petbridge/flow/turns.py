@@ -73,13 +73,18 @@ class TurnTable:
         where = "began >= ? AND +agent = ? AND origin = ? ORDER BY began"
         return self._all(where, time, agent, Origin.TYPED)
 
-    def open(self, agent: str = "", *stages: Stage) -> list[Turn]:
-        """Returns the open turns of one agent, or of all if `agent` is empty, in delivery order."""
+    def open(self, agent: str = "", *stages: Stage, host: str = "") -> list[Turn]:
+        """Returns the open turns of one agent, or of all if `agent` is empty, in delivery order.
+
+        Those are this machine's agents, unless `host` names a linked one.
+        """
         where = "is_open" + " AND agent = ?" * bool(agent)
         if stages:
             where += f" AND stage IN ({', '.join('?' * len(stages))})"
         found = self._all(where, *filter(None, [agent]), *stages, index="open_turns")
-        return sorted(found, key=lambda turn: not turn.is_urgent)
+        return sorted(
+            (turn for turn in found if turn.host == host), key=lambda turn: not turn.is_urgent
+        )
 
     def save(self, *turns: Turn) -> None:
         with self._writing():

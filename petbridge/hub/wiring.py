@@ -11,7 +11,7 @@ from petbridge.flow.context import Context
 from petbridge.flow.health import Service
 from petbridge.flow.log import rotate_output
 from petbridge.hub.hook_path import wire_hooks
-from petbridge.peers.mqtt import mirror
+from petbridge.peers.mqtt.incoming import leave_fleet
 from petbridge.peers.ssh.service import Hosts
 from petbridge.pets.stage import Stage
 from petbridge.sessions.declared import DeclaredSessions
@@ -125,7 +125,7 @@ def wire(context: Context, door: phone.PhoneListener) -> tuple[list[Route], dict
 
 def _fleet(context: Context, hosts: Hosts) -> Service:
     if not context.settings.fleet.broker:
-        return partial(mirror.leave_fleet, context)
+        return partial(leave_fleet, context)
     # Imported here, so that a hub with no fleet does not load paho.
     from petbridge.peers.mqtt.service import FleetService
 

@@ -54,7 +54,7 @@ def known_hosts(home: Path) -> list[str]:
 
 def count_unsent(host_folder: Path) -> int:
     """Count the messages and prompts that wait to be sent to a host."""
-    return len(list(host_folder.glob("*/[!.]*")))
+    return sum(len(list(host_folder.glob(f"{kind}/[!.]*"))) for kind in ("mail", "prompts"))
 
 
 def outbound_to(home: Path, host: str) -> Outbound:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -59,14 +59,24 @@ def place(home: Path, turn: str, files: Sequence[Attachment]) -> list[Path]:
     return paths
 
 
-def write(paths: Sequence[Path], files: Sequence[Attachment]) -> None:
+def write(files: Mapping[Path, Attachment]) -> None:
     """Writes the files, unless the attachments folder is over its limit. Blocking."""
-    if sum(each.stat().st_size for each in paths[0].parents[1].glob("*/*")) > MAX_TOTAL_BYTES:
-        raise UserError(
-            f"The attachments of the last week fill 1 GiB. Delete some in {paths[0].parents[1]}."
-        )
-    for path, file in zip(paths, files, strict=True):
+    folder = next(iter(files)).parents[1]
+    if sum(each.stat().st_size for each in folder.glob("*/*")) > MAX_TOTAL_BYTES:
+        raise UserError(f"The attachments of the last week fill 1 GiB. Delete some in {folder}.")
+    for path, file in files.items():
         write_atomically(private_folder(path.parent) / path.name, file.data, 0o600, durable=True)
+
+
+def read(home: Path, turn: str) -> list[Attachment]:
+    """Returns a turn's files as they were given, but with their safe names. Blocking."""
+    paths = {tuple(path.name.split("-", 1)): path for path in home.glob(f"{FOLDER}/{turn}/[0-9]*")}
+    in_order = sorted(paths, key=lambda parts: int(parts[0]))
+    return [Attachment(name, paths[number, name].read_bytes()) for number, name in in_order]
+
+
+def remove(home: Path, turn: str) -> None:
+    shutil.rmtree(home / FOLDER / turn, ignore_errors=True)
 
 
 def remove_old(home: Path, waiting: Collection[str], now: float) -> None:

@@ -31,8 +31,6 @@ from petbridge.witness.channels import ChannelWitness
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.waiting import Jobs, keep_running
 
-# For one agent.
-MAX_OPEN_PROMPTS = 100
 PROOF_SECONDS = 8
 # How long a pause waits for a delivery that is under way.
 PAUSE_SECONDS = 5
@@ -53,6 +51,7 @@ class Deliveries:
     def __init__(
         self, context: Context, witness: ChannelWitness, advisers: Advisers, holds_changed: Signal
     ) -> None:
+        context.turns.forget_old(witness.now())
         self.queue = Queue(context.turns, context.home, witness.now())
         self._table, self.advisers, self._holds_changed = context.turns, advisers, holds_changed
         self._context, self._witness, self._roster = context, witness, witness.roster
@@ -101,16 +100,10 @@ class Deliveries:
             rules.require_a_way(
                 reach.record.name, reach.kinds(), Delivery("", text, is_prompt=True)
             )
-            if len(self.queue.prompts(reach.record.id)) >= MAX_OPEN_PROMPTS:
-                raise UserError(
-                    f"{reach.record.name} has {MAX_OPEN_PROMPTS} prompts waiting. Withdraw some."
-                )
-            if files:
-                await trio.to_thread.run_sync(attachments.write, paths, files)
             to = {"agent": reach.record.id, "name": reach.record.name, "origin": Origin.PROMPT}
             fields: dict[str, Any] = to | wishes
             turn = Turn(id=id, at=now, images=images, **fields)
-            await self.queue.add_prompt(turn, text)
+            await self.queue.add_prompt(turn, text, dict(zip(paths, files, strict=True)))
             return turn
 
     def is_sending(self, turn: Turn) -> bool:

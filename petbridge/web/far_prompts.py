@@ -1,20 +1,20 @@
 """The forwarded routes that must outlast a lost link: giving a prompt, and waiting."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
-import msgspec
 import trio
 
 from ding.errors import UserError
 from petbridge.agents.outcomes import Outcome, Result
+from petbridge.agents.prompt_options import CHECK_RUNS
 from petbridge.core.access import Refusal
 from petbridge.core.ids import new_id
-from petbridge.core.times import iso
+from petbridge.core.times import iso, moment_of
+from petbridge.core.turns import Origin, Stage, Turn
 from petbridge.peers.ssh.link import Link
 from petbridge.peers.ssh.names import address
-from petbridge.peers.ssh.prompts import Queued, why_held
-from petbridge.turns import attachments
 from petbridge.turns.rules import checked_prompt
 from petbridge.turns.service import check_prompt_id
 from petbridge.web.prompts import (
@@ -22,7 +22,6 @@ from petbridge.web.prompts import (
     OnePrompt,
     Prompts,
     ShownPrompt,
-    ShownStage,
     WaitQuery,
     require_a_person,
 )
@@ -47,26 +46,29 @@ class FarAgent:
 
     async def prompt(self, body: NewPrompt) -> OnePrompt:
         require_a_person(body.caller_variables)
-        link, prompts = self._link, self._prompts
-        if not (self._agent or link.is_up):
+        link, prompts, agent = self._link, self._prompts, self._agent
+        if not (agent or link.is_up):
             raise link.unreachable()
-        attachments.check(body.files)
-        new = Queued(
+        turn = Turn(
             id=check_prompt_id(body.id) or new_id(self._now),
-            at=self._now,
+            host=link.name,
+            agent=agent.id if agent else "",
+            conversation=agent.session_id if agent else "",
             name=self._name,
-            conversation=self._agent.session_id if self._agent else "",
-            text=checked_prompt(body.text),
-            wishes=body.for_host(link.name) | {"files": msgspec.to_builtins(body.files)},
+            origin=Origin.PROMPT,
+            at=self._now,
+            after=body.after.removesuffix(f"@{link.name}"),
+            not_before=moment_of(body.at, self._now),
+            checks_left=CHECK_RUNS if body.check else 0,
         )
-        with prompts.attending(new.id):
-            prompt = await prompts.add(new)
+        with prompts.attending(turn.id):
+            await prompts.add(turn, checked_prompt(body.text), body.files)
             with trio.move_on_after(ACCEPT_SECONDS if link.is_up else 0):
-                await self._until(lambda: prompt.id not in prompts.queued or bool(prompt.refusal))
-            if prompt.refusal:
-                prompts.erase(prompt)
-                raise Refusal(prompt.status, "refused", prompt.refusal)
-        return OnePrompt(self._shown(prompt))
+                await self._until(lambda: not (now := prompts.get(turn.id)) or bool(now.cause))
+            if refusal := prompts.attended.get(turn.id):
+                prompts.erase(turn)
+                raise Refusal(refusal.status, "refused", refusal.message)
+        return OnePrompt(self._shown(turn))
 
     async def waiting(self) -> Prompts:
         try:
@@ -75,42 +77,49 @@ class FarAgent:
             if not self._prompts.of(self._name):
                 raise
             there = []
-        here = [self._shown(prompt, with_text=True) for prompt in self._prompts.of(self._name)]
+        here = []
+        for each in map(self._shown, self._prompts.of(self._name)):
+            here.append(each)
+            each.text = ""
+            with suppress(OSError):  # The far hub has just taken the prompt.
+                each.text = await self._prompts.queue.text(each.id)
         return Prompts(list({each.id: each for each in [*there, *here]}.values()))
 
     async def withdraw(self, id: str) -> OnePrompt:
-        if (prompt := self._prompts.queued.get(id.strip().lower())) is None:
+        if (turn := self._prompts.get(id.strip().lower())) is None:
             forwarded: OnePrompt = await self._forward()
             return forwarded
-        if prompt.tried:
+        if turn.stage is Stage.SENT:
             raise UserError(
                 f"It may have reached {self._link.name} already. Try again once the link is up."
             )
-        self._prompts.withdraw(prompt)
-        return OnePrompt(self._shown(prompt))
+        self._prompts.withdraw(turn)
+        return OnePrompt(self._shown(turn))
 
     async def outcome(self, query: WaitQuery, id: str = "") -> Result:
         """The outcome of prompt `id`, or else of the agent. `pending` while the link is down."""
         link, prompts, id = self._link, self._prompts, id.strip().lower()
 
-        def queued() -> Queued | None:
-            own = (p for p in prompts.of(self._name) if not p.refusal)
-            return prompts.queued.get(id) if id else next(own, None)
+        def kept_here() -> Turn | None:
+            if id:
+                return prompts.get(id)
+            return next((turn for turn in prompts.of(self._name) if not turn.cause), None)
 
         def is_known() -> bool:
-            prompt = queued()
-            return id in prompts.withdrawn or (link.is_up and (not prompt or self._is_held(prompt)))
+            if turn := kept_here():
+                return turn.stage is Stage.WITHDRAWN or (link.is_up and self._is_held(turn))
+            return link.is_up
 
         began = trio.current_time()
         with trio.move_on_after(query.wait):
             await self._until(is_known)
         query.wait = max(0, query.wait - (trio.current_time() - began))
-        if id in prompts.withdrawn:
+        if (turn := kept_here()) and turn.stage is Stage.WITHDRAWN:
             return self._result("withdrawn", "The prompt was withdrawn.")
-        if (prompt := queued()) and self._is_held(prompt):
-            shown = self._shown(prompt)
+        if turn and self._is_held(turn):
+            shown = self._shown(turn)
             return self._result("error", f"The prompt cannot go: {shown.held}. {shown.fix}")
-        if not prompt:
+        if not turn:
             try:
                 forwarded: Result = await self._forward()
                 return forwarded
@@ -124,23 +133,21 @@ class FarAgent:
             if condition():
                 return
 
-    def _is_held(self, prompt: Queued) -> bool:
-        return not prompt.tried and bool(why_held(prompt, self._link.mirror.agents()))
+    def _is_held(self, turn: Turn) -> bool:
+        return turn.stage is Stage.QUEUED and bool(self._prompts.why_held(turn))
 
     def _result(self, outcome: Outcome, message: str) -> Result:
         return Result(name=self._address, outcome=outcome, message=message)
 
-    def _shown(self, prompt: Queued, *, with_text: bool = False) -> ShownPrompt:
-        link = self._link
-        stage: ShownStage = "withdrawn" if prompt.id in self._prompts.withdrawn else "waiting"
-        shown = ShownPrompt(prompt.id, self._address, iso(prompt.at), stage)
-        if with_text:
-            shown.text = prompt.text
-        if prompt.id not in self._prompts.queued:
+    def _shown(self, given: Turn) -> ShownPrompt:
+        link, shown = self._link, ShownPrompt(given.id, self._address, iso(given.at), "waiting")
+        if (turn := self._prompts.get(given.id)) is None:
             return shown
-        if self._is_held(prompt):
-            shown.held = why_held(prompt, link.mirror.agents())
-            shown.fix = f"`petbridge prompt {self._address} --withdraw {prompt.id}` erases it."
+        if turn.stage is Stage.WITHDRAWN:
+            shown.stage = "withdrawn"
+        elif self._is_held(turn):
+            shown.held = self._prompts.why_held(turn)
+            shown.fix = f"`petbridge prompt {self._address} --withdraw {turn.id}` erases it."
         else:
             shown.held = f"{link.name} {'has not answered yet' if link.is_up else 'is unreachable'}"
             shown.fix = "It goes once that host answers."

@@ -9,7 +9,7 @@ from ding.mail.inbox import default_root
 from petbridge import __version__
 from petbridge.core.access import Refusal, Scope
 from petbridge.flow.context import Context
-from petbridge.flow.other_hubs import hub_id
+from petbridge.peers.hub_id import hub_id
 from petbridge.peers.ssh import mail
 from petbridge.peers.ssh.link import APPROVER
 from petbridge.peers.ssh.mail import MailReceipt, OutboundMessage, Waiting

@@ -116,7 +116,7 @@ def routes(agents: Agents) -> Routes:
 
     def entry_of(name: str, id: str) -> Turn:
         turn = deliveries.queue.table.get(id.strip().lower())
-        if turn and turn.is_prompt:
+        if turn and turn.is_prompt and not turn.host:
             called = (turn.name, directory.name_of(turn))
             if name in called or directory.find(name).name in called:
                 return turn

@@ -83,11 +83,8 @@ class Roster:
 
     def in_conversation(self, source: str, conversation: str) -> AgentRecord | None:
         """Returns the running local agent whose main conversation this is, or None."""
-        for record in self.records.values() if conversation else ():
-            is_here = not (record.case.exit or record.origin.machine)
-            if record.session_id == conversation and record.source == source and is_here:
-                return record
-        return None
+        own = (r for r in self.running_here() if (r.source, r.session_id) == (source, conversation))
+        return next(own, None) if conversation else None
 
     def amend(self, key: str, **fields: Any) -> None:
         """Updates fields of an agent's record that do not affect its state."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import trio
 
+from ding.errors import UserError
 from petbridge.core.worktrees import Phase, Worktree, moved
 from petbridge.flow.context import Context
 from petbridge.work.commands import end_marked
@@ -31,6 +32,12 @@ class Ledger:
         self.launches: Counter[str] = Counter()
         self.now, self._db = context.intake.clock, context.db
         self._find_occupants = find_occupants
+
+    def current(self, id: str) -> Worktree:
+        """The record as it is now, for work that has waited on something. Raises UserError."""
+        if (found := self.table.get(id)) is None:
+            raise UserError("its worktree has gone")
+        return found
 
     def places(self, worktree: Worktree) -> Places:
         return Places.of(self.home, worktree)

@@ -49,9 +49,7 @@ class BranchMover:
 
     @property
     def worktree(self) -> Worktree:
-        if (found := self._worktrees.table.get(self.record.worktree)) is None:
-            raise UserError("its worktree has gone")
-        return found
+        return self._ledger.current(self.record.worktree)
 
     async def move(self, step: Step, **fields: object) -> None:
         self.record = replace(landings.moved(self.record, step), **fields)

@@ -1,9 +1,10 @@
 """`land --pr`: pushing a worktree's branch, and opening or updating its pull request."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from petbridge.core.landings import Landing
-from petbridge.core.worktrees import Worktree
 from petbridge.work import forges, landing
 from petbridge.work.git import Git, GitError, printable
 from petbridge.work.ledger import Ledger
@@ -17,13 +18,7 @@ async def propose(
     ledger: Ledger, asked: Landing, user: Git, work: Work, tip: str, progress: Progress
 ) -> str:
     """Returns a sentence on what was done. `tip` is the target branch's commit."""
-
-    def worktree() -> Worktree:
-        """The record as it is now, since a forge can be slow."""
-        if (found := ledger.table.get(asked.worktree)) is None:
-            raise GitError("its worktree has gone")
-        return found
-
+    worktree = partial(ledger.current, asked.worktree)
     assert work.settles
     head, branch = work.settles.head, worktree().branch
     own = await landing.own_commits(worktree(), work, tip) or [head]

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.hosts import Network, host_table, wait_for_link
+from tests.support.inner_hub import files_with
 from tests.support.machine import Machine
 from tests.support.shop import Shop
 from tests.support.small_claude import SmallClaude
@@ -46,3 +47,29 @@ def test_a_far_agents_work_goes_from_a_prompt_to_main(machine):
         [row] = machine.json("usage", "--by=agent")
         assert (row["agent"], row["input"]) == ("api@box", 2000)
         assert machine.json("fork", "api@box")["name"] == "api-fork@box"
+
+
+def test_a_queued_prompt_follows_its_agents_id_through_a_kill_and_a_new_name(machine):
+    with closing(Machine()) as box:
+        far, network = Shop(box, SmallClaude(box)), Network(machine)
+        far.start("api")
+        far.turn("api", "true")
+        network.reach("box", box)
+        wait_for_link(near := machine.start_hub(host_table("box")), "box")
+        network.cut("box")
+        wait_until(lambda: near.agents()[0]["state"] == "unreachable")
+        (spec := machine.root / "spec.txt").write_text("the spec")
+        id = machine.run("prompt", "api@box", "for the first", f"--file={spec}").stdout.strip()
+
+        far.run("stop", "api")
+        far.start("api")
+        near.kill()
+        network.mend("box")
+        near = machine.start_hub(host_table("box"))
+        wait_until(lambda: any("cannot go" in each["message"] for each in near.unread()))
+        far.run("resume", "api-old", "-d")
+        wait_until(lambda: not files_with(machine.state, "the spec"))
+        assert far.outcome("api-old", id)["outcome"] == "done"
+        [kept] = box.state.glob("attachments/*/1-spec.txt")
+        assert far.claude.prompts() == ["RUN: true", f"Attached: {kept}\nfor the first"]
+        assert kept.read_text() == "the spec"

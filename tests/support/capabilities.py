@@ -14,6 +14,8 @@ from tests.support.waiting import PATIENCE, wait_until
 
 NAME = "solo"
 AWKWARD = 'Café 日本語, $(echo no) `tick` \\n "quoted"\nSAY: as given'
+# What each mock model reports for a response. test_to_main.py counts the other vendors' tokens.
+OUTPUT_TOKENS = {"gemini": 10, "kilo": 10, "pi": 10, "qwen": 10}
 
 
 class Scenario:
@@ -58,6 +60,13 @@ class Scenario:
         turns = read["turns"]
         shown = [(turn["prompt"].strip(), turn["reply"], turn["outcome"]) for turn in turns]
         assert shown == [("first\nSAY: one", "one", "done"), ("SAY: two", "two", "done")]
+        if each := OUTPUT_TOKENS.get(self.connector.name):
+
+            def both():
+                counted = sum(row["output"] for row in self.machine.json("usage"))
+                return counted, each * len(self.model.requests())
+
+            wait_until(lambda: len(set(both())) == 1, both)
 
     def mail(self):
         before = self.finished()

@@ -6,7 +6,7 @@ from ding.errors import UserError
 from petbridge.connectors import script
 from petbridge.connectors.channel import Refused, Taken
 from petbridge.flow.backoff import Backoff
-from petbridge.turns import reach, service, stuck
+from petbridge.turns import queue, reach, stuck
 from tests.support.hooks import fire, payload
 from tests.support.inner_hub import files_with
 from tests.support.stand_in import StandIn
@@ -73,7 +73,7 @@ def test_what_could_never_be_delivered_is_not_accepted(
         hub.prompt("shop", " /clear")
     with pytest.raises(UserError, match="pty run"):
         hub.prompt("alone", "hello")
-    monkeypatch.setattr(service, "MAX_OPEN_PROMPTS", 1)
+    monkeypatch.setattr(queue, "MAX_OPEN_PROMPTS", 1)
     agent.hook("UserPromptSubmit")
     hub.prompt("shop", "one")
     with pytest.raises(UserError, match="Withdraw"):

@@ -13,7 +13,7 @@ from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.peers.mqtt import home_assistant, topics
 from petbridge.peers.mqtt.broker import BrokerClient
-from petbridge.peers.mqtt.mirror import Mirror, OtherHub
+from petbridge.peers.mqtt.incoming import Incoming, OtherHub
 from petbridge.peers.mqtt.outgoing import Outgoing
 
 # Limit on the sending rate. Changes that come faster are merged into the next snapshot.
@@ -38,9 +38,11 @@ class FleetHealth:
 
 
 class Exchange:
-    def __init__(self, context: Context, mirror: Mirror, health: FleetHealth, hub_id: str) -> None:
+    def __init__(
+        self, context: Context, incoming: Incoming, health: FleetHealth, hub_id: str
+    ) -> None:
         self._context = context
-        self._mirror = mirror
+        self._incoming = incoming
         self._health = health
         self._id = hub_id
         self._host = context.settings.bridge.name
@@ -48,7 +50,7 @@ class Exchange:
         self._broker = BrokerClient(
             context.settings.fleet, f"petbridge-{self._host}-{hub_id}", self._receive
         )
-        self._outgoing = Outgoing(context, mirror)
+        self._outgoing = Outgoing(context, incoming)
         self._due = Signal()
         self._status_received = Signal()
         self._since_fetch = 0
@@ -101,11 +103,11 @@ class Exchange:
     async def _watch_hubs(self) -> None:
         while True:
             taken = self._status_received.next()
-            ends = (hub.online_until for hub in self._mirror.hubs.values() if hub.online)
+            ends = (hub.online_until for hub in self._incoming.hubs.values() if hub.online)
             with trio.move_on_at(min(ends, default=math.inf)) as waited:
                 await taken.wait()
             if waited.cancelled_caught:
-                self._mirror.lose(before=trio.current_time())
+                self._incoming.lose(before=trio.current_time())
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
         if topic == home_assistant.BIRTH_TOPIC:
@@ -122,13 +124,13 @@ class Exchange:
         self._due.fire()
         self._since_fetch += not retained
         # In a large fleet, wait for as many messages as a refetch itself would bring.
-        if self._since_fetch >= max(REFETCH_AFTER, len(self._mirror.hubs) * topics.PAGES):
+        if self._since_fetch >= max(REFETCH_AFTER, len(self._incoming.hubs) * topics.PAGES):
             self._since_fetch = 0
             self._broker.subscribe(topics.SUBSCRIPTIONS)
 
     def _take(self, host: str, part: str, payload: bytes, retained: bool) -> None:
         if host != self._host:
-            self._mirror.take(host, part, payload, retained, trio.current_time())
+            self._incoming.take(host, part, payload, retained, trio.current_time())
             self._outgoing.acks_due |= part in topics.UNREAD
             if part == topics.STATUS:
                 self._status_received.fire()

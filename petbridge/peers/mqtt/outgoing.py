@@ -6,16 +6,16 @@ from petbridge.core.notifications import Notification
 from petbridge.core.updates import Update
 from petbridge.flow.context import Context
 from petbridge.peers.mqtt import topics
-from petbridge.peers.mqtt.mirror import Mirror
+from petbridge.peers.mqtt.incoming import Incoming
 
 
 class Outgoing:
     """Created for each connection with every snapshot due, since the broker may have lost them."""
 
-    def __init__(self, context: Context, mirror: Mirror) -> None:
+    def __init__(self, context: Context, incoming: Incoming) -> None:
         self.acks_due = True
         self._context = context
-        self._mirror = mirror
+        self._incoming = incoming
         self._due = {topics.AGENTS, *topics.UNREAD}
         self._sent_acks: list[str] | None = None
         self._pages: dict[str, dict[str, Notification]] = {page: {} for page in topics.UNREAD}
@@ -44,7 +44,7 @@ class Outgoing:
         """Returns the snapshots that are due, keyed by topic part, and marks them as sent."""
         board, now = self._context.board, self._context.intake.clock()
         due = {part: self._items(part) for part in sorted(self._due)}
-        if self.acks_due and (acks := self._mirror.pending_acks()) != self._sent_acks:
+        if self.acks_due and (acks := self._incoming.pending_acks()) != self._sent_acks:
             self._sent_acks = acks
             due[topics.ACKS] = list(acks)
         self._due.clear()

@@ -8,10 +8,10 @@ import trio
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.flow.health import first_cause
-from petbridge.flow.other_hubs import hub_id
+from petbridge.peers.hub_id import hub_id
 from petbridge.peers.mqtt.broker import BrokerLost
 from petbridge.peers.mqtt.exchange import Exchange, FleetHealth
-from petbridge.peers.mqtt.mirror import Mirror
+from petbridge.peers.mqtt.incoming import Incoming
 
 FIRST_RETRY = 0.25
 LONGEST_RETRY = 10.0
@@ -26,22 +26,22 @@ class FleetService:
 
     async def run(self) -> None:
         context, health = self._context, self._health
-        mirror = Mirror(context, self._linked)
-        mirror.lose()
-        health.hubs = mirror.hubs
+        incoming = Incoming(context, self._linked)
+        incoming.lose()
+        health.hubs = incoming.hubs
         # With the same client id, the broker closes an old connection and sends its will first.
         own_id = hub_id(context.db)
         backoff = Backoff(FIRST_RETRY, LONGEST_RETRY, jitter=True)
         while True:
             started = trio.current_time()
             try:
-                await Exchange(context, mirror, health, own_id).run()
+                await Exchange(context, incoming, health, own_id).run()
             except* BrokerLost as group:
                 error = str(first_cause(group))
                 if error != health.error:
                     log.warning("No link to the broker: %s. Trying again.", error)
                 health.error = error
-            mirror.lose()
+            incoming.lose()
             await trio.sleep(backoff.next(ran_for=trio.current_time() - started))
 
     def report(self) -> dict[str, object]:

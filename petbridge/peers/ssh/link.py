@@ -14,19 +14,21 @@ from ding.mail.inbox import default_root
 from ding.paths import private_folder
 from petbridge.core.access import Refusal
 from petbridge.core.events import Event
-from petbridge.core.notifications import notification_for
+from petbridge.core.notifications import Cleared, notification_for
 from petbridge.core.times import iso
+from petbridge.core.turns import Turn
 from petbridge.core.untrusted import BadInput
+from petbridge.core.updates import Update
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
-from petbridge.flow.other_hubs import hub_id
 from petbridge.flow.signals import Signal
 from petbridge.mail.outbound import FAR, Outbound
+from petbridge.peers.hub_id import hub_id
 from petbridge.peers.ssh import mail
 from petbridge.peers.ssh.connection import Connection, FarReply, LinkLost, connect
-from petbridge.peers.ssh.mirror import Mirror
+from petbridge.peers.ssh.incoming import Incoming
 from petbridge.peers.ssh.names import address
-from petbridge.peers.ssh.prompts import FarPrompts, Queued
+from petbridge.peers.ssh.prompts import FarPrompts
 from petbridge.peers.ssh.reports import Hello, Report, decoded, read_reply
 from petbridge.peers.ssh.requests import FarRequests
 from petbridge.settings.hosts import Host
@@ -72,10 +74,11 @@ class Link:
     ) -> None:
         """`posted` fires when mail is queued. `rival` names another link to the same hub."""
         self.host, self.name = host, host.label
-        self.mirror = Mirror(context, self.name)
+        self.incoming = Incoming(context, self.name)
+        self.mirror = self.incoming.mirror
         self.outbound = Outbound(context.home, FAR, self.name)
         folder = private_folder(self.outbound.folder).parent
-        self.prompts = FarPrompts(folder / "prompts", self.name, context.intake.clock())
+        self.prompts = FarPrompts(context, folder, self.name, self.mirror)
         # The far hub's latest Hello, kept after the connection ends.
         self.hello: Hello | None = None
         # Why the link is down. Empty while it is up, and before the first try has ended.
@@ -95,11 +98,11 @@ class Link:
     @property
     def hub(self) -> str:
         """The id of the hub that this link last reached."""
-        return self.hello.id if self.hello else self.mirror.remembered.hub
+        return self.hello.id if self.hello else self.incoming.remembered.hub
 
     async def run(self) -> NoReturn:
         backoff = Backoff(FIRST_RETRY, LONGEST_RETRY_IF_REFUSED, jitter=True)
-        self.mirror.lose()
+        self.mirror.lose(self._context.intake.clock())
         while True:
             began, refused = trio.current_time(), False
             with trio.CancelScope() as self._this_try:
@@ -125,7 +128,7 @@ class Link:
     def forget(self) -> None:
         """Remove this host's requests, agents and notifications from the board."""
         self._requests.forget()
-        self.mirror.forget()
+        self.incoming.forget()
 
     async def call(self, method: str, path: str, body: object, seconds: float) -> FarReply:
         """Call the far hub. Raises Refusal; a failed call is not queued for a retry."""
@@ -150,7 +153,7 @@ class Link:
             if other := self._rival(self.name, hello):
                 raise LinkLost(f"it is the same hub as {other}. Remove one of the two.")
             self.hello, self._connection = hello, connection
-            known = self.mirror.remembered
+            known = self.incoming.remembered
             after = f"?after={known.seq}" if known.hub == hello.id else ""
             path = f"/link/{own_name(context)}/reports{after}"
             take = partial(self._take, hello, connection, nursery)
@@ -168,7 +171,7 @@ class Link:
             return 0
         if not (report.whole or (self.is_up and report.count())):
             return 0
-        self.mirror.take(hello, report)
+        self.incoming.take(hello, report)
         self._requests.take(report.requests, report.whole, connection, nursery)
         if report.agents:
             self._agents_changed.fire()
@@ -184,7 +187,7 @@ class Link:
         root, own = default_root(self._context.settings.ding.root), own_name(self._context)
         nursery.start_soon(mail.send, connection, root, self.outbound, self._posted, own)
         nursery.start_soon(mail.fetch, connection, root, self.name, own)
-        nursery.start_soon(self.prompts.send, connection, self.mirror.agents, self._tell_stuck)
+        nursery.start_soon(self.prompts.send, connection, self._tell_stuck)
         for errand in (self._acknowledge, self._stand_for_approvers, self._fetch_activity):
             nursery.start_soon(errand, connection)
         self.changed.fire()
@@ -195,11 +198,17 @@ class Link:
         self.is_up, self.activity = False, b""
         self.changed.fire()
         self._requests.lose()
-        self.mirror.lose()
+        self.mirror.lose(self._context.intake.clock())
 
     async def _acknowledge(self, connection: Connection) -> None:
         due = Signal()
-        with self._context.intake.listening(partial(self.mirror.on_reading, due.fire)):
+
+        def note(update: Update) -> None:
+            cleared = (item for _, item in update.feed if isinstance(item, Cleared))
+            if any(c.reason == "acknowledged" and c.notification.link for c in cleared):
+                due.fire()
+
+        with self._context.intake.listening(note):
             async for _ in due:
                 if ids := self.mirror.acknowledged():
                     reply = await connection.call("POST", "/notifications/ack", {"ids": ids})
@@ -236,13 +245,9 @@ class Link:
                 self.activity = body if status == 200 and len(body) <= _MAX_ACTIVITY_BYTES else b""
             await trio.sleep(_ACTIVITY_SECONDS)
 
-    def _tell_stuck(self, prompt: Queued, cause: str) -> None:
+    def _tell_stuck(self, prompt: Turn) -> None:
         context, id = self._context, f"prompt-{prompt.id}"
-        if (
-            not cause
-            or prompt.id in self.prompts.attended
-            or context.board.history.notification(id)
-        ):
+        if context.board.history.notification(id):
             return
         name = address(prompt.name, self.name)
         with context.intake.change() as change:

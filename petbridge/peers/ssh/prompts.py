@@ -1,179 +1,157 @@
-"""Prompts on their way to one far host. Each is a private file until the far hub has it on disk.
+"""Hands queued prompts to one far host.
 
-A prompt's id goes with it, so one that is sent twice is taken once.
+Each is a Turn in this hub's queue until the far hub has it on disk. Its id goes with it, so one
+that is sent twice is taken once.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import quote
 
 import msgspec
 import trio
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ding.errors import UserError
-from ding.files import write_atomically
-from ding.paths import private_folder
 from petbridge.core.access import Refusal
 from petbridge.core.agents import Agent
+from petbridge.core.times import iso
+from petbridge.core.turns import Stage, Turn, moved
+from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
+from petbridge.peers.mirror import Mirror
+from petbridge.peers.ssh import stored_prompts
 from petbridge.peers.ssh.connection import Connection
 from petbridge.peers.ssh.reports import Done, read_reply
 from petbridge.store.database import StorageError
-from petbridge.turns.queue import KEEP_SECONDS
-from petbridge.turns.service import MAX_OPEN_PROMPTS
+from petbridge.turns import attachments
+from petbridge.turns.attachments import Attachment
+from petbridge.turns.queue import Queue
 
 _RETRY_SECONDS = 5.0
 
 
-class Queued(Struct, kw_only=True):
-    id: str
-    at: float
-    # The agent's name on the far host, and its conversation if that is known.
-    name: str
-    conversation: str
-    text: str
-    # Extra fields for the far hub's prompt route, such as what the prompt waits for.
-    wishes: dict[str, Any] = {}
-    # True if the prompt has been sent, and so may have arrived.
-    tried: bool = False
-    # Why the far hub refused the prompt. A refused prompt stays until it is withdrawn.
-    refusal: str = ""
-    status: int = 0
-
-
 class FarPrompts:
-    def __init__(self, folder: Path, host: str, now: float) -> None:
+    def __init__(self, context: Context, folder: Path, host: str, mirror: Mirror) -> None:
+        """`folder` is the host's own, which has the texts and attachments."""
         self.changed = Signal()
-        # By id, oldest first.
-        self.queued: dict[str, Queued] = {}
-        # The ids of recently withdrawn prompts, and of prompts whose caller still awaits a reply.
-        self.withdrawn: deque[str] = deque(maxlen=1000)
-        self.attended: list[str] = []
-        self._folder, self._host = folder, host
-        self._writing = trio.StrictFIFOLock()
-        for prompt in sorted(filter(None, map(_read, folder.glob("*.json"))), key=lambda p: p.at):
-            if prompt.at > now - KEEP_SECONDS:
-                self.queued[prompt.id] = prompt
-            else:
-                self._file(prompt).unlink()
+        # The prompts whose caller still awaits a reply, each with the far hub's refusal, if any.
+        self.attended: dict[str, Refusal | None] = {}
+        self._table, self._folder, self._host, self._mirror = context.turns, folder, host, mirror
+        stored_prompts.migrate(context, folder, host)
+        self.queue = Queue(context.turns, folder, context.intake.clock(), host)
+        self._accepting = trio.StrictFIFOLock()
 
-    async def add(self, prompt: Queued) -> Queued:
-        """Queue a prompt on disk. A repeated id returns the earlier prompt. Raises UserError."""
-        async with self._writing:
-            if prompt.id in self.queued:
-                return self.queued[prompt.id]
-            if len(self.of(prompt.name)) >= MAX_OPEN_PROMPTS:
-                raise UserError(
-                    f"{prompt.name} has {MAX_OPEN_PROMPTS} prompts waiting. Withdraw some."
-                )
-            await self._save(prompt)
-            self.queued[prompt.id] = prompt
+    def get(self, id: str) -> Turn | None:
+        """The prompt with this id, if it is still queued here or was withdrawn here."""
+        turn = self._table.get(id)
+        return turn if turn and turn.host == self._host else None
+
+    def of(self, name: str) -> list[Turn]:
+        return [turn for turn in self.queue.prompts() if name in (turn.name, self.name_of(turn))]
+
+    def name_of(self, turn: Turn) -> str:
+        return agent.name if (agent := self._agent_of(turn)) else turn.name
+
+    async def add(self, turn: Turn, text: str, files: Sequence[Attachment]) -> None:
+        """Queue a prompt on disk, unless one with its id is there. Raises UserError."""
+        async with self._accepting:
+            if not self._table.get(turn.id):
+                paths = attachments.place(self._folder, turn.id, files)
+                await self.queue.add_prompt(turn, text, dict(zip(paths, files, strict=True)))
         self.changed.fire()
-        return prompt
 
     @contextmanager
     def attending(self, id: str) -> Iterator[None]:
-        self.attended.append(id)
+        self.attended[id] = None
         try:
             yield
         finally:
-            self.attended.remove(id)
+            self.attended.pop(id, None)
 
-    def withdraw(self, prompt: Queued) -> None:
-        self.withdrawn.append(prompt.id)
-        self.erase(prompt)
-
-    def of(self, name: str) -> list[Queued]:
-        return [prompt for prompt in self.queued.values() if prompt.name == name]
-
-    def erase(self, prompt: Queued) -> None:
-        self._file(prompt).unlink(missing_ok=True)
-        self.queued.pop(prompt.id, None)
+    def withdraw(self, turn: Turn) -> None:
+        self.queue.withdraw(turn)
         self.changed.fire()
 
-    async def send(
-        self,
-        connection: Connection,
-        agents: Callable[[], list[Agent]],
-        stuck: Callable[[Queued, str], None],
-    ) -> NoReturn:
-        """Keep handing queued prompts to the far hub. Fire `changed` when `agents()` changes.
+    def erase(self, turn: Turn) -> None:
+        """Leave no trace of a prompt: the far hub has it now, or its caller knows it is refused."""
+        self.queue.delete(turn)
+        self.changed.fire()
 
-        `stuck` is called with each prompt that stays queued, and the reason that it is held.
+    def why_held(self, turn: Turn) -> str:
+        """Returns why the prompt cannot be sent, or "" if it can."""
+        if turn.cause:
+            return turn.cause.rstrip(".")
+        is_for_one_agent = turn.agent or turn.conversation
+        return f"{turn.name} has ended" if is_for_one_agent and not self._agent_of(turn) else ""
+
+    async def send(self, connection: Connection, stuck: Callable[[Turn], None]) -> NoReturn:
+        """Keep handing prompts to the far hub. Fire `changed` when the mirror's agents change.
+
+        `stuck` is called with each prompt that is held, and has no caller waiting to hear of it.
         """
         while True:
             changed = self.changed.next()
             try:
-                for prompt in list(self.queued.values()):
-                    if prompt.id in self.queued and not prompt.refusal:
-                        await self._hand_over(connection, prompt, agents)
-                    if prompt.id in self.queued:
-                        stuck(prompt, why_held(prompt, agents()))
+                for id in [turn.id for turn in self.queue.prompts()]:
+                    if (turn := self._waiting(id)) and not turn.cause:
+                        await self._hand_over(connection, turn)
+                    turn = self._waiting(id)
+                    if turn and self.why_held(turn) and id not in self.attended:
+                        stuck(turn)
             except (Refusal, StorageError):
                 await trio.sleep(_RETRY_SECONDS)
             else:
                 await changed.wait()
 
-    async def _hand_over(
-        self, connection: Connection, prompt: Queued, agents: Callable[[], list[Agent]]
-    ) -> None:
+    def _waiting(self, id: str) -> Turn | None:
+        return turn if (turn := self.get(id)) and turn.is_open else None
+
+    def _agent_of(self, turn: Turn) -> Agent | None:
+        """A name can pass to another agent, so it is never what a prompt is matched by."""
+        field, wanted = ("id", turn.agent) if turn.agent else ("session_id", turn.conversation)
+        agents = self._mirror.agents() if wanted else []
+        return next((agent for agent in agents if getattr(agent, field) == wanted), None)
+
+    async def _hand_over(self, connection: Connection, turn: Turn) -> None:
         """Send one prompt. Raises Refusal if the far hub neither accepted nor rejected it."""
-        path = f"/agents/{quote(prompt.name, safe='')}/prompts"
-        if why_held(prompt, agents()):
-            if prompt.tried and (await connection.call("GET", f"{path}/{prompt.id}")).status == 200:
-                self.erase(prompt)
-            prompt.tried = False
+        path = f"/agents/{quote(turn.agent or self.name_of(turn), safe='')}/prompts"
+        if self.why_held(turn):
+            if turn.stage is Stage.SENT:
+                has_it = (await connection.call("GET", f"{path}/{turn.id}")).status == 200
+                self.erase(turn) if has_it else self._queue_again(turn)
             return
-        prompt.tried = True
-        await self._save(prompt)
-        body = prompt.wishes | {"id": prompt.id, "text": prompt.text}
+        # From here on it cannot be withdrawn, since it may arrive.
+        self._table.save(turn := moved(turn, Stage.SENT))
+        try:
+            body = await self._body(turn)
+        except OSError as error:
+            self._queue_again(replace(turn, cause=f"its files cannot be read: {error.strerror}"))
+            return
         reply = await connection.call("POST", path, body)
         try:
             read_reply(reply, Done, self._host)
         except Refusal as refusal:
             if refusal.status >= 500 or refusal.status == 408:
                 raise
-            refused = replace(prompt, tried=False, refusal=refusal.message, status=refusal.status)
-            await self._save(refused)
-            prompt.tried, prompt.refusal, prompt.status = False, refusal.message, refusal.status
-            self.changed.fire()
+            if turn.id in self.attended:
+                self.attended[turn.id] = refusal
+            self._queue_again(replace(turn, cause=refusal.message))
         else:
-            self.erase(prompt)
+            self.erase(turn)
 
-    async def _save(self, prompt: Queued) -> None:
-        try:
-            private_folder(self._folder)
-            data = msgspec.json.encode(prompt)
-            await trio.to_thread.run_sync(
-                partial(write_atomically, self._file(prompt), data, durable=True)
-            )
-        except OSError as error:
-            raise StorageError(str(error)) from error
+    def _queue_again(self, turn: Turn) -> None:
+        self._table.save(moved(turn, Stage.QUEUED))
+        self.changed.fire()
 
-    def _file(self, prompt: Queued) -> Path:
-        return self._folder / f"{prompt.id}.json"
-
-
-def why_held(prompt: Queued, agents: list[Agent]) -> str:
-    """Returns why the prompt cannot be sent, or "" if it can.
-
-    A name can pass to another agent, which must not get the prompt, so conversations are compared.
-    """
-    if prompt.refusal:
-        return prompt.refusal.rstrip(".")
-    conversations = [agent.session_id for agent in agents if agent.name == prompt.name]
-    if not prompt.conversation or prompt.conversation in conversations:
-        return ""
-    return f"{prompt.name} {'is in another conversation' if conversations else 'has ended'}"
-
-
-def _read(file: Path) -> Queued | None:
-    with suppress(OSError, ValueError):
-        return msgspec.json.decode(file.read_bytes(), type=Queued)
-    return None
+    async def _body(self, turn: Turn) -> dict[str, Any]:
+        text = await self.queue.text(turn.id)
+        files = await trio.to_thread.run_sync(attachments.read, self._folder, turn.id)
+        options = {
+            "after": turn.after,
+            "at": turn.not_before and iso(turn.not_before),
+            "check": turn.checks_left > 0,
+            "files": msgspec.to_builtins(files),
+        }
+        return {"id": turn.id, "text": text} | {name: v for name, v in options.items() if v}

@@ -68,8 +68,8 @@ def _own_state(context: Context) -> Report[object]:
         if not request.agent.startswith(REMOTE) and request.phase is not Phase.ANSWERED
     )
     return Report(
-        agents={agent.key: agent for agent in _newest(agents, reports.MAX_AGENTS)},
-        unread={each.id: each for each in _newest(unread, reports.MAX_UNREAD)},
+        agents={agent.key: agent for agent in _newest(agents, reports.MAX_LISTED)},
+        unread={each.id: each for each in _newest(unread, reports.MAX_LISTED)},
         requests={r.id: _asked(context, r) for r in _newest(requests, reports.MAX_REQUESTS)},
     )
 

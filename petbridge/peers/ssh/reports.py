@@ -17,8 +17,7 @@ T = TypeVar("T")
 
 HEARTBEAT = 5.0
 # Limits per host. Past these, the far side leaves out the oldest and the near side drops the rest.
-MAX_AGENTS = 1000
-MAX_UNREAD = 1000
+MAX_LISTED = 1000  # agents, and unread notifications
 MAX_REQUESTS = 50
 MAX_EVENTS = 200
 # A request with more content than this is listed, but must be answered on its own host.
@@ -63,8 +62,8 @@ class Report(Struct, Generic[T], kw_only=True, omit_defaults=True):
     # The sequence number up to which the far hub's history has been reported.
     seq: Annotated[int, Meta(ge=0, le=_MAX_NUMBER)] = 0
     events: Annotated[list[T], Meta(max_length=MAX_EVENTS)] = []
-    agents: Annotated[dict[Key, T], Meta(max_length=2 * MAX_AGENTS)] = {}
-    unread: Annotated[dict[Key, T], Meta(max_length=2 * MAX_UNREAD)] = {}
+    agents: Annotated[dict[Key, T], Meta(max_length=2 * MAX_LISTED)] = {}
+    unread: Annotated[dict[Key, T], Meta(max_length=2 * MAX_LISTED)] = {}
     requests: Annotated[dict[Key, T], Meta(max_length=2 * MAX_REQUESTS)] = {}
 
     def count(self) -> int:

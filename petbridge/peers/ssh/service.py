@@ -14,9 +14,10 @@ from petbridge.core.times import iso
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.mail.outbound import FAR
+from petbridge.peers.mirror import mirrored_hosts
 from petbridge.peers.ssh.connection import LinkLost, connect
+from petbridge.peers.ssh.incoming import Incoming
 from petbridge.peers.ssh.link import Link, introduce
-from petbridge.peers.ssh.mirror import Mirror, mirrored_hosts
 from petbridge.peers.ssh.reporting import sink_digest
 from petbridge.peers.ssh.reports import Hello
 from petbridge.settings.host_name import no_such_host
@@ -67,8 +68,8 @@ class Hosts:
         self._changed.fire()
 
     async def run(self) -> None:
-        for name in mirrored_hosts(self._context.board) - self.links.keys():
-            Mirror(self._context, name).forget()
+        for name in mirrored_hosts(self._context.board, is_link=True) - self.links.keys():
+            Incoming(self._context, name).forget()
         self._running.clear()
         async with trio.open_nursery() as nursery:
             async for _ in self._changed:
@@ -99,7 +100,7 @@ class Hosts:
 
     def fleet_names(self) -> set[str]:
         """What the linked hosts are called on a broker."""
-        return {link.mirror.remembered.fleet_name for link in self.links.values()}
+        return {link.incoming.remembered.fleet_name for link in self.links.values()}
 
     def sends(self, sink: Sink, item: Event | Notification) -> bool:
         """Whether a far host's item goes to this sink: not if that host sends there itself."""
@@ -116,9 +117,9 @@ class Hosts:
             error=link.error,
             version=hello.version if hello else "",
             agents=len(link.mirror.agents()),
-            prompts=len(link.prompts.queued),
+            prompts=len(link.prompts.queue.prompts()),
             messages=len(link.outbound.waiting()),
-            dropped=link.mirror.dropped,
+            dropped=link.mirror.dropped + link.incoming.malformed,
         )
 
     def report(self) -> dict[str, object]:

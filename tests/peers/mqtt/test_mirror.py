@@ -11,9 +11,9 @@ from petbridge.core.notifications import Notification
 from petbridge.core.untrusted import BadInput
 from petbridge.flow.context import open_context
 from petbridge.peers.mqtt import topics
-from petbridge.peers.mqtt.mirror import Mirror, leave_fleet
+from petbridge.peers.mqtt.incoming import Incoming, leave_fleet
 from petbridge.peers.mqtt.outgoing import Outgoing
-from petbridge.peers.ssh.mirror import Mirror as LinkMirror
+from petbridge.peers.ssh.incoming import Incoming as FromLink
 from petbridge.peers.ssh.reporting import report_lines
 from petbridge.peers.ssh.reports import Hello, Report, decoded
 from petbridge.settings.config import parse_settings
@@ -27,8 +27,8 @@ class Member:
         self.context = open_context(parse_settings(f'[bridge]\nname = "{name}"\n{config}'), home)
         self.context.intake.clock = lambda: NOW
         self.board = self.context.board
-        self.mirror = Mirror(self.context)
-        self.outgoing = Outgoing(self.context, self.mirror)
+        self.incoming = Incoming(self.context)
+        self.outgoing = Outgoing(self.context, self.incoming)
         self.context.intake.after_commit.append(self.outgoing.note)
         self.retained = {}
 
@@ -42,11 +42,11 @@ class Member:
 
     def receive(self, other, snapshots=None, stored=False):
         for part, payload in (snapshots or other.publish()).items():
-            self.mirror.take(other.name, part, payload, stored, 0)
+            self.incoming.take(other.name, part, payload, stored, 0)
 
     def hear(self, other, *, age=0, stored=False):
         status = msgspec.json.encode(topics.Presence(True, time=NOW - age))
-        self.mirror.take(other.name, topics.STATUS, status, stored, 0)
+        self.incoming.take(other.name, topics.STATUS, status, stored, 0)
 
     def unread(self):
         return sorted(notification.message for notification in self.board.unread.values())
@@ -71,9 +71,9 @@ def test_a_host_is_live_only_while_its_heartbeat_is_fresh(pair):
     assert b.states() == ["unreachable"]
     b.hear(a, age=40, stored=True)
     assert b.states() == ["working"]
-    b.mirror.lose(before=4)
+    b.incoming.lose(before=4)
     assert b.states() == ["working"]
-    b.mirror.lose(before=5)
+    b.incoming.lose(before=5)
     assert b.states() == ["unreachable"]
     b.hear(a, age=9999)
     assert b.states() == ["working"]
@@ -85,7 +85,7 @@ async def test_a_restart_shows_no_stale_state_and_leaving_forgets(pair):
     b.hear(a)
     b.receive(a)
     restarted = Member("b", b.context.home)
-    restarted.mirror.lose()
+    restarted.incoming.lose()
     assert (restarted.states(), restarted.unread()) == (["unreachable"], ["m"])
     await leave_fleet(restarted.context)
     assert (restarted.states(), restarted.unread()) == ([], [])
@@ -153,7 +153,7 @@ def test_whatever_is_missed_the_views_agree_with_nothing_lost_or_doubled(tmp_pat
                 member.receive(other)
     for member in members:
         assert member.unread() == sorted(expected)
-        assert member.mirror.pending_acks() == []
+        assert member.incoming.pending_acks() == []
         feed = member.board.history.feed_after(0, 999)
         raised = [item.id for _, item in feed if isinstance(item, Notification)]
         cleared = len(raised) - len(expected)
@@ -164,8 +164,8 @@ def test_whatever_is_missed_the_views_agree_with_nothing_lost_or_doubled(tmp_pat
 @pytest.mark.parametrize("broker_first", [True, False])
 async def test_a_host_that_is_also_linked_is_listed_once(pair, broker_first):
     far, near = pair
-    link = LinkMirror(near.context, "box")
-    near.mirror = Mirror(near.context, lambda: {link.remembered.fleet_name})
+    link = FromLink(near.context, "box")
+    near.incoming = Incoming(near.context, lambda: {link.remembered.fleet_name})
     far.post("m")
 
     def hosts():

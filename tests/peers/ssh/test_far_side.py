@@ -6,7 +6,7 @@ import random
 import pytest
 
 from petbridge.peers.ssh.relay import MAX_LINE
-from petbridge.peers.ssh.reports import MAX_AGENTS, MAX_REQUESTS
+from petbridge.peers.ssh.reports import MAX_LISTED, MAX_REQUESTS
 from tests.support.caller import Caller
 from tests.support.far_side import FarSide
 from tests.support.hooks import bash_call, start_hook
@@ -125,10 +125,10 @@ def test_odd_items_are_dropped_or_cut_and_every_listing_still_works(machine, far
 
 def test_what_is_huge_or_malformed_costs_only_its_own_link(far, near):
     for batch in range(2):
-        far.report(agents={f"{batch} {n}": agent(f"a{n}") for n in range(MAX_AGENTS - 1)})
+        far.report(agents={f"{batch} {n}": agent(f"a{n}") for n in range(MAX_LISTED - 1)})
     far.report(requests={f"{n}": request("0 0") for n in range(2 * MAX_REQUESTS)})
     settle(far, near)
-    assert len(near.agents()) == MAX_AGENTS
+    assert len(near.agents()) == MAX_LISTED
     assert len(near.get("/requests")["requests"]) == MAX_REQUESTS
 
     deep = b'{"events": [%s]}' % (b"[" * 100_000)

@@ -126,6 +126,20 @@ def test_a_queued_prompt_does_not_go_to_another_agent_that_took_the_name(pair, s
     other.leave()
 
 
+def test_the_prompts_that_format_7_kept_for_a_host_still_go_in_order(pair, shop):
+    pair.near.stop()
+    (folder := pair.laptop.state / "hosts/box/prompts").mkdir(exist_ok=True)
+    for id, conversation in (("prompt-b", "s1"), ("prompt-a", "s1"), ("prompt-c", "gone")):
+        stored = {"id": id, "at": time.time(), "name": "shop", "text": f"old {id}"}
+        stored |= {"conversation": conversation, "tried": False, "refusal": "", "status": 0}
+        (folder / f"{id}.json").write_text(json.dumps(stored))
+    pair.start_near()
+    assert shop.wait_for(2) == ["old prompt-b", "old prompt-a"]
+    wait_until(lambda: standing(pair.near, "box")["prompts"] == 1)
+    [held] = pair.laptop.json("prompt", "shop@box", "--list")[-1:]
+    assert (held["text"], held["held"]) == ("old prompt-c", "shop has ended")
+
+
 def test_an_answer_lands_on_the_live_request_or_is_refused(pair):
     person = Person(pair.laptop)
 

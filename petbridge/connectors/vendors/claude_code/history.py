@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.row_fields import summary, text_of
 from petbridge.connectors.vendors.claude_code.progress import INTERRUPTED
 
 _TITLES = ("customTitle", "aiTitle")  # the title that the user chose comes first
@@ -52,7 +53,7 @@ class Transcript(history.History):
     def file(self) -> str:
         if size_of(self._named):
             return self._named
-        if not history.is_id(self._conversation):
+        if not row_fields.is_id(self._conversation):
             return ""
         found = map(str, self._folder.glob(f"projects/*/{self._conversation}.jsonl"))
         return next(filter(size_of, found), "")
@@ -66,7 +67,7 @@ def _entries(row: Payload) -> Iterator[TranscriptEvent]:
     """Yields the row's entries, oldest first."""
     if row.get("isSidechain") or row.get("isCompactSummary"):
         return
-    time = history.time_of(row.get("timestamp"))
+    time = row_fields.time_of(row.get("timestamp"))
     if row.get("type") == "assistant":
         yield from _from_the_model(row, time)
     elif row.get("type") == "user":
@@ -83,7 +84,7 @@ def _from_the_model(row: Payload, time: float) -> Iterator[TranscriptEvent]:
     if row.get("isApiErrorMessage"):
         if at(limit := row.get("quotaLimits"), "status") == "rejected":
             window = _WINDOWS.get(text(at(limit, "rateLimitType"))[:9], "")
-            yield history.Limited(time, "", window, history.count(at(limit, "resetsAt")))
+            yield history.Limited(time, "", window, row_fields.count(at(limit, "resetsAt")))
         yield history.Ended(time, "", "error", words)
         return
     if at(row, "message", "model") == "<synthetic>":  # filler that Claude Code adds on resuming
@@ -92,7 +93,7 @@ def _from_the_model(row: Payload, time: float) -> Iterator[TranscriptEvent]:
     yield history.Said(time, "", words)
     for block in items(content):
         if at(block, "type") == "tool_use":
-            detail = history.detail_of(block.get("input"))
+            detail = row_fields.detail_of(block.get("input"))
             yield history.Called(time, "", text(block.get("id")), text(block.get("name")), detail)
     # Each block of a message has a row of its own, and the model's thinking comes before its words.
     if words and at(row, "message", "stop_reason") == "end_turn":
@@ -104,10 +105,10 @@ def spent(row: Payload) -> history.Spent | None:
     if not used or at(message, "model") == "<synthetic>":
         return None
     caches = "cache_read_input_tokens", "cache_creation_input_tokens"
-    tokens = history.tokens_of(used, "input_tokens", "output_tokens", *caches)
-    for_an_hour = history.count(at(used, "cache_creation", "ephemeral_1h_input_tokens"))
+    tokens = row_fields.tokens_of(used, "input_tokens", "output_tokens", *caches)
+    for_an_hour = row_fields.count(at(used, "cache_creation", "ephemeral_1h_input_tokens"))
     response = text(at(message, "id") or row.get("uuid"))
-    time = history.time_of(row.get("timestamp"))
+    time = row_fields.time_of(row.get("timestamp"))
     return history.Spent(time, "", response, text(at(message, "model")), tokens, for_an_hour)
 
 

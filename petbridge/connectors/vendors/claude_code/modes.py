@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from petbridge.connectors.connector import Freedom
-from petbridge.connectors.history import MAX_SCAN, text_of
+from petbridge.connectors.history import MAX_SCAN
 from petbridge.connectors.payload import at, text
 from petbridge.connectors.records import read_backwards
+from petbridge.connectors.row_fields import text_of
 from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
 
 _BYPASS = "--dangerously-skip-permissions"

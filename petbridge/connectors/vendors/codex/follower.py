@@ -14,9 +14,9 @@ from typing import NamedTuple
 import trio
 
 from petbridge.connectors.channel import Conversation, Hub
-from petbridge.connectors.history import count
 from petbridge.connectors.jsonrpc import RpcError
 from petbridge.connectors.payload import Payload, at, digest, text
+from petbridge.connectors.row_fields import count
 from petbridge.connectors.vendors.codex.conversation import OpenConversation
 from petbridge.connectors.vendors.codex.server import Server, ServerMessage
 from petbridge.connectors.vendors.codex.terminals import Seats, Terminal

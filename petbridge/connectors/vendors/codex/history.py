@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
 from petbridge.connectors.payload import Payload, at, parse, percent, text
 from petbridge.connectors.records import read_backwards, read_head
+from petbridge.connectors.row_fields import summary, text_of
 from petbridge.connectors.vendors.codex import rollout
 from petbridge.core.turns import Tokens
 
@@ -48,7 +49,7 @@ class Rollout(history.History):
 
 def _entries(row: Payload) -> Iterator[TranscriptEvent]:
     """Yields the row's entry, if it has one."""
-    body, time = row.get("payload"), history.time_of(row.get("timestamp"))
+    body, time = row.get("payload"), row_fields.time_of(row.get("timestamp"))
     turn = text(at(body, "turn_id"))
     match row.get("type"), at(body, "type"), at(body, "item", "type"):
         case "event_msg", "task_started", _:
@@ -89,7 +90,7 @@ def spent(row: Payload) -> history.Spent | None:
     if not (response := text(at(body, "response_id"))):
         return None
     tokens = _tokens(at(body, "usage"))
-    time = history.time_of(row.get("timestamp"))
+    time = row_fields.time_of(row.get("timestamp"))
     return history.Spent(time, text(at(body, "turn_id")), response, text(at(body, "model")), tokens)
 
 
@@ -97,9 +98,9 @@ def _full_window(time: float, limits: object) -> Iterator[TranscriptEvent]:
     """Yields the exhausted usage window, if any. If both are, yields the one that resets later."""
     windows = (at(limits, name) for name in ("primary", "secondary"))
     full = [each for each in windows if (percent(at(each, "used_percent")) or 0) >= 100]
-    if last := max(full, key=lambda each: history.count(at(each, "resets_at")), default=None):
-        window = _WINDOWS.get(history.count(at(last, "window_minutes")), "")
-        yield history.Limited(time, "", window, history.count(at(last, "resets_at")))
+    if last := max(full, key=lambda each: row_fields.count(at(each, "resets_at")), default=None):
+        window = _WINDOWS.get(row_fields.count(at(last, "window_minutes")), "")
+        yield history.Limited(time, "", window, row_fields.count(at(last, "resets_at")))
 
 
 def _call(body: object) -> tuple[str, str]:
@@ -111,7 +112,7 @@ def _call(body: object) -> tuple[str, str]:
         patch = text_of(at(arguments, "input")) or given
         return name, summary(", ".join(_PATCHED_FILE.findall(patch)))
     tool = "Bash" if name in _SHELL_TOOLS else "__".join(filter(None, (namespace, name)))
-    return tool, history.detail_of(arguments)
+    return tool, row_fields.detail_of(arguments)
 
 
 def _message(error: object) -> str:
@@ -155,14 +156,14 @@ def _responses(rows: Iterable[Payload]) -> Iterator[history.Spent | None]:
         elif (now := at(body, "info", "total_token_usage")) and now != total:
             time, total = text(row.get("timestamp")), now
             tokens = _tokens(at(body, "info", "last_token_usage"))
-            id = f"{time} {history.count(at(now, 'total_tokens'))}"
+            id = f"{time} {row_fields.count(at(now, 'total_tokens'))}"
             if not has_records:
-                steps.append(history.Spent(history.time_of(time), "", id, model, tokens))
+                steps.append(history.Spent(row_fields.time_of(time), "", id, model, tokens))
     yield from steps
 
 
 def _tokens(usage: object) -> Tokens:
     caches = "cached_input_tokens", "cache_write_input_tokens"
-    return history.less_the_cache(
-        history.tokens_of(usage, "input_tokens", "output_tokens", *caches)
+    return row_fields.less_the_cache(
+        row_fields.tokens_of(usage, "input_tokens", "output_tokens", *caches)
     )

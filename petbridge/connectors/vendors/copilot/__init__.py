@@ -139,7 +139,7 @@ class Copilot(Connector):
         return json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
 
     def _events(self, conversation: str) -> str:
-        from petbridge.connectors.history import is_id
+        from petbridge.connectors.row_fields import is_id
 
         path = self.folder() / "session-state" / conversation / "events.jsonl"
         return str(path) if is_id(conversation) else ""

@@ -3,18 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
-from petbridge.connectors.history import (
-    MAX_SCAN,
-    MAX_TEXT,
-    MAX_TITLE_SCAN,
-    TranscriptEvent,
-    summary,
-)
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.row_fields import MAX_TEXT, summary
 
 
 class Events(history.History):
@@ -39,7 +34,7 @@ class Events(history.History):
 
 def _entries(row: Payload) -> Iterator[TranscriptEvent]:
     """Yields the row's entries, oldest first."""
-    kind, data, time = row.get("type"), row.get("data"), history.time_of(row.get("timestamp"))
+    kind, data, time = row.get("type"), row.get("data"), row_fields.time_of(row.get("timestamp"))
     if row.get("agentId") or at(data, "parentToolCallId"):
         return
     words = text(at(data, "content"), MAX_TEXT)
@@ -52,7 +47,7 @@ def _entries(row: Payload) -> Iterator[TranscriptEvent]:
         calls = items(at(data, "toolRequests"))
         for call in calls:
             id, tool = text(at(call, "toolCallId")), text(at(call, "name"))
-            yield history.Called(time, "", id, tool, history.detail_of(at(call, "arguments")))
+            yield history.Called(time, "", id, tool, row_fields.detail_of(at(call, "arguments")))
         if not calls:
             yield history.Ended(time, "", "done")
     elif kind == "tool.execution_complete":

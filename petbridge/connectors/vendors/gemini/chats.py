@@ -13,9 +13,10 @@ from ding.processes import UNREADABLE
 from ding.session import control
 from ding.session.folder import read_record
 from ding.text import squeezed
-from petbridge.connectors.history import Turn, is_id
+from petbridge.connectors.history import Turn
 from petbridge.connectors.payload import at, text
 from petbridge.connectors.records import read_whole, size_of
+from petbridge.connectors.row_fields import is_id
 from petbridge.connectors.vendors.gemini.arguments import COMMAND_LINE
 from petbridge.connectors.vendors.gemini.history import Chat, conversation_in
 

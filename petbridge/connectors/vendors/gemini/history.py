@@ -8,18 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
-from petbridge.connectors.history import (
-    MAX_SCAN,
-    MAX_TEXT,
-    MAX_TITLE_SCAN,
-    TranscriptEvent,
-    summary,
-    text_of,
-)
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.row_fields import MAX_TEXT, summary, text_of
 
 # Prefixes of the user messages that Gemini CLI writes itself.
 _NOT_TYPED = ("<session_context>", "<state_snapshot>")
@@ -57,7 +51,7 @@ class Chat(history.History):
 
     def path(self) -> str:
         """The largest file with this id: resuming can leave a second one that has no turn in it."""
-        if not history.is_id(self._conversation):
+        if not row_fields.is_id(self._conversation):
             return ""
         beside = Path(self._named).parent if self._named else None
         pattern = f"session-*-{self._conversation[:8]}.jsonl"
@@ -72,7 +66,7 @@ def conversation_in(path: str) -> str:
 
 def ending_in(row: Payload) -> history.Ended | None:
     """Returns the ending if the row records an API error or a cancellation, or else None."""
-    time, words = history.time_of(row.get("timestamp")), text(row.get("content"), MAX_TEXT)
+    time, words = row_fields.time_of(row.get("timestamp")), text(row.get("content"), MAX_TEXT)
     if row.get("type") == "error" and words.startswith("[API Error"):
         return history.Ended(time, "", "error", words)
     if row.get("type") == "info" and words == "Request cancelled.":
@@ -82,7 +76,7 @@ def ending_in(row: Payload) -> history.Ended | None:
 
 def _entries(row: Payload) -> Iterator[TranscriptEvent]:
     """Yields the row's entries, oldest first."""
-    time = history.time_of(row.get("timestamp"))
+    time = row_fields.time_of(row.get("timestamp"))
     if row.get("type") == "user":
         words = _FROM_A_HOOK.sub("", text_of(row.get("displayContent") or row.get("content")))
         if words.strip() and not words.startswith(_NOT_TYPED):
@@ -94,7 +88,7 @@ def _entries(row: Payload) -> Iterator[TranscriptEvent]:
         yield history.Said(time, "", words)
         for call in calls:
             id, tool = text(at(call, "id")), text(at(call, "name"))
-            yield history.Called(time, "", id, tool, history.detail_of(at(call, "args")))
+            yield history.Called(time, "", id, tool, row_fields.detail_of(at(call, "args")))
             if at(call, "status") in _OVER:
                 yield history.Returned(time, "", id)
         if words.strip() and not calls:
@@ -118,6 +112,11 @@ def _about(file: Path, head: list[Payload]) -> About:
 def _spent(row: Payload) -> history.Spent | None:
     if not (counts := row.get("tokens")):
         return None
-    tokens = history.tokens_of(counts, "input", "output", "cached")
-    about = history.time_of(row.get("timestamp")), "", text(row.get("id")), text(row.get("model"))
-    return history.Spent(*about, history.less_the_cache(tokens, at(counts, "thoughts")))
+    tokens = row_fields.tokens_of(counts, "input", "output", "cached")
+    about = (
+        row_fields.time_of(row.get("timestamp")),
+        "",
+        text(row.get("id")),
+        text(row.get("model")),
+    )
+    return history.Spent(*about, row_fields.less_the_cache(tokens, at(counts, "thoughts")))

@@ -8,11 +8,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, Saved
-from petbridge.connectors.history import MAX_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.history import MAX_SCAN, TranscriptEvent
 from petbridge.connectors.payload import MAX_PATH, Payload, at, parse, text
 from petbridge.connectors.records import MAX_LINE, size_of
+from petbridge.connectors.row_fields import summary, text_of
 from petbridge.core.turns import Tokens
 
 # The first two queries use an index, so their cost does not grow with the database.
@@ -94,7 +95,7 @@ def _from_the_model(message: Message) -> Iterator[TranscriptEvent]:
     for part in message.parts:
         if part.get("type") == "tool":
             call, state = text(part.get("callID")), part.get("state")
-            detail = history.detail_of(at(state, "input"))
+            detail = row_fields.detail_of(at(state, "input"))
             yield history.Called(time, "", call, text(part.get("tool")), detail)
             if at(state, "status") in ("completed", "error"):
                 yield history.Returned(time, "", call)
@@ -144,7 +145,7 @@ class _Sessions(Archive):
 
     def saved(self) -> Iterator[Saved]:
         for id, changed, count in self._database.ask(_SESSIONS):
-            yield Saved(str(self._file), text(id), history.count(changed) / 1000, count)
+            yield Saved(str(self._file), text(id), row_fields.count(changed) / 1000, count)
 
     def about(self, saved: Saved) -> About:
         query = "SELECT parent_id, directory FROM session WHERE id = ?"
@@ -165,9 +166,9 @@ def _spent(info: Payload) -> history.Spent | None:
     if not (counts and _time(info, "completed")):
         return None
     given, output, thoughts = (
-        history.count(at(counts, n)) for n in ("input", "output", "reasoning")
+        row_fields.count(at(counts, n)) for n in ("input", "output", "reasoning")
     )
-    caches = (history.count(at(counts, "cache", name)) for name in ("read", "write"))
+    caches = (row_fields.count(at(counts, "cache", name)) for name in ("read", "write"))
     # Identify a response by its times, since a fork's copy of a message has a new id.
     response = f"{time} {_time(info, 'completed')}"
     return history.Spent(

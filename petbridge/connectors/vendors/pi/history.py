@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.row_fields import summary, text_of
 
 # A turn's outcome by its message's `stopReason`. With any other reason, the turn continues.
 _OUTCOMES: dict[str, history.Outcome] = {
@@ -46,19 +47,19 @@ class SessionFile(history.History):
             yield from reversed(list(_entries(row, before)))
 
     def _path(self) -> str:
-        if self._named or not history.is_id(self._conversation):
+        if self._named or not row_fields.is_id(self._conversation):
             return self._named
         return str(next(self._sessions.glob(f"**/*_{self._conversation}.jsonl"), ""))
 
 
 def _entries(row: Payload, before: Payload) -> Iterator[TranscriptEvent]:
     """Yields the row's entries, oldest first."""
-    time, message = history.time_of(row.get("timestamp")), row["message"]
+    time, message = row_fields.time_of(row.get("timestamp")), row["message"]
     if _role(row) == "toolResult":
         yield history.Returned(time, "", text(message.get("toolCallId")))
     elif _role(row) == "user":
         # A prompt sent mid-turn is written after the model's later rows, and begins no new turn.
-        sent, written = message.get("timestamp"), history.time_of(before.get("timestamp"))
+        sent, written = message.get("timestamp"), row_fields.time_of(before.get("timestamp"))
         if not (isinstance(sent, int) and sent < written * 1000):
             yield history.Began(time, text(str(sent)))
         yield history.Prompted(time, "", _words(row))
@@ -67,7 +68,7 @@ def _entries(row: Payload, before: Payload) -> Iterator[TranscriptEvent]:
         yield history.Said(time, "", _words(row))
         for call in items(message.get("content")):
             if at(call, "type") == "toolCall":
-                detail = history.detail_of(call.get("arguments"))
+                detail = row_fields.detail_of(call.get("arguments"))
                 yield history.Called(time, "", text(call.get("id")), text(call.get("name")), detail)
         if outcome := _OUTCOMES.get(text(message.get("stopReason"))):
             error = text_of(message.get("errorMessage")) if outcome == "error" else ""
@@ -96,6 +97,8 @@ def _spent(row: Payload) -> history.Spent | None:
     if not (counts := at(row, "message", "usage")):
         return None
     time, model = text(row.get("timestamp")), text(at(row, "message", "model"))
-    tokens = history.tokens_of(counts, "input", "output", "cacheRead", "cacheWrite")
+    tokens = row_fields.tokens_of(counts, "input", "output", "cacheRead", "cacheWrite")
     # A row's id is short, and unique only in its file.
-    return history.Spent(history.time_of(time), "", f"{text(row.get('id'))} {time}", model, tokens)
+    return history.Spent(
+        row_fields.time_of(time), "", f"{text(row.get('id'))} {time}", model, tokens
+    )

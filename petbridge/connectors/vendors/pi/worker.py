@@ -6,9 +6,9 @@ from typing import Any
 
 import trio
 
-from petbridge.connectors.history import detail_of
 from petbridge.connectors.jsonrpc import Dialect, RpcError
 from petbridge.connectors.payload import at, items, parse, text
+from petbridge.connectors.row_fields import detail_of
 from petbridge.connectors.workers.driver import (
     MAX_TEXT,
     Driver,

@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from petbridge.connectors import history
+from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
-from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent, summary, text_of
+from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
 from petbridge.connectors.payload import Payload, at, items, text
 from petbridge.connectors.records import read_backwards, read_head, size_of
+from petbridge.connectors.row_fields import summary, text_of
 
 # Prefixes of the parts of a prompt that the user did not write.
 _ADDED = ("<qwen:user-prompt-submit-context>", "<system-reminder>")
@@ -43,14 +44,14 @@ class Chat(history.History):
             yield from reversed(list(_entries(row, before)))
 
     def _path(self) -> str:
-        if self._named or not history.is_id(self._conversation):
+        if self._named or not row_fields.is_id(self._conversation):
             return self._named
         return str(next(self._folder.glob(f"projects/*/chats/{self._conversation}.jsonl"), ""))
 
 
 def _entries(row: Payload, before: Payload) -> Iterator[TranscriptEvent]:
     """Yields the row's entries, oldest first."""
-    time, parts = history.time_of(row.get("timestamp")), items(at(row, "message", "parts"))
+    time, parts = row_fields.time_of(row.get("timestamp")), items(at(row, "message", "parts"))
     match row:
         case {"type": "user"}:
             if row.get("subtype") != "mid_turn_user_message":
@@ -61,7 +62,7 @@ def _entries(row: Payload, before: Payload) -> Iterator[TranscriptEvent]:
             yield history.Said(time, "", _words(row))
             calls = [call for part in parts if (call := at(part, "functionCall"))]
             for call in calls:
-                detail = history.detail_of(at(call, "args"))
+                detail = row_fields.detail_of(at(call, "args"))
                 yield history.Called(time, "", text(at(call, "id")), text(at(call, "name")), detail)
             # An interrupted reply is recorded too, but with no row that ends its model request.
             if not calls:
@@ -101,5 +102,10 @@ def _spent(row: Payload) -> history.Spent | None:
     if not (counts := row.get("usageMetadata")):
         return None
     names = "promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount"
-    about = history.time_of(row.get("timestamp")), "", text(row.get("uuid")), text(row.get("model"))
-    return history.Spent(*about, history.less_the_cache(history.tokens_of(counts, *names)))
+    about = (
+        row_fields.time_of(row.get("timestamp")),
+        "",
+        text(row.get("uuid")),
+        text(row.get("model")),
+    )
+    return history.Spent(*about, row_fields.less_the_cache(row_fields.tokens_of(counts, *names)))
