@@ -46,8 +46,10 @@ async def prompt(tasks: Tasks, id: str, text: str, prompt_id: str) -> None:
 
 
 async def outcome(tasks: Tasks, id: str, prompt_id: str, seconds: float) -> Result:
+    """The outcome of the attempt that `prompt_id` started, or if that is empty, of the last one."""
     store = tasks.journal.store
-    if (attempt := store.by_operation(id, prompt_id)) is None:
+    attempt = store.by_operation(id, prompt_id) if prompt_id else store.attempts(id)[-1]
+    if attempt is None:
         raise Refusal(404, "not_found", f"Task {id} has no such prompt.")
     if not attempt.status.ended:
         await tasks.queries.wait_for_attention(id, int(seconds * 1000))

@@ -91,9 +91,8 @@ class Directory:
         if named.record and not named.record.origin.machine:
             return named.record
         if named.run:
-            raise refused(
-                f"{named.name} has ended. `petbridge resume {named.name}` brings it back."
-            )
+            message = f"{named.name} has ended. `petbridge resume {named.name}` brings it back."
+            raise refused(message, "ended")
         if named.is_task:
             raise refused(f"{named.name} is a task. `petbridge task cancel {named.name}` ends it.")
         raise refused(f"{named.name} is not an agent that runs here, so it cannot be reached.")

@@ -128,7 +128,7 @@ class Handoffs:
 
     async def _briefing(self, named: Named, run: Run, connector: Connector) -> str:
         source, patch = run.history(), ""
-        turns = await trio.to_thread.run_sync(source.last, history.MAX_TURNS_BACK) if source else []
+        turns = await trio.to_thread.run_sync(source.since, 0) if source else []
         with suppress(Refusal, GitError, OSError):
             patch = (await patches.diff(await self._work_of(named.name))).patch
         return briefing_of(connector.title, turns, patch)

@@ -72,7 +72,7 @@ class Limits:
         cut = [(record, turn) for record, turn in self._cut_agents() if record in here]
         for record, turn in cut:
             self._roster.amend(record.key, cause=f"hit {limit.words(now)}")
-            if self._then not in ("wait", "stop") and turn.id not in self._handed_off:
+            if self._then_for(record) not in ("wait", "stop") and turn.id not in self._handed_off:
                 self._handed_off.add(turn.id)
                 await self._try_hand_off(record)
         is_being_tried = any(
@@ -138,10 +138,12 @@ class Limits:
             )
         return None
 
+    def _then_for(self, record: AgentRecord) -> str:
+        """`[limits] then`, but an agent of the vendor that it names can only wait."""
+        connector = None if self._then in ("wait", "stop") else registry.find(self._then)
+        return "wait" if connector and connector.name == record.source else self._then
+
     async def _try_hand_off(self, record: AgentRecord) -> None:
-        connector = registry.find(self._then)
-        if connector and connector.name == record.source:
-            return
         try:
             await self._hand_off(record, self._then)
         except (UserError, Refusal) as error:
@@ -151,7 +153,7 @@ class Limits:
     def _tell(self, account: str, limit: Limit, record: AgentRecord) -> None:
         then = {"wait": "Work goes on after that.", "stop": "Its queue is held."}
         words = f"{record.name} hit {limit.words(self._roster.now())}. "
-        words += then.get(self._then, f"{self._then} takes over.")
+        words += then.get(self._then_for(record), f"{self._then} takes over.")
         agent = replace(record.as_agent(), message=words)
         this_limit = account, limit.since
         tell_once(

@@ -25,7 +25,7 @@ class Naming:
     def holding(self, name: str) -> Iterator[None]:
         if name in self._being_started or folder.is_locked(self._context.home, name):
             raise refused(
-                f"Session {name} is already running. `petbridge pty attach {name}` joins it, "
+                f"Session {name} is already running. `petbridge jump {name}` joins it, "
                 f"and `petbridge stop {name}` ends it."
             )
         self._being_started.add(name)

@@ -8,6 +8,7 @@ import trio
 from msgspec import Struct
 
 from ding.mail.ledger import RECEIPT_SECONDS
+from ding.text import shorten
 from petbridge.agents.directory import Directory, Named
 from petbridge.agents.holds import Holds
 from petbridge.connectors import history, registry
@@ -64,6 +65,7 @@ class Outcomes:
         holds: Holds,
     ) -> None:
         self._board, self._table, self._roster = context.board, context.turns, roster
+        self._requests = context.requests
         self._deliveries, self._directory, self._holds = deliveries, directory, holds
 
     async def of_prompt(self, prompt: Turn, seconds: float) -> Result:
@@ -104,7 +106,7 @@ class Outcomes:
             return Finding("exited", f"{name} has ended.")
         state = record.case.state if record else agent.state
         if state is State.WAITING:
-            return _waiting(name, agent.session)
+            return self._waiting(name, key, agent.session)
         if state in (State.WORKING, State.UNREACHABLE):
             return _PENDING
         if record and (finding := self._turns_at_rest(record)):
@@ -121,7 +123,10 @@ class Outcomes:
         ]
         if prompts:
             return next((each for each in prompts if each.outcome == "pending"), prompts[0])
-        latest = self._table.latest(record.id)
+        latest, unseen = self._table.latest(record.id), self._table.last_unseen(record.id)
+        last_began = max(record.first, latest.began if latest else 0)
+        if unseen and unseen.ended and time_of(unseen.attempt) > last_began:
+            return self._ending(unseen, record.name)
         if latest is None or latest.began < record.first:
             return None
         if latest.stage is Stage.UNKNOWN and not record.case.hides_outcome:
@@ -149,7 +154,7 @@ class Outcomes:
         if record is None:
             return Finding("exited", f"{name} has ended. The prompt waits for its resume.")
         if record.case.state is State.WAITING:
-            return _waiting(name, record.origin.session)
+            return self._waiting(name, record.key, record.origin.session)
         return self._held(turn, record) if turn.stage in UNDELIVERED else _PENDING
 
     def _ending(self, turn: Turn, name: str) -> Finding:
@@ -168,6 +173,15 @@ class Outcomes:
             words = f"{name} is at rest, but nothing says how the turn ended."
             found = Finding("unknown", words + fix)
         return found._replace(turn=turn)
+
+    def _waiting(self, name: str, key: str, session: str | None) -> Finding:
+        contents = [self._requests.content(each.id) for each in self._board.requests_of(key)]
+        asked = (text for c in contents for text in (c.detail, *(q.text for q in c.questions)))
+        about = next(filter(None, asked), "")
+        why = f", about `{shorten(about, 200)}`. " if about else ". "
+        own = f"with `petbridge jump {name}`" if session else "in its terminal"
+        fix = f"`petbridge requests` shows more. Answer with `petbridge answer {name}`, or {own}."
+        return Finding("waiting", f"{name} is waiting for you{why}{fix}", None, DIALOG_SECONDS)
 
     def _held(self, prompt: Turn, record: AgentRecord) -> Finding:
         """Returns the finding for a prompt that has not been delivered.
@@ -202,9 +216,3 @@ def _with_reply(result: Result, turn: Turn, found: history.Turn | None) -> Resul
         if not has_screen_alone:
             outcome, message = "error", f"{name} is done, but petbridge cannot read its reply."
     return Result(name=name, outcome=outcome, message=message, reply=found.reply if found else "")
-
-
-def _waiting(name: str, session: str | None) -> Finding:
-    own = f"with `petbridge jump {name}`" if session else "in its terminal"
-    fix = f"`petbridge requests` shows why. Answer with `petbridge answer {name}`, or {own}."
-    return Finding("waiting", f"{name} is waiting for you. {fix}", None, DIALOG_SECONDS)

@@ -61,7 +61,7 @@ def read_stopped() -> list[Json]:
         | {"workspace": run["cwd"], "project": run["project"], "tool": "", "unread": 0}
         | {"since": run["endedAt"] or iso(time.time()), "approvals": [], "id": run["id"]}
         | {"message": "was ended by a crash or a reboot" if run["ending"] == "lost" else ""}
-        for run in client.call("GET", "/resumable", timeout=60)["agents"]
+        for run in client.call("GET", "/resumable?all=true", timeout=60)["agents"]
     ]
 
 

@@ -115,4 +115,4 @@ def show(verb: str, started: Json, *, attach: bool) -> None:
         click.get_current_context().invoke(pty.attach, name=name)
     else:
         where = f" in {started['cwd']}" if started["branch"] else ""
-        click.echo(visible(f"{verb} {name}{where}. `petbridge pty attach {name}` joins it."))
+        click.echo(visible(f"{verb} {name}{where}. `petbridge jump {name}` joins it."))

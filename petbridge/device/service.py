@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 
 import trio
 
+from petbridge.core.access import Refusal
 from petbridge.core.requests import Answer
 from petbridge.device.buddy import Buddy
 from petbridge.device.conversation import Conversation
@@ -14,6 +15,7 @@ from petbridge.device.port import MISSING, Port, PortError, open_port
 from petbridge.device.view import view_of
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
+from petbridge.flow.requests import Way
 from petbridge.settings.device import Device
 from petbridge.store.database import StorageError
 
@@ -50,16 +52,20 @@ class DeviceService:
 
     async def run(self) -> None:
         with self._approver:
-            while True:
-                try:
-                    async with open_port(self._settings.port) as port:
-                        await self._converse(port)
-                except PortError as error:
-                    self._become(connected=False, problem=str(error))
-                longest = LONGEST_DELAY_IF_MISSING if self._problem == MISSING else LONGEST_DELAY
-                await trio.sleep(self._backoff.next(at_most=longest))
+            async with trio.open_nursery() as receipts:
+                await self._keep_connected(receipts)
 
-    async def _converse(self, port: Port) -> None:
+    async def _keep_connected(self, receipts: trio.Nursery) -> None:
+        while True:
+            try:
+                async with open_port(self._settings.port) as port:
+                    await self._converse(port, receipts)
+            except PortError as error:
+                self._become(connected=False, problem=str(error))
+            longest = LONGEST_DELAY_IF_MISSING if self._problem == MISSING else LONGEST_DELAY
+            await trio.sleep(self._backoff.next(at_most=longest))
+
+    async def _converse(self, port: Port, receipts: trio.Nursery) -> None:
         board = self._context.board
         conversation = Conversation(DIALECTS[self._settings.protocol])
         try:
@@ -73,15 +79,18 @@ class DeviceService:
                     await port.write(outgoing)
                 heard = await _read_unless(port, changed, conversation.due)
                 for answer in conversation.hear(heard, trio.current_time()):
-                    self._decide(answer)
+                    self._decide(answer, receipts)
         except* trio.Cancelled:
             with trio.move_on_after(FAREWELL_DEADLINE, shield=True), suppress(PortError):
                 await port.write(conversation.farewell())
             raise
 
-    def _decide(self, answer: Press) -> None:
+    def _decide(self, answer: Press, receipts: trio.Nursery) -> None:
         try:
-            self._context.requests.approve(answer.approval, Answer(answer.verdict, SURFACE))
+            if way := self._context.requests.approve(
+                answer.approval, Answer(answer.verdict, SURFACE)
+            ):
+                receipts.start_soon(_log_unless_confirmed, way)
         except StorageError as error:
             log.error("A device's answer was not taken, since it cannot be recorded: %s", error)
 
@@ -98,6 +107,14 @@ class DeviceService:
             self._problem = problem
             log.warning("Device %s: %s.", self._settings.port, problem)
         self._connected = connected
+
+
+async def _log_unless_confirmed(way: Way) -> None:
+    """A device cannot show an error. A request that is still open comes up on it again."""
+    try:
+        await way.confirmed()
+    except Refusal as refusal:
+        log.warning("A device's answer may have had no effect. %s", refusal.message)
 
 
 async def _read_unless(port: Port, event: trio.Event, deadline: float) -> bytes:

@@ -16,6 +16,7 @@ from enum import IntEnum, auto
 import trio
 from msgspec.structs import replace
 
+from petbridge.core.access import Refusal
 from petbridge.core.agents import Agent
 from petbridge.core.requests import Answer, Content, Decided, Kind, Move, Phase, Request, request_id
 from petbridge.core.times import iso
@@ -27,6 +28,9 @@ from petbridge.store.database import StorageError
 
 MAX_ANSWERABLE = 200
 KEPT_DECISIONS = 10_000
+# How long to wait for the agent to confirm an answer, which takes well under a second. This is less
+# than a command waits for the hub.
+CARRY_SECONDS = 8
 
 
 class Through(IntEnum):
@@ -57,6 +61,18 @@ class Way:
         """The answer to carry. None if the request has closed, or another way carries it."""
         await self.closed.wait()
         return self.answer
+
+    async def confirmed(self) -> None:
+        """Wait until the agent confirms the answer. Raises Refusal.
+
+        Someone may have answered at the keyboard first, and only the agent knows.
+        """
+        with trio.move_on_after(CARRY_SECONDS):
+            await self.done.wait()
+            if self.lost:
+                raise Refusal(409, "not_taken", f"The agent did not take the answer: {self.lost}.")
+            return
+        raise Refusal(504, "no_receipt", "The answer was sent, and the agent has not confirmed it.")
 
 
 class Requests:
@@ -187,9 +203,9 @@ class Requests:
         row = self._db.execute("SELECT verdict, surface FROM decisions WHERE id = ?", (id,))
         return dict(zip(("verdict", "surface"), row.fetchone() or (), strict=False))
 
-    def approve(self, id: str, answer: Answer) -> bool:
+    def approve(self, id: str, answer: Answer) -> Way | None:
         """As `answer`, for a surface that shows only permissions."""
-        return id in self._board.approvals and bool(self.answer(id, answer))
+        return self.answer(id, answer) if id in self._board.approvals else None
 
     def content(self, id: str) -> Content:
         """Returns what the request asks, for the operator alone. Empty if that is not known."""

@@ -43,6 +43,12 @@ class TurnTable:
         """Returns the agent's last turn that began, or None."""
         return self._one("agent = ? AND number > 0 ORDER BY number DESC LIMIT 1", agent)
 
+    def last_unseen(self, agent: str) -> Turn | None:
+        """Returns the agent's last prompt that was taken, and ended with no sign that it began."""
+        where = "agent = ? AND number = 0 AND origin = ? AND stage NOT IN (?, ?, ?, ?)"
+        others = (Stage.QUEUED, Stage.SENT, Stage.TAKEN, Stage.WITHDRAWN)
+        return self._one(f"{where} ORDER BY place DESC LIMIT 1", agent, Origin.PROMPT, *others)
+
     def last_result(self, agent: str) -> Turn | None:
         """Returns the last turn that failed or succeeded, not counting a successful mail notice."""
         return self._one(

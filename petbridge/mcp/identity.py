@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ding.errors import UserError
@@ -13,6 +14,7 @@ from petbridge.hooks.origin import ancestors_of, trace, variable_of
 from petbridge.mail.reached import reached_by_hub
 from petbridge.mcp.server import Meta
 from petbridge.settings.mail import mail_root, own_name
+from petbridge.tasks.client import Json, shell_caller
 
 _NO_INBOX = (
     "You have no inbox, since ST_AGENT is not set and no hub lists you. "
@@ -29,6 +31,17 @@ def own_inbox(meta: Meta) -> Inbox:
     if inbox := _given_by_hub(meta):
         return inbox
     raise UserError(doubt)
+
+
+def task_caller(meta: Meta) -> Json:
+    """Who is calling a task tool. Its inbox gets the task's mail, and marks it as the delegator."""
+    thread = meta.get("threadId")
+    caller = {"agent": True, "folder": os.getcwd(), "inbox": ""}
+    caller["thread_id"] = thread[:200] if isinstance(thread, str) else ""
+    with suppress(UserError):
+        inbox = own_inbox(meta)
+        caller |= {"inbox": inbox.agent, "mail_root": str(inbox.root)}
+    return shell_caller() | caller
 
 
 def _given_by_hub(meta: Meta) -> Inbox | None:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from petbridge.mcp.identity import task_caller
 from petbridge.mcp.server import Meta
 from petbridge.mcp.tasks_tool import hub_tool
 from petbridge.tasks import client
@@ -77,7 +78,7 @@ def _besides_id(arguments: msgspec.Struct) -> Json:
 def task_submit(arguments: Brief, meta: Meta) -> Json:
     """Delegate one bounded task to another agent. Returns its id at once. If `inbox` is set, a
     message wakes you when it ends or has a question: end your turn, and do not poll."""
-    caller = client.mcp_caller(meta)
+    caller = task_caller(meta)
     brief = msgspec.to_builtins(arguments) | {"workspace": client.full_path(arguments.workspace)}
     return client.submit(brief, caller) | {"inbox": caller["inbox"] or None}
 
@@ -132,13 +133,13 @@ def task_diff(arguments: DiffPage, meta: Meta) -> Json:
 def task_reply(arguments: Reply, meta: Meta) -> Json:
     """Answer a worker's question from what you know, or deny its permission request. You can
     allow one only if its `answered_by` is delegator, and only what the user has authorised."""
-    return client.reply(arguments.task_id, _besides_id(arguments), client.mcp_caller(meta))
+    return client.reply(arguments.task_id, _besides_id(arguments), task_caller(meta))
 
 
 @hub_tool()
 def task_continue(arguments: Continue, meta: Meta) -> Json:
     """Give a completed, failed or waiting task another attempt, in the same conversation."""
-    return client.continue_task(arguments.task_id, _besides_id(arguments), client.mcp_caller(meta))
+    return client.continue_task(arguments.task_id, _besides_id(arguments), task_caller(meta))
 
 
 @hub_tool()
@@ -153,13 +154,13 @@ def task_models(arguments: Models, meta: Meta) -> Json:
     worker, model = arguments.worker, arguments.set_default
     if model is not msgspec.UNSET:
         return {"default": client.set_default_model(worker, model, arguments.reasoning_level)}
-    return client.models(worker, client.full_path(arguments.workspace), client.mcp_caller(meta))
+    return client.models(worker, client.full_path(arguments.workspace), task_caller(meta))
 
 
 @hub_tool()
 def task_abandon(arguments: Abandon, meta: Meta) -> Json:
     """Free the folder that an ended task holds. Refused while its processes may still run."""
-    return client.abandon(arguments.task_id, arguments.reason, False, client.mcp_caller(meta))
+    return client.abandon(arguments.task_id, arguments.reason, False, task_caller(meta))
 
 
 TOOLS = [

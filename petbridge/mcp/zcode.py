@@ -10,6 +10,7 @@ from ding.errors import UserError
 from petbridge.client import HubDown
 from petbridge.core.times import iso
 from petbridge.mcp import zcode_shapes as shapes
+from petbridge.mcp.identity import task_caller
 from petbridge.mcp.server import Meta
 from petbridge.mcp.tasks_tool import hub_tool
 from petbridge.tasks import client
@@ -115,7 +116,7 @@ def zcode_task(arguments: Package, meta: Meta) -> Json:
     content gives the same receipt. It runs in workspace, or in worktree_path, which must exist."""
     brief = msgspec.to_builtins(arguments) | (_choice(arguments.model) if arguments.model else {})
     brief |= {"worker": _worker()["name"], "require_report": True}
-    return shapes.receipt(client.submit(brief, client.mcp_caller(meta)))
+    return shapes.receipt(client.submit(brief, task_caller(meta)))
 
 
 @hub_tool(read_only=True)
@@ -152,9 +153,7 @@ def zcode_continue(arguments: Continue, meta: Meta) -> Json:
     """Give a completed, failed or waiting_for_master task another attempt, with your feedback.
     With an operation_id, a retry is harmless."""
     sequel = msgspec.to_builtins(arguments)
-    return shapes.receipt(
-        client.continue_task(sequel.pop("task_id"), sequel, client.mcp_caller(meta))
-    )
+    return shapes.receipt(client.continue_task(sequel.pop("task_id"), sequel, task_caller(meta)))
 
 
 @hub_tool()
@@ -185,7 +184,7 @@ def zcode_interaction_reply(arguments: Reply, meta: Meta) -> Json:
     """Answer a request from zcode_events: accept or decline a question, allow or deny a
     permission. Allow only what the user has authorised; most workers take that only from them."""
     reply = msgspec.to_builtins(arguments)
-    return client.reply(reply.pop("task_id"), reply, client.mcp_caller(meta))
+    return client.reply(reply.pop("task_id"), reply, task_caller(meta))
 
 
 @hub_tool(read_only=True)
@@ -202,7 +201,7 @@ def zcode_doctor(arguments: Nothing, meta: Meta) -> Json:
 def zcode_model_catalog(arguments: Workspace, meta: Meta) -> Json:
     """The models that the worker offers in a workspace, for zcode_task's model."""
     worker, workspace = _worker()["name"], arguments.workspace.strip()
-    return shapes.catalogue(client.models(worker, workspace, client.mcp_caller(meta)))
+    return shapes.catalogue(client.models(worker, workspace, task_caller(meta)))
 
 
 @hub_tool(read_only=True)

@@ -83,9 +83,7 @@ class NtfyKind(Alerts):
         if not self._sink.approvals:
             return []
         if not self._hub_url:
-            return [
-                "has no buttons: they need [bridge] public_url, an address the phone can reach."
-            ]
+            return ["has no buttons: run `petbridge phone`, or set [bridge] public_url."]
         if not self._hears_requests:
             return ["has no buttons: its filters or [notifications] statuses omit needs-attention."]
         return []

@@ -29,12 +29,6 @@ def shell_caller() -> Json:
     }
 
 
-def mcp_caller(meta: Json) -> Json:
-    thread = meta.get("threadId")
-    thread_id = thread[:200] if isinstance(thread, str) else ""
-    return shell_caller() | {"agent": True, "folder": os.getcwd(), "thread_id": thread_id}
-
-
 def full_path(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 

@@ -62,6 +62,11 @@ class Resumable(Struct, rename="camel"):
     was_in_turn: bool = False
 
 
+class ResumableQuery(Struct):
+    # Without this: the newest MAX_RESUMABLE, and every one that a crash or a reboot ended.
+    all: bool = False
+
+
 class Resumables(Ok):
     agents: list[Resumable]
 
@@ -143,14 +148,15 @@ def _life_routes(context: Context, agents: Agents) -> Routes:
         return Vendors(await _in_thread(_vendors))
 
     @routes.get("/resumable", Scope.OPERATOR)
-    async def resumable() -> Resumables:
+    async def resumable(query: ResumableQuery) -> Resumables:
         """The agents that have ended and can be resumed, newest first."""
         # The hub starts its declared sessions itself.
         declared = {session.name for session in context.settings.session}
         runs = [
             run
             for place, run in enumerate(agents.runs.resumable())
-            if (place < MAX_RESUMABLE or run.ending == "lost") and run.name not in declared
+            if (query.all or place < MAX_RESUMABLE or run.ending == "lost")
+            and run.name not in declared
         ]
         found = await _in_thread(lambda: [_resumable(context, run) for run in runs])
         for each in found:

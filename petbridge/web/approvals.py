@@ -2,19 +2,13 @@
 
 from typing import Annotated, Literal
 
-import trio
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ding.text import visible
 from petbridge.core.access import Caller, Refusal, Scope
 from petbridge.core.requests import Answer, Decided, Request, Verdict
 from petbridge.flow.context import Context
-from petbridge.flow.requests import Way
 from petbridge.web.routes import Call, Ok, Routes
-
-# How long to wait for the agent to confirm an answer, which takes well under a second. This is less
-# than a command waits for the hub.
-CARRY_SECONDS = 8
 
 Surface = Literal["shell", "top", "dashboard", "api"]
 Reason = Annotated[str, Meta(max_length=2000)]
@@ -65,22 +59,10 @@ def all_shown(context: Context, caller: Caller) -> list[Shown]:
     return [shown(context, approval, caller) for approval in context.board.approvals.values()]
 
 
-async def await_confirmation(way: Way) -> Ok:
-    """Wait until the agent confirms the answer sent through `way`. Raises Refusal."""
-    with trio.move_on_after(CARRY_SECONDS):
-        await way.done.wait()
-        if way.lost:
-            raise Refusal(409, "not_taken", f"The agent did not take the answer: {way.lost}.")
-        return Ok()
-    raise Refusal(504, "no_receipt", "The answer was sent, and the agent has not confirmed it.")
-
-
 async def approve(context: Context, id: str, answer: Answer) -> bool:
     """Answer an approval, and wait for the agent. False if it is not open. Raises Refusal."""
-    way = context.requests.answer(id, answer) if id in context.board.approvals else None
-    # Someone may have answered at the keyboard first, so only the agent can confirm this answer.
-    if way:
-        await await_confirmation(way)
+    if way := context.requests.approve(id, answer):
+        await way.confirmed()
     return way is not None
 
 

@@ -9,7 +9,7 @@ import trio
 from ding.errors import UserError
 from petbridge.agents.outcomes import Outcome, Result
 from petbridge.agents.prompt_options import CHECK_RUNS
-from petbridge.core.access import Refusal
+from petbridge.core.access import Refusal, refused
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso, moment_of
 from petbridge.core.turns import Origin, Stage, Turn
@@ -65,9 +65,9 @@ class FarAgent:
             await prompts.add(turn, checked_prompt(body.text), body.files)
             with trio.move_on_after(ACCEPT_SECONDS if link.is_up else 0):
                 await self._until(lambda: not (now := prompts.get(turn.id)) or bool(now.cause))
-            if refusal := prompts.attended.get(turn.id):
-                prompts.erase(turn)
-                raise Refusal(refusal.status, "refused", refusal.message)
+            if (kept := prompts.get(turn.id)) and kept.cause:
+                prompts.erase(kept)
+                raise prompts.attended.get(turn.id) or refused(kept.cause)
         return OnePrompt(self._shown(turn))
 
     async def waiting(self) -> Prompts:
@@ -98,12 +98,14 @@ class FarAgent:
 
     async def outcome(self, query: WaitQuery, id: str = "") -> Result:
         """The outcome of prompt `id`, or else of the agent. `pending` while the link is down."""
-        link, prompts, id = self._link, self._prompts, id.strip().lower()
+        link, prompts, agent, id = self._link, self._prompts, self._agent, id.strip().lower()
 
         def kept_here() -> Turn | None:
             if id:
                 return prompts.get(id)
-            return next((turn for turn in prompts.of(self._name) if not turn.cause), None)
+            # An earlier agent of the same name may have left prompts.
+            own = (t for t in prompts.of(self._name) if not agent or t.agent in ("", agent.id))
+            return next((turn for turn in own if not turn.cause), None)
 
         def is_known() -> bool:
             if turn := kept_here():

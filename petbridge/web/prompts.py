@@ -172,6 +172,8 @@ def routes(agents: Agents) -> Routes:
     @routes.get("/agents/<name>/wait", Scope.OPERATOR)
     async def wait(name: str, query: WaitQuery) -> Result:
         """An agent's outcome once it stops: `pending` while it works or has a prompt queued."""
+        if task := agents.task_called(name):
+            return await as_tasks.outcome(agents.tasks, task, "", query.wait)
         return await agents.outcomes.of_agent(directory.find(name), query.wait)
 
     return routes

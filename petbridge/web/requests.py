@@ -11,7 +11,7 @@ from petbridge.core.answers import fit
 from petbridge.core.requests import Answer, Kind, Phase, Question, Request
 from petbridge.core.untrusted import BadInput
 from petbridge.flow.context import Context
-from petbridge.web.approvals import Reason, Surface, await_confirmation
+from petbridge.web.approvals import Reason, Surface
 from petbridge.web.routes import Call, Ok, Routes
 
 Text = Annotated[str, Meta(max_length=10_000)]
@@ -93,7 +93,8 @@ def routes(context: Context) -> Routes:
         if not way:
             message = f"petbridge cannot answer that request. {_where(context, request)}"
             raise Refusal(409, "not_answerable", message)
-        return await await_confirmation(way)
+        await way.confirmed()
+        return Ok()
 
     return routes
 
@@ -112,7 +113,7 @@ def _where(context: Context, request: Request) -> str:
     if agent and agent.state is State.UNREACHABLE:
         return f"{agent.host} is unreachable. It can be answered when the link is back."
     if agent and agent.session:
-        return f"Answer it on the agent's screen: `petbridge pty attach {agent.session}`."
+        return f"Answer it on the agent's screen: `petbridge jump {agent.session}`."
     if agent and agent.host != context.settings.bridge.name:
         return f"Answer it in {name}'s own terminal, on {visible(agent.host)}."
     return f"Answer it in {name}'s own terminal."

@@ -72,6 +72,9 @@ class HookWitness:
         if arrival.pid:
             record = replace(record, marks=(*record.marks, _mark(arrival, spooled))[-MAX_MARKS:])
         roster.save(record, hook.name, _STATUSES.get((hook.step, record.case.state), ""), at)
+        if record.origin.inbox and not known:
+            # Now, since the reply to this hook will list the inbox's mail.
+            self.settle_names()
         return roster.records.get(record.key)
 
     def settle_names(self) -> None:
@@ -84,6 +87,7 @@ class HookWitness:
                 taken = self._taken(leaving={record.key})
                 name = self._names.choose(record.source, record.session_id, record.workspace, taken)
                 self._names.remember(name, record.session_id, record.id)
+                self._names.forward_mail(record.name, name)
                 self._roster.amend(record.key, name=name)
 
     def bury(self, key: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
+from ding.errors import UserError
 from ding.mail.inbox import Inbox, is_name, name_from
 from ding.mail.status import STALE_SECONDS, read_status
 from petbridge.core.keys import project_of
@@ -46,6 +47,12 @@ class Names:
             self._db.execute(
                 "REPLACE INTO names VALUES (?, ?, ?, ?)", (conversation, name, now, agent)
             )
+
+    def forward_mail(self, old: str, new: str) -> None:
+        """Moves a renamed agent's unread mail, so that whoever took its name is not told of it."""
+        if is_name(old):
+            with suppress(OSError, UserError):
+                Inbox(self._root, old).move_unread(Inbox(self._root, new))
 
     def _is_free(self, name: str, conversation: str) -> bool:
         query = "SELECT conversation FROM names WHERE name = ? ORDER BY rowid DESC LIMIT 1"

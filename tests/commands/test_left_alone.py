@@ -149,13 +149,26 @@ def test_a_hand_off_that_fails_at_a_limit_changes_nothing_and_says_so(machine, c
     assert "behind" in [each["text"] for each in shop.json("prompt", "api", "--list")]
 
 
+def test_a_limit_does_not_promise_a_hand_off_to_the_agents_own_vendor(machine, claude):
+    shop = Shop(machine, claude, '[limits]\nthen = "claude"')
+    shop.start("api")
+    (machine.home / "limit").write_text(str(int(time.time()) + 7200))
+    shop.prompt("api", "cut")
+    [words] = wait_until(
+        lambda: [each for each in shop.told() if "api hit the" in each and ". " in each]
+    )
+    assert words.endswith("Work goes on after that.")
+
+
 def test_a_task_waits_for_an_agent_and_for_its_time_and_says_what_was_not_run(machine, claude):
     shop = Shop(machine, claude, Delegation(machine).fake().config)
     shop.start("api")
     shop.prompt("api", "hold")
     shop.run("task", "submit", "--id=t", "--after=api", "--at=1s", "--test=false", "report")
     assert "it waits for api" in shop.json("task", "status", "t")["waits_for"]
+    assert shop.run("wait", "t", "--timeout=1s", check=False).returncode == 124
     claude.release()
+    assert shop.run("wait", "t").stdout == "t is done.\n"
     assert "petbridge did not run: false" in shop.run("task", "wait", "t").stdout
     assert shop.run("prompt", "t", "report", "--wait").stdout == "Did it.\n"
     assert [turn["outcome"] for turn in shop.json("log", "t")] == ["done", "done"]

@@ -47,15 +47,19 @@ def test_all_brings_back_what_a_reboot_ended_and_says_what_is_gone(machine, clau
     end(machine, "shut", signal.SIGTERM)
     wait_until(lambda: len(endings(hub)) == 4, lambda: endings(hub))
     assert endings(hub) == {"stopped": "stopped", "quit": "quit", "crashed": "lost", "shut": "lost"}
+    machine.run("prompt", "cut", "hold")
+    wait_until(lambda: "hold" in claude.prompts() and "working" in str(hub.agents()))
     hub.kill()
     for name in ("cut", "no-folder", "no-talk", "unused"):
         end(machine, name, signal.SIGKILL)
     shutil.rmtree(machine.home / "no-folder")
     next(file for file in claude.transcripts() if file.stem == ids["no-talk"]).unlink()
 
+    assert "resume --all" in machine.run("ls", check=False).stderr
     result = machine.run("resume", "--all", "-d", check=False)
 
     assert result.returncode == 1
+    assert result.stderr.count("in the middle of a turn") == result.stderr.count("cut was in") == 1
     assert f"no-folder: its folder, {machine.home}/no-folder, is gone" in result.stderr
     assert f"no-talk: Claude Code no longer has conversation {ids['no-talk']}" in result.stderr
     resumed = {os.path.basename(each["cwd"]): each["flags"] for each in claude.launches()[8:]}

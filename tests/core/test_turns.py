@@ -143,3 +143,22 @@ def test_a_whole_turn_between_two_sightings_counts_and_its_result_shown_again_do
 def test_tokens_are_summed_for_each_model():
     counts = [("a", Tokens(1, 2, 3, 4)), ("b", Tokens(5)), ("a", Tokens(10, 20, 30, 40))]
     assert added(counts) == {"a": Tokens(11, 22, 33, 44), "b": Tokens(5)}
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(ENDINGS), st.data())
+def test_evidence_in_any_order_doubled_or_missing_gives_the_true_outcome_or_unknown(ending, data):
+    steps, last, outcome = ending
+
+    def as_heard(said):
+        """Each hook is a process of its own, so any may be late, sent twice or lost."""
+        return [each for each in said for _ in range(data.draw(st.integers(0, 2)))]
+
+    hooks = data.draw(st.permutations(as_heard([hook(s, "t") for s in ("prompt", "tool", *steps)])))
+    # One terminal's reports share a stream, and so keep their order.
+    story = as_heard([Reported(State.WORKING)]) + as_heard([Reported(last)])
+    for each in hooks:
+        story.insert(data.draw(st.integers(0, len(story))), each)
+    # A turn whose every ending is lost still runs, until its agent exits.
+    outcomes = {turn.stage for turn in turns_from(story)} - {Stage.UNKNOWN, Stage.RUNNING}
+    assert outcomes <= {outcome}

@@ -114,7 +114,7 @@ async def test_the_best_way_carries_the_first_answer_and_a_lost_one_reopens_it(a
 async def test_a_question_is_no_approval(asker):
     asker.hook("question", "a")
     asker.requests.attach(asker.ids[0], Through.CHANNEL, Content())
-    assert (asker.board.approvals, asker.requests.approve(asker.ids[0], ALLOW)) == ({}, False)
+    assert (asker.board.approvals, asker.requests.approve(asker.ids[0], ALLOW)) == ({}, None)
 
 
 def test_a_question_that_the_last_release_stored_is_still_one(machine, open_hub):

@@ -5,8 +5,12 @@
 Agent `half` was merged, and its record and folder were then put as a kill during removal left them.
 """
 
+import json
 import shutil
+import sqlite3
 import tarfile
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -50,3 +54,24 @@ def test_every_worktree_of_format_7_keeps_its_work(machine):
     assert "petbridge" not in git(project, "branch") + git(project, "worktree", "list")
     assert list(machine.state.glob("worktrees/*")) == []
     assert "Traceback" not in hub.output()
+
+
+@pytest.mark.slow
+def test_an_ended_agent_of_format_7_resumes_and_gets_its_queued_prompt(machine):
+    unpack(machine)
+    claude = SmallClaude(machine)
+    # Put one delivered prompt back as it was stored while it waited.
+    with closing(sqlite3.connect(machine.state / "petbridge.db")) as db, db:
+        stored = (json.loads(body) for (body,) in db.execute("SELECT body FROM deliveries"))
+        entry = next(each for each in stored if each["name"] == "working")
+        entry |= {"stage": "waiting", "attempt": "", "channel": "", "turn": "", "at": time.time()}
+        query = "UPDATE deliveries SET is_open = 1, at = ?, body = ? WHERE id = ?"
+        db.execute(query, (entry["at"], json.dumps(entry).encode(), entry["id"]))
+    (machine.state / "prompts").mkdir(exist_ok=True)
+    (machine.state / "prompts" / entry["id"]).write_text("queued in 0.2.0")
+    hub = machine.start_hub('[bridge]\nhistory = "36500d"')
+
+    machine.run("resume", "working", "-d")
+    result = hub.get(f"/agents/working/prompts/{entry['id']}", wait=40)
+    assert (result["outcome"], result["reply"]) == ("done", "re: queued in 0.2.0")
+    assert entry["conversation"] in claude.launches()[-1]["flags"]

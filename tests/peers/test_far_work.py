@@ -1,10 +1,13 @@
 """Review, undo, holds, landing, usage and search, for an agent on a linked host."""
 
+import os
+import signal
 from contextlib import closing
 
 import pytest
 
-from tests.support.hosts import Network, host_table, wait_for_link
+from ding.session import control
+from tests.support.hosts import Network, host_table, standing, wait_for_link
 from tests.support.inner_hub import files_with
 from tests.support.machine import Machine
 from tests.support.shop import Shop
@@ -73,3 +76,26 @@ def test_a_queued_prompt_follows_its_agents_id_through_a_kill_and_a_new_name(mac
         [kept] = box.state.glob("attachments/*/1-spec.txt")
         assert far.claude.prompts() == ["RUN: true", f"Attached: {kept}\nfor the first"]
         assert kept.read_text() == "the spec"
+
+
+def test_prompts_for_a_far_agent_that_has_crashed_go_in_order_once_it_is_resumed(machine):
+    with closing(Machine()) as box:
+        far, network = Shop(box, SmallClaude(box)), Network(machine)
+        far.start("api")
+        far.prompt("api", "hold")
+        wait_until(far.claude.prompts)
+        network.reach("box", box)
+        wait_for_link(near := machine.start_hub(host_table("box")), "box")
+        network.cut("box")
+        wait_for_link(near, "box", "unreachable")
+        for text in ("one", "two"):
+            machine.run("prompt", "api@box", text)
+
+        os.kill(control.find_session(box.state, "api").pid, signal.SIGKILL)
+        far.shows("api", state="error")
+        network.mend("box")
+        wait_until(lambda: sum("cannot go" in each["message"] for each in near.unread()) == 2)
+        far.run("resume", "api", "-d")
+        wait_until(lambda: standing(near, "box")["prompts"] == 0)
+        far.run("prompt", "api", "--release")
+        wait_until(lambda: far.claude.prompts()[-2:] == ["one", "two"], far.claude.prompts)

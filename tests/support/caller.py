@@ -19,6 +19,7 @@ class Caller:
         self.outcome = {"outcome": "taken"}
         # Set to lose deliveries on the way, as if the hub had been killed before it sent them.
         self.deaf = False
+        self.begins_turns = True
         self.lost, self.taken, self.interrupts, self.refusals = [], [], 0, 0
         self._turns = {}
         # By its id of each request: those that are open, and the reason that each answer gave.
@@ -94,7 +95,8 @@ class Caller:
                 turn = self._turns[command["delivery"]] = f"turn-{len(self.taken) + 1}"
                 self.taken.append(command["text"])
                 result = result and result | {"turn": turn}
-                news = [{"type": "state", "state": state} for state in ("working", "idle")]
+                states = ("working", "idle") if self.begins_turns else ()
+                news = [{"type": "state", "state": state} for state in states]
             else:
                 self.refusals += 1
         if result:

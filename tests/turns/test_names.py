@@ -40,10 +40,16 @@ def test_an_inbox_that_someone_else_keeps_is_not_taken(machine, hub):
     assert names(hub) == {"a": "shop-2"}
 
 
-def test_a_name_that_the_user_gives_wins_over_one_after_a_folder(machine, hub):
+def test_a_name_that_the_user_gives_wins_and_the_renamed_agent_keeps_its_mail(machine, hub):
     tell(machine, "SessionStart", "a")
-    tell(machine, "SessionStart", "b", env={"ST_AGENT": "shop"})
+    tell(machine, "UserPromptSubmit", "a")
+    filename = machine.run("msg", "send", "shop", "-m", "for a").stdout.strip()
+    (machine.mail / "shop/inbox" / filename).with_suffix(".log").write_text("attached")
+
+    assert tell(machine, "SessionStart", "b", env={"ST_AGENT": "shop"}) is None
     wait_until(lambda: names(hub) == {"a": "shop-2", "b": "shop"}, lambda: names(hub))
+    assert filename in str(tell(machine, "Stop", "a"))
+    assert [path.parts[-3] for path in machine.mail.glob("*/inbox/*")] == ["shop-2"] * 2
 
 
 def test_a_session_cannot_take_the_name_of_an_agent_whose_mail_waits(machine, hub):

@@ -6,8 +6,8 @@ from ding.errors import UserError
 from petbridge.connectors import script
 from petbridge.connectors.channel import Refused, Taken
 from petbridge.flow.backoff import Backoff
-from petbridge.turns import queue, reach, stuck
-from tests.support.hooks import fire, payload
+from petbridge.turns import endings, queue, reach, stuck
+from tests.support.hooks import bash_call, fire, payload
 from tests.support.inner_hub import files_with
 from tests.support.stand_in import StandIn
 from tests.support.waiting import wait_until
@@ -166,3 +166,24 @@ def test_a_typed_prompt_is_delivered_when_only_a_hook_tells_of_its_turn(
     prompt = hub.prompt("bob", "go")
     hub.delivered(prompt)
     assert hub.do(hub.deliveries.queue.prompts) == []
+
+
+def test_wait_does_not_call_a_prompt_done_that_was_taken_and_never_began(
+    machine, start_inner_hub, call_in, monkeypatch
+):
+    monkeypatch.setattr(endings, "RECEIPT_SECONDS", 0)
+    hub, agent = start_inner_hub(), call_in()
+    hub.wait_for("shop", channel="mod")
+    agent.begins_turns = False
+    hub.delivered(hub.prompt("shop", "lost"))
+    result = machine.run("wait", "shop", check=False)
+    assert (result.returncode, "nothing says how" in result.stdout) == (1, True)
+
+
+def test_wait_shows_what_the_agent_asks(machine, start_inner_hub, call_in):
+    hub, agent = start_inner_hub(), call_in()
+    hub.wait_for("shop", channel="mod")
+    agent.ask("r1", bash_call("PermissionRequest", "rm -r build"))
+    hub.wait_for("shop", state="waiting")
+    result = machine.run("wait", "shop", check=False)
+    assert (result.returncode, "about `rm -r build" in result.stdout) == (3, True)

@@ -14,6 +14,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from ding.errors import UserError
 from petbridge.core.access import Refusal
 from petbridge.core.agents import Agent
 from petbridge.core.times import iso
@@ -41,7 +42,10 @@ class FarPrompts:
         self._table, self._folder, self._host, self._mirror = context.turns, folder, host, mirror
         stored_prompts.migrate(context, folder, host)
         self.queue = Queue(context.turns, folder, context.intake.clock(), host)
-        self._accepting = trio.StrictFIFOLock()
+        self._db, self._accepting = context.db, trio.StrictFIFOLock()
+        # By addressee: the agent as it was listed when the far hub said that it had ended. An agent
+        # that has crashed stays listed.
+        self._ended: dict[tuple[str, str], Agent] = {}
 
     def get(self, id: str) -> Turn | None:
         """The prompt with this id, if it is still queued here or was withdrawn here."""
@@ -57,7 +61,9 @@ class FarPrompts:
     async def add(self, turn: Turn, text: str, files: Sequence[Attachment]) -> None:
         """Queue a prompt on disk, unless one with its id is there. Raises UserError."""
         async with self._accepting:
-            if not self._table.get(turn.id):
+            if (first := self._table.get(turn.id)) and first.host != self._host:
+                raise UserError("A prompt for another host has that id. Choose a new one.")
+            if not first:
                 paths = attachments.place(self._folder, turn.id, files)
                 await self.queue.add_prompt(turn, text, dict(zip(paths, files, strict=True)))
         self.changed.fire()
@@ -77,6 +83,7 @@ class FarPrompts:
     def erase(self, turn: Turn) -> None:
         """Leave no trace of a prompt: the far hub has it now, or its caller knows it is refused."""
         self.queue.delete(turn)
+        self._ended.pop(_addressee(turn), None)
         self.changed.fire()
 
     def why_held(self, turn: Turn) -> str:
@@ -84,7 +91,8 @@ class FarPrompts:
         if turn.cause:
             return turn.cause.rstrip(".")
         is_for_one_agent = turn.agent or turn.conversation
-        return f"{turn.name} has ended" if is_for_one_agent and not self._agent_of(turn) else ""
+        has_ended = self._agent_of(turn) in (None, self._ended.get(_addressee(turn)))
+        return f"{turn.name} has ended" if is_for_one_agent and has_ended else ""
 
     async def send(self, connection: Connection, stuck: Callable[[Turn], None]) -> NoReturn:
         """Keep handing prompts to the far hub. Fire `changed` when the mirror's agents change.
@@ -94,23 +102,31 @@ class FarPrompts:
         while True:
             changed = self.changed.next()
             try:
-                for id in [turn.id for turn in self.queue.prompts()]:
-                    if (turn := self._waiting(id)) and not turn.cause:
-                        await self._hand_over(connection, turn)
-                    turn = self._waiting(id)
-                    if turn and self.why_held(turn) and id not in self.attended:
-                        stuck(turn)
+                await self._send_each(connection, stuck)
             except (Refusal, StorageError):
                 await trio.sleep(_RETRY_SECONDS)
             else:
                 await changed.wait()
+
+    async def _send_each(self, connection: Connection, stuck: Callable[[Turn], None]) -> None:
+        # An agent may be resumed midway, and its later prompts must not overtake an earlier one.
+        passed_over = set()
+        for id in [turn.id for turn in self.queue.prompts()]:
+            turn = self._waiting(id)
+            if turn and not (turn.cause or _addressee(turn) in passed_over):
+                await self._hand_over(connection, turn)
+            if (turn := self._waiting(id)) and self.why_held(turn):
+                if not turn.cause:
+                    passed_over.add(_addressee(turn))
+                if id not in self.attended:
+                    stuck(turn)
 
     def _waiting(self, id: str) -> Turn | None:
         return turn if (turn := self.get(id)) and turn.is_open else None
 
     def _agent_of(self, turn: Turn) -> Agent | None:
         """A name can pass to another agent, so it is never what a prompt is matched by."""
-        field, wanted = ("id", turn.agent) if turn.agent else ("session_id", turn.conversation)
+        field, wanted = _addressee(turn)
         agents = self._mirror.agents() if wanted else []
         return next((agent for agent in agents if getattr(agent, field) == wanted), None)
 
@@ -124,6 +140,8 @@ class FarPrompts:
             return
         # From here on it cannot be withdrawn, since it may arrive.
         self._table.save(turn := moved(turn, Stage.SENT))
+        await self._db.sync()
+        listed = self._agent_of(turn)
         try:
             body = await self._body(turn)
         except OSError as error:
@@ -137,7 +155,11 @@ class FarPrompts:
                 raise
             if turn.id in self.attended:
                 self.attended[turn.id] = refusal
-            self._queue_again(replace(turn, cause=refusal.message))
+            if refusal.error == "ended" and listed and turn.id not in self.attended:
+                self._ended[_addressee(turn)] = listed
+                self._queue_again(turn)
+            else:
+                self._queue_again(replace(turn, cause=refusal.message))
         else:
             self.erase(turn)
 
@@ -155,3 +177,8 @@ class FarPrompts:
             "files": msgspec.to_builtins(files),
         }
         return {"id": turn.id, "text": text} | {name: v for name, v in options.items() if v}
+
+
+def _addressee(turn: Turn) -> tuple[str, str]:
+    """The field of Agent that the prompt is matched by, and its value. Format 7 stored no id."""
+    return ("id", turn.agent) if turn.agent else ("session_id", turn.conversation)
