@@ -6,6 +6,7 @@ from petbridge.connectors.history import Outcome
 from petbridge.core.access import Refusal
 from petbridge.tasks.actions import MAX_ATTEMPTS
 from petbridge.tasks.inputs import Caller, Feedback
+from petbridge.tasks.records import Report
 from petbridge.tasks.service import Tasks
 from petbridge.tasks.states import TaskStatus
 from petbridge.work.service import Merged
@@ -31,13 +32,17 @@ def turns(tasks: Tasks, id: str, count: int) -> list[ShownTurn]:
             updated=attempt.updated_at,
             prompt=attempt.feedback.feedback or task.brief.objective,
             actions=[],
-            reply=attempt.report.summary if attempt.report else store.output(attempt),
+            reply=_reply(attempt.report) if attempt.report else store.output(attempt),
             outcome=_OUTCOMES.get(attempt.status, "unfinished"),
             error=attempt.error or "",
             partial=False,
         )
         for attempt in store.attempts(id)[-count:]
     ]
+
+
+def _reply(report: Report) -> str:
+    return "\n".join([report.summary, *(f"- {issue}" for issue in report.issues)])
 
 
 async def prompt(tasks: Tasks, id: str, text: str, prompt_id: str) -> None:

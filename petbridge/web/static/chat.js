@@ -4,7 +4,7 @@ import { moving } from "./aim.js";
 import { Refused, explain, get, post, randomId } from "./api.js";
 import { KeyedList, byId, h, merged, prose, redraw } from "./dom.js";
 import { Draft } from "./draft.js";
-import { agentPath, isLinked, isTask, model, stateOf, subjectOf, taskPath } from "./model.js";
+import { agentPath, isLinked, isTask, model, stateOf, subjectOf } from "./model.js";
 import { place } from "./place.js";
 import { RequestList } from "./requests.js";
 import { toastError } from "./toast.js";
@@ -83,24 +83,13 @@ async function read(agent, into) {
   try {
     // The queue first: a prompt that is delivered meanwhile is then in one list or both.
     if (!isTask(agent)) into.queued = (await get(agentPath(agent, "prompts"))).prompts;
-    into.turns = isTask(agent) ? await taskTurns(agent) : await agentTurns(agent, into.count);
+    into.turns = (await get(agentPath(agent, `turns?count=${into.count}`))).turns;
     into.note = into.turns.length ? "" : "Nothing has been said yet.";
     // The result that they tell of is now on show.
     if (results.length && into === chat) await post("notifications/ack", { ids: results.map(({ id }) => id) });
   } catch (error) {
     into.note = explain(error);
   }
-}
-
-const agentTurns = async (agent, count) => (await get(agentPath(agent, `turns?count=${count}`))).turns;
-
-/** A task as one turn: its objective, and its report once it has ended. */
-async function taskTurns({ name, state }) {
-  const ended = state !== "working" && state !== "waiting";
-  const { task, result } = await get(taskPath({ name }, ended ? "/result" : ""));
-  const { objective, report, output, error, updated_at: updated } = task ?? result;
-  const reply = report ? [report.summary, ...report.issues.map((issue) => `- ${issue}`)].join("\n") : output;
-  return [{ id: name, prompt: objective, actions: [], reply, outcome: ended ? state : "unfinished", error, updated }];
 }
 
 function draw() {
@@ -115,7 +104,8 @@ function draw() {
   requests.show([...model.requests.values()].filter((request) => request.agent === agent.key));
   queueList.show(chat.queued.map(queuedItem));
   byId("release").hidden = !chat.queued.some(({ fix }) => fix.includes("--release"));
-  byId("composer").hidden = isTask(agent) || Boolean(agent.left);
+  byId("composer").hidden = Boolean(agent.left);
+  byId("more-wishes").hidden = isTask(agent);
   if (follows) scroller.scrollTop = scroller.scrollHeight;
   else if (grewAbove && chat.keepsPlace) scroller.scrollTop = scroller.scrollHeight - fromEnd;
   const sought = byId("turns").children[chat.turns.findIndex(({ id }) => id === chat.sought)];
