@@ -1,7 +1,11 @@
 """Transcripts are trees, chains and lists with edits. Only what was kept is read."""
 
 import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -69,3 +73,59 @@ def test_a_fork_of_codex_has_its_parents_turns_up_to_the_fork(tmp_path):
     rows = [{"type": "session_meta", "payload": {"history_base": base}}, *turn("two")]
     named = write_rows(tmp_path / "sessions/2026/01/02/rollout-2-fork.jsonl", rows)
     assert [each.reply for each in find("codex").history("fork", named).last(9)] == ["one", "two"]
+
+
+def test_pi_leaves_out_the_branch_that_was_left(tmp_path):
+    def turn(name, parent):
+        asked, said = ({"role": role, "content": name} for role in ("user", "assistant"))
+        return [
+            {"type": "message", "id": name, "parentId": parent, "message": asked},
+            {"type": "message", "id": f"{name}!", "parentId": name, "message": said},
+        ]
+
+    rows = [{"type": "session", "id": "id"}, *turn("one", None), *turn("two", "one!")]
+    rows += [{"type": "branch_summary", "id": "left", "parentId": "one!"}, *turn("three", "left")]
+    turns = find("pi").history("id", write_rows(tmp_path / "0_id.jsonl", rows)).last(9)
+    assert [each.reply for each in turns] == ["one", "three"]
+
+
+def test_qwen_leaves_out_what_was_rewound(tmp_path):
+    def turn(name, parent):
+        words = {"message": {"parts": [{"text": name}]}}
+        return [
+            words | {"type": "user", "uuid": name, "parentUuid": parent},
+            words | {"type": "assistant", "uuid": f"{name}!", "parentUuid": name},
+        ]
+
+    rewind = {"type": "system", "subtype": "rewind", "uuid": "back", "parentUuid": "one!"}
+    rows = [*turn("one", None), *turn("two", "one!"), rewind, *turn("three", "back")]
+    turns = find("qwen").history("id", write_rows(tmp_path / "id.jsonl", rows)).last(9)
+    assert [each.reply for each in turns] == ["one", "three"]
+
+
+@pytest.mark.parametrize("vendor", ["opencode", "kilo"])
+@pytest.mark.parametrize(
+    ("revert", "kept"),
+    [
+        ('{"messageID": "m2"}', ["1"]),
+        ('{"messageID": "m3", "partID": "later"}', ["1", "3"]),
+        *((each, ["1", "3", "5"]) for each in (None, "damaged", '{"messageID": "gone"}')),
+    ],
+)
+def test_opencode_leaves_out_what_was_undone_but_counts_its_tokens(
+    tmp_path, monkeypatch, vendor, revert, kept
+):
+    monkeypatch.setenv(f"{vendor.upper()}_DB", str(tmp_path / "db"))
+    with closing(sqlite3.connect(tmp_path / "db")) as db, db:
+        db.execute("CREATE TABLE session (id, revert)")
+        db.execute("CREATE TABLE message (id, session_id, time_created, time_updated, data)")
+        db.execute("CREATE TABLE part (id, message_id, data)")
+        db.execute("INSERT INTO session VALUES ('id', ?)", [revert])
+        for n in range(6):
+            said = {"role": "assistant", "time": {"completed": n}, "tokens": {"output": 1}}
+            info, part = said if n % 2 else {"role": "user"}, {"type": "text", "text": str(n)}
+            db.execute("INSERT INTO message VALUES (?, 'id', 0, 0, ?)", [f"m{n}", json.dumps(info)])
+            db.execute("INSERT INTO part VALUES (0, ?, ?)", [f"m{n}", json.dumps(part)])
+    assert [each.reply for each in find(vendor).history("id").last(9)] == kept
+    [saved] = (archive := find(vendor).archive()).saved()
+    assert len(list(archive.spending(saved, Counter()))) == 3

@@ -21,6 +21,15 @@ _MESSAGES = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_cre
 _PARTS = f"SELECT data FROM part WHERE message_id = ? AND length(data) <= {MAX_LINE} ORDER BY id"
 _FIRST = "SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id LIMIT 1"
 _SESSIONS = "SELECT session_id, max(time_updated), count(*) FROM message GROUP BY session_id"
+# `/undo` only marks a message. OpenCode deletes it and those after it at the next prompt, but keeps
+# the marked message if the mark names one of its parts.
+_UNDONE = """
+    SELECT later.id FROM session
+    JOIN message AS marked ON marked.id = json_extract(revert, '$.messageID')
+    JOIN message AS later ON later.session_id = session.id
+    WHERE session.id = ? AND (later.time_created, later.id) >= (marked.time_created, marked.id)
+        AND (later.id != marked.id OR json_extract(revert, '$.partID') IS NULL)
+"""
 _UNTITLED = "New session - "
 _REFUSALS = ("The user rejected permission to use this specific tool call.", "The user dismissed")
 _BUSY_SECONDS = 2
@@ -61,13 +70,13 @@ class Database(history.History):
                     yield history.Began(time, message.id)
 
     def _messages(self) -> Iterator[Message]:
-        """Newest first, without the summaries that compaction writes."""
-        budget = MAX_SCAN
+        """Newest first, without what was undone and the summaries that compaction writes."""
+        budget, undone = MAX_SCAN, {id for (id,) in self.ask(_UNDONE, self._conversation)}
         with suppress(sqlite3.Error), closing(self._connect()) as database:
             for id, data in database.execute(_MESSAGES, [self._conversation]):
                 parts = [part for (part,) in database.execute(_PARTS, [id])]
                 message = Message(text(id), _parse(data), list(map(_parse, parts)))
-                if message.info.get("summary") is not True:
+                if message.info.get("summary") is not True and id not in undone:
                     yield message
                 budget -= sum(len(each) for each in (data, *parts) if isinstance(each, str))
                 if budget <= 0:
