@@ -1,12 +1,15 @@
 // The facts about an agent, and its inbox.
 
-import { now, post, randomId } from "./api.js";
-import { byId, h, prose, redraw, setText } from "./dom.js";
+import { get, now, post, randomId } from "./api.js";
+import { byId, h, merged, prose, redraw, setText } from "./dom.js";
 import { Draft } from "./draft.js";
-import { amount, holdsMail, isReachable, model, saying } from "./model.js";
+import { agentPath, amount, holdsMail, isReachable, isTask, model, saying } from "./model.js";
 import { axis, showTimeline } from "./timeline.js";
 import { toastError } from "./toast.js";
 import { USAGE, known } from "./usage.js";
+
+const TURNS = 10;
+const COUNTS = { input: "input", output: "output", cacheRead: "cache read", cacheWrite: "cache write" };
 
 const busy = byId("busy");
 const strip = h("span.timeline");
@@ -14,6 +17,8 @@ byId("panel-timeline").append(strip, axis());
 
 let agent;
 let shownStatus;
+// The rows of tokens. A new object for each agent, so that a late reply for another is dropped.
+let spending;
 
 const sessionPath = (part) => `sessions/${encodeURIComponent(agent.session)}/${part}`;
 
@@ -32,15 +37,14 @@ export const detailsTab = {
   enter(entered) {
     mailDraft.open(entered);
     shownStatus = null;
+    spending = { rows: [] };
   },
   show(shown) {
     agent = shown;
     byId("panel-timeline").hidden = Boolean(agent.left);
     if (!agent.left) showTimeline(strip, agent);
-    const rows = facts(agent).filter(([, value]) => value);
-    redraw(byId("panel-facts"), rows, () =>
-      rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, ...(name === "Pull request" ? linked(value) : [value]))]),
-    );
+    drawFacts();
+    if (spending.asOf !== (spending.asOf = `${agent.state} ${agent.moment}`)) readSpending();
     redraw(byId("panel-note"), advice(), () => prose(advice()));
     byId("mail-form").hidden = !(isReachable(agent) && agent.session && !agent.left);
     setText(byId("held"), agent.mail?.held ? `Its mail is held: ${agent.mail.held}.` : "");
@@ -48,6 +52,28 @@ export const detailsTab = {
     if (shownStatus !== (shownStatus = agent.mail?.status)) busy.checked = holdsMail(shownStatus);
   },
 };
+
+function drawFacts() {
+  const rows = [...facts(agent), ...spending.rows].filter(([, value]) => value);
+  redraw(byId("panel-facts"), rows, () =>
+    rows.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, ...(name === "Pull request" ? linked(value) : [value]))]),
+  );
+}
+
+const readSpending = merged(async () => {
+  if (!isReachable(agent) || isTask(agent)) return;
+  const mine = spending;
+  // Chat says why a conversation cannot be read.
+  const { turns } = await get(agentPath(agent, `turns?count=${TURNS}`)).catch(() => ({ turns: [] }));
+  mine.rows = turns.toReversed().map(({ number, tokens = {} }) => [number ? `Turn ${number}` : "Turn", spelledOut(tokens)]);
+  drawFacts();
+}, 0);
+
+function spelledOut(byModel) {
+  const total = (kind) => Object.values(byModel).reduce((sum, counts) => sum + (counts[kind] ?? 0), 0);
+  const parts = Object.keys(COUNTS).filter(total).map((kind) => `${total(kind).toLocaleString("en")} ${COUNTS[kind]}`);
+  return parts.length ? `Tokens: ${parts.join(", ")}` : "";
+}
 
 const facts = ({ key, tool, workspace, project, branch, source, host, session, usage, mail, changes, conflicts = [], pullRequest, held }) => [
   ["Title", model.activity.get(key)?.title],
