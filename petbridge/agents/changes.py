@@ -1,11 +1,9 @@
 """An agent's changes: all of them, one turn's, or what is new since its last review."""
 
-import os
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -13,6 +11,7 @@ from msgspec import Meta, Struct
 from ding.errors import UserError
 from petbridge.agents.checkpointing import Checkpointing
 from petbridge.agents.directory import Directory, Named
+from petbridge.connectors.archives import is_called
 from petbridge.core.access import refused
 from petbridge.core.times import iso
 from petbridge.core.turns import Turn
@@ -89,11 +88,10 @@ class TurnChanges:
             notes=[*work.notes, *self.notes(named, turns, usable)], through=through
         )
 
-    async def of_file(self, file: str, since: float) -> list[Hit]:
-        """Returns the turns that changed `file`, in any checkout of its project, newest first."""
-        folder = next(up for up in Path(file).parents if up.is_dir())
-        git = await Git.open(str(folder))
-        path, project = os.path.relpath(file, git.top), await git.project()  # noqa: ASYNC240
+    async def of_file(self, path: str, project: str, since: float) -> list[Hit]:
+        """Returns the turns that changed `path`, in any checkout of `project`, newest first."""
+        if project.startswith("/"):
+            project = await (await Git.open(project)).project()
         by_checkout = defaultdict(list)
         for turn in self._table.with_checkpoints():
             if (
@@ -103,18 +101,21 @@ class TurnChanges:
                 and turn.before != turn.afterwards
             ):
                 by_checkout[turn.checkout].append((turn, (turn.before, turn.afterwards)))
-        changed: list[Turn] = []
+        changed: list[tuple[Turn, str]] = []
         for checkout, turns in by_checkout.items():
             with suppress(GitError):
                 async with self._checkpoints.using(checkout) as store:
-                    if store.project == project:
+                    if is_called(store.project, project):
                         found = await turn_work.spans_changing(
                             store, [span for _, span in turns], path
                         )
                         changed += [
-                            turn for (turn, _), has in zip(turns, found, strict=True) if has
+                            (turn, store.project)
+                            for (turn, _), has in zip(turns, found, strict=True)
+                            if has
                         ]
-        return [self._hit(turn, path, project) for turn in sorted(changed, key=lambda t: -t.began)]
+        changed.sort(key=lambda pair: -pair[0].began)
+        return [self._hit(turn, path, own) for turn, own in changed]
 
     def _hit(self, turn: Turn, path: str, project: str) -> Hit:
         name, latest = self._directory.name_of(turn), self._table.latest(turn.agent) or turn

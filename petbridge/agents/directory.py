@@ -81,7 +81,8 @@ class Directory:
         except Refusal as refusal:
             if refusal.status != 404:
                 raise
-            if (run := await trio.to_thread.run_sync(strangers.find, name)) is None:
+            runs = self._runs.since(0)
+            if (run := await trio.to_thread.run_sync(strangers.find, name, runs)) is None:
                 raise
         return Named(run.name, None, None, run)
 

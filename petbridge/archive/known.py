@@ -4,19 +4,18 @@ It reads the hub's database, and so needs no hub to run.
 """
 
 import functools
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from ding.errors import UserError
+from petbridge.agents import strangers
 from petbridge.agents.run import Run
-from petbridge.connectors import registry
-from petbridge.connectors.archives import Archive, Saved
+from petbridge.connectors.archives import About, Archive, Saved
 from petbridge.connectors.checkouts import main_checkout
 from petbridge.core.turns import Turn
 from petbridge.core.worktrees import Worktree
@@ -43,6 +42,7 @@ class Known:
             for (body,) in self._ask("SELECT body FROM runs ORDER BY first, rowid")
         ]
         self.runs = {(run.source, run.conversation): run for run in runs}
+        self._first = {(run.source, run.conversation): run.first for run in reversed(runs)}
         self.latest = {run.name: run for run in runs}
         records = self._ask("SELECT record FROM worktrees")
         self._worktrees = [msgspec.json.decode(record, type=Worktree) for (record,) in records]
@@ -51,9 +51,17 @@ class Known:
     def conversations(self) -> list[Found]:
         """Returns the conversations in every vendor's folder that is known, newest first."""
         found: dict[tuple[str, str], Found] = {}
-        for source, archive in self._archives():
-            found |= {(s.path, s.part): Found(source, archive, s) for s in archive.saved()}
+        for connector, _, archive in strangers.archives(self.runs.values()):
+            found |= {(s.path, s.part): Found(connector.name, archive, s) for s in archive.saved()}
         return sorted(found.values(), key=lambda each: -each.saved.changed)
+
+    def existed_by(self, found: Found, about: About) -> float:
+        """The earliest time at which the conversation is known to have existed.
+
+        Its rows cannot tell, since a fork copies their times from its parent.
+        """
+        changed = found.saved.changed
+        return min(changed, self._first.get((found.source, about.conversation), changed))
 
     def turns(self, since: float, agent: str = "") -> Iterator[Turn]:
         """The turns that have begun, of one agent or else of all."""
@@ -63,17 +71,6 @@ class Known:
             f"SELECT body FROM turns WHERE {where} AND number > 0", since, agent
         ):
             yield msgspec.json.decode(body, type=Turn)
-
-    def _archives(self) -> Iterator[tuple[str, Archive]]:
-        for connector in registry.every():
-            own = (run.account for run in self.runs.values() if run.source == connector.name)
-            accounts = {tuple(account.folders.items()) for account in own if account}
-            unset = dict.fromkeys(connector.folder_variables, "")
-            for variables in ({}, *(unset | dict(account) for account in accounts)):
-                with _environment(variables):
-                    archive = connector.archive()
-                if archive:
-                    yield connector.name, archive
 
     def _project_of(self, folder: str) -> str:
         """A worktree counts towards its project, even after it was removed."""
@@ -88,18 +85,3 @@ class Known:
         if self._has_tables:
             with closing(sqlite3.connect(f"{self._file.as_uri()}?mode=ro", uri=True)) as db:
                 yield from db.execute(query, values)
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    """Set the variables by which a connector finds its folder.
-
-    This changes the whole process's environment, so it must not run in the hub.
-    """
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)

@@ -3,10 +3,9 @@
 A file is read again only when it has changed, and its responses stay when the vendor deletes it.
 """
 
-import math
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from msgspec.structs import astuple
 
 from ding.errors import UserError
 from ding.paths import private_folder
-from petbridge.archive.known import Found
+from petbridge.archive.known import Found, Known
+from petbridge.connectors.archives import About
 from petbridge.core.turns import Tokens
 
 FILE_NAME = "usage.db"
@@ -30,6 +30,9 @@ _TABLES = f"""
         id TEXT PRIMARY KEY, file INTEGER, at REAL, model TEXT,
         input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, for_an_hour INTEGER
     ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS rates (key TEXT PRIMARY KEY, rates TEXT);
+    -- In KiB. Responses' ids come in no order, so inserting them touches pages all over the file.
+    PRAGMA cache_size = -32000;
     PRAGMA user_version = {_VERSION};
 """
 # A response stays with the file that had it first, since a fork repeats its parent's responses. A
@@ -69,17 +72,23 @@ class UsageLedger:
             raise UserError(f"{file} is from a newer petbridge. Upgrade petbridge.")
         self.db.executescript(_TABLES)
 
-    def update(self, found: Sequence[Found], advance: Callable[[int, int], None]) -> None:
+    def update(self, known: Known, advance: Callable[[int, int], None]) -> None:
         """Read the files that have changed, calling `advance(bytes read, total bytes)`.
 
         What was read before an interrupt is kept.
         """
         versions = dict(self.db.execute("SELECT place, version FROM files"))
-        changed = [each for each in found if versions.get(_place(each)) != _version(each)]
-        done, total = 0, sum(each.saved.size for each in changed)
+        changed = [
+            (each, each.archive.about(each.saved))
+            for each in known.conversations()
+            if versions.get(_place(each)) != _version(each)
+        ]
+        # Oldest first, so that a parent has its responses before its fork repeats them.
+        changed.sort(key=lambda pair: known.existed_by(*pair))
+        done, total = 0, sum(each.saved.size for each, _ in changed)
         try:
-            for each in sorted(changed, key=lambda each: each.saved.changed):
-                self._read(each)
+            for each, about in changed:
+                self._read(each, about)
                 advance(done := done + each.saved.size, total)
         finally:
             self.db.commit()
@@ -91,21 +100,12 @@ class UsageLedger:
     def skipped(self) -> int:
         return int(self.db.execute("SELECT total(skipped) FROM files").fetchone()[0])
 
-    def read_until(self, found: Sequence[Found]) -> dict[tuple[str, str], float]:
-        """Maps each vendor and conversation to the time up to which its usage is known.
+    def has(self, source: str, response: str) -> bool:
+        query = "SELECT 1 FROM responses WHERE id = ?"
+        return bool(self.db.execute(query, (f"{source}:{response}",)).fetchone())
 
-        That is infinity if its file exists, or else the file's modification time when last read.
-        """
-        present, until = set(map(_place, found)), dict[tuple[str, str], float]()
-        query = "SELECT place, version, source, conversation FROM files WHERE version != ''"
-        for place, version, source, conversation in self.db.execute(query):
-            time = math.inf if place in present else float(version.split()[0])
-            until[source, conversation] = max(time, until.get((source, conversation), 0))
-        return until
-
-    def _read(self, found: Found) -> None:
-        source, archive, saved = found
-        about, skipped = archive.about(saved), Counter[str]()
+    def _read(self, found: Found, about: About) -> None:
+        (source, archive, saved), skipped = found, Counter[str]()
         [(file,)] = self.db.execute(
             "INSERT INTO files VALUES (NULL, ?1, '', 0, ?2, ?3, ?4) "
             "ON CONFLICT DO UPDATE SET conversation = ?3, folder = ?4 RETURNING id",

@@ -1,9 +1,10 @@
 """What tokens would cost at API prices, by the table that genai-prices brings with it."""
 
 import functools
+import json
+import sqlite3
 from datetime import UTC, datetime
-
-from genai_prices import Usage, calc_price
+from importlib.metadata import version
 
 from petbridge.archive.ledger import TIERS, Sum
 
@@ -11,9 +12,9 @@ from petbridge.archive.ledger import TIERS, Sum
 _STEP = 1000
 
 
-def cost_of(each: Sum) -> float | None:
+def cost_of(each: Sum, db: sqlite3.Connection) -> float | None:
     """In US dollars. None for a model that the table lacks."""
-    if (rates := _rates(each.model, each.tier, each.day[:7])) is None:
+    if (rates := _kept_rates(db, each.model, each.tier, each.day[:7])) is None:
         return None
     tokens, for_an_hour = each.tokens, min(each.for_an_hour, each.tokens.cache_write)
     counts = (
@@ -27,8 +28,26 @@ def cost_of(each: Sum) -> float | None:
 
 
 @functools.cache
+def _kept_rates(db: sqlite3.Connection, model: str, tier: int, month: str) -> list[float] | None:
+    """Rates are kept in the ledger, since loading the library would be half of a second run."""
+    key = f"{_library_version()} {model} {tier} {month}"
+    if not (row := db.execute("SELECT rates FROM rates WHERE key = ?", (key,)).fetchone()):
+        row = (json.dumps(_rates(model, tier, month)),)
+        with db:
+            db.execute("REPLACE INTO rates VALUES (?, ?)", (key, *row))
+    rates: list[float] | None = json.loads(row[0])
+    return rates
+
+
+@functools.cache
+def _library_version() -> str:
+    return version("genai-prices")
+
+
 def _rates(model: str, tier: int, month: str) -> tuple[float, ...] | None:
     """Returns the price of one token of each kind. Pricing each response would take minutes."""
+    from genai_prices import Usage, calc_price
+
     # `floor` is the least input that falls in this tier.
     when, floor = datetime.fromisoformat(f"{month}-15").replace(tzinfo=UTC), (0, *TIERS)[tier] + 1
 

@@ -15,6 +15,7 @@ import stringzilla
 from ding.errors import UserError
 from petbridge.archive.known import Found, Known
 from petbridge.connectors import history, records, registry
+from petbridge.connectors.archives import is_called
 from petbridge.core.times import iso
 from petbridge.core.usage import Hit
 
@@ -76,20 +77,14 @@ def search(
     """Yields a hit for each matching turn: newest conversation first, then newest turn first."""
     known, seen = Known(home), set[object]()
     found = [each for each in known.conversations() if each.saved.changed >= since]
-    wanted = (
-        known.project_of(os.path.realpath(project)) if "/" in project or project == "." else project
-    )
+    wanted = known.project_of(project) if os.path.isabs(project) else project
     for place, each in enumerate(found):
         advance(place, len(found))
         if not (each.saved.part or query.may_be_in(each.saved.path)):
             continue
         about = each.archive.about(each.saved)
         own = known.project_of(about.folder)
-        if about.is_subagent or wanted.casefold() not in (
-            "",
-            own.casefold(),
-            os.path.basename(own).casefold(),
-        ):
+        if about.is_subagent or not is_called(own, wanted):
             continue
         with records.reading_whole(skipped):
             hits = list(_hits_in(known, each, about.conversation, own, query, since))

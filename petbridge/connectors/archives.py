@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from petbridge.connectors.payload import MAX_PATH, Payload, at, parse, text
 from petbridge.connectors.records import MAX_LINE, read_head
 
 _HEAD_ROWS = 50
+_decode = msgspec.json.Decoder(Payload).decode
 
 
 class Saved(NamedTuple):
@@ -55,8 +56,8 @@ class LineFiles(Archive):
 
     root: Path
     patterns: tuple[str, ...]
-    # Identifies the conversation from a file's path and its first rows.
-    describe: Callable[[Path, list[Payload]], About]
+    # Identifies the conversation from a file's path and its first rows, parsed only as needed.
+    describe: Callable[[Path, Iterator[Payload]], About]
     # Only a line that contains one of these byte strings is parsed and passed to `count`.
     marks: tuple[bytes, ...] = ()
     count: Callable[[Iterable[Payload]], Iterable[Spent | None]] = lambda rows: ()
@@ -68,7 +69,7 @@ class LineFiles(Archive):
                     yield Saved(str(file), "", about.st_mtime, about.st_size)
 
     def about(self, saved: Saved) -> About:
-        head = list(islice(read_head(saved.path, MAX_TITLE_SCAN), _HEAD_ROWS))
+        head = islice(read_head(saved.path, MAX_TITLE_SCAN), _HEAD_ROWS)
         return self.describe(Path(saved.path), head)
 
     def spending(self, saved: Saved, skipped: Counter[str]) -> Iterable[Spent]:
@@ -81,11 +82,16 @@ class LineFiles(Archive):
 
         with suppress(OSError), open(path, "rb", buffering=1 << 20) as file:
             while line := file.readline(MAX_LINE):
-                if any(contains(line, mark) for mark in self.marks):
+                if any(map(contains, repeat(line), self.marks)):
                     yield (row := _parse_quickly(line))
                     skipped[path] += not row
                 elif not line.endswith((b"}\n", b"}\r\n", b"}")) and len(line) < MAX_LINE:
                     skipped[path] += bool(line.strip())
+
+
+def is_called(project: str, wanted: str) -> bool:
+    """Whether `wanted` is the project's folder or its name. "" is any project."""
+    return wanted.casefold() in ("", project.casefold(), os.path.basename(project).casefold())
 
 
 def first(rows: Iterable[Payload], *keys: str) -> str:
@@ -93,6 +99,7 @@ def first(rows: Iterable[Payload], *keys: str) -> str:
 
 
 def _parse_quickly(line: bytes) -> Payload:
-    with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(line, type=Payload)
-    return parse(line)
+    try:
+        return _decode(line)
+    except (ValueError, RecursionError):
+        return parse(line)

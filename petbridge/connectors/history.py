@@ -50,6 +50,7 @@ class Turn(Struct, frozen=True):
     partial: bool = False  # the turn's beginning is damaged or out of reach
     limit: "Limited | None" = None  # the usage limit that made the turn fail
     tokens: dict[str, Tokens] = {}  # by model
+    first_response: str = ""  # the id of the first response that `tokens` counts
     # For search: the model's text before its reply, and in full each detail that `actions`
     # shortens.
     asides: tuple[str, ...] = ()
@@ -306,6 +307,7 @@ class _Draft:
             asides=tuple(self._asides),
             limit=self._limit if ending.outcome == "error" else None,
             tokens=added((each.model, each.tokens) for each in self._spent.values()),
+            first_response=next(reversed(self._spent), ""),
         )
 
 

@@ -134,6 +134,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_released: bool = False
     # By model.
     tokens: dict[str, Tokens] = {}
+    # The id of the first response in `tokens`, by which `usage` avoids counting them twice.
+    first_response: str = ""
 
     # The root of the turn's checkout, and checkpoints of it from before and after the turn.
     checkout: str = ""

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import trio
-
 from ding.errors import NO_ROOM
 from petbridge.store.files import identity
 
@@ -80,6 +78,8 @@ class Database(sqlite3.Connection):
 
     async def sync(self) -> None:
         """Flushes the write-ahead log, so that everything committed survives a power cut."""
+        # Imported on use: `usage` and `search` open the database too, and Trio is slow to load.
+        import trio
 
         def flush() -> None:
             # Closing a file drops the process's locks on it, and SQLite holds none on its log.

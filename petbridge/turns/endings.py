@@ -151,6 +151,7 @@ def _as_written(turn: Turn, found: history.Turn | None) -> Turn:
             moved(turn, Stage.INTERRUPTED) if turn.stage is Stage.UNKNOWN and turn.number else turn
         )
     turn = replace(turn, vendor_id=turn.vendor_id or found.id, tokens=found.tokens)
+    turn = replace(turn, first_response=found.first_response)
     if found.outcome in ("done", "error") and 0 < found.updated < turn.ended - TRANSCRIPT_SECONDS:
         # It ended well before that was noticed, as while no hub ran.
         turn = replace(turn, began=min(turn.began, found.updated), ended=found.updated)

@@ -56,9 +56,10 @@ class Windows(Ok):
 
 class Searching(Struct):
     text: Annotated[str, Meta(max_length=1000, pattern=r"^[^\x00]*$")] = ""
-    # Search by this instead of `text`: the absolute path of a file that turns have changed.
-    file: Annotated[str, Meta(max_length=4096, pattern=r"^(/[^\x00]*)?$")] = ""
+    # Search by this instead of `text`: a changed file's path from the top of its checkout.
+    file: Annotated[str, Meta(max_length=4096, pattern=r"^([^/\x00][^\x00]*)?$")] = ""
     since: Seconds = 0
+    # A project's name, or the absolute path of a folder in it.
     project: Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")] = ""
     regex: bool = False
     limit: Annotated[int, Meta(ge=1, le=MAX_HITS)] = 50
@@ -114,7 +115,8 @@ def routes(context: Context, agents: Agents) -> Routes:
         if body.file:
             since = context.intake.clock() - body.since if body.since else 0
             with refusing(f"Cannot tell which turns changed {shorten(body.file, 200)}"):
-                return Hits((await agents.changes.of_file(body.file, since))[: body.limit])
+                hits = await agents.changes.of_file(body.file, body.project, since)
+            return Hits(hits[: body.limit])
         flags = [f"--limit={body.limit}", f"--project={body.project}", *["--regex"] * body.regex]
         return Hits(await command(list[Hit], body.since, "search", "-", *flags, given=body.text))
 

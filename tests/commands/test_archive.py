@@ -2,12 +2,18 @@
 
 import json
 import os
+import sqlite3
 import uuid
+from contextlib import closing
 
 import pytest
 
 from tests.support.delegation import git, repository
-from tests.support.small_claude import turn_rows
+from tests.support.hosts import Network, host_table, wait_for_link
+from tests.support.machine import Machine
+from tests.support.shop import Shop
+from tests.support.small_claude import SmallClaude, turn_rows
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -27,9 +33,9 @@ def turn(id, prompt, reply="ok", model="claude-sonnet-4-5", at=LATE):
     return [asked, answered]
 
 
-def save(machine, rows, folder=None, end="\n", changed=LATE):
+def save(machine, rows, folder=None, end="\n", changed=LATE, account=".claude"):
     conversation = str(uuid.uuid4())
-    file = machine.home / f".claude/projects/p/{conversation}.jsonl"
+    file = machine.home / f"{account}/projects/p/{conversation}.jsonl"
     file.parent.mkdir(parents=True, exist_ok=True)
     about = {"sessionId": conversation, "cwd": str(folder or machine.project)}
     file.write_text("".join(json.dumps(row | about) + end for row in rows))
@@ -53,6 +59,54 @@ def test_each_response_counts_once_by_local_day_and_outlives_its_transcript(mach
     fork.unlink()
     [row] = machine.json("usage", env={"TZ": "XXX-2"})
     assert (row["day"], row["input"]) == ("2026-06-02", 2000)
+
+
+def rows_of(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+def inputs_by_agent(shop):
+    return {row["agent"]: row["input"] for row in shop.json("usage", "--by=agent")}
+
+
+def settled_turn(shop, name):
+    """Takes a turn, and waits until the hub has its tokens."""
+    shop.turn(name, "true")
+    with closing(sqlite3.connect(shop.machine.state / "petbridge.db")) as db:
+        query = "SELECT body FROM turns"
+        wait_until(lambda: all("tokens" in json.loads(body) for (body,) in db.execute(query)))
+
+
+def test_a_turn_counts_once_when_its_transcript_is_deleted_unread_and_a_fork_has_a_copy(shop):
+    shop.start("api")
+    settled_turn(shop, "api")
+    [parent] = shop.claude.transcripts()
+    save(shop.machine, rows_of(parent))
+    settled_turn(shop, "api")
+    parent.unlink()
+    # The first turn is in the fork's transcript, and the second only in the hub's record.
+    assert sum(inputs_by_agent(shop).values()) == 2000
+
+
+def test_a_parent_that_goes_on_after_a_fork_keeps_its_history(shop):
+    shop.start("api")
+    shop.turn("api", "true")
+    [parent] = shop.claude.transcripts()
+    shop.start("fork")
+    shop.turn("fork", "true")
+    [fork] = {*shop.claude.transcripts()} - {parent}
+    fork.write_text(parent.read_text() + fork.read_text())
+    shop.turn("api", "true")
+    assert inputs_by_agent(shop) == {"api": 2000, "fork": 1000}
+
+
+def test_a_second_run_loads_neither_the_price_table_nor_trio(machine):
+    save(machine, turn("1", "one") + turn("2", "two", model="unheard-of"))
+    first = machine.run("usage", "--json")
+    second = machine.run("usage", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert second.stdout == first.stdout
+    loaded = {line.rpartition("|")[2].strip() for line in second.stderr.splitlines()}
+    assert loaded & {"sqlite3", "genai_prices", "trio"} == {"sqlite3"}
 
 
 def test_a_worktree_counts_for_its_project_and_an_unknown_model_has_no_cost(machine):
@@ -102,9 +156,44 @@ def test_hits_come_newest_first_and_a_strangers_conversation_is_read_and_resumed
     assert claude.launches()[-1]["flags"][:2] == ["--resume", old.stem]
 
 
-def test_search_by_file_lists_the_turns_that_changed_it(shop):
+def test_a_strangers_conversation_is_read_and_resumed_in_a_second_account(machine, claude):
+    machine.start_hub()
+    second = str(machine.home / "second")
+    machine.run("start", "claude", "-d", "--name=api", env={"CLAUDE_CONFIG_DIR": second})
+    file = save(machine, turn("1", "needle"), account="second")
+    [hit] = wait_until(lambda: machine.json("search", "needle"))
+    assert machine.run(*hit["command"].split()[1:]).stdout.endswith("ok\n")
+    machine.run("resume", file.stem, "-d")
+    launch = claude.launches()[-1]
+    assert (launch["flags"][1], launch["env"]["CLAUDE_CONFIG_DIR"]) == (file.stem, second)
+
+
+def test_search_by_file_lists_the_turns_that_changed_it(shop, monkeypatch):
     shop.start("api")
     for command in ("echo 1 >> b", "touch other", "echo 2 >> b"):
         shop.turn("api", command)
     hits = shop.json("search", "--file=b")
     assert [(hit["name"], hit["turn"]) for hit in hits] == [("api", 3), ("api", 1)]
+    assert shop.json("search", "--file=b", "--project=other") == []
+    monkeypatch.setattr(shop.machine, "project", shop.machine.home)
+    assert shop.json("search", "--file=b", "--project=project") == hits
+    assert "is in no repository" in shop.refusal("search", "--file=b")
+
+
+@pytest.mark.timeout(200)
+def test_a_linked_host_is_searched_by_file_and_when_local_hits_fill_the_limit(machine):
+    with closing(Machine()) as box:
+        far = Shop(box, SmallClaude(box))
+        far.start("api")
+        far.turn("api", "echo needle >> b")
+        Network(machine).reach("box", box)
+        wait_for_link(machine.start_hub(host_table("box")), "box")
+        repository(machine.project, "b")
+        near = save(machine, turn("1", "needle") + turn("2", "needle again"))
+
+        def names(*arguments):
+            return [hit["name"] for hit in machine.json("search", *arguments)]
+
+        assert sorted(names("needle", "--limit=1", "--project=.")) == sorted([near.stem, "api@box"])
+        assert names("--file=b") == ["api@box"]
+        assert names("--file=b", "--here") == []

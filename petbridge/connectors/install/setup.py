@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from ding.launch import module_command
 
 # Matches our hook command for any state folder, so that it is replaced after the folder moves.
 _OUR_COMMAND = re.compile(r"\[ ! -r (.+/hook\.sh'?) \] \|\| exec /bin/sh \1 ", re.DOTALL)
+# Replaces variables of the environment in one thread, to find another account's folders.
+OVERRIDES: ContextVar[dict[str, str]] = ContextVar("overrides")
 
 
 class Setup(NamedTuple):
@@ -45,6 +48,10 @@ def is_our_command(command: object) -> bool:
     return isinstance(command, str) and bool(_OUR_COMMAND.match(command))
 
 
+def value_of(variable: str) -> str | None:
+    return OVERRIDES.get({}).get(variable, os.environ.get(variable))
+
+
 def path_from(variable: str, default: str | Path) -> Path:
     """The path that an environment variable names, or `default` in the home folder."""
-    return Path(os.environ.get(variable) or Path.home() / default).expanduser().absolute()
+    return Path(value_of(variable) or Path.home() / default).expanduser().absolute()

@@ -1,7 +1,8 @@
 """Reading a conversation from Claude Code's transcript, `projects/FOLDER/ID.jsonl`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 from petbridge.connectors import history, row_fields
@@ -141,9 +142,15 @@ def _as_typed(words: str) -> str:
 
 def archive(folder: Path) -> Archive:
     patterns = ("projects/*/*.jsonl", "projects/*/*/subagents/**/*.jsonl")
-    return LineFiles(folder, patterns, _about, (b'"usage"',), lambda rows: map(spent, rows))
+    return LineFiles(folder, patterns, _about, (b'"usage"',), _responses)
 
 
-def _about(file: Path, head: list[Payload]) -> About:
+def _responses(rows: Iterable[Payload]) -> Iterator[history.Spent | None]:
+    """Each block of a response has a row, and the last has its full counts."""
+    for _, (*_, last) in groupby(rows, lambda row: at(row, "message", "id") or row):
+        yield spent(last)
+
+
+def _about(file: Path, head: Iterator[Payload]) -> About:
     owner = next((up.parent.name for up in file.parents[:3] if up.name == "subagents"), "")
     return About(owner or file.stem, first(head, "cwd"), is_subagent=bool(owner))

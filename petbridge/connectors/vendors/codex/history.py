@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from petbridge.connectors import history, row_fields
@@ -127,10 +128,10 @@ def archive(folder: Path) -> Archive:
     return LineFiles(folder, patterns, _about, marks, _responses)
 
 
-def _about(file: Path, head: list[Payload]) -> About:
-    spawned = at(head[0] if head else None, "payload", "source", "subagent")
+def _about(file: Path, head: Iterator[Payload]) -> About:
+    spawned = at(meta := next(head, {}), "payload", "source", "subagent")
     parent = text(at(spawned, "thread_spawn", "parent_thread_id"))
-    own, folder = first(head[:1], "payload", "id"), first(head, "payload", "cwd")
+    own, folder = first([meta], "payload", "id"), first(chain([meta], head), "payload", "cwd")
     return About(parent or own, folder, is_subagent=bool(spawned))
 
 

@@ -62,5 +62,5 @@ def archive(folder: Path) -> Archive:
     return LineFiles(folder, ("session-state/*/events.jsonl",), _about)
 
 
-def _about(file: Path, head: list[Payload]) -> About:
+def _about(file: Path, head: Iterator[Payload]) -> About:
     return About(file.parent.name, first(head, "data", "context", "cwd"))

@@ -102,7 +102,7 @@ def archive(folder: Path) -> Archive:
     return LineFiles(folder, patterns, _about, (b'"tokens"',), lambda rows: map(_spent, rows))
 
 
-def _about(file: Path, head: list[Payload]) -> About:
+def _about(file: Path, head: Iterator[Payload]) -> About:
     is_subagent, folder = file.parent.name != "chats", ""
     with suppress(OSError, ValueError):
         folder = (file.parents[1 + is_subagent] / ".project_root").read_text("utf-8").strip()

@@ -3,7 +3,6 @@
 Its files and variables are named after `name`, so a fork that renames them can be a subclass.
 """
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -23,7 +22,7 @@ from petbridge.connectors.install.parts import (
     servers,
     skills,
 )
-from petbridge.connectors.install.setup import Setup
+from petbridge.connectors.install.setup import Setup, path_from, value_of
 from petbridge.connectors.payload import Payload, items, question_of, text
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.requests import Content
@@ -101,11 +100,11 @@ class OpenCode(Connector):
     def history(self, conversation: str, transcript: str = "") -> "History":
         from petbridge.connectors.vendors.opencode.history import Database
 
-        return Database(self._database(), conversation)
+        return Database(Path(transcript or self._database()), conversation)
 
     def _database(self) -> Path:
-        data = xdg_folder("XDG_DATA_HOME", ".local/share") / self.name
-        file = os.environ.get(f"{self.name.upper()}_DB") or f"{self.name}.db"
+        data = path_from("XDG_DATA_HOME", ".local/share") / self.name
+        file = value_of(f"{self.name.upper()}_DB") or f"{self.name}.db"
         return data / file
 
     def archive(self) -> "Archive":

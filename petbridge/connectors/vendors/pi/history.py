@@ -89,8 +89,9 @@ def archive(sessions: Path) -> Archive:
     )
 
 
-def _about(file: Path, head: list[Payload]) -> About:
-    return About(first(head[:1], "id"), first(head, "cwd"))
+def _about(file: Path, head: Iterator[Payload]) -> About:
+    header = next(head, {})
+    return About(text(header.get("id")), first(itertools.chain([header], head), "cwd"))
 
 
 def _spent(row: Payload) -> history.Spent | None:

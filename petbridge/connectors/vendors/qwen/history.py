@@ -94,7 +94,7 @@ def archive(folder: Path) -> Archive:
     return LineFiles(folder, patterns, _about, marks, lambda rows: map(_spent, rows))
 
 
-def _about(file: Path, head: list[Payload]) -> About:
+def _about(file: Path, head: Iterator[Payload]) -> About:
     return About(file.stem, first(head, "cwd"))
 
 
