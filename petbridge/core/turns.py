@@ -128,6 +128,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     resets: float = 0
     # The agent exited before it used a tool, so the prompt may not be in the conversation.
     may_be_lost: bool = False
+    # Its agent came to rest with no result, so hooks that tell of this turn may still arrive.
+    is_untold: bool = False
     # The transcript has been read to fill in what the witnesses did not report.
     is_settled: bool = False
     # A person has released the queued turns that this failure was holding.
@@ -198,6 +200,10 @@ class Sighting(NamedTuple):
         return case.state is State.WORKING or (hooks.phase is State.WORKING and not hooks.ended)
 
     @property
+    def channel_state(self) -> State | None:
+        return self.case.channel.state if self.case.channel else None
+
+    @property
     def shown_outcome(self) -> Stage | None:
         return None if self.case.hides_outcome else _OUTCOMES.get(self.case.state)
 
@@ -236,11 +242,10 @@ def follow(
             return []
     if not (now.is_at_work or _has_new_result(before, now)):
         return changed
-    is_unexplained = latest and latest.stage is Stage.UNKNOWN and not (new_id and latest.vendor_id)
-    if latest and is_unexplained and not now.is_at_work:
-        # The result arrived after the agent went idle, so it belongs to the turn that just ended.
+    if latest and _is_late_word_of(latest, new_id, now):
         late = replace(latest, vendor_id=latest.vendor_id or new_id, is_settled=False)
-        return [_ended(late, now.shown_outcome or Stage.UNKNOWN, now, latest.ended)]
+        outcome = now.shown_outcome or Stage.UNKNOWN
+        return [] if now.is_at_work else [_ended(late, outcome, now, latest.ended)]
     number = latest.number + 1 if latest else 1
     begun = replace(moved(next, Stage.RUNNING), number=number, began=at)
     return [*changed, _at_rest(replace(begun, vendor_id=new_id or next.vendor_id), now, at)]
@@ -285,6 +290,19 @@ def is_no_turn(turn: Turn, seen: Sighting) -> bool:
     )
 
 
+def _is_late_word_of(latest: Turn, new_id: str, now: Sighting) -> bool:
+    """Whether the work or the result that `now` shows is that of a turn which has ended.
+
+    On a busy machine, hooks can trail a channel by a whole turn.
+    """
+    if not latest.is_untold or (new_id and latest.vendor_id not in ("", new_id)):
+        return False
+    if now.is_at_work:
+        return now.channel_state is State.IDLE and not now.vendor_id
+    # The transcript may have given the outcome meanwhile.
+    return latest.stage in (Stage.UNKNOWN, now.shown_outcome)
+
+
 def _has_new_result(before: Sighting, now: Sighting) -> bool:
     """Whether a new result appeared. A whole turn can pass between two sightings."""
     case = now.case
@@ -305,4 +323,5 @@ def _at_rest(turn: Turn, seen: Sighting, at: float) -> Turn:
 
 
 def _ended(turn: Turn, stage: Stage, seen: Sighting, at: float) -> Turn:
-    return replace(moved(turn, stage), ended=at, cause=seen.cause if stage is Stage.ERROR else "")
+    cause = seen.cause if stage is Stage.ERROR else ""
+    return replace(moved(turn, stage), ended=at, cause=cause, is_untold=stage is Stage.UNKNOWN)

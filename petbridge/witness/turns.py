@@ -86,5 +86,5 @@ def _sighting(record: AgentRecord) -> Sighting:
 
 def _essence(seen: Sighting) -> tuple[object, ...]:
     """Returns the fields that affect turns. Most hooks change none of them, so need no query."""
-    case = seen.case
-    return case.moment, seen.is_at_work, seen.vendor_id, seen.told_outcome, seen.cause
+    told = seen.vendor_id, seen.told_outcome, seen.cause
+    return seen.case.moment, seen.is_at_work, seen.channel_state, told

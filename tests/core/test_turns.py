@@ -21,7 +21,7 @@ from petbridge.core.turns import (
     is_no_turn,
     received,
 )
-from petbridge.core.witnesses import Case, Heard, Reported, weigh
+from petbridge.core.witnesses import Case, Heard, Reported, Witness, weigh
 
 # What the hooks say last, what the terminal says last, and the outcome.
 ENDINGS = [
@@ -39,8 +39,12 @@ def hook(step, turn):
 
 
 def turns_from(testimonies):
+    """A Stage among them is what the transcript then says of the latest turn."""
     case, turns = weigh(Case(), Reported(State.IDLE), 0), {}
     for at, new_evidence in enumerate(testimonies, 1):
+        if isinstance(new_evidence, Stage):
+            turns[len(turns)] = replace(turns[len(turns)], stage=new_evidence, is_settled=True)
+            continue
         before, case = case, weigh(case, new_evidence, at)
         typed = Turn(id=str(at), agent="a", origin=Origin.TYPED, at=at, stage=Stage.RUNNING)
         for turn in follow(turns.get(len(turns)), typed, Sighting(before), Sighting(case), at):
@@ -162,3 +166,20 @@ def test_evidence_in_any_order_doubled_or_missing_gives_the_true_outcome_or_unkn
     # A turn whose every ending is lost still runs, until its agent exits.
     outcomes = {turn.stage for turn in turns_from(story)} - {Stage.UNKNOWN, Stage.RUNNING}
     assert outcomes <= {outcome}
+
+
+@pytest.mark.parametrize("transcript", [[], [Stage.DONE]], ids=["unread", "read"])
+@pytest.mark.parametrize("on_time", [0, 1], ids=["both hooks", "the last hook"])
+def test_hooks_that_trail_a_channel_add_no_turn_of_their_own(on_time, transcript):
+    working, idle = (Reported(state, "", Witness.CHANNEL) for state in (State.WORKING, State.IDLE))
+    hooks = [hook("prompt", ""), hook("stop", "")]
+    late = [idle, working, *hooks[:on_time], idle, *transcript, *hooks[on_time:]]
+    assert [turn.stage for turn in turns_from(late)] == [Stage.DONE]
+    following = turns_from([*late, hooks[0], working, hooks[1], idle])
+    assert [turn.stage for turn in following] == [Stage.DONE] * 2
+
+
+def test_a_turn_whose_hooks_were_lost_does_not_hide_the_next():
+    working, idle = (Reported(state, "", Witness.CHANNEL) for state in (State.WORKING, State.IDLE))
+    turns = turns_from([idle, working, idle, hook("prompt", ""), working])
+    assert [turn.stage for turn in turns] == [Stage.UNKNOWN, Stage.RUNNING]

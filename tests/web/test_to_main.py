@@ -150,9 +150,12 @@ def test_a_push_opens_its_request_and_holds_no_command(phone, shop):
         [push] = service.wait_for(1)
     assert "secret" not in json.dumps(push)
     [worker] = phone.context.service_workers
-    worker.evaluate("data => dispatchEvent(new PushEvent('push', {data}))", json.dumps(push))
+    # Listing notifications while one is being shown can lose it, so first wait for the handler.
+    handle = """data => new Promise((waitUntil) =>
+        dispatchEvent(Object.assign(new PushEvent("push", {data}), {waitUntil})))"""
+    worker.evaluate(handle, json.dumps(push))
     shown = "registration.getNotifications()"
-    wait_until(lambda: worker.evaluate(f"{shown}.then((all) => all.length)"))
+    assert worker.evaluate(f"{shown}.then((all) => all.length)") == 1
     click = "new NotificationEvent('notificationclick', {notification})"
     worker.evaluate(f"{shown}.then(([notification]) => dispatchEvent({click}))")
     [request] = shop.json("requests")
