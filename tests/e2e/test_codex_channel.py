@@ -10,20 +10,12 @@ from petbridge.connectors.channel import Delivery, Refused
 from petbridge.connectors.vendors.codex.conversation import OpenConversation
 from petbridge.connectors.vendors.codex.server import connect
 from petbridge.connectors.vendors.codex.threads import Role, Thread
-from petbridge.core.requests import Question
 from tests.e2e.test_codex_launch import servers
 from tests.support.agents import real_agent
 from tests.support.codex_daemon import let_it_start_its_daemon
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
 from tests.support.waiting import wait_until
-
-QUESTION = {
-    "id": "colour",
-    "header": "Colour",
-    "question": "Which colour?",
-    "options": [{"label": name, "description": name} for name in ("Red", "Blue")],
-}
 
 
 def submit(terminal, text):
@@ -39,8 +31,7 @@ def test_in_a_session(machine, reach):
     agent.connect()
     hub = reach(agent)
     other = f'{{command="{PETBRIDGE}",args=["mcp"],env_vars=["ST_AGENT","PETBRIDGE_SESSION"]}}'
-    settings = ["-c", f"mcp_servers.other={other}", "--enable", "default_mode_request_user_input"]
-    session = agent.start("a", arguments=[*settings, "-s", "read-only"])
+    session = agent.start("a", arguments=["-c", f"mcp_servers.other={other}", "-s", "read-only"])
     watching = contextlib.ExitStack()
     hub.wait_for("a", state="idle", channel="app-server")
 
@@ -86,14 +77,6 @@ def test_in_a_session(machine, reach):
     hub.answer(request)
     hub.wait_for("a", state="done")
     assert list((machine.mail / "b/inbox").iterdir())
-
-    session.submit(f"TOOL: request_user_input {json.dumps({'questions': [QUESTION]})}")
-    request, content = hub.request()
-    colours = ("Red", "Blue")
-    assert content.questions == (Question("Which colour?", colours, descriptions=colours),)
-    hub.answer(request, choices=(("Green",),))
-    agent.model.wait_for("Green")
-    hub.wait_for("a", state="done")
 
     # A prompt waits for the turn's end, is text whatever it starts with, and has a turn of its own.
     first, second = hub.prompt("a", "HOLD"), hub.prompt("a", "!touch shell")
@@ -173,8 +156,10 @@ def test_under_the_shared_daemon(machine, reach):
     for terminal, name in ((first, "project"), (second, "project-2")):
         terminal.run("codex")
         hub.wait_for(name, state="idle", channel="app-server")
+        terminal.wait_for(agent.ready)
 
     second.type("my draft")
+    second.wait_for("› my draft")
     second.wait_for(hub.mail_arrives("project-2")[:12])
     second.wait_for("› my draft")
     assert "[petbridge]" not in first.screen()

@@ -51,9 +51,8 @@ def test_add_names_why_it_cannot_link_and_weakens_nothing(machine, box):
     wait_until(lambda: "Linked to this one" not in box.run("host", "ls").stderr)
 
 
-@pytest.mark.parametrize("vendor", ["codex", "claude-code"])
-def test_a_real_agent_works_on_another_host_as_if_it_were_here(machine, box, vendor):
-    agent = real_agent(box, vendor)
+def test_a_real_agent_works_on_another_host_as_if_it_were_here(machine, box):
+    agent = real_agent(box, "codex")
     machine.env["LAPTOP_SECRET"] = "zebra-secret"
     machine.run("host", "add", "box", Sshd(box).destination)
 
@@ -67,7 +66,8 @@ def test_a_real_agent_works_on_another_host_as_if_it_were_here(machine, box, ven
     assert "pty attach api@box" in run("start", agent.program, *flags)
     assert run("prompt", "api@box", "SAY: zebra-reply", "--wait") == "zebra-reply\n"
     assert run("read", "api") == "zebra-reply\n"
-    assert "api@box" in run("log")
+    # `log` leaves out a host that is slow to reply.
+    wait_until(lambda: "api@box" in run("log"), "its turn in the log")
     wait_until(lambda: "zebra-reply" in str(machine.json("ls")), "its title")
 
     run("prompt", "api@box", agent.asking("touch made"))

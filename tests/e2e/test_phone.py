@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.support.agents import real_agent
 from tests.support.browser import PHONE, button, chromium, lose_the_next_reply, strict_page
 from tests.support.delegation import repository
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, wait_until
 
 LOADING_MS = 3 * PATIENCE * 1000
 
@@ -30,6 +30,11 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
             page.get_by_label("Prompt", exact=True).fill(text)
             button(page.locator("#composer"), "Send").tap()
 
+        def next_digest():
+            with page.expect_response("**/screen") as reply:
+                pass
+            return reply.value.json()["digest"]
+
         page.goto(machine.run("open").stdout.strip())
         button(page, "New agent").tap()
         page.get_by_label("Program").select_option(vendor)
@@ -51,6 +56,8 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
         expect(request).to_contain_text("touch keyed")
         page.get_by_role("tab", name="Screen").tap()
         expect(page.locator("#screen")).to_contain_text(agent.dialog)
+        # A key is refused if the screen has changed since the page last read it.
+        wait_until(lambda: next_digest() == next_digest(), "the dialog to be fully drawn")
         button(page, "Enter").tap()
         page.get_by_role("tab", name="Chat").tap()
         expect(replies).to_have_text(["done", "done"])
@@ -58,13 +65,16 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
         prompt("HOLD")
         expect(page.locator("#panel-state")).to_contain_text("Working")
         expect(page.locator(".queued")).to_have_count(0)
-        prompt("SAY: withdrawn")
-        button(page, "Withdraw").tap()
-        expect(page.locator(".queued")).to_have_count(0)
-        lose_the_next_reply(page, "**/prompts")
-        prompt("SAY: once")
-        expect(page.locator("#composer")).to_contain_text("No answer from the hub")
-        button(page.locator("#composer"), "Send").tap()
+        if vendor == "codex":  # No agent takes part in this.
+            prompt("SAY: withdrawn")
+            button(page, "Withdraw").tap()
+            expect(page.locator(".queued")).to_have_count(0)
+            lose_the_next_reply(page, "**/prompts")
+            prompt("SAY: once")
+            expect(page.locator("#composer")).to_contain_text("No answer from the hub")
+            button(page.locator("#composer"), "Send").tap()
+        else:
+            prompt("SAY: once")
         expect(page.get_by_label("Prompt", exact=True)).to_have_value("")
         expect(page.locator(".queued")).to_have_count(1)
         button(page, "Interrupt").tap()

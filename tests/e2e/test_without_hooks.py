@@ -28,8 +28,9 @@ def test_sync_reports_turns_until_the_agent_has_hooks(machine, vendor):
     assert statuses_after("FAIL") == ["error", "completed"]
     assert "my-secret" not in json.dumps(hub.get("/events"))
 
-    hub.post("/notifications/ack-all")
-    agent.connect()
-    statuses_after("SAY: hello")
-    (unread,) = wait_until(hub.unread)
-    assert unread["agent"].startswith("hook:")
+    if vendor == "codex":  # It has the most witnesses that could tell of one turn twice.
+        hub.post("/notifications/ack-all")
+        agent.connect()
+        statuses_after("SAY: hello")
+        (unread,) = wait_until(hub.unread)
+        assert unread["agent"].startswith("hook:")

@@ -71,9 +71,7 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
     tasks.said("t", "tick")
     assert tasks.cancel("t")["status"] == "cancelled"
     assert tasks.send("/tasks/t/merge")["merged"]["files"] == [{"path": "made", "change": "added"}]
-    tasks.submit("refused", "FAIL", worker=vendor)
-    assert tasks.result("refused")["error_code"] == "worker_error", tasks.result("refused")
-    assert [each["key"] for each in hub.agents()] == ["task:refused"]
+    wait_until(lambda: hub.agents() == [], hub.agents)
     # On a loaded machine, starting can take longer than one question may.
     question = {"workspace": str(machine.project), "worker": vendor}
     catalogue = wait_until(

@@ -113,9 +113,10 @@ def test_a_days_work(machine, vendor):
     # Three prompts queue behind a turn, across a kill of the hub.
     me.run("prompt", "api", "HOLD")
     model.wait_for("HOLD")
-    me.run("wait", "api", "--timeout", "1s", status=124)
     waiters = [me.queue_and_wait(f"SAY: reply {number}") for number in range(3)]
-    me.run("prompt", "api", "--withdraw", me.run("prompt", "api", "SAY: never").strip())
+    if vendor == "codex":  # These are the same for every vendor.
+        me.run("wait", "api", "--timeout", "1s", status=124)
+        me.run("prompt", "api", "--withdraw", me.run("prompt", "api", "SAY: never").strip())
     psutil.Process(int((machine.state / "hub.lock").read_text())).kill()
     machine.start_hub()
     model.release()
@@ -126,13 +127,15 @@ def test_a_days_work(machine, vendor):
     # A turn that the person types is not taken for a prompt's, and a dialog is left to them.
     me.session.submit(agent.asking("touch made"))
     me.session.wait_for(agent.dialog)
+    wait_until(lambda: me.row()["state"] == "waiting", me.scene)
     me.run("wait", "api", status=3)
     assert me.run("prompt", "api", "SAY: please, yes", "--wait", status=3) == ""
     assert agent.dialog in me.session.screen()
-    assert me.run("summary") == "1 waiting: api\n"
-    assert machine.json("jump")["session"] == "api"
-    wait_until(lambda: "needs-attention" in me.run("unread"), me.scene)
-    me.run("uninstall", status=1)
+    if vendor == "codex":  # These are the same for every vendor.
+        assert me.run("summary") == "1 waiting: api\n"
+        assert machine.json("jump")["session"] == "api"
+        wait_until(lambda: "needs-attention" in me.run("unread"), me.scene)
+        me.run("uninstall", status=1)
     me.session.send("key:return")
     wait_until(lambda: me.row()["state"] != "waiting", me.scene)
     assert me.run("prompt", "api", "SAY: after typing", "--wait") == "after typing\n"
