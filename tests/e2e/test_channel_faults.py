@@ -71,13 +71,22 @@ def frozen(processes):
 
 
 @pytest.mark.parametrize("vendor", FIRST)
-def test_mail_is_announced_once_past_hub_kills_and_a_rival_and_doctor_uses_the_channel(
+def test_mail_arrives_at_launch_and_once_past_hub_kills_and_a_rival_and_doctor_uses_the_channel(
     machine, reach, vendor
 ):
     agent, channel = real_agent(machine, vendor), FIRST[vendor]
     agent.connect()
-    hub, session = reach(agent), agent.start(NAME)
-    hub.wait_for(NAME, state="idle", channel=channel)
+    hub, early = reach(agent), send(machine)
+    session = agent.start(NAME)
+    see_it_arrive(hub, early)
+    assert f"New message from ana: {early}. Read it with st_msg_read." in hub.notices()[0]
+    first = hub.wait_for(NAME, channel=channel).session_id
+
+    if vendor == "claude-code":  # Its mod follows it into a new conversation.
+        session.submit("/clear")
+        wait_until(lambda: hub.agent(NAME).session_id != first, session.screen)
+        see_it_arrive(hub, send(machine))
+        assert hub.notices()[-1].startswith("The petbridge plugin")
 
     sent = [send_and_kill_the_hub(machine, hub, channel, after_the_send=each) for each in (0, 1)]
 

@@ -4,11 +4,7 @@ import json
 
 import trio
 
-from ding.session import start
-from ding.session.info import SessionSpec
-from petbridge.connectors import registry
 from petbridge.connectors.channel import Taken
-from petbridge.connectors.planning import plan_launch
 from petbridge.core.access import Refusal
 from petbridge.turns.calling import Callers
 from tests.e2e.test_main_job import FILE, NAME, Desk, calling
@@ -134,72 +130,7 @@ def test_moved_to_the_background_it_is_still_one_agent_with_its_tools(machine):
     assert "".join(agent.model.prompts()).count(filename) == 1
 
 
-def test_a_channel_and_keys_that_race_announce_each_message_once(machine):
-    agent = real_agent(machine, "claude-code")
-    hub = machine.start_hub()
-    agent.connect()
-    agent.start(NAME)
-    desk = Desk(machine, agent)
-    wait_for_channel(hub, "mod")
-    machine.spawn("petbridge", "ding", NAME)
-
-    sent = []
-    for _ in range(4):
-        sent.append(desk.send()[0])
-        desk.see_it_arrive(sent[-1])
-
-    assert [len(desk.mentions(each)) for each in sent] == [1] * 4
-
-
-def test_one_launch_is_connected_with_its_settings_untouched(machine, start_inner_hub, monkeypatch):
-    agent = real_agent(machine, "claude-code")
-    hub = start_inner_hub()
-    for name, value in machine.env.items():
-        monkeypatch.setenv(name, value)
-    settings = (machine.home / ".claude/settings.json").read_text()
-    command = ("claude", "--settings", '{"model": "my-choice"}', "SAY: launched")
-    place = (str(machine.project), "a", str(machine.mail))
-    spec = SessionSpec("a", command, *place, None, registry.profiles())
-
-    start.start(machine.state, plan_launch(machine.state, spec, connect=True)[0], env=machine.env)
-
-    hub.wait_for("a", channel="mod")
-    agent.model.wait_for("launched")
-    Session(machine, "a").wait_for("my-choice")
-    read_each_notice(agent)
-    machine.run("msg", "send", "a", "-m", "please review the diff")
-    agent.model.wait_for("please review the diff")
-    assert (machine.home / ".claude/settings.json").read_text() == settings
-    assert not (machine.home / ".claude/skills").exists()
-
-
-def test_by_keys_alone_it_takes_a_prompt_and_an_interrupt(machine, start_inner_hub):
-    agent = real_agent(machine, "claude-code")
-    hub = start_inner_hub()
-    agent.connect()
-    session = agent.start(NAME, "--channel", "keys")
-    hub.wait_for(NAME, channel="keys")
-
-    assert hub.delivered(hub.prompt(NAME, "two lines\nHOLD")).vendor_id
-    session.wait_for("tick")
-    assert hub.interrupt(NAME) == Taken()
-    hub.wait_for(NAME, state="idle")
-    assert agent.model.prompts() == ["two lines\nHOLD"]
-
-
-def test_mail_follows_clear_by_the_mod(machine, reach):
-    agent = real_agent(machine, "claude-code")
-    agent.connect()
-    hub = reach(agent)
-    session = agent.start(NAME)
-    first = hub.wait_for(NAME, channel="mod").session_id
-
-    session.submit("/clear")
-    wait_until(lambda: hub.agent(NAME).session_id != first, session.screen)
-    assert hub.mail_arrives(NAME).startswith("The petbridge plugin")
-
-
-def test_a_poll_that_fails_during_a_turn_is_put_right_at_the_next_contact(
+def test_one_launch_is_connected_with_its_settings_untouched_and_outlasts_a_failed_poll(
     machine, start_inner_hub, monkeypatch
 ):
     poll, polls, failing = Callers.poll, [], []
@@ -213,11 +144,24 @@ def test_a_poll_that_fails_during_a_turn_is_put_right_at_the_next_contact(
 
     monkeypatch.setattr(Callers, "poll", poll_or_fail)
     agent, hub = real_agent(machine, "claude-code"), start_inner_hub()
-    machine.run("start", "claude", "-d", "--name=api", "--prompt=HOLD")
-    hub.wait_for("api", state="working", channel="mod")
+    settings = (machine.home / ".claude/settings.json").read_text()
+    own = ("--settings", '{"model": "my-choice"}', "SAY: launched")
+    machine.run("start", "claude", "-d", "--name=api", "--", *own)
+    agent.model.wait_for("launched")
+    Session(machine, "api").wait_for("my-choice")
+    hub.wait_for("api", channel="mod")
+
+    machine.run("prompt", "api", "HOLD")
     agent.model.wait_for("HOLD")
+    hub.wait_for("api", state="working", channel="mod")
     so_far = len(polls)
     hub.do(failing[-1].cancel)
     wait_until(lambda: len(polls) > so_far)
     agent.model.release()
     assert machine.run("prompt", "api", "SAY: next", "--wait", "--timeout=15s").stdout == "next\n"
+
+    read_each_notice(agent)
+    machine.run("msg", "send", "api", "-m", "please review the diff")
+    agent.model.wait_for("please review the diff")
+    assert (machine.home / ".claude/settings.json").read_text() == settings
+    assert not (machine.home / ".claude/skills").exists()

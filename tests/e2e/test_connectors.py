@@ -92,8 +92,11 @@ def test_geminis_hooks_alone_show_a_turn_as_working_waiting_done_and_failed(mach
 
     session.enter("FAIL", agent.model)
     wait_for_only(hub, agent, "error")
-    turns = machine.json("read", "solo", "--turns", "9")["turns"]
-    assert [turn["outcome"] for turn in turns] == ["done", "error"]
+
+    def outcomes():
+        return [turn["outcome"] for turn in machine.json("read", "solo", "--turns", "9")["turns"]]
+
+    wait_until(lambda: outcomes() == ["done", "error"], outcomes)
 
 
 def test_copilots_api_error_is_reported_though_it_then_exits(machine):
@@ -121,19 +124,6 @@ def test_hooks_announce_mail_with_no_session(machine, vendor):
     later = send()
     agent.model.release()
     assert agent.model.wait_for(later) in agent.model.prompts()
-
-
-def test_claude_codes_status_line_gives_usage_and_still_shows_the_users_own(machine):
-    claude = real_agent(machine, "claude-code")
-    settings = json.loads((machine.home / ".claude/settings.json").read_text())
-    own = {"type": "command", "command": "grep -q session_id && echo my own line"}
-    claude.write(".claude/settings.json", settings | {"statusLine": own})
-    hub = machine.start_hub()
-    claude.connect("--status-line")
-    session = claude.start("solo")
-    session.wait_for("my own line")
-    session.submit("hi")
-    wait_until(lambda: [a for a in hub.agents() if (a["usage"] or {}).get("context")], hub.agents)
 
 
 def test_codexs_notify_program_alone_reports_a_finished_turn(machine):

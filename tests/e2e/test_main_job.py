@@ -93,19 +93,6 @@ def test_main_job(machine, vendor):
     assert "please review" not in str(agent.model.requests())
 
 
-@pytest.mark.parametrize("vendor", [*MAIN, "gemini", "opencode"])
-def test_mail_that_waits_at_launch_is_submitted_once_the_agent_has_loaded(machine, vendor):
-    agent = real_agent(machine, vendor)
-    machine.start_hub()
-    agent.connect()
-    desk = Desk(machine, agent)
-    filename, _ = desk.send()
-    agent.start(NAME, wait=False)
-    prompts = agent.model.prompts
-    wait_until(lambda: desk.notice(filename) in "".join(prompts()), desk.screen, timeout=90)
-    desk.wait_for("done", held="", unconfirmed=0)
-
-
 @pytest.mark.parametrize("vendor", MAIN)
 def test_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
     agent = real_agent(machine, vendor)
@@ -130,8 +117,8 @@ def test_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
 
     session.submit(agent.asking("touch approved"))
     session.wait_for(agent.dialog)
-    at_dialog = desk.send_and_see_it_held("dialog")
     desk.wait_for("waiting")
+    at_dialog = desk.send_and_see_it_held("dialog")
     assert agent.dialog in desk.screen()
     session.send("key:escape")
     desk.see_it_arrive(at_dialog)
@@ -140,23 +127,6 @@ def test_mail_waits_out_a_turn_a_draft_and_a_dialog(machine, vendor):
     assert not list(machine.home.glob(".codex/rules/*"))
     assert not any("half typed" in prompt for prompt in agent.model.prompts())
     assert [len(desk.mentions(each)) for each in (during_turn, over_draft, at_dialog)] == [1, 1, 1]
-
-
-def test_mail_waits_at_codexs_hook_review_and_trusts_nothing(machine):
-    agent = real_agent(machine, "codex")
-    machine.start_hub()
-    agent.connect(trust=False)
-    session = agent.start(NAME, wait=False)
-    desk = Desk(machine, agent)
-    session.wait_for(agent.review)
-    desk.wait_for("waiting")
-
-    filename = desk.send_and_see_it_held("dialog")
-    assert agent.review in desk.screen()
-    assert "trusted_hash" not in (machine.home / ".codex/config.toml").read_text()
-    session.send("2", "key:return")
-    desk.see_it_arrive(filename)
-    assert len(desk.mentions(filename)) == 1
 
 
 def calling(agent, tool, **arguments):

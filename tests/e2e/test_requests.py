@@ -10,6 +10,7 @@ import pytest
 
 from ding.session import control, wire
 from petbridge.hooks.holding import BANNER
+from tests.e2e.test_main_job import Desk
 from tests.support.agents import real_agent
 from tests.support.hooks import approvals, wait_for_state
 from tests.support.mock_script import QUESTION
@@ -40,6 +41,7 @@ class Scene:
     def __init__(self, machine, vendor):
         self.machine, self.agent = machine, real_agent(machine, vendor)
         self.model, self.person = self.agent.model, Person(machine)
+        self.desk = Desk(machine, self.agent, NAME)
         self.hub = self.session = None
 
     def start(self, *flags, **options):
@@ -65,6 +67,17 @@ class Scene:
     def is_done(self):
         wait_for_state(self.hub, NAME, "done")
         self.person.sees_none()
+
+    def turn_under_way(self):
+        """It has a number this early only if the hub has learnt the vendor's id for it."""
+
+        def numbered():
+            turns = self.hub.get(f"/agents/{NAME}/turns")["turns"]
+            return [each for each in turns if each["number"] and each["outcome"] == "unfinished"]
+
+        self.session.wait_for("tick")
+        [turn] = wait_until(numbered, lambda: self.hub.get(f"/agents/{NAME}/turns"))
+        return turn
 
     def ran(self, file):
         """How often the command of `ask` has run."""
@@ -173,14 +186,23 @@ def test_claude_code_through_its_mod(machine):
     assert [scene.ran(file) for file in ("sub", "subdenied", "subraced")] == [1, 0, 1]
 
     claude_asks_questions_and_plans(scene)
-    assert "manual mode on" in scene.session.screen()
+    scene.session.wait_for("manual mode on")
 
 
-def test_claude_code_through_its_hook_and_by_keys_once_that_is_lost(machine):
+def test_claude_code_is_prompted_and_interrupted_by_keys_and_answered_by_its_hook_or_by_keys(
+    machine,
+):
     scene = Scene(machine, "claude-code")
     scene.agent.connect()
     scene.start_hub()
     scene.start("--channel", "keys")
+    scene.wait_for_channel("keys")
+    scene.prompt("two lines\nHOLD")
+    scene.turn_under_way()
+    machine.run("interrupt", NAME)
+    wait_for_state(scene.hub, NAME, "idle")
+    assert scene.model.prompts() == ["two lines\nHOLD"]
+
     scene.prompt = scene.session.submit
     scene.prompt(tool("AskUserQuestion", questions=[QUESTION]))
     request = scene.person.sees("question")
@@ -226,8 +248,13 @@ def test_codex_through_its_app_server_and_its_menus(machine):
     review = person.sees("menu", scene.agent.review)
     scene.start_hub()
     assert person.sees("menu", scene.agent.review)["id"] == review["id"]
+    # Mail waits at the review, and trusts nothing.
+    filename = scene.desk.send_and_see_it_held("dialog")
+    assert scene.agent.review in scene.session.screen()
+    assert "trusted_hash" not in config.read_text()
     scene.answer(review, "Trust all and continue")
-    scene.session.wait_for(scene.agent.ready)
+    scene.desk.see_it_arrive(filename)
+    assert len(scene.desk.mentions(filename)) == 1
 
     scene.permissions_outlast_the_hub()
     scene.answers_race_the_keyboard()
@@ -236,16 +263,20 @@ def test_codex_through_its_app_server_and_its_menus(machine):
     scene.session.wait_for("Plan mode")
     questions = [QUESTION | {"id": "colour"}, TOPPINGS | {"id": "toppings"}]
     scene.prompt(tool("request_user_input", questions=questions))
-    scene.answer(person.sees("question", "Which toppings?"), "blue", "only kale")
+    request = person.sees("question", "Which toppings?")
+    assert request["questions"][0]["descriptions"] == ["A warm colour", "A cool colour"]
+    scene.answer(request, "blue", "only kale")
     assert "Blue" in model.wait_for("only kale")
     scene.is_done()
 
-    model.on("make a plan|add tests first", f"SAY: <proposed_plan>\n{PLAN}\n</proposed_plan>")
+    model.on("make a plan", f"SAY: <proposed_plan>\n{PLAN}\n</proposed_plan>")
     scene.prompt("make a plan")
     first = person.sees("plan")
     assert first["detail"].strip() == PLAN
+    scene.prompt("make a plan again")
     scene.answer(first, "deny", "--reason", "add tests first")
-    model.wait_for("add tests first")
+    model.wait_for("make a plan again")
+    assert "add tests first" in model.prompts()[-2]
     second = person.sees("plan")
     scene.start_hub()
     assert person.tries(first, "allow") == 404
@@ -271,17 +302,28 @@ def test_opencode_through_its_plugin(machine):
     scene.prompt(tool("question", questions=[QUESTION, TOPPINGS | {"multiple": True}]))
     scene.person.sees("question")
     scene.start_hub()
-    scene.answer(scene.person.sees("question", "Which toppings?"), "a dark teal", "3,1")
+    request = scene.person.sees("question", "Which toppings?")
+    assert request["questions"][0]["descriptions"] == ["A warm colour", "A cool colour"]
+    scene.answer(request, "a dark teal", "3,1")
     assert "a dark teal" in scene.model.wait_for("Leek, Ham")
     scene.is_done()
+    scene.prompt("HOLD")
+    assert scene.turn_under_way()["id"].startswith("msg_")
 
 
 @pytest.mark.parametrize("vendor", ["codex", "gemini"])
-def test_with_no_channel_keys_answer_and_an_approver_hides_no_dialog(machine, vendor):
+def test_with_no_channel_keys_bring_early_mail_and_answers_and_an_approver_hides_no_dialog(
+    machine, vendor
+):
     scene = Scene(machine, vendor)
     scene.agent.connect()
     scene.start_hub()
+    early, _ = scene.desk.send()
     scene.start("--channel", "keys")
+    scene.model.wait_for(scene.desk.notice(early))
+    scene.desk.wait_for("done", held="", unconfirmed=0)
+    assert scene.desk.notice(early) in scene.model.prompts()[-1]
+
     with scene.hub.stream("/stream?approver=top") as frames:
         next(frame for frame in frames if frame[0] == "ready")
         request = scene.ask("allowed")

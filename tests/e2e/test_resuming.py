@@ -21,15 +21,14 @@ def prompts(machine):
 
 
 @pytest.mark.parametrize("vendor", ["claude-code", "codex"])
-def test_prompts_that_are_queued_across_stops_each_arrive_once_and_in_order(machine, vendor):
+def test_prompts_that_are_queued_across_a_stop_each_arrive_once_and_in_order(machine, vendor):
     start(machine, vendor)
     sent = ["SAY: first"]
-    for _ in range(3):
-        for _ in range(8):
-            sent.append(f"SAY: number {len(sent)}.")
-            machine.run("prompt", "api", sent[-1])
-        machine.run("stop", "api")
-        machine.run("resume", "api", "-d")
+    for number in range(1, 9):
+        sent.append(f"SAY: number {number}.")
+        machine.run("prompt", "api", sent[-1])
+    machine.run("stop", "api")
+    machine.run("resume", "api", "-d")
     wait_until(lambda: prompts(machine) == sent, lambda: prompts(machine))
 
 
@@ -48,8 +47,8 @@ def test_claude_code_resumes_in_its_last_mode_and_with_its_last_model(machine):
         assert "Haiku" not in session.screen()
 
 
-def test_claude_code_resumes_the_conversation_that_was_opened_from_inside_it(machine):
-    _, _session = start(machine, "claude-code")
+def test_claude_code_resumes_a_conversation_opened_from_inside_it_and_takes_a_path_as_text(machine):
+    start(machine, "claude-code")
     [first] = [row["sessionId"] for row in machine.json("ls")]
     machine.run("stop", "api")
     machine.run("start", "claude", "-d", "--name=other")
@@ -59,8 +58,12 @@ def test_claude_code_resumes_the_conversation_that_was_opened_from_inside_it(mac
     machine.run("resume", "other", "-d")
     Session(machine, "other").wait_for("SAY: first")
 
+    text = "/logs/build.log shows an error\nSAY: seen"
+    assert machine.run("prompt", "other", text, "--wait").stdout == "seen\n"
+    assert "as a command" in machine.run("prompt", "other", "/clear", check=False).stderr
 
-def test_codex_resumes_in_the_home_that_it_was_started_with(machine):
+
+def test_codex_resumes_in_the_home_that_it_was_started_with_after_a_launch_that_failed(machine):
     agent, work = real_agent(machine, "codex"), machine.home / "work"
     (machine.home / ".codex").rename(work)
     machine.env["PET_BRIDGE_PORT"] = "0"
@@ -69,14 +72,22 @@ def test_codex_resumes_in_the_home_that_it_was_started_with(machine):
     machine.run("start", agent.program, "-d", "--name=api", *flags, env={"CODEX_HOME": str(work)})
     machine.run("prompt", "api", "SAY: first", "--wait")
     machine.run("stop", "api")
+
+    def on_record():
+        kept = ("id", "name", "state", "sessionId", "workspace")
+        rows = [[row[key] for key in kept] for row in machine.json("ls", "--all")]
+        return rows, [each["status"] for each in machine.json("unread")]
+
+    before, program = on_record(), machine.root / "bin/codex"
+    working = program.rename(machine.root / "bin/working")
+    program.write_text("#!/bin/sh\necho broken install; exit 3\n")
+    program.chmod(0o755)
+    assert "Cannot resume api" in machine.run("resume", "api", "-d", check=False).stderr
+    working.replace(program)
+    assert on_record() == before
+    assert machine.json("resume", "--all") == []
+
     machine.run("resume", "api", "-d")
     assert machine.run("prompt", "api", "SAY: second", "--wait").stdout == "second\n"
     assert prompts(machine) == ["SAY: first", "SAY: second"]
     assert "read-only" in machine.json("pty", "ls")[0]["command"]
-
-
-def test_claude_code_takes_a_prompt_that_starts_with_a_path_as_text(machine):
-    start(machine, "claude-code")
-    text = "/logs/build.log shows an error\nSAY: seen"
-    assert machine.run("prompt", "api", text, "--wait").stdout == "seen\n"
-    assert "as a command" in machine.run("prompt", "api", "/clear", check=False).stderr

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.e2e.test_terminal import wait_for_view
 from tests.support.agents import Session, real_agent
 from tests.support.waiting import wait_until
 
@@ -43,9 +44,15 @@ def test_undone_turns_are_left_out_and_kept_ones_stay(machine, vendor, rewind):
     say("one")
     for kept in ("two", "three"):
         say(kept, "undone")
+        wait_for_view(machine, "empty", "api")
         rewind(session)
         session.wait_until_gone("\n● undone" if vendor == "claude-code" else "• undone")
+        # The undone prompt is put back in the box.
+        wait_for_view(machine, "draft", "api")
         session.send("key:ctrl+u")
+        wait_for_view(machine, "empty", "api")
+        if vendor == "codex":  # Claude Code's file shows a rewind only with the next prompt.
+            wait_until(lambda: replies()[-1] == kept, replies)  # noqa: B023
     say("four")
     wait_until(lambda: replies() == ["one", "two", "three", "four"], replies)
 

@@ -1,16 +1,19 @@
 """Real agents through every situation: the right state, and exactly the right notifications."""
 
+import json
 import os
 import shlex
 import signal
+import subprocess
 
 import pytest
 
 from ding.files import write_atomically
 from tests.support.agents import MAIN, real_agent
 from tests.support.hooks import alerts, history, states, unread, wait_for_state
+from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 WAIT, DONE, ERROR = "needs-attention", "completed", "error"
 
@@ -93,6 +96,13 @@ def connected(machine, vendor):
     return agent, machine.start_hub()
 
 
+def connect_beside_the_users_status_line(machine, claude):
+    settings = json.loads((machine.home / ".claude/settings.json").read_text())
+    own = {"type": "command", "command": "grep -q session_id && echo my own line"}
+    claude.write(".claude/settings.json", settings | {"statusLine": own})
+    claude.connect("--status-line")
+
+
 def ask_question(walk):
     if walk.agent.name == "claude-code":
         return walk.terminal.submit("ASK")
@@ -103,7 +113,11 @@ def ask_question(walk):
 
 @pytest.mark.parametrize("vendor", MAIN)
 def test_in_a_session(machine, vendor):
-    agent, hub = connected(machine, vendor)
+    agent, hub = real_agent(machine, vendor), machine.start_hub()
+    if vendor == "claude-code":
+        connect_beside_the_users_status_line(machine, agent)
+    else:
+        agent.connect()
     # Else Codex asks questions only while it plans.
     flags = ["--enable", "default_mode_request_user_input"] if vendor == "codex" else []
     session = agent.start("foo", arguments=flags)
@@ -113,6 +127,9 @@ def test_in_a_session(machine, vendor):
     [listed] = hub.agents()
     assert (listed["source"], listed["session"]) == (vendor, "foo")
     assert listed["sessionId"]
+    if vendor == "claude-code":  # Its status line gives usage, and still shows the user's own.
+        session.wait_for("my own line")
+        wait_until(lambda: (hub.agents()[0]["usage"] or {}).get("context"), hub.agents)
     walk.escape()
     walk.no()
 
@@ -147,7 +164,8 @@ def test_a_background_subagent_then_sigkill(machine, vendor):
     if vendor == "codex":
         walk.terminal.submit('TOOL: multi_agent_v1.spawn_agent {"message":"HOLD"}')
     else:
-        walk.terminal.submit('TOOL: Agent {"description":"wait","prompt":"HOLD"}')
+        prompt = 'TOOL: Agent {"description":"wait","prompt":"HOLD"}'
+        waiter = machine.spawn(PETBRIDGE, "prompt", "foo", prompt, "--wait", stdout=subprocess.PIPE)
     wait_until(
         lambda: any(p.strip().endswith("HOLD") for p in agent.model.prompts()),
         lambda: str(agent.model.requests()),
@@ -155,8 +173,18 @@ def test_a_background_subagent_then_sigkill(machine, vendor):
     # By the transcript, since the subagent's first hook may follow the main turn's Stop.
     wait_until(lambda: [turn["outcome"] for turn in machine.json("log", "foo")] == ["done"])
     walk.reaches("working")
+    assert vendor == "codex" or waiter.poll() is None
     agent.model.release()
     walk.reaches("done", DONE)
+    if vendor == "claude-code":
+        assert waiter.wait(PATIENCE) == 0
+
+        def logged():
+            return [(turn["prompt"], turn["reply"]) for turn in machine.json("log", "foo")]
+
+        # The model says "done" once the subagent has started, and "ok" once it has ended.
+        wait_until(lambda: logged() == [(prompt, "ok")], logged)
+        assert "task-notification" not in machine.run("log", "foo").stdout
     walk.kill()
 
 
@@ -191,8 +219,12 @@ def test_outside_a_session(machine, vendor):
     walk.failure()
     terminal.submit("/compact")
     walk.reaches("idle")
+    [before] = hub.agents()
     terminal.submit("/clear")
     wait_until(lambda: "FAIL" not in terminal.tmux.screen())
+    if vendor == "claude-code":  # Codex tells of a new conversation only at its first prompt.
+        wait_until(lambda: {each["sessionId"] for each in hub.agents()} - {before["sessionId"]})
+    terminal.wait_for(agent.ready)
     walk.turn()
     assert states(hub) == {"project": "done"}
     walk.kill()
@@ -226,14 +258,21 @@ def test_beside_a_live_channel_a_tool_call_starts_no_curl_and_is_told_once(machi
     posts, script = machine.root / "posts", machine.state / "hook.sh"
     recording = f'post() {{ echo "$payload" >>{posts}'
     write_atomically(script, script.read_text().replace("post() {", recording).encode())
-    # The mock calls its first tool sooner than any model, and before Codex's channel may listen.
-    agent.model.on("first-call", "RUN: sleep 1 && echo second-call")
-    machine.run("prompt", "a", "RUN: sleep 1 && echo first'-'call", "--wait")
 
     def told():
         return [event["type"] for event in history(hub, "message") if "ToolUse" in event["type"]]
 
-    each = ["PreToolUse", "PostToolUse"] * 2
-    wait_until(lambda: told() in (each, each[1:]), told)
+    # The mock calls its first tool sooner than any model, and before Codex's channel may listen.
+    # So it calls until the hub has heard one, and then once more.
+    write_atomically(gate := machine.project / "gate", b"not-heard")
+    agent.model.on("not-heard", "RUN: cat gate")
+    agent.model.on("was-heard", "RUN: echo last")
+    machine.run("prompt", "a", "RUN: cat gate")
+    wait_until(told, agent.model.requests)
+    write_atomically(gate, b"was-heard")
+    machine.run("wait", "a")
+
+    every = ["PreToolUse", "PostToolUse"] * len(agent.model.tool_results())
+    wait_until(lambda: len(heard := told()) >= 3 and heard == every[-len(heard) :], told)
     assert "UserPromptSubmit" in posts.read_text()
     assert "ToolUse" not in posts.read_text()

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from ding.session import control, wire
-from tests.support.agents import MAIN, real_agent
+from tests.support.agents import MAIN, Session, real_agent
 from tests.support.programs import need
 from tests.support.tmux import PROMPT, Tmux
 from tests.support.waiting import wait_until
@@ -41,11 +41,29 @@ def detach_and_return(machine, terminal, untouched):
     return second
 
 
-def wait_for_view(machine, view):
+def wait_for_view(machine, view, name="a"):
     def info():
-        return control.find_session(machine.state, "a")
+        return control.find_session(machine.state, name)
 
-    wait_until(lambda: info().view == view, lambda: (info(), control.peek(machine.state, "a")))
+    wait_until(lambda: info().view == view, lambda: (info(), control.peek(machine.state, name)))
+
+
+def ctrl_z_does_not_freeze(machine, agent):
+    session = Session(machine, "a")
+    wait_for_view(machine, "empty")
+    session.send("key:ctrl+z")
+
+    def takes_text():
+        """Codex throws away what is typed while it takes the terminal back."""
+        if "SAY: awake" in session.screen():
+            return True
+        session.paste("SAY: awake ")
+        return False
+
+    wait_until(takes_text, session.screen)
+    session.send("key:return")
+    agent.model.wait_for("SAY: awake")
+    wait_until(lambda: control.find_session(machine.state, "a").held is None)
 
 
 def test_vim(machine):
@@ -91,7 +109,9 @@ def test_less_over_a_shell_with_scrollback(machine):
 
 
 @pytest.mark.parametrize("vendor", MAIN)
-def test_an_agent_keeps_its_draft_across_terminals_and_under_a_banner(machine, vendor):
+def test_an_agent_keeps_its_draft_across_terminals_and_under_a_banner_and_outlives_ctrl_z(
+    machine, vendor
+):
     agent = real_agent(machine, vendor)
     terminal = Tmux(machine)
     untouched = modes(terminal)
@@ -109,33 +129,17 @@ def test_an_agent_keeps_its_draft_across_terminals_and_under_a_banner(machine, v
     machine.run("pty", "send", "a", "--seq", " and half", "--seq", "key:return")
     agent.model.wait_for("SAY: half and half")
     wait_until(lambda: control.find_session(machine.state, "a").held is None)
+    ctrl_z_does_not_freeze(machine, agent)
 
     machine.run("pty", "send", "a", "--seq", "/exit", "--seq", "key:return")
     terminal.wait_for("status 0")
     assert modes(terminal) == untouched
 
 
-@pytest.mark.parametrize("vendor", ["claude-code", "codex", "opencode"])
-def test_ctrl_z_never_freezes_an_agent(machine, vendor):
-    agent = real_agent(machine, vendor)
-    session = agent.start("a")
-    wait_for_view(machine, "empty")
-    session.send("key:ctrl+z")
-
-    def takes_text():
-        """Codex throws away what is typed while it takes the terminal back."""
-        if "SAY: awake" in session.screen():
-            return True
-        session.paste("SAY: awake ")
-        return False
-
-    wait_until(takes_text, session.screen)
-    session.send("key:return")
-    agent.model.wait_for("SAY: awake")
-
-
 @pytest.mark.parametrize("vendor", ["copilot", "gemini", "opencode"])
-def test_mail_reaches_other_agents_after_a_draft_a_turn_and_a_dialog(machine, vendor):
+def test_other_agents_get_mail_after_a_draft_a_turn_and_a_dialog_and_outlive_ctrl_z(
+    machine, vendor
+):
     agent = real_agent(machine, vendor)
     machine.start_hub()
     session = agent.start("a", "--channel", "keys")
@@ -162,3 +166,6 @@ def test_mail_reaches_other_agents_after_a_draft_a_turn_and_a_dialog(machine, ve
     assert not (machine.project / "approved").exists()
     for name in (first, second):
         assert len({prompt for prompt in agent.model.prompts() if name in prompt}) == 1
+    if vendor == "opencode":
+        wait_until(lambda: control.find_session(machine.state, "a").held is None)
+        ctrl_z_does_not_freeze(machine, agent)

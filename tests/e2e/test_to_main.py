@@ -1,15 +1,19 @@
 """Real agents: undoing a turn, a second opinion, landing, and a night alone."""
 
 import json
+import re
 import stat
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from PIL import Image
 
+from tests.e2e.setups import CODEX_SUBAGENT
 from tests.support.agents import Session, real_agent
 from tests.support.delegation import git, repository
+from tests.support.hooks import history
 from tests.support.three_agents import UNASKED, ThreeAgents, listed, start
 from tests.support.waiting import PATIENCE, wait_until
 from tests.support.worktrees import files_in, write
@@ -17,8 +21,24 @@ from tests.support.worktrees import files_in, write
 pytestmark = pytest.mark.timeout(400)
 
 
+def an_interrupt_ends_the_running_command_or_says_that_it_may_not(machine, vendor):
+    file = machine.project / "pid"
+    machine.run("prompt", "api", "RUN: sh -c 'echo $$ > pid; exec tail -f pid'")
+    command = psutil.Process(int(wait_until(lambda: file.exists() and file.read_text())))
+    wait_until(lambda: vendor == "opencode" or listed(machine, "api")["tool"])
+    if "may still be running" not in machine.run("interrupt", "api").stderr:
+        wait_until(lambda: not command.is_running() or command.status() == psutil.STATUS_ZOMBIE)
+
+
+def an_attached_image_reaches_the_model_as_an_image(machine, model):
+    Image.new("RGB", (64, 64), "red").save(photo := machine.root / "my photo.png")
+    machine.run("prompt", "api", text := "Is it in /srv?\n\n  Say so.", f"--file={photo}", "--wait")
+    assert text in machine.json("read", "api", "--turns=1")["turns"][0]["prompt"]
+    assert sum(request.images for request in model.requests()) == 1
+
+
 @pytest.mark.parametrize("vendor", UNASKED)
-def test_a_turn_that_edits_by_shell_is_shown_alone_undone_and_redone(machine, vendor):
+def test_an_interrupt_an_edit_by_shell_that_is_undone_and_redone_and_an_image(machine, vendor):
     agent, top = real_agent(machine, vendor), machine.project
     if vendor == "opencode":
         agent.stop_asking()
@@ -35,14 +55,16 @@ def test_a_turn_that_edits_by_shell_is_shown_alone_undone_and_redone(machine, ve
     write(top, {"key": "private"})
     (top / "key").chmod(0o600)
     start(machine, agent, "api")
-    machine.run("prompt", "api", "RUN: touch earlier", "--wait")
+    an_interrupt_ends_the_running_command_or_says_that_it_may_not(machine, vendor)
+    assert machine.run("prompt", "api", "RUN: touch earlier", "--wait").stdout == "done\n"
+
     before = files_in(top)
     command = "echo c >> crlf; mv old new; rm key link; ln -s new link; chmod +x earlier"
     machine.run("prompt", "api", f"RUN: {command}", "--wait")
     after, own = files_in(top), {"mine": (b"later", False)}
     write(top, {"mine": "later"})
 
-    changed = {file["path"] for file in machine.json("diff", "api", "--turn=2")["files"]}
+    changed = {file["path"] for file in machine.json("diff", "api", "--turn=3")["files"]}
     assert changed == {"crlf", "old", "new", "key", "link", "earlier"}
     machine.run("undo", "api")
     assert files_in(top) == before | own
@@ -56,6 +78,7 @@ def test_a_turn_that_edits_by_shell_is_shown_alone_undone_and_redone(machine, ve
     else:
         Session(machine, "api").enter("SAY: next", agent.model)
         assert sum("The user undid your changes" in each for each in agent.model.context()) == 1
+        an_attached_image_reaches_the_model_as_an_image(machine, agent.model)
 
 
 def test_three_worktrees_land_by_one_command_and_then_again(machine):
@@ -77,22 +100,6 @@ def test_three_worktrees_land_by_one_command_and_then_again(machine):
     assert git(machine.project, "status", "--short") == ""
 
 
-@pytest.mark.parametrize("vendor", ["claude-code", "codex"])
-def test_a_fork_knows_the_conversation_and_leaves_it_as_it_was(machine, vendor):
-    agent = real_agent(machine, vendor)
-    repository(machine.project, "a")
-    start(machine, agent, "api")
-    machine.run("prompt", "api", "RUN: touch made", "--wait")
-    folder = Path(machine.json("fork", "api", "--name=copy")["cwd"])
-    assert machine.run("prompt", "copy", "SAY: forked", "--wait").stdout == "forked\n"
-    prompts = {
-        name: [turn["prompt"] for turn in machine.json("read", name, "--turns=9")["turns"]]
-        for name in ("api", "copy")
-    }
-    assert prompts == {"api": ["RUN: touch made"], "copy": ["RUN: touch made", "SAY: forked"]}
-    assert (folder / "made").exists()
-
-
 def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine):
     claude, codex = (real_agent(machine, vendor) for vendor in ("claude-code", "codex"))
     machine.env["CLAUDE_CODE_OAUTH_TOKEN"] = machine.env.pop("ANTHROPIC_API_KEY")
@@ -102,25 +109,32 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
         start(machine, agent, name, "--worktree")
         machine.run("prompt", name, f"SAY: {name} 1", "--wait")
 
-    claude.model.limit(time.time() + 7200)
-    codex.model.limit(time.time() + 25)
-    for name, count in {"api": 4, "web": 4}.items():
-        for number in range(2, count + 1):
+    def hits_its_limit(name):
+        for number in (2, 3, 4):
             hub.post(f"/agents/{name}/prompts", {"text": f"SAY: {name} {number}"})
-    for text, after in (("SAY: docs 2", "web"), ("FAIL", "web"), ("SAY: docs 4", "web")):
-        hub.post("/agents/docs/prompts", {"text": text, "after": after})
-    for name in ("api", "web"):
-        wait_until(lambda: "5-hour limit, which resets at" in listed(machine, name)["held"])  # noqa: B023
+        wait_until(lambda: "5-hour limit, which resets at" in listed(machine, name)["held"])
 
     def errors():
-        return sorted(n["message"].split(",")[0] for n in hub.unread() if n["status"] == "error")
+        made = history(hub, "notification")
+        return [each["message"].split(",")[0] for each in made if each["status"] == "error"]
 
+    claude.model.limit(time.time() + 7200)
+    hits_its_limit("api")
+    # This one resets during the test, so as little as possible happens while it lasts.
+    codex.model.limit(time.time() + 25)
+    hits_its_limit("web")
+    for text in ("SAY: docs 2", "FAIL", "SAY: docs 4"):
+        hub.post("/agents/docs/prompts", {"text": text, "after": "web"})
     wait_until(lambda: errors() == ["api hit the 5-hour limit", "web hit the 5-hour limit"], errors)
     hub.kill()
     hub = machine.start_hub()
     wait_until(
         lambda: "earlier turn of docs" in listed(machine, "docs")["held"], timeout=2 * PATIENCE
     )
+
+    windows = machine.run("usage").stdout
+    assert re.search(r"claude-code \(api\) +5-hour +100% +\S", windows), windows
+    assert re.search(r"codex \(\w+, \w+\) +5-hour +1[23]% +\S", windows), windows
 
     id = listed(machine, "api")["id"]
     assert "kept as api-claude" in machine.run("handoff", "api", "codex").stderr
@@ -136,34 +150,42 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
     assert machine.run("read", "api-claude").stdout == "api 1\n"
     morning = machine.run("log").stdout
     assert "1 held: an earlier turn of docs" in morning
-
-
-@pytest.mark.parametrize("vendor", ["claude-code", "codex"])
-def test_an_attached_image_reaches_the_model_as_an_image(machine, vendor):
-    agent = real_agent(machine, vendor)
-    Image.new("RGB", (64, 64), "red").save(photo := machine.root / "my photo.png")
-    start(machine, agent, "api")
-    machine.run("prompt", "api", text := "Is it in /srv?\n\n  Say so.", f"--file={photo}", "--wait")
-    assert text in machine.json("read", "api", "--turns=1")["turns"][0]["prompt"]
-    assert sum(request.images for request in agent.model.requests()) == 1
+    assert re.search(r"api-claude +turn 1 +done.* 12k tokens", morning), morning
+    assert re.search(r"web +turn 1 +done.* 110 tokens", morning), morning
 
 
 @pytest.mark.parametrize(
     ("vendor", "each"),
     [("claude-code", (12000, 20)), ("codex", (100, 10)), ("opencode", (100, 10))],
 )
-def test_usage_has_the_tokens_that_the_model_reported(machine, vendor, each):
+def test_a_fork_knows_the_conversation_and_usage_counts_each_response_once(machine, vendor, each):
     agent = real_agent(machine, vendor)
     if vendor == "opencode":
         agent.stop_asking()
     repository(machine.project, "a")
     start(machine, agent, "api")
-    machine.run("prompt", "api", "RUN: echo Needle", "--wait")
+    asked = ["RUN: echo Needle > made"]
     if vendor == "claude-code":
         task = {"description": "look", "prompt": "SAY: seen", "run_in_background": False}
-        machine.run("prompt", "api", f"TOOL: Agent {json.dumps(task)}", "--wait")
-    machine.run("fork", "api", "--name=copy")
-    machine.run("prompt", "copy", "SAY: forked", "--wait")
+        asked.append(f"TOOL: Agent {json.dumps(task)}")
+    if vendor == "codex":
+        asked.append(CODEX_SUBAGENT)
+    for text in asked:
+        machine.run("prompt", "api", text, "--wait")
+    if vendor == "codex":  # Its subagent may outlast the turn.
+        wait_until(lambda: "SAY: sub" in agent.model.prompts(), agent.model.prompts)
+        machine.run("wait", "api")
+
+    folder = Path(machine.json("fork", "api", "--name=copy")["cwd"])
+    assert machine.run("prompt", "copy", "SAY: forked", "--wait").stdout == "forked\n"
+    assert (folder / "made").exists()
+    if vendor != "opencode":  # Its copy is only told of the conversation.
+        prompts = {
+            name: [turn["prompt"] for turn in machine.json("read", name, "--turns=9")["turns"]]
+            for name in ("api", "copy")
+        }
+        assert prompts == {"api": asked, "copy": [*asked, "SAY: forked"]}
+
     answered = len(agent.model.requests())
     assert machine.run("prompt", "api", "FAIL", "--wait", check=False).returncode
 
