@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from unittest import mock
 
@@ -208,11 +209,16 @@ def test_a_notice_that_is_not_taken_is_erased_and_holds_up_no_other(watch, machi
     add_to(machine.home / path, keys)
 
     def enter_makes_a_line():
-        desk.session.send("probe", "key:return")
-        return desk.info().view == "draft"
+        """Under the old key map, only the second word is left in the box."""
+        desk.session.send("probe", "key:return", "tail")
+        desk.session.wait_for("tail")
+        has_both = re.search(r"probe\s*\n\s+tail", desk.session.screen())
+        desk.session.send("\x7f" * len("probe\ntail"))
+        desk.session.wait_until_gone("tail")
+        desk.wait_until_free()
+        return has_both
 
     wait_until(enter_makes_a_line, desk.describe)
-    desk.session.send("\x7f" * 20)
     for _ in range(2):
         filename = desk.send()
         desk.session.wait_for(filename)

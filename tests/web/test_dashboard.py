@@ -108,7 +108,7 @@ def test_it_shows_who_needs_you_first_and_keeps_text_as_text(page, staged):
     button(page, "1 problem").click()
     expect(page.locator("#health .problem")).to_be_in_viewport()
     ticks = page.locator('.agent[data-state="working"] .timeline [data-state="working"]')
-    assert ticks.count() in (19, 20)
+    wait_until(lambda: ticks.count() in (19, 20), "an hour and a half of work")
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
     expect(page.get_by_role("button", name="Mark")).to_have_count(0)
@@ -149,7 +149,7 @@ def test_no_tap_lands_on_a_request_that_was_not_there(phone, staged):
     phone.goto(staged.sign_in_link())
     expect(card(phone, second)).to_contain_text("rm -r build\\u202e")
     assert "code=" not in phone.url
-    assert staged.context.requests.approvers == {"dashboard": 1}
+    wait_until(lambda: staged.context.requests.approvers == {"dashboard": 1}, "its stream")
     aim = centre(armed(phone, first))
     phone.clock.pause_at(phone.evaluate("Date.now()") / 1000 + 20)
 
@@ -175,7 +175,7 @@ def test_no_tap_lands_on_a_request_that_was_not_there(phone, staged):
     card(phone, second).get_by_role("textbox").fill("Keep the build")
     armed(phone, second, "Deny").tap()
     expect(card(phone, second)).to_contain_text("Denied")
-    answer = second.answer
+    answer = wait_until(lambda: second.answer)
     assert (answer.verdict, answer.reason, answer.surface) == (
         "deny",
         "Keep the build",
@@ -238,12 +238,12 @@ def test_every_unread_can_be_seen_and_a_double_tap_marks_one_which_can_be_undone
     phone.touchscreen.tap(*aim)
     button(phone, "Undo").press("Enter")
     wait_until(lambda: phone.clock.run_for(40) or newest.count())
-    assert len(unread) == 105
+    wait_until(lambda: len(unread) == 105, lambda: f"105, not {len(unread)}")
 
     phone.clock.resume()
     button(phone, "Mark all read").tap()
     expect(phone.locator("#unread-note")).to_have_text("All caught up.")
-    assert not unread
+    wait_until(lambda: not unread, "the hub to have none unread")
 
 
 def test_back_closes_a_panel_and_a_double_tap_on_close_does_no_more(phone, staged):
@@ -405,7 +405,7 @@ def test_the_operator_reaches_a_session_and_answers_a_real_hook(phone, machine, 
     expect(page.locator("#locked")).to_be_visible()
     page.reload()
     expect(page.locator("#read-only")).to_be_in_viewport()
-    assert hub.get("/tokens")["tokens"] == []
+    wait_until(lambda: hub.get("/tokens")["tokens"] == [], "the token to be revoked")
 
 
 def test_a_task_is_read_and_its_diff_merged(phone, machine):
@@ -451,7 +451,7 @@ def test_a_worktree_is_set_up_in_view_and_merged_only_as_it_was_shown(phone, mac
     assert not (machine.project / "shown").exists()
     button(phone, "Merge").tap()
     expect(phone.locator("#changes-note")).to_contain_text("Merged 2 files")
-    assert [agent["state"] for agent in machine.json("ls")] == ["idle"]
+    wait_until(lambda: [agent["state"] for agent in machine.json("ls")] == ["idle"], "it to stay")
 
 
 def test_an_agent_on_a_linked_host_goes_through_the_same_routes(phone, machine):
@@ -490,7 +490,7 @@ def test_the_pet_page_is_transparent_live_and_acknowledges(page, machine, hub):
     wait_until(lambda: sprite.evaluate("canvas => canvas.toDataURL()") != frame, "the next frame")
     sprite.click()
     expect(page.locator("#bubble")).to_be_hidden()
-    assert hub.unread() == []
+    wait_until(lambda: hub.unread() == [], hub.unread)
 
     machine.run("pet", "use", pet_folder(machine.project / "moth"))
     expect(sprite).to_have_attribute("data-pet", "moth")
