@@ -13,6 +13,7 @@ from tests.support.machine import PETBRIDGE
 from tests.support.waiting import PATIENCE, wait_until
 
 NAME = "solo"
+CUT_OFF = "to be cut off"
 AWKWARD = 'Café 日本語, $(echo no) `tick` \\n "quoted"\nSAY: as given'
 # What each mock model reports for a response. test_to_main.py counts the other vendors' tokens.
 OUTPUT_TOKENS = {"gemini": 10, "kilo": 10, "pi": 10, "qwen": 10}
@@ -64,7 +65,9 @@ class Scenario:
 
             def both():
                 counted = sum(row["output"] for row in self.machine.json("usage"))
-                return counted, each * len(self.model.requests())
+                # A response that is cut off never gets to its final count.
+                whole = [r for r in self.model.requests() if CUT_OFF not in r.text]
+                return counted, each * len(whole)
 
             wait_until(lambda: len(set(both())) == 1, both)
 
@@ -110,8 +113,10 @@ class Scenario:
             options = [each for asked in request["questions"] for each in asked["options"]]
             label = next((option for option in options if option.startswith(word)), verdict)
             self.run("answer", request["id"], label)
+            if verdict == "allow":
+                wait_until(lambda: self.made("allow"), self.scene)
             self.reaches("done", "idle")
-        assert (self.made("deny"), self.made("allow")) == (False, True)
+        assert not self.made("deny")
 
     def questions(self):
         self.give(self.agent.questioning())
@@ -126,14 +131,15 @@ class Scenario:
         self.reaches("done")
 
     def interrupt(self):
-        self.give("to be cut off\nHOLD")
-        self.model.wait_for("to be cut off")
+        self.give(f"{CUT_OFF}\nHOLD")
+        self.model.wait_for(CUT_OFF)
         self.reaches("working")
         self.session.wait_for("tick tick")
         self.run("interrupt", NAME)
         self.reaches("idle")
         if self.can(Capability.READ):
-            assert self.last_turn()["outcome"] in ("interrupted", "unfinished")
+            outcomes = ("interrupted", "unfinished")
+            wait_until(lambda: self.last_turn()["outcome"] in outcomes, self.last_turn)
 
     def error(self):
         self.give("FAIL")
