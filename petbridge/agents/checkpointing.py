@@ -161,6 +161,9 @@ class Checkpointing:
             changes = await patches.count(await turn_work.work_of(store, [span], span[1]))
         lacks = f"Its checkpoints leave out {_some(taken.lacks)}." if taken.lacks else ""
         remark = " ".join(filter(None, (turn.remark, _late(taken, "ended"), lacks)))
+        now = self._table.numbered(turn.agent, turn.number)
+        if now and now.resumed != turn.resumed:
+            return  # The turn has gone on meanwhile.
         self._table.amend(turn, afterwards=taken.checkpoint, changes=changes, remark=remark)
         self.ended_agents.add(turn.agent)
         self.turn_ended.fire()

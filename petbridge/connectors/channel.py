@@ -124,8 +124,11 @@ class Hub(Protocol):
         reported, and closes its requests unless it soon reopens them. The agent stays listed.
         """
 
-    def heard(self, hook: Hook) -> None:
-        """Report an event as a hook would. A repeat of the same turn's ending counts once."""
+    def heard(self, hook: Hook, at: float = 0) -> None:
+        """Report an event as a hook would. A repeat of the same turn's ending counts once.
+
+        `at` dates an event that happened a while ago.
+        """
 
     def report(self, conversation_id: str, state: State, evidence: str) -> None:
         """Report the state, with a fixed phrase as evidence. `idle` keeps a turn's result."""

@@ -41,6 +41,7 @@ TRANSITIONS = {
     Stage.TAKEN: {Stage.RUNNING, *ENDED},
     Stage.RUNNING: {*ENDED},
     **{stage: {*ENDED, Stage.QUEUED} for stage in ENDED},
+    Stage.UNKNOWN: {*ENDED, Stage.QUEUED, Stage.RUNNING},
     Stage.WITHDRAWN: set(),
 }
 
@@ -116,6 +117,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     number: int = 0
     began: float = 0
     ended: float = 0
+    # When its wait for background work was last over. Its final reply comes after that.
+    resumed: float = 0
     # Where its content is: the vendor, the conversation, its file, and the vendor's id of the turn.
     source: str = ""
     conversation: str = ""
@@ -164,6 +167,11 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.stage in ENDED:
             return not self.is_settled or self.awaits_check or self.needs_checkpoint
         return self.stage is not Stage.WITHDRAWN
+
+    @property
+    def may_go_on(self) -> bool:
+        """An agent is idle for a moment between its background work's end and taking the result."""
+        return self.stage is Stage.UNKNOWN and bool(self.resumed) and not self.is_settled
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -233,7 +241,12 @@ def follow(
             changed.append(_ended(latest, _told_of(latest, before) or Stage.UNKNOWN, before, at))
         else:
             named = _at_rest(replace(latest, vendor_id=latest.vendor_id or new_id), now, at)
+            if before.case.turn.paused and (new_id or named.stage is Stage.UNKNOWN):
+                named = replace(named, resumed=at)
             return [named] if named != latest else []
+    elif latest and latest.may_go_on and before.case.turn.paused and now.is_at_work:
+        running = replace(moved(latest, Stage.RUNNING), ended=0, is_untold=False, resumed=at)
+        return [replace(running, afterwards=None, changes=None)]
     elif latest and not now.is_at_work and (told := _told_of(latest, now)):
         is_correction = told is not before.told_outcome or now.cause != before.cause
         if is_correction and latest.stage is not Stage.DONE:
@@ -324,4 +337,5 @@ def _at_rest(turn: Turn, seen: Sighting, at: float) -> Turn:
 
 def _ended(turn: Turn, stage: Stage, seen: Sighting, at: float) -> Turn:
     cause = seen.cause if stage is Stage.ERROR else ""
+    at = max(at, turn.began)
     return replace(moved(turn, stage), ended=at, cause=cause, is_untold=stage is Stage.UNKNOWN)

@@ -164,11 +164,11 @@ class Handle:
             if conversation_id:
                 self._unbind(conversation_id, channel)
 
-    def heard(self, hook: Hook) -> None:
+    def heard(self, hook: Hook, at: float = 0) -> None:
         if self.kind.tells_tools and hook.step in (Step.TOOL, Step.TOOL_END):
             self._witness.heard_tool(hook)
         else:
-            self._witness.heard(hook)
+            self._witness.heard(hook, at)
 
     def carry(self, event: str, payload: Payload) -> None:
         """Takes a hook's payload that the channel delivers in place of the hook itself."""

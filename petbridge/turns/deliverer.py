@@ -181,7 +181,7 @@ class Deliverer:
         latest = now
         for turn in self._own(Stage.TAKEN, *ENDED):
             is_failure_unread = turn.stage is Stage.ERROR and not turn.is_settled
-            may_come_back = turn.may_be_lost and not turn.is_settled
+            may_come_back = turn.may_go_on or (turn.may_be_lost and not turn.is_settled)
             if turn.stage is Stage.TAKEN or turn.awaits_check or is_failure_unread or may_come_back:
                 return math.inf
             if turn.stage is Stage.UNKNOWN and not turn.is_settled:

@@ -97,7 +97,9 @@ class Endings:
         backoff, deadline = Backoff(0.02, 0.5), trio.current_time() + TRANSCRIPT_SECONDS
         while True:
             found = await self._read(turn, text)
-            if found and (found.outcome != "unfinished" or turn.cause in causes.CUT_OFF):
+            # A turn that waited for background work has an earlier ending too.
+            has_ending = found and found.outcome != "unfinished" and found.updated >= turn.resumed
+            if has_ending or (found and turn.cause in causes.CUT_OFF):
                 return found
             if trio.current_time() <= deadline:
                 await trio.sleep(backoff.next())

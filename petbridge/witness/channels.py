@@ -1,5 +1,6 @@
 """Channels as a witness. A channel identifies an agent by conversation, never by environment."""
 
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -77,9 +78,9 @@ class ChannelWitness:
         )
         self._take(start, session.origin if session else Origin(process))
 
-    def heard(self, hook: Hook) -> AgentRecord | None:
+    def heard(self, hook: Hook, at: float = 0) -> AgentRecord | None:
         record = self._listed(hook.source, hook.session_id)
-        return self._take(hook, record.origin) if record else None
+        return self._take(hook, record.origin, at) if record else None
 
     def heard_tool(self, hook: Hook) -> None:
         """Takes a tool call's start or end. In an unmarked conversation, hooks report those."""
@@ -126,6 +127,7 @@ class ChannelWitness:
         record = self.roster.in_conversation(source, conversation_id)
         return record if record and self.allows(source, conversation_id) else None
 
-    def _take(self, hook: Hook, origin: Origin) -> AgentRecord | None:
-        arrival = Arrival(hook, origin, self.now(), transcript_size=size_of(hook.transcript))
+    def _take(self, hook: Hook, origin: Origin, at: float = 0) -> AgentRecord | None:
+        at = min(at or math.inf, self.now())
+        arrival = Arrival(hook, origin, at, transcript_size=size_of(hook.transcript))
         return self._hooks.take(arrival, Witness.CHANNEL)

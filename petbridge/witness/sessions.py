@@ -62,21 +62,24 @@ class Sessions:
         if before.banner and before.typing != info.typing:
             self.banner_keys[info.name] += 1
             self.banner_key_typed.fire()
-        self.live[info.name] = info
+        is_catching_up, self.live[info.name] = info.name not in self.live, info
         record = roster.records.get(key)
         if record is None or record.origin.session_pid != info.pid:
             origin = Origin(None, False, info.name, info.pid, info.inbox, info.root)
             record = roster.newcomer(key, info.name, "", origin, roster.now())
             record = replace(record, workspace=info.cwd, seen=record.first)
+        at = roster.now()
+        if is_catching_up and info.report and info.report.count > record.reported:
+            # The program may have reported this while no hub ran.
+            at = min(at, max(info.report.at, record.seen))
         if info.prompt.taken and info.prompt != before.prompt and _is_described(record):
-            record = record.after(Shown(State.WORKING, "a prompt that it took"), roster.now())
+            record = record.after(Shown(State.WORKING, "a prompt that it took"), at)
         for new_evidence in _news(record, info):
-            record = record.after(new_evidence, roster.now())
+            record = record.after(new_evidence, at)
         source = record.source if record.case.hooks else _source(info)
         seen = {"reported": _report_count(info), "view": info.view}
-        return roster.save(
-            replace(record, source=source, keys_only=info.channel == KEYS, **seen), "terminal"
-        )
+        record = replace(record, source=source, keys_only=info.channel == KEYS, **seen)
+        return roster.save(record, "terminal", at=at)
 
     def relist(self, name: str) -> None:
         """Lists a live session again after its agent has left, as when its shell ran the agent."""

@@ -1,6 +1,6 @@
 """`usage` beside ccusage, and `search` beside ripgrep, on made-up Claude Code transcripts.
 
-scripts/bench archive CCUSAGE RG [MEGABYTES]
+scripts/bench archive RG CCUSAGE...
 """
 
 import contextlib
@@ -64,16 +64,20 @@ def run(machine, name, *command):
 
 
 if __name__ == "__main__":
-    ccusage, ripgrep, *size = sys.argv[1:]
+    ripgrep, *peers = sys.argv[1:]
     with contextlib.closing(Machine()) as machine:
-        make_transcripts(machine, int(size[0]) if size else 2000)
+        make_transcripts(machine, 2000)
         os.sync()
         print("| Command | Seconds | First line, s | Peak MB |\n| --- | --- | --- | --- |")
-        theirs = json.loads(run(machine, "ccusage", ccusage, "daily", "--json", "--offline"))
+        theirs = {
+            peer: json.loads(run(machine, peer, peer, "daily", "--json", "--offline"))
+            for peer in peers
+        }
         ours = json.loads(run(machine, "`usage`", PETBRIDGE, "usage", "--json"))
         run(machine, "`usage`, again", PETBRIDGE, "usage")
         run(machine, "`rg -i`", ripgrep, "-i", "--hidden", NEEDLE, machine.home / ".claude")
         run(machine, "`search`", PETBRIDGE, "search", NEEDLE)
     kinds = ("input", "output", "cacheRead", "cacheWrite", "cost")
     print("\npetbridge:", {kind: sum(row[kind] for row in ours) for kind in kinds})
-    print("ccusage:", theirs["totals"])
+    for peer, report in theirs.items():
+        print(f"{peer}:", report["totals"])

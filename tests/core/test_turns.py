@@ -183,3 +183,12 @@ def test_a_turn_whose_hooks_were_lost_does_not_hide_the_next():
     working, idle = (Reported(state, "", Witness.CHANNEL) for state in (State.WORKING, State.IDLE))
     turns = turns_from([idle, working, idle, hook("prompt", ""), working])
     assert [turn.stage for turn in turns] == [Stage.UNKNOWN, Stage.RUNNING]
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["channel first", "hook first"])
+def test_a_turn_goes_on_through_the_idle_moment_after_its_background_work(first):
+    working, idle = (Reported(state, "", Witness.CHANNEL) for state in (State.WORKING, State.IDLE))
+    going_on = [working, hook("prompt", "b")]
+    paused = [working, hook("prompt", "a"), hook("pause", "a"), idle]
+    [turn] = turns_from([*paused, going_on[first], going_on[not first], hook("stop", "b"), idle])
+    assert (turn.vendor_id, turn.stage, turn.resumed > len(paused)) == ("a", Stage.DONE, True)

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from ding.session import control
 from petbridge.core.times import epoch
 from tests.support.agents import Session, real_agent
 from tests.support.requests import Person
@@ -32,13 +33,14 @@ def test_a_codex_turn_that_stop_cut_is_no_failure_and_one_that_fails_with_no_hub
     hub.kill()
     session = Session(machine, "api")
     session.enter("FAIL", agent.model)
-    session.wait_for("scripted failure")
+    wait_until(lambda: control.find_session(machine.state, "api").report.state == "error")
     restart = time.time()
     machine.start_hub()
     wait_until(lambda: listed(machine, "api")["state"] == "error", lambda: listed(machine, "api"))
     failed = machine.json("log")[-1]
     assert failed["outcome"] == "error"
     assert epoch(failed["at"]) < restart
+    assert epoch(listed(machine, "api")["since"]) < restart
 
 
 def test_the_trust_menu_is_one_request_and_to_exit_there_is_no_crash(machine):

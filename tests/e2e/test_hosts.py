@@ -63,7 +63,7 @@ def test_a_real_agent_works_on_another_host_as_if_it_were_here(machine, box):
         return output
 
     flags = ("--on", "box", "-d", "--name", "api", "--cwd", box.project)
-    assert "pty attach api@box" in run("start", agent.program, *flags)
+    assert "jump api@box" in run("start", agent.program, *flags)
     assert run("prompt", "api@box", "SAY: zebra-reply", "--wait") == "zebra-reply\n"
     assert run("read", "api") == "zebra-reply\n"
     # `log` leaves out a host that is slow to reply.

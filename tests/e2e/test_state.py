@@ -177,13 +177,10 @@ def test_a_background_subagent_then_sigkill(machine, vendor):
     agent.model.release()
     walk.reaches("done", DONE)
     if vendor == "claude-code":
-        assert waiter.wait(PATIENCE) == 0
-
-        def logged():
-            return [(turn["prompt"], turn["reply"]) for turn in machine.json("log", "foo")]
-
         # The model says "done" once the subagent has started, and "ok" once it has ended.
-        wait_until(lambda: logged() == [(prompt, "ok")], logged)
+        assert (waiter.communicate(timeout=PATIENCE)[0], waiter.returncode) == (b"ok\n", 0)
+        logged = [(turn["prompt"], turn["reply"]) for turn in machine.json("log", "foo")]
+        assert logged == [(prompt, "ok")]
         assert "task-notification" not in machine.run("log", "foo").stdout
     walk.kill()
 

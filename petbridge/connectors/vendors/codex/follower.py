@@ -250,7 +250,7 @@ class Follower:
             )
             self._hub.heard(hook)
 
-    def _tell_ending(self, id: str, step: Step | None, turn: Payload) -> None:
+    def _tell_ending(self, id: str, step: Step | None, turn: Payload, at: float = 0) -> None:
         self._running.discard(id)
         if step:
             hook = Hook(
@@ -261,7 +261,7 @@ class Follower:
                 turn=text(turn.get("id")),
                 cause=cause_of(turn.get("error") or ""),
             )
-            self._hub.heard(hook)
+            self._hub.heard(hook, at)
 
     async def _tell_if_cut_off(self, main: Thread) -> None:
         """A turn that died with its app-server has failed, though Codex calls it interrupted."""
@@ -274,8 +274,8 @@ class Follower:
         """Reports a failure since the thread was opened that the hub missed: no hook reports it."""
         for turn in () if main.busy else await self._server.turns(main.id):
             has_failed = ending_of(turn) is Step.FAILURE
-            if has_failed and count(turn.get("completedAt")) >= self._opened(main):
-                self._tell_ending(main.id, Step.FAILURE, turn)
+            if has_failed and (ended := count(turn.get("completedAt"))) >= self._opened(main):
+                self._tell_ending(main.id, Step.FAILURE, turn, ended)
 
     def _report(self, main: Thread) -> None:
         if main.id in self._followed:
