@@ -177,7 +177,8 @@ class Landings:
         if worktree and step is Step.LANDED and not (lander.record.pr or worktree.is_task):
             await self._worktrees.remove_if_unused(worktree)
         with trio.CancelScope(shield=True):
-            if step is Step.LANDED and (last := self._context.turns.latest(lander.record.agent)):
+            last = self._context.turns.numbered(lander.record.agent, lander.record.through)
+            if step is Step.LANDED and last:
                 self._context.turns.amend(last, is_reviewed=bool(last.ended))
             await lander.move(step, outcome=outcome, **more)
             if step is not Step.CANCELLED and not self._followers[lander.record.id]:
@@ -213,7 +214,8 @@ class Landings:
                 return await lander.finish()
             except TargetMoved:
                 pass
-        await lander.move(Step.QUEUED, has_moved_files=False)
+        last = self._context.turns.latest(lander.record.agent)
+        await lander.move(Step.QUEUED, has_moved_files=False, through=last.number if last else 0)
         if progress.cancelled.is_set():
             raise UserError("it was cancelled")
         return await lander.attempt()

@@ -3,15 +3,18 @@
 import os
 import sys
 import time
+from contextlib import suppress
 
 import click
 
+from ding.errors import UserError
 from ding.text import visible
 from petbridge import client
 from petbridge.cli.named import WORK_SECONDS, Json, agent_path, caller, complete_any, tell
 from petbridge.cli.output import json_option, paint, print_json, printable
 
 _RETRY_SECONDS = 0.2
+_CONFLICT_LINES = 100
 
 shown_option = click.option(
     "--shown", metavar="TREE", help="Refuse unless the work is still this `after` of `diff --json`."
@@ -50,6 +53,8 @@ def land(names: tuple[str, ...], asked: Json | None, as_json: bool) -> None:
             results.append(news := _follow(name, news))
             is_good = news["step"] == ("landed" if asked else "cancelled")
             news["ok"] = is_good
+            if news.get("conflicts") and not as_json:
+                _show_both_sides(name)
             if not (as_json and is_good):
                 click.echo(printable(news["outcome"]), err=not is_good)
     except KeyboardInterrupt:
@@ -59,6 +64,13 @@ def land(names: tuple[str, ...], asked: Json | None, as_json: bool) -> None:
         keys = ("ok", "name", "into", "step", "outcome", "conflicts")
         print_json([{key: each.get(key) for key in keys} for each in results])
     sys.exit(not all(each["ok"] for each in results))
+
+
+def _show_both_sides(name: str) -> None:
+    with suppress(UserError):
+        patch = client.call("GET", agent_path(name, "/conflicts"), timeout=WORK_SECONDS)["diff"]
+        for line in patch["patch"].splitlines()[:_CONFLICT_LINES]:
+            click.echo(visible(line, keep="\t"), err=True)
 
 
 def _begin(name: str, asked: Json | None) -> Json:

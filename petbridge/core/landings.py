@@ -50,6 +50,8 @@ class Landing(Struct, frozen=True, kw_only=True):
     is_merge: bool = False
     # The tree of the work that was accepted. Empty once the agent has been asked to change it.
     shown: str = ""
+    # The agent's last turn whose work is in this landing.
+    through: int = 0
 
     step: Step = Step.QUEUED
     fixes: int = 0

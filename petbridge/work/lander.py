@@ -60,7 +60,7 @@ class Lander(BranchMover):
                 await self._give_the_combination(work, tip, new)
             raise
         if record.pr:
-            return await propose(self._ledger, self.record, user, work, tip, self._progress)
+            return await propose(self._ledger, self.record, user, work, (tip, new), self._progress)
         if self._progress.cancelled.is_set():
             raise UserError("it was cancelled")
         await self.move(Step.MOVING, old=tip, new=new, settles=work.settles)

@@ -18,7 +18,7 @@ from petbridge.work.snapshot import snapshot
 
 _IDENTITY = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG", "GIT_ASKPASS")
 _MAX_REPLAYED = 200
-_MARKERS = re.compile(r"^\+<{7} .*?^\+>{7} ", re.MULTILINE | re.DOTALL)
+_MARKERS = re.compile(r"^\+(<{7}|>{7}) ", re.MULTILINE)
 _INDEX_TRIES = 20
 
 
@@ -47,7 +47,7 @@ class OtherSide(NamedTuple):
 
 async def with_markers(work: Work) -> list[str]:
     """The files to which the work adds a conflict's markers."""
-    search = ("diff-tree", "-r", "--no-renames", "--no-textconv", "-G^<<<<<<< ")
+    search = ("diff-tree", "-r", "--no-renames", "--no-textconv", "-G^(<{7}|>{7}) ")
     ends = work.before, work.after
     found = []
     for path in await work.git.names(*search, "-z", "--name-only", *ends):
@@ -129,6 +129,13 @@ async def _copy(user: Git, original: str, tree: str, parent: str) -> str:
     names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
     env = user.env | dict(zip(names, author, strict=True))
     return await commit(replace(user, env=env), tree, message.strip(), parent)
+
+
+async def flush_objects(git: Git, old: str, new: str) -> None:
+    """Pack what `new` adds to `old`. Git flushes a pack to the disk, but not a loose object."""
+    packs = await git.own_file("objects/pack")
+    wanted = f"{new}\n^{old}\n".encode()
+    await git.run("pack-objects", "-q", "--revs", "--window=0", f"{packs}/pack", stdin=wanted)
 
 
 async def update_index(git: Git, old: str, new: str) -> None:

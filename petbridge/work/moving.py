@@ -75,10 +75,12 @@ class BranchMover:
         with trio.CancelScope(shield=True):
             try:
                 if await git.tip_of(record.into) == record.old:
+                    await landing.flush_objects(git, record.old, record.new)
                     await self._follow(checkouts, old, new)
                     user = landing.as_user(worktree.project, self._env)
                     ends = f"refs/heads/{record.into}", record.new, record.old
-                    await user.run("update-ref", "-m", f"petbridge land {record.name}", *ends)
+                    why = f"petbridge land {record.name}"
+                    await user.run("-c", "core.fsync=reference", "update-ref", "-m", why, *ends)
                     return
             except GitError:
                 if await git.tip_of(record.into) == record.old:

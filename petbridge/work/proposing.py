@@ -15,13 +15,19 @@ _MOST_SUBJECTS = 100
 
 
 async def propose(
-    ledger: Ledger, asked: Landing, user: Git, work: Work, tip: str, progress: Progress
+    ledger: Ledger, asked: Landing, user: Git, work: Work, ends: tuple[str, str], progress: Progress
 ) -> str:
-    """Returns a sentence on what was done. `tip` is the target branch's commit."""
+    """Returns a sentence on what was done. `ends` are the target's tip and the checked commit."""
     worktree = partial(ledger.current, asked.worktree)
     assert work.settles
-    head, branch = work.settles.head, worktree().branch
-    own = await landing.own_commits(worktree(), work, tip) or [head]
+    (tip, checked), branch = ends, worktree().branch
+    if await landing.can_merge(work, tip):
+        head, own = work.settles.head, await landing.own_commits(worktree(), work, tip)
+    else:
+        # The branch also holds what is not the agent's work, such as the user's own drafts.
+        head = checked
+        own = (await work.git.run("rev-list", "--reverse", f"{tip}..{checked}")).split()
+    own = own or [head]
     listed = await work.git.run("show", "--no-patch", "--no-show-signature", "--format=%s", *own)
     subjects = [printable(line) for line in listed.splitlines()]
     forge = await forges.of(ledger.home, user, worktree().project, asked.into)

@@ -72,7 +72,8 @@ def test_one_that_fails_lands_nothing_and_holds_up_no_other(shop):
     )
     assert shop.git("ls-tree", "--name-only", "main").split() == [".gitignore", "a", "b", "good"]
     assert shop.git("status", "--short") == "M a"
-    assert "+theirs" in shop.hub.get("/agents/clash/conflicts")["diff"]["patch"]
+    both_sides = shop.refusal("land", "clash")
+    assert both_sides.index("+<<<<<<<") < both_sides.index("+theirs") < both_sides.index("+>>>>>>>")
     assert "no branch nowhere" in shop.refusal("land", "bad", "--into=nowhere")
     assert "an agent is running" in shop.refusal("land", "bad", env={"CODEX_THREAD_ID": "1"})
     assert "Not checked" in shop.run("land", "bad", "--no-check").stderr
@@ -224,3 +225,23 @@ def test_only_edits_to_the_same_lines_are_warned_of_in_the_listing_and_over_mcp(
     assert answer == {"you": "api", "conflicts": expected}
     shop.run("land", "web")
     shop.shows("api", conflicts=[{"name": "main", "files": ["a"]}])
+
+
+def test_half_a_conflicts_markers_do_not_land(shop):
+    write(shop.start("api"), {"m": "1\n=======\n2\n>>>>>>> main\n"})
+    assert "markers in m" in shop.refusal("land", "api")
+
+
+def test_a_turn_that_ends_during_the_check_is_neither_landed_nor_reviewed(shop, machine):
+    shop.run("project", "--check", "touch ~/checking; until test -e ~/go; do sleep 0.05; done")
+    shop.start("api")
+    shop.turn("api", "echo 1 > first")
+    landing = machine.spawn(PETBRIDGE, "land", "api")
+    wait_until((machine.home / "checking").exists)
+    shop.turn("api", "echo 2 > second")
+    (machine.home / "go").touch()
+    assert landing.wait(PATIENCE) == 0
+    assert shop.changed("api", new=True) == shop.changed("api") == {"second": "added"}
+    # What has landed is in a pack, which git flushes to the disk.
+    [index] = shop.top.glob(".git/objects/pack/*.idx")
+    assert shop.git("rev-parse", "main") in shop.git("verify-pack", "-v", index)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.delegation import git
 from tests.support.gitea import Gitea
 from tests.support.waiting import wait_until
-from tests.support.worktrees import write
+from tests.support.worktrees import commit, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
@@ -56,18 +56,25 @@ STAND_INS = {
 }
 
 
-@pytest.mark.parametrize("program", STAND_INS)
-def test_it_never_forces_over_someone_elses_commit(shop, machine, program):
+def add_forge(shop, program):
+    """Returns its repository."""
+    machine = shop.machine
     remote = machine.root / {"gh": "github.git", "glab": "gitlab.git"}[program]
     git(machine.root, "clone", "--bare", shop.top, remote)
     shop.git("remote", "add", "origin", remote)
-    shop.start("api")
-    shop.turn("api", "echo 1 > new")
     answers = {f"{verb}.json": json.dumps(each) for verb, each in STAND_INS[program].items()}
     script = 'cd; [ $2 = create ] && exec touch made; [ -e made ] && exec cat "$2.json"; echo []'
     write(machine.home, answers)
     write(machine.root / "bin", {program: f"#!/bin/sh\n{script}\n"})
     (machine.root / "bin" / program).chmod(0o755)
+    return remote
+
+
+@pytest.mark.parametrize("program", STAND_INS)
+def test_it_never_forces_over_someone_elses_commit(shop, program):
+    remote = add_forge(shop, program)
+    shop.start("api")
+    shop.turn("api", "echo 1 > new")
     assert f"Opened {URL}" in shop.run("land", "api", "--pr").stdout
     shop.shows("api", pullRequest={"url": URL, "state": "open", "checks": "pending"})
 
@@ -77,3 +84,17 @@ def test_it_never_forces_over_someone_elses_commit(shop, machine, program):
     shop.turn("api", "echo 2 >> new")
     assert "Cannot land api" in shop.refusal("land", "api", "--pr")
     assert git(remote, "rev-parse", branch).strip() == theirs
+
+
+def test_it_does_not_publish_what_was_dropped_from_the_target(shop):
+    remote = add_forge(shop, "gh")
+    write(shop.top, {"secret": "dropped later"})
+    commit(shop.top)
+    folder = shop.start("api")
+    shop.git("reset", "--hard", "HEAD^")
+    for round, word in enumerate(("Opened", "Updated")):
+        write(folder, {"own": str(round)})
+        assert word in shop.run("land", "api", "--pr").stdout
+        branch = shop.agent("api")["branch"]
+        assert git(remote, "show", f"{branch}:own") == str(round)
+        assert "secret" not in git(remote, "log", "--name-only", branch)

@@ -31,25 +31,23 @@ SETUP = (
     f"{sys.executable} -m venv --without-pip .venv && "
     'echo "$PWD/src" > "$(echo .venv/lib/*/site-packages)/shop.pth"'
 )
+# The user's own choice of permissions, as flags.
+FLAGS = {
+    "claude-code": ("--allowedTools", "Bash"),
+    "codex": ("--sandbox", "danger-full-access", "--ask-for-approval", "never"),
+}
 
 
 @pytest.mark.timeout(300)
-def test_the_first_prompt_runs_the_tests_with_no_manual_step(machine):
-    agent = real_agent(machine, "claude-code")
+@pytest.mark.parametrize("vendor", FLAGS)
+def test_the_first_prompt_runs_the_tests_with_no_manual_step(machine, vendor):
+    agent = real_agent(machine, vendor)
     machine.env["PET_BRIDGE_PORT"] = "0"
     write(machine.project, PROJECT | {".env": "KEY=1"})
     repository(machine.project)
     machine.run("project", "--setup", SETUP)
     prompt = "RUN: .venv/bin/python -m unittest 2> tests.log"
-    options = (
-        "--name=api",
-        "--worktree",
-        "--prompt",
-        prompt,
-        "--json",
-        "--",
-        "--allowedTools=Bash",
-    )
+    options = ("--name=api", "--worktree", "--prompt", prompt, "--json", "--", *FLAGS[vendor])
     machine.run("start", agent.program, *options)
     machine.run("wait", "api")
     log = Path(machine.json("ls")[0]["workspace"], "tests.log").read_text()
