@@ -23,7 +23,7 @@ from petbridge.turns.service import Deliveries
 from petbridge.witness.roster import Roster
 from petbridge.work import undoing
 from petbridge.work.files import delete_folder
-from petbridge.work.git import printable
+from petbridge.work.git import GitError, printable
 from petbridge.work.replacing import Edited, Plan, carry_out
 from petbridge.work.service import Worktrees, refusing
 from petbridge.work.staging import Conflict
@@ -38,7 +38,7 @@ class Undone(Struct, kw_only=True):
     name: str
     turns: list[int]
     files: list[ChangedFile]
-    # Paths that the turns changed but their checkpoints left out, and which so stay as they are.
+    # Changed paths that stay as they are, since no checkpoint has their earlier version.
     left: list[str]
     notes: list[str]
 
@@ -150,7 +150,7 @@ class Undo:
         ends = [(t.before, t.afterwards) for t in turns if t.before and t.afterwards]
         spans = ends if redo else [(after, before) for before, after in ends]
         async with self._checkpoints.using(top) as store, self._worktrees.lock_of(store.project):
-            staged = await undoing.stage(store, spans)
+            staged = await undoing.stage(store, spans, [] if redo else [t.began for t in turns])
             numbers, now = [turn.number for turn in turns], self._roster.now()
             paths = shorten(some_of([printable(each.path) for each in staged.changes]), 300)
             did = "restored the changes that they had undone" if redo else "undid your changes"
@@ -159,7 +159,9 @@ class Undo:
             file = private_folder(self._folder) / f"{intent.agent}.plan"
             await trio.to_thread.run_sync(_write, file, intent)
             await self._carry_out(intent, file)
-            await store.take()
+            # The undo is done, so it must not fail now. This only saves the next checkpoint work.
+            with suppress(GitError, OSError):
+                await store.take()
         return staged
 
     async def _carry_out(self, intent: _Intent, file: Path) -> None:

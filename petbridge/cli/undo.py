@@ -32,7 +32,8 @@ def command(name: str, to: int | None, redo: bool, as_json: bool) -> None:
     for file in done["files"]:
         click.echo(visible(f"  {file['change']:<9} {file['path']}"))
     if done["left"]:
-        tell(f"No checkpoint holds these, so they stay: {shorten(', '.join(done['left']), 300)}")
+        left = shorten(", ".join(done["left"]), 300)
+        tell(f"No checkpoint has the earlier version of these, so they stay: {left}")
     for note in done["notes"]:
         tell(note)
     if not redo:

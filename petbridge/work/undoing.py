@@ -1,7 +1,7 @@
 """Putting files back from one checkpoint to another. A redo is the same, the other way round."""
 
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,22 +26,30 @@ class _Version(NamedTuple):
     entry: str = ""
     permissions: int = 0
 
+    @property
+    def id(self) -> str:
+        return self.entry.partition(" ")[2]
+
 
 class Staged(NamedTuple):
     plan: Plan
     changes: list[Difference]
-    # Paths that the turns changed, but that their checkpoints left out.
+    # Changed paths that stay as they are, since no checkpoint has their earlier version.
     unseen: list[str]
 
 
-async def stage(store: Store, spans: Sequence[Span]) -> Staged:
+async def stage(store: Store, spans: Sequence[Span], began: Sequence[float] = ()) -> Staged:
     """Stage the files that take each span in turn from its first checkpoint to its second.
+
+    For an undo, `began` has the time at which each span's turn began.
 
     Raises Conflict for the files that anyone else has changed, between the spans or since.
     """
     git, moves, edited, unseen = store.git, dict[str, tuple[_Version, _Version]](), [], set[str]()
+    added: list[set[str]] = []
     for span in spans:
         versions, lacking = await _versions(store, span)
+        added.append({old.id for old, new in versions.values() if not new.entry})
         unseen.update(lacking)
         for path, (old, new) in versions.items():
             expected, reached = moves.get(path, (old, old))
@@ -56,6 +64,17 @@ async def stage(store: Store, spans: Sequence[Span]) -> Staged:
     if edited:
         raise Conflict(edited)
     wanted = {path: new for path, (_, new) in moves.items() if now.get(path, _Version()) != new}
+    for (_, before), time, ids in zip(spans, began, added, strict=False):
+        older = {
+            path: now[path].id
+            for path, new in wanted.items()
+            if not new.entry and now[path].id in ids and _is_older(stamps[path], time)
+        }
+        # A file that is older than the turn that added it, and is no rename of one in `before`,
+        # was ignored or outside the folder then. Deleting it could lose the user's only copy.
+        for path in await _lacking(store, before.tree, older):
+            del wanted[path]
+            unseen.add(path)
     changes = [
         Difference(path, _how(path in now, new), False, new.entry, "")
         for path, new in wanted.items()
@@ -86,6 +105,17 @@ async def _versions(store: Store, span: Span) -> tuple[dict[str, list[_Version]]
         for path, both in entries.items()
     }
     return versions, unseen
+
+
+async def _lacking(store: Store, tree: str, ids: Mapping[str, str]) -> list[str]:
+    """Returns the paths whose object is at no path of `tree`."""
+    listed = await store.git.names("ls-tree", "-r", "-z", tree) if ids else []
+    held = {line.split(maxsplit=3)[2] for line in listed}
+    return [path for path, id in ids.items() if id not in held]
+
+
+def _is_older(found: Stamp | None, time: float) -> bool:
+    return found is not None and found.modified < time * 1e9
 
 
 def _version(entry: str, permissions: int | None) -> _Version:

@@ -173,6 +173,15 @@ def test_stop_asks_first_and_keeps_to_the_agent_that_it_named(me):
     assert me.press("y") == [actions.Stop("api")]
 
 
+def test_keys_show_the_diff_send_a_comment_and_undo_after_asking(me):
+    me.hear()
+    assert me.press("d") == [actions.Command(("diff", "--", "api"))]
+    comment = actions.Command(("review", "--on", "a.py:3", "why so?", "--", "api"))
+    assert me.press("c", *"a.py:3 why so?", ENTER) == [comment]
+    assert me.press("u", "n") == []
+    assert me.press("u", "y") == [actions.Command(("undo", "--", "api"))]
+
+
 def test_the_filter_narrows_the_list(me):
     me.hear(agents=[agent("api"), agent("web", title="Fix the LOGIN page")])
     assert me.press("/", *"login", ENTER, ENTER) == [actions.Attach("web")]

@@ -102,6 +102,14 @@ async def test_what_is_too_large_is_left_out_named_and_never_deleted(store, top,
     )
 
 
+async def test_files_that_lfs_tracks_count_against_the_limit(store, top, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_NEW_BYTES", 1000)
+    write(top, {"film.bin": "f" * 2000, "source": "s" * 2000})
+    write(top, {".gitattributes": "*.bin filter=lfs\n"})
+    commit(top)
+    assert (await store.take()).lacks == ["film.bin"]
+
+
 async def test_a_full_disk_gives_no_checkpoint_and_says_so(store, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
     with pytest.raises(GitError, match="nearly full"):
