@@ -59,13 +59,18 @@ def command(
     That marks the work as reviewed, so `diff --new` then shows only what follows. The comments of
     --by are kept for you to read, drop or send.
     """
+    only_keeps, through = by or keep or listing or drop, None
+    if turn and (ok or not only_keeps):
+        # Later turns have not been read, so they must stay new.
+        route = agent_path(name, f"/diff?turn={turn}")
+        through = client.call("GET", route, timeout=WORK_SECONDS)["diff"]["through"]
     body = {"comments": remarks, "by": by, "drop": drop, "turn": turn, "new": new} | caller()
     kept = client.call("POST", agent_path(name, "/comments"), body, timeout=WORK_SECONDS)
-    only_keeps = by or keep or listing or drop
     if only_keeps and not ok:
         return print_json(kept) if as_json else _list(name, kept["comments"])
     sends = not only_keeps and (bool(remarks) or not ok)
-    done = client.call("POST", agent_path(name, "/review"), {"send": sends} | caller())
+    body = {"send": sends, "through": through} | caller()
+    done = client.call("POST", agent_path(name, "/review"), body)
     if as_json:
         return print_json(done)
     if sends:

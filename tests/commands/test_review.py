@@ -43,6 +43,17 @@ def test_a_turn_in_your_own_folder_is_shown_alone_undone_and_redone(shop):
     assert shop.claude.prompts()[-1] == "RUN: true"
 
 
+def test_undo_keeps_a_file_that_was_ignored_before_the_turn(shop):
+    write(shop.top, {"keys.log": "mine\n", "notes.log": "mine too\n"})
+    before = files_in(shop.top)
+    shop.start("api", worktree=False)
+    shop.turn("api", "echo build/ > .gitignore; mv notes.log notes; mv a moved; echo 1 > new")
+    shop.turn("api", "mv notes later; mv new newer")
+    assert shop.json("undo", "api", "--to=0")["left"] == ["keys.log", "later"]
+    before["later"] = before.pop("notes.log")
+    assert files_in(shop.top) == before
+
+
 def test_what_cannot_be_shown_or_undone_is_refused_with_its_cause(shop, machine):
     folder = shop.start("api")
     assert "no turn" in shop.refusal("undo", "api")
@@ -104,5 +115,8 @@ def test_comments_are_kept_until_sent_and_quote_their_lines_as_they_were(shop, m
     assert "new:2\n> beta\nzebra\n\nb:1 (a line that you removed)\n> b\nwhy?" in sent
     assert shop.changed("api", new=True) == {"second": "added"}
     wait_until(lambda: files_with(machine.state, "zebra") == [])
+    assert "has no turn 9" in shop.refusal("review", "api", "--ok", "--turn=9")
+    shop.run("review", "api", "--ok", "--turn=1")
+    assert shop.changed("api", new=True) == {"second": "added"}
     shop.run("review", "api", "--ok")
     assert shop.changed("api", new=True) == {}
