@@ -47,12 +47,25 @@ async def _strays_in_submodule(
             raise GitError("it is not a repository")
         tree = (await snapshot(git, untracked=False, unread=provided)).tree
         edited = [d.path for d in await differences(git, "HEAD", tree) if d.how != "deleted"]
-        published = ("--not", "--remotes", "--tags", *await _if_cloned_at(git, commit))
-        has_commits = await git.run("rev-list", "--max-count=1", "--all", *published)
+        elsewhere = [*await _if_cloned_at(git, commit), *await _tagged_in(checkout)]
+        flags = ("--max-count=1", "--ignore-missing", "--all", "--stdin", "--not", "--remotes")
+        excluded = "".join(f"^{id}\n" for id in elsewhere).encode()
+        has_commits = await git.run("rev-list", *flags, stdin=excluded)
         others = await strays_in(git, tree, provided, checkout)
     except GitError:
         return [""]
     return [*map(printable, edited), *others, *([".git (commits)"] if has_commits else [])]
+
+
+async def _tagged_in(checkout: str) -> list[str]:
+    """Returns the ids of the tags in the user's own copy of a submodule.
+
+    The worktree's tags prove nothing, since git does not record which of them were fetched.
+    """
+    try:
+        return (await (await Git.open(checkout)).run("rev-parse", "--tags")).split()
+    except GitError:
+        return []
 
 
 async def _if_cloned_at(git: Git, commit: str) -> list[str]:

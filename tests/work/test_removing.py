@@ -16,6 +16,9 @@ FROM_A_FOLDER = ("-c", "protocol.file.allow=always")
 async def with_submodule(root):
     write(root / "library", {"lib.c": "c"})
     repository(root / "library")
+    # A release that is on no branch. Every clone has it.
+    release = git(root / "library", "commit-tree", "-m", "release", "HEAD^{tree}").strip()
+    git(root / "library", "tag", "v1", release)
     pair = Pair(root)
     git(pair.mine, *FROM_A_FOLDER, "submodule", "add", root / "library", "vendor")
     commit(pair.mine)
@@ -36,6 +39,11 @@ def commit_in_submodule(pair):
     commit(pair.theirs / "vendor")
 
 
+def tag_in_submodule(pair):
+    commit_in_submodule(pair)
+    git(pair.theirs / "vendor", "tag", "v2")
+
+
 def nest_a_repository(pair):
     write(pair.theirs, {"inner/x": "x"})
     repository(pair.theirs / "inner")
@@ -51,6 +59,7 @@ ONLY_HERE = {
     "vendor/new.c": lambda pair: write(pair.theirs, {"vendor/new.c": "c"}),
     "vendor/lib.c": edit_in_submodule,
     "vendor/.git (commits)": commit_in_submodule,
+    "vendor/.git": tag_in_submodule,
     "inner/": nest_a_repository,
     "dir/notes.log": lambda pair: write(pair.theirs, {"dir/notes.log": "n"}),
     "commits on the branch petbridge/t-": leave_the_branch,
