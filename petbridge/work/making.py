@@ -119,10 +119,10 @@ async def _started_afresh(git: Git, worktree: Worktree) -> Worktree:
 
     That is its branch if it still exists, or else the user's checkout, where its work went.
     """
-    if tip := await git.tip_of(worktree.branch):
-        return replace(worktree, start=tip, owns_branch=False, settled=None, inherited=None)
     if not await trio.Path(worktree.checkout).is_dir():
         worktree = replace(worktree, checkout=worktree.project, workspace=worktree.project)
+    if tip := await git.tip_of(worktree.branch):
+        return replace(worktree, start=tip, owns_branch=False, inherited=None)
     checkout = await Git.open(worktree.checkout)
     target = await checkout.branch() if worktree.settled else worktree.target
     if not (start := await git.tip_of(target) or await checkout.commit_of("HEAD")):
@@ -135,13 +135,13 @@ async def _with_merged_work(
 ) -> tuple[Worktree, set[str]]:
     """Restore the files that the agent merged, as the user's checkout has them, committed or not.
 
-    Returns the worktree, and the paths that were written.
+    Returns the worktree, and the paths that were written or deleted.
     """
     places, head = ledger.places(worktree), await git.line("rev-parse", "HEAD")
     await kept.restore(git, places.pack(old.tree))
     upstream = tree = await git.tree_of(head)
     if head == worktree.start:
-        paths = [each.path for each in await trees.differences(git, old.upstream, old.tree)]
+        paths = await _paths_to_restore(git, worktree, old)
         tree = await trees.tree_with(await Git.open(worktree.checkout, worktree), tree, paths)
         settled = Settled(upstream, tree, head)
     else:  # Only its folder was deleted, and its branch has gone on.
@@ -154,7 +154,19 @@ async def _with_merged_work(
     written = [each.path for each in changes if each.how != "deleted"]
     await trees.write_files(git, tree, written, git.top)
     await kept.keep(git, settled.upstream, settled.tree, places.pack(settled.tree))
-    return await ledger.save(replace(worktree, settled=settled)), set(written)
+    return await ledger.save(replace(worktree, settled=settled)), {*written, *deleted}
+
+
+async def _paths_to_restore(git: Git, worktree: Worktree, old: Settled) -> set[str]:
+    async def changed(before: str, after: str) -> set[str]:
+        return {each.path for each in await trees.differences(git, before, after)}
+
+    if worktree.owns_branch:
+        return await changed(old.upstream, old.tree)
+    # A branch that outlived the worktree still has its commits, and later ones must not be undone.
+    if not await git.commit_of(old.head):
+        return set()
+    return await changed(old.head, old.tree) - await changed(old.head, worktree.start)
 
 
 def _free_port(ledger: Ledger, worktree: Worktree) -> int:

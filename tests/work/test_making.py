@@ -100,6 +100,15 @@ async def test_what_was_set_up_is_no_work_until_the_agent_changes_it(tmp_path):
     assert (await pair.changes(), (await pair.diff()).ignored) == ({"b": "modified"}, [".env"])
 
 
+async def test_a_file_that_setup_deletes_is_no_work_until_the_agent_writes_it(tmp_path):
+    pair = Pair(tmp_path)
+    pair.configure(setup="mv a .env; rm b")
+    await pair.open()
+    write(pair.theirs, {"b": "edited"})
+    assert await pair.merge() == {"b": "modified"}
+    assert (pair.mine / "a").exists()
+
+
 async def test_each_worktree_has_ten_ports_of_its_own(tmp_path):
     pair = Pair(tmp_path)
     ports = sorted([(await pair.open()).worktree.port for _ in range(3)])

@@ -192,9 +192,12 @@ async def test_what_was_merged_is_still_known_after_git_has_collected_its_garbag
     assert (pair.mine / "a").read_text() == edited(20)
 
 
+@pytest.mark.parametrize("branch", [None, "old"])
 @pytest.mark.parametrize("is_committed", [True, False])
-async def test_a_resumed_agent_finds_its_merged_work_and_adds_to_it(tmp_path, is_committed):
-    pair = await Pair(tmp_path).open()
+async def test_a_resumed_agent_finds_its_merged_work_and_adds_to_it(tmp_path, is_committed, branch):
+    pair = Pair(tmp_path)
+    git(pair.mine, "branch", "old")
+    await pair.open(branch=branch)
     pair.configure(setup="true")
     write(pair.theirs, {"new": "one\n", "b": None, "a": edited(1)})
     await pair.merge()
@@ -205,6 +208,19 @@ async def test_a_resumed_agent_finds_its_merged_work_and_adds_to_it(tmp_path, is
     write(pair.theirs, {"new": "one\ntwo\n"})
     assert await pair.merge() == {"new": "modified"}
     assert (pair.mine / "new").read_text() == "one\ntwo\n"
+
+
+async def test_a_resumed_agent_finds_merged_work_that_you_committed_to_its_branch(tmp_path):
+    pair = Pair(tmp_path)
+    git(pair.mine, "branch", "old")
+    await pair.open(branch="old")
+    write(pair.theirs, {"new": "one\n"})
+    await pair.merge()
+    git(pair.mine, "switch", "old")
+    commit(pair.mine)
+    git(pair.mine, "switch", "main")
+    await pair.enter()
+    assert ((pair.theirs / "new").read_text(), await pair.changes()) == ("one\n", {})
 
 
 async def test_the_step_that_a_conflict_names_leads_to_a_merge(tmp_path):
