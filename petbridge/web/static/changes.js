@@ -67,7 +67,8 @@ async function readOnce() {
       optional("changes").then?.((reply) => (mine === reading && offerParts(reply.turns ?? []), reply)) ?? {},
       optional("comments"),
     ]);
-    const parsed = await filesOf(diff.patch, diff.files.map(({ path }) => path));
+    // A patch that was cut may end in the middle of a line.
+    const parsed = await filesOf(diff.patch.slice(0, diff.patch.lastIndexOf("\n") + 1), diff.files.map(({ path }) => path));
     if (mine !== reading || !agent) return;
     const isSame = JSON.stringify([diff.before, diff.after]) === JSON.stringify([shown?.diff.before, shown?.diff.after]);
     if (!isSame) draw(diff, parsed, about, comments);
@@ -81,7 +82,8 @@ async function readOnce() {
       ...diff.notes,
     ];
     setText(byId("diff-notes"), visible(notes.filter(Boolean).join(" ")));
-    if (!(isSame && shown.isTold) && view.ariaBusy !== "true") say(parsed.length ? `${counted(parsed.length, "file")} changed.` : "Nothing has changed.");
+    const count = parsed.length + notShown(diff, parsed).length;
+    if (!(isSame && shown.isTold) && view.ariaBusy !== "true") say(count ? `${counted(count, "file")} changed.` : "Nothing has changed.");
   } catch (error) {
     if (mine !== reading || !agent) return;
     shown = null;
@@ -91,12 +93,21 @@ async function readOnce() {
   showButtons();
 }
 
+/** The files that come after the end of a patch that was cut. */
+function notShown(diff, parsed) {
+  const inPatch = new Set(parsed.flatMap(({ path, oldPath }) => [path, oldPath]));
+  return diff.truncated ? diff.files.filter(({ path }) => !inPatch.has(path)) : [];
+}
+
 function draw(diff, parsed, about, kept) {
   const elsewhere = h("div.loose-comments");
   const trees = { before: diff.before || null, after: diff.after || null };
   const comments =
     kept && new Comments({ agent, route: route("comments"), about: { ...about, ...trees }, kept, elsewhere, changed: showButtons });
   files.replaceChildren(elsewhere, ...parsed.map((file, index) => fileSection(file, index, comments?.attach)));
+  for (const { path, change } of notShown(diff, parsed)) {
+    files.append(h("p.not-shown", {}, h("bdi", {}, visible(path)), " ", h("span.tag", {}, `${change}, not shown`)));
+  }
   shown = { diff, comments, turns: [] };
 }
 
@@ -109,6 +120,12 @@ function offerParts(turns) {
   part.value = chosen;
 }
 
+function undoReport(did, { files, left, notes }) {
+  const names = left.slice(0, 20).join(", ") + (left.length > 20 ? ` and ${left.length - 20} more` : "");
+  const stay = left.length ? [`No checkpoint has the earlier version of these, so they stay: ${names}.`] : [];
+  return [`${did} ${counted(files.length, "file")}.`, ...stay, ...notes].join(" ");
+}
+
 const ACTIONS = {
   undo: {
     fits: ({ turns }) => turns.some(({ changes, undone }) => changes?.files && !undone),
@@ -117,12 +134,12 @@ const ACTIONS = {
       const which = to === null ? "its last turn that changed files" : `turn ${to + 1}, and all after it`;
       if (!confirm(`Take back what ${agent.name} changed in ${which}? You can redo it.`)) return;
       const done = await post(route("undo"), { to }, SLOW_MS);
-      return `Undid ${counted(done.files.length, "file")}. Commits and ignored files stay as they are.`;
+      return `${undoReport("Undid", done)} Commits and ignored files stay as they are.`;
     },
   },
   redo: {
     fits: ({ turns }) => turns.some(({ undone }) => undone),
-    act: async () => `Redid ${counted((await post(route("undo"), { redo: true }, SLOW_MS)).files.length, "file")}.`,
+    act: async () => undoReport("Redid", await post(route("undo"), { redo: true }, SLOW_MS)),
   },
   "send-review": {
     fits: ({ comments }) => comments?.kept.length,
