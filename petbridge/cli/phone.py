@@ -18,11 +18,17 @@ from petbridge.settings.effective import effective_table
 _CHOICES = """A phone needs a way in over TLS. There are three:
 Start Tailscale here and on the phone, and run this again. That works from anywhere.
 --lan has the hub serve TLS on this network. The phone then warns of its certificate once.
---url https://HOST takes a TLS proxy of your own that leads to the hub's port."""
+--url https://HOST takes a TLS proxy of your own, and says which port it must lead to."""
 
 
 @click.command()
-@click.option("--url", metavar="URL", help="Your own TLS proxy, which leads to the hub's port.")
+@click.option("--url", metavar="URL", help="Your own TLS proxy.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="With --url: the port that the proxy leads to. Default: a free one.",
+)
 @click.option(
     "--lan", is_flag=True, help="Serve TLS on this network, with the hub's own certificate."
 )
@@ -31,17 +37,28 @@ Start Tailscale here and on the phone, and run this again. That works from anywh
 @click.option("--off", is_flag=True, help="Close the way in, and sign the phones out.")
 @json_option
 def command(
-    url: str | None, lan: bool, address: str | None, only_print: bool, off: bool, as_json: bool
+    url: str | None,
+    port: int | None,
+    lan: bool,
+    address: str | None,
+    only_print: bool,
+    off: bool,
+    as_json: bool,
 ) -> None:
     """Open a way in for a phone, over TLS, and show the QR code that signs it in.
 
     With no option it keeps the current setup, or uses Tailscale if there is none.
     """
-    if (url is not None) + lan + off > 1 or (address and not lan):
-        raise click.UsageError("Give one of --url, --lan and --off. --address goes with --lan.")
+    if (url is not None) + lan + off > 1 or (address and not lan) or (port and url is None):
+        raise click.UsageError(
+            "Give one of --url, --lan and --off. --port goes with --url, and --address with --lan."
+        )
     refuse_inside_an_agent("let a phone in")
     known = effective_table(state_home(), "phone") or {"way": "", "url": "", "port": 0}
     wanted = {} if off else _wanted(known, url, lan, address)
+    # A proxy leads to the port, so it lasts for as long as the way does.
+    if wanted:
+        wanted["port"] = port or known["port"] * (known["way"] == wanted["way"])
     start.need_hub()
     opened = _open(known, wanted)
     if off:
@@ -83,20 +100,12 @@ def _wanted(known: Json, url: str | None, lan: bool, address: str | None) -> Jso
         if found is None or found.is_unspecified:
             raise UserError("--address must be one of this machine's, such as 192.168.1.20.")
         own = f"[{found}]" if found.version == 6 else found
-        return {
-            "way": "lan",
-            "url": f"https://{own}",
-            "port": known["port"] * (known["way"] == "lan"),
-        }
+        return {"way": "lan", "url": f"https://{own}"}
     if known["way"] == "url":
-        return known
+        return {"way": "url", "url": known["url"]}
     if not (name := tailscale.own_name()):
         raise UserError(_CHOICES)
-    return {
-        "way": "tailscale",
-        "url": tailscale.free_url(name, known["port"]),
-        "port": known["port"],
-    }
+    return {"way": "tailscale", "url": tailscale.free_url(name, known["port"])}
 
 
 def _open(known: Json, wanted: Json) -> Json:
@@ -121,9 +130,9 @@ def _advise(opened: Json) -> None:
         tell("The phone will warn of the certificate. Go on if its SHA-256 fingerprint is:")
         tell(opened["fingerprint"])
     if opened["phone"]["way"] == "url":
-        port = effective_table(state_home(), "bridge")["port"]
+        port = opened["phone"]["port"]
         tell(f"Your proxy must lead to http://127.0.0.1:{port}, with WebSockets.")
-        tell("Its requests look like local ones, so every request to that port now needs a token.")
+        tell("Never lead it to the hub's usual port, where its callers could count as you.")
 
 
 def _wait(made: Json) -> None:

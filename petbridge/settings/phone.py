@@ -10,7 +10,7 @@ class Phone(Table, frozen=True, kw_only=True):
     way: Literal["", "tailscale", "url", "lan"] = ""
     # The address that the phone opens.
     url: str = ""
-    # The hub's port for the phone: on loopback for Tailscale, and at the url's address for `lan`.
+    # The hub's port for the phone: at the url's address for `lan`, and otherwise on loopback.
     port: Port = 0
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from ding.text import shorten, visible
-from petbridge.core.notifications import Notification
+from petbridge.core.notifications import Notification, agent_of
 from petbridge.flow.context import Context
 from petbridge.settings.fields import Secret
 from petbridge.settings.sinks import Addressed, Webpush
@@ -91,7 +91,7 @@ class WebpushKind(Alerts):
         alert, board, first = alert_for(notifications), self._context.board, notifications[0]
         title, text, place = alert.title, alert.text, {}
         if len(notifications) == 1:
-            if agent := board.agents.get(first.agent):
+            if agent := board.agents.get(agent_of(first)):
                 title = f"{first.title}: {visible(agent.name)}"
                 place = {"agent": agent.key}
             if first.request:

@@ -52,9 +52,7 @@ def policy_of(bridge: Bridge, phone: Phone = _NO_PHONE) -> Policy:
     exposed = not is_loopback(bridge.host) or bool(bridge.public_url)
     return Policy(
         exposed=exposed or bool(phone.way),
-        # With `phone.way` "url", the user's proxy connects to the usual port and may add no proxy
-        # header, so its callers would look local.
-        open=not (exposed or bridge.token or phone.way == "url"),
+        open=not (exposed or bridge.token),
         public_origins=frozenset(origin_of(url) for url in (bridge.public_url, phone.url) if url),
         allowed_origins=frozenset(map(origin_of, bridge.allowed_origins)),
     )

@@ -83,7 +83,7 @@ class PhoneListener:
                     old.listener.close()
 
     def _listen(self, wanted: Phone) -> _Listening | None:
-        if wanted.way not in ("tailscale", "lan"):
+        if not wanted.way:
             return None
         listener = server.listen_tcp(_address(wanted), wanted.port, "it with `petbridge phone`")
         return _Listening(

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from petbridge.web import owners
-from tests.support.programs import missing, need
+from tests.support.programs import free_port, missing, need
 
 NOBODY = 65534
 # Pages that hold no data, and routes that take a secret of their own in the body.
@@ -21,6 +21,10 @@ OPEN = {
     "POST /sign-in",
     "POST /buttons",
 }
+UPGRADE = [
+    *("-H", "Connection: Upgrade", "-H", "Upgrade: websocket", "-H", "Sec-WebSocket-Version: 13"),
+    *("-H", "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA=="),
+]
 
 
 def as_another_user(method, url, *more):
@@ -35,7 +39,8 @@ def as_another_user(method, url, *more):
 
 @pytest.mark.slow
 def test_another_user_gets_nothing_from_any_route_until_it_has_a_token(machine):
-    hub = machine.start_hub()
+    pet_ports = free_port(), free_port()
+    hub = machine.start_hub("[pet]\nunipet_port = {}\nunipet_ws_port = {}".format(*pet_ports))
     hub.tcp.post("/events", json={"task": "secret-task", "status": "error"}).raise_for_status()
     paths = hub.tcp.get("/openapi.json").json()["paths"]
     routes = [(method.upper(), path) for path in paths for method in paths[path]]
@@ -45,6 +50,14 @@ def test_another_user_gets_nothing_from_any_route_until_it_has_a_token(machine):
         status, body = as_another_user(method, url, *(["-d", "{}"] if method == "POST" else []))
         assert "secret-task" not in body
         assert status in (401, 403) or f"{method} {path}" in OPEN, (method, path, body)
+    streams = [path for path in paths if "text/event-stream" in str(paths[path])]
+    assert "/stream" in streams
+    for base in (hub.url, *(f"http://127.0.0.1:{port}" for port in pet_ports)):
+        for path in ("/ws", *streams):
+            url = base + re.sub(r"\{\w+\}", "x", path)
+            assert as_another_user("GET", url, *UPGRADE)[0] == 401, url
+        assert as_another_user("GET", f"{base}/agents")[0] == 401
+        assert as_another_user("POST", f"{base}/events", "-d", "{}")[0] == 401
     assert len(hub.unread()) == len(hub.get("/events")["events"]) == 1
 
     said = as_another_user("GET", f"{hub.url}/agents")[1]

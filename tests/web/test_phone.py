@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import re
 import ssl
 import subprocess
 from contextlib import closing
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
 
 from tests.support import tailscale
 from tests.support.machine import PETBRIDGE
+from tests.support.programs import free_port
 from tests.support.push_service import PushService
 from tests.support.waiting import PATIENCE, wait_until
 
@@ -83,15 +85,25 @@ def test_tailscale_gets_one_mapping_whose_callers_are_never_local(machine, hub):
     assert json.loads(file.read_text()) == theirs
 
 
-def test_behind_the_users_own_proxy_nothing_on_the_port_counts_as_local(machine, hub):
+def test_the_users_own_proxy_gets_a_port_that_is_never_local_and_that_off_closes(machine, hub):
     assert hub.tcp.get("/agents", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 403
-    machine.run("phone", "--url=https://pet.example/", "--print")
-    assert hub.tcp.get("/agents").status_code == 401
-    machine.run("phone", "--off")
+    opened = machine.run("phone", "--url=https://pet.example/", "--print")
+    target = re.search(r"must lead to (http://[\d.:]+)", opened.stderr)[1]
     assert hub.tcp.get("/agents").status_code == 200
+    with client(target) as proxy:
+        assert proxy.get("/agents").status_code == 403
+        sign_in(proxy, opened.stdout)
+        restarted(machine, hub)
+        assert proxy.get("/requests").status_code == 200
+        assert machine.json("phone", "--off")["signedOut"] == 1
+        with pytest.raises(httpx.TransportError):
+            proxy.get("/agents")
+    port = free_port()
+    again = machine.json("phone", "--url=https://pet.example", f"--port={port}")
+    assert again["phone"]["port"] == port
 
 
-def test_a_push_is_sealed_and_signed_and_stops_with_its_subscription(machine, hub):
+def test_a_push_is_sealed_and_signed_opens_its_agent_and_stops_with_its_subscription(machine, hub):
     def finish(task):
         hub.post("/events", {"source": "ci", "task": task, "status": "error"})
 
@@ -104,6 +116,7 @@ def test_a_push_is_sealed_and_signed_and_stops_with_its_subscription(machine, hu
         finish("one")
         [push] = service.wait_for(1)
         assert ("one" in push["title"] + push["body"], push["unread"]) == (True, 1)
+        assert parse_qs(push["place"]) == {"agent": [hub.agents()[0]["key"]]}
         assert service.claims(key)["aud"] == service.url
 
         service.answer = lambda body: 410
