@@ -59,6 +59,8 @@ class Driver(ABC):
         self.listener = listener
         # The conversation to continue, if it is not a new one.
         self.resume = resume
+        # Set before the worker starts, to take away what it could use to write without asking.
+        self.is_read_only = False
         self.conversation = ""
         # The model and reasoning level that the worker reports using.
         self.current = ModelChoice()

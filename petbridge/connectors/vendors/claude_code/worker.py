@@ -44,6 +44,8 @@ _STREAM_JSON = (
 )
 # A permission request does not name the shell's folder, so make every command start in the task's.
 _FIXED_FOLDER = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
+# A tool that the user's settings allow never asks, so denying requests would not stop it.
+_NO_TOOLS = ("--tools=", "--strict-mcp-config")
 _MAX_PLAN = 50_000
 
 
@@ -96,7 +98,8 @@ class ClaudeCodeDriver(Driver):
     def arguments(self, folder: str, env: Mapping[str, str]) -> list[str]:
         # With --print, Claude Code never asks for trust, and would run any repository's hooks.
         sources = [] if trust.is_trusted(folder, env) else ["--setting-sources=user"]
-        return [*sources, "--resume" if self.resume else "--session-id", self.conversation]
+        tools = _NO_TOOLS if self.is_read_only else ()
+        return [*sources, *tools, "--resume" if self.resume else "--session-id", self.conversation]
 
     async def open(self, folder: str) -> None:
         self._models = items(at(await self.peer.request("initialize"), "models"))

@@ -48,7 +48,7 @@ class CodexDriver(Driver):
         capabilities = {"experimentalApi": True}
         await self.peer.request("initialize", {"clientInfo": client, "capabilities": capabilities})
         await self.peer.notify("initialized")
-        place = {"cwd": folder} | _POLICY
+        place = {"cwd": folder} | _POLICY | ({"sandbox": "read-only"} if self.is_read_only else {})
         if self.resume:
             reply = await self.reopen("thread/resume", {"threadId": self.resume} | place)
         else:
