@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from math import inf
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -13,10 +14,11 @@ from petbridge.agents.checkpointing import Checkpointing
 from petbridge.agents.directory import Directory, Named
 from petbridge.connectors.archives import is_called
 from petbridge.core.access import refused
-from petbridge.core.times import iso
+from petbridge.core.times import epoch, iso
 from petbridge.core.turns import Turn
 from petbridge.core.usage import Hit
 from petbridge.flow.context import Context
+from petbridge.tasks.store import KEPT_TASKS, Store
 from petbridge.work import turn_work
 from petbridge.work.git import Git, GitError, printable
 from petbridge.work.reading import Work
@@ -39,6 +41,7 @@ class TurnChanges:
     def __init__(self, context: Context, directory: Directory, checkpoints: Checkpointing) -> None:
         self._table, self._worktrees = context.turns, context.worktrees
         self._directory, self._checkpoints = directory, checkpoints
+        self._tasks = Store(context.db)
 
     def turns_of(self, named: Named) -> list[Turn]:
         """Returns the agent's latest turns, up to MAX_TURNS, oldest first."""
@@ -152,15 +155,24 @@ class TurnChanges:
         return list(dict.fromkeys(notes))
 
     def _sharing(self, own: Sequence[Turn]) -> list[str]:
-        """The other agents that were in a turn in the same checkout at the same time."""
+        """The other agents and the tasks that worked in the same checkout at the same time."""
         others = self._table.in_checkout(own[-1].checkout, own[0].began)
         overlapping = (
             other
             for other in others
-            if other.agent != own[0].agent and any(_overlap(turn, other) for turn in own)
+            if other.agent != own[0].agent and _overlaps(own, other.began, other.ended)
         )
-        return list(dict.fromkeys(map(self._directory.name_of, overlapping)))
+        tasks = (
+            f"task {task.id}"
+            for task in self._tasks.newest(KEPT_TASKS)
+            if f"{task.folder}/".startswith(f"{own[-1].checkout}/")
+            for each in self._tasks.attempts(task.id)
+            if each.started_at
+            and _overlaps(own, epoch(each.started_at), epoch(each.finished_at or iso(0)))
+        )
+        return list(dict.fromkeys((*map(self._directory.name_of, overlapping), *tasks)))
 
 
-def _overlap(one: Turn, other: Turn) -> bool:
-    return one.began < (other.ended or float("inf")) and other.began < (one.ended or float("inf"))
+def _overlaps(turns: Sequence[Turn], began: float, ended: float) -> bool:
+    """An end of 0 means that it is still going."""
+    return any(t.began < (ended or inf) and began < (t.ended or inf) for t in turns)
