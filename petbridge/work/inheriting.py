@@ -12,17 +12,21 @@ from petbridge.work.snapshot import snapshot
 async def inherit(ledger: Ledger, worktree: Worktree, folder: str, source: Worktree | None) -> None:
     """Give `worktree` the commits and files at `folder`.
 
-    Uncommitted changes stay uncommitted. Calling this again is harmless.
+    Uncommitted changes stay uncommitted. Calling this again is harmless. Raises GitError, and
+    changes no file, if the worktree would lose a commit or an edit of its own.
     """
     other, git = await Git.open(folder, source or worktree), await Git.open(worktree.path, worktree)
     if not (await other.shares_repository(git) and (head := await other.commit_of("HEAD"))):
         raise GitError("that is another repository")
+    own = await git.commit_of("HEAD") or worktree.start
+    if own not in (worktree.start, await git.ask("merge-base", own, head)):
+        raise GitError("it has commits of its own")
     tree = await files_of(ledger, other, source)
     base = await git.ask("merge-base", worktree.start, head) or worktree.start
     inherited = Settled(await git.tree_of(base), tree, head)
     await kept.keep(git, inherited.upstream, tree, ledger.places(worktree).inheritance)
     if await files_of(ledger, git, worktree) != tree:
-        await switch_files(git, await git.tree_of("HEAD"), tree)
+        await switch_files(git, await git.tree_of(own), tree)
     await git.run("reset", "--quiet", "--mixed", head)
     await ledger.save(replace(worktree, follows="", inherited=inherited))
 
