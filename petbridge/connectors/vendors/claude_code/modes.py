@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from ding.errors import UserError
 from petbridge.connectors.connector import Freedom
 from petbridge.connectors.history import MAX_SCAN
 from petbridge.connectors.payload import at, text
@@ -11,6 +12,7 @@ from petbridge.connectors.row_fields import text_of
 from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
 
 _BYPASS = "--dangerously-skip-permissions"
+_TOOL_LIMITS = ("--disallowedTools", "--disallowed-tools", "--tools")
 # What the row under its input box says in each mode.
 _FOOTERS = {
     "plan": r"⏸ plan mode on",
@@ -53,7 +55,13 @@ def last_arguments(arguments: Sequence[str], transcript: str, mode: str) -> tupl
 
 
 def freedom(arguments: Sequence[str]) -> Freedom:
+    """Raises UserError if the flags withhold single tools, which no `Freedom` can express."""
     given = dict(COMMAND_LINE.split(arguments))
+    if flag := next((flag for flag in _TOOL_LIMITS if flag in given), None):
+        raise UserError(
+            f"This agent was started with {flag}, and petbridge cannot keep another vendor to "
+            "that. Start the other agent yourself with `petbridge start`, and its own flags."
+        )
     mode = given.get("--permission-mode", ("",))[-1].rpartition("=")[2]
     return _FREEDOMS.get(mode, Freedom.ALL if _BYPASS in given and not mode else Freedom.ASKS)
 
