@@ -46,6 +46,10 @@ TRANSITIONS = {
 }
 
 
+# How a probe's id begins.
+PROBE = "probe-"
+
+
 class Origin(StrEnum):
     # Begun at the agent's own keyboard, or by the agent itself.
     TYPED = "typed"
@@ -162,6 +166,11 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.origin in (Origin.PROMPT, Origin.CONTINUE)
 
     @property
+    def is_probe(self) -> bool:
+        """Whether the turn only tests a usage limit, and so has no work to go on with."""
+        return self.origin is Origin.CONTINUE and self.id.startswith(PROBE)
+
+    @property
     def is_open(self) -> bool:
         """Whether anything is still to be done or found out."""
         if self.stage in ENDED:
@@ -264,6 +273,14 @@ def follow(
     return [*changed, _at_rest(replace(begun, vendor_id=new_id or next.vendor_id), now, at)]
 
 
+def taking_over(latest: Turn | None, turn: Turn) -> list[Turn]:
+    """Returns the turns to save for `turn`. If it follows a limit, it goes on with the cut turn."""
+    if latest and latest.cause == causes.LIMIT and not latest.sequel and turn.id != latest.id:
+        checks_left = turn.checks_left or latest.checks_left
+        return [replace(latest, sequel=turn.id), replace(turn, checks_left=checks_left)]
+    return [turn]
+
+
 def cut_off(turn: Turn, last_seen: Sighting, at: float, *, crashed: bool) -> Turn:
     """Ends a turn that was taken or running when its agent exited."""
     if told := _told_of(turn, last_seen):
@@ -286,8 +303,9 @@ def received(sent: Turn, vendor_id: str, typed_since: list[Turn]) -> tuple[Turn,
     unnamed = (turn for turn in typed_since if not (vendor_id and turn.vendor_id))
     if (seen := next(named, None) or next(unnamed, None)) is None:
         return replace(moved(sent, Stage.TAKEN), vendor_id=vendor_id), None
-    asked = ("id", "name", "origin", "at", "checks_left", "images", "attempt", "channel")
+    asked = ("id", "name", "origin", "at", "images", "attempt", "channel")
     merged = replace(seen, **{name: getattr(sent, name) for name in asked})
+    merged = replace(merged, checks_left=sent.checks_left or seen.checks_left)
     return replace(merged, vendor_id=vendor_id or seen.vendor_id, is_settled=False), seen
 
 

@@ -116,6 +116,9 @@ class TurnTable:
             self.touched.add(turn.agent)
             self._db.execute("DELETE FROM turns WHERE id = ?", (turn.id,))
             self.save(*filter(None, [in_its_place]))
+            earlier = self.numbered(turn.agent, turn.number - 1)
+            if earlier and earlier.sequel == turn.id:
+                self.save(replace(earlier, sequel=in_its_place.id if in_its_place else ""))
 
     def forget_old(self, now: float) -> None:
         with self._writing():

@@ -36,11 +36,12 @@ def follow(
     )
     typed = Turn(id=new_id(at), agent=new.id, origin=Origin.TYPED, at=at, stage=Stage.RUNNING)
     ended = None
-    for turn in turns.follow(table.latest(new.id), next(taken, typed), before, now, at):
+    latest = table.latest(new.id)
+    for turn in turns.follow(latest, next(taken, typed), before, now, at):
         if turns.is_no_turn(turn, now) and not under_way:
             table.delete(turn)
         else:
-            table.save(located(turn, new))
+            table.save(*turns.taking_over(latest, located(turn, new)))
             ended = turn if turn.ended else ended
     return ended
 
