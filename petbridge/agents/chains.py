@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from petbridge.agents.holds import Holds
 from petbridge.core.access import Refusal
+from petbridge.core.agents import Agent
 from petbridge.core.turns import Stage, Turn
 from petbridge.flow.context import Context
 from petbridge.flow.signals import any_of
 from petbridge.flow.telling import tell_once
+from petbridge.tasks import wording
 from petbridge.tasks.service import Tasks
 from petbridge.witness.roster import Roster
 
@@ -29,26 +31,33 @@ class Chains:
         while True:
             changes = [signal.next() for signal in signals]
             waiting = [turn for turn in self._table.open("", Stage.QUEUED) if turn.after]
-            if waiting or self._tasks.scheduler.has_held_tasks:
+            tasks = [
+                t for t, first in self._tasks.scheduler.queued() if t.after and first.number == 1
+            ]
+            if waiting or tasks or self._tasks.scheduler.has_held_tasks:
                 changes.append(self._roster.changed.next())
                 self._tasks.journal.moved.fire()
+            for task in tasks:
+                self._tell_if_stranded(wording.as_queued(task), f"task:{task.id}", task.after)
             for turn in waiting:
                 await self._attend(turn)
             await any_of(changes)
 
     async def _attend(self, turn: Turn) -> None:
-        earlier, record = self._holds.earlier(turn.after), self._roster.running(turn.agent)
-        words = ""
-        if earlier.standing == "succeeded" and record:
+        if (record := self._roster.running(turn.agent)) is None:
+            return
+        self._tell_if_stranded(record.as_agent(), turn.agent, turn.after)
+        if self._holds.earlier(turn.after).standing == "succeeded":
             try:
                 await self._bring_work(turn)
                 self._table.amend(turn, after="")
             except Refusal as refusal:
                 release = f"`petbridge prompt {record.name} --release`"
                 words = f"{refusal.message} {release} sends the prompt anyway."
-        elif earlier.standing == "stopped" and record:
-            words = f"{record.name} waits for {earlier.name}, which was stopped before it finished."
-        if record and words:
-            tell_once(
-                self._context, record.as_agent(), "ChainStranded", words, turn.agent, turn.after
-            )
+                agent = record.as_agent()
+                tell_once(self._context, agent, "ChainStranded", words, turn.agent, turn.after)
+
+    def _tell_if_stranded(self, waiter: Agent, id: str, after: str) -> None:
+        if (earlier := self._holds.earlier(after)).standing == "stopped":
+            words = f"{waiter.name} waits for {earlier.name}, which was stopped before it finished."
+            tell_once(self._context, waiter, "ChainStranded", words, id, after)

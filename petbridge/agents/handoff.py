@@ -10,10 +10,12 @@ import trio
 from msgspec.structs import replace
 
 from ding.errors import UserError
+from ding.session import control
 from ding.text import shorten
 from petbridge.agents import resuming
 from petbridge.agents.accounts import with_account
 from petbridge.agents.directory import Directory, Named
+from petbridge.agents.holds import Handoff, Holds
 from petbridge.agents.launching import Launching, Started
 from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
@@ -21,6 +23,7 @@ from petbridge.agents.starting import Resuming, Starter, Starting, connector_cal
 from petbridge.connectors import history, registry
 from petbridge.connectors.connector import Connector
 from petbridge.core.access import Refusal, refused
+from petbridge.core.turns import Origin
 from petbridge.core.witnesses import BUSY
 from petbridge.flow.context import Context
 from petbridge.work import patches
@@ -38,6 +41,7 @@ class Handoffs:
         context: Context,
         runs: Runs,
         directory: Directory,
+        holds: Holds,
         starter: Starter,
         worktrees: Worktrees,
         stop: Callable[[str], Awaitable[str]],
@@ -46,6 +50,17 @@ class Handoffs:
         self._home, self._runs, self._directory = context.home, runs, directory
         self._starter, self._worktrees = starter, worktrees
         self._stop, self._work_of = stop, work_of
+        self._holds, self._table, self._clock = holds, context.turns, context.intake.clock
+        self._cut_short = dict(holds.handoffs)
+
+    async def recover(self) -> None:
+        """Take back each hand-off that an earlier hub left before it had briefed the new agent."""
+        while self._cut_short:
+            id, handoff = self._cut_short.popitem()
+            turns = filter(None, (*self._table.open(id), self._table.latest(id)))
+            if not any(turn.origin is Origin.CONTINUE and turn.at >= handoff.at for turn in turns):
+                await self._take_back(id, handoff, Launching())
+            self._holds.set_handoff(id, None)
 
     async def hand_off(self, name: str, vendor: str, asked: Launching) -> Started:
         named, taker = self._directory.find(name), connector_called(vendor)
@@ -67,26 +82,38 @@ class Handoffs:
             arguments=arguments,
             **_launching(asked),
         )
+        if run.agent in self._holds.handoffs:
+            raise refused(f"{named.name} is being handed off already.")
+        kept_as = self._starter.naming.unused(named.name, giver.programs[0])
+        handoff = Handoff(named.name, kept_as, bool(named.record), self._clock())
+        self._holds.set_handoff(run.agent, handoff)
         with trio.CancelScope(shield=True):
-            await self._stop(named.name)
-            kept_as = self._starter.naming.unused(named.name, giver.programs[0])
-            earlier = self._runs.called(named.name)
-            self._runs.rename(earlier, kept_as, secrets.token_hex(6))
             try:
+                await self._stop(named.name)
+                self._runs.rename(self._runs.called(named.name), kept_as, secrets.token_hex(6))
                 started = await self._starter.start(starting, agent=run.agent, briefing=briefing)
-            except (UserError, Refusal):
-                await self._take_back(named, run, kept_as, asked)
+            except Exception:
+                await self._take_back(run.agent, handoff, asked)
                 raise
+            finally:
+                self._holds.set_handoff(run.agent, None)
         started.notes.append(f"The {giver.title} conversation is kept as {kept_as}, to resume.")
         return started
 
-    async def _take_back(self, named: Named, run: Run, kept_as: str, asked: Launching) -> None:
-        await self._starter.until_ended(named.name)
-        self._runs.forget(named.name)
-        self._runs.rename(self._runs.called(kept_as), named.name, run.agent)
-        if named.record:
+    async def _take_back(self, id: str, handoff: Handoff, asked: Launching) -> None:
+        name = handoff.name
+        if kept := self._runs.called(handoff.kept_as):
+            # The new agent outlives a hub that is killed, and may not be listed yet.
             with suppress(UserError, Refusal):
-                await self._starter.resume(named.name, Resuming(**_launching(asked)))
+                await self._stop(name)
+            with suppress(UserError):
+                await trio.to_thread.run_sync(control.kill, self._home, name)
+            await self._starter.until_ended(name)
+            self._runs.forget(name)
+            self._runs.rename(kept, name, id)
+        if handoff.was_running:
+            with suppress(UserError, Refusal):
+                await self._starter.resume(name, Resuming(**_launching(asked)))
 
     async def fork(self, name: str, new_name: str | None, asked: Launching) -> Started:
         named = self._directory.find(name)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ding.errors import UserError
@@ -17,13 +18,14 @@ from petbridge.connectors import history, registry
 from petbridge.core import causes, holds
 from petbridge.core.access import Refusal
 from petbridge.core.holds import Earlier, Facts, Hold, Limit, Reason
+from petbridge.core.times import epoch
 from petbridge.core.turns import Origin, Stage, Turn
 from petbridge.core.witnesses import BUSY
 from petbridge.core.worktrees import Phase
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.store.database import StorageError, get_fact, set_fact
-from petbridge.tasks.records import Task
+from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.store import Store
 from petbridge.witness.roster import Roster
@@ -32,12 +34,23 @@ from petbridge.witness.roster import Roster
 TASK = "task:"
 
 
+class Handoff(Struct, frozen=True):
+    """A hand-off that is under way: what it takes to undo it."""
+
+    name: str
+    kept_as: str
+    was_running: bool
+    at: float
+
+
 class Holds:
     def __init__(self, context: Context, roster: Roster, runs: Runs, directory: Directory) -> None:
-        # Fired when a limit begins, changes or ends.
+        # Fired when a limit or a hand-off begins, changes or ends.
         self.changed = Signal()
         # By account.
         self.limits = msgspec.convert(get_fact(context.db, "limits", {}), dict[str, Limit])
+        # By the agent's id.
+        self.handoffs = msgspec.convert(get_fact(context.db, "handoffs", {}), dict[str, Handoff])
         self._db, self._table, self._tasks = context.db, context.turns, Store(context.db)
         self._roster, self._runs, self._directory = roster, runs, directory
         self._worktrees = context.worktrees
@@ -56,19 +69,20 @@ class Holds:
         )
         return holds.hold_of(turn, facts, self._roster.now())
 
-    def of_task(self, task: Task, vendor: str) -> Hold | None:
-        """Returns the hold on a task's first attempt, from `after`, `at` or a usage limit.
-
-        A worker runs with the hub's own account.
-        """
-        connector = registry.find(vendor)
-        account = _key(connector.name, account_in(os.environ, connector)) if connector else ""
+    def of_task(self, task: Task, attempt: Attempt, vendor: str) -> Hold | None:
+        """Returns the hold on a task's queued attempt, from `after`, `at` or a usage limit."""
+        limit, now = self.limits.get(self.account_of_worker(vendor)), self._roster.now()
+        if limit and attempt.follows_a_limit and now >= limit.retry:
+            return None
         turn = Turn(id="", agent="", origin=Origin.PROMPT, at=0, not_before=task.not_before)
-        earlier = self.earlier(task.after) if task.after else None
-        hold = holds.hold_of(
-            turn, Facts(task.id, None, self.limits.get(account), earlier), self._roster.now()
-        )
+        earlier = self.earlier(task.after) if task.after and attempt.number == 1 else None
+        hold = holds.hold_of(turn, Facts(task.id, None, limit, earlier), now)
         return hold and hold._replace(fix="")
+
+    def account_of_worker(self, vendor: str) -> str:
+        """A worker runs with the hub's own account. Empty if its vendor is not known."""
+        connector = registry.find(vendor)
+        return _key(connector.name, account_in(os.environ, connector)) if connector else ""
 
     def account_of(self, agent: str) -> str:
         record, run = self._roster.running(agent), self._runs.of_agent(agent)
@@ -113,6 +127,26 @@ class Holds:
         with suppress(StorageError), self._db.transaction():
             set_fact(self._db, "limits", self.limits)
 
+    def set_handoff(self, agent: str, handoff: Handoff | None) -> None:
+        """Raises StorageError, but a hand-off that is over stops holding anything even then."""
+        others = self.handoffs = {id: each for id, each in self.handoffs.items() if id != agent}
+        self.changed.fire()
+        stored = others | {agent: handoff} if handoff else others
+        with self._db.transaction():
+            set_fact(self._db, "handoffs", stored)
+        self.handoffs = stored
+
+    def note_attempt(self, attempt: Attempt, vendor: str, met: history.Limited | None) -> None:
+        """Follow a task's attempt as it starts, and as it ends. `met` is the limit that cut it."""
+        account, now = self.account_of_worker(vendor), self._roster.now()
+        limit = self.limits.get(account)
+        if met:
+            self.set_limit(account, holds.reached(limit, met.window, met.resets, now))
+        elif limit and attempt.status is TaskStatus.RUNNING:
+            self.set_limit(account, holds.tried(limit, now))
+        elif limit and attempt.has_succeeded and epoch(attempt.started_at or "") >= limit.hit:
+            self.set_limit(account, None)
+
     def note_ending(self, turn: Turn, found: history.Turn | None) -> None:
         """Record a limit if the turn ran into one. Clear it if a later turn was done."""
         if turn.cause == causes.LIMIT and turn.source:
@@ -137,6 +171,8 @@ class Holds:
         name = self._directory.name_of_agent(id)
         waiting = [turn for turn in self._table.open(id) if turn.is_prompt or turn.number]
         is_done = latest and latest.stage is Stage.DONE
+        if handoff := self.handoffs.get(id):
+            return Earlier(handoff.name, "working")
         if record is None:
             return Earlier(name, "succeeded" if is_done and not waiting else "stopped")
         if latest and latest.stage is Stage.ERROR and latest.cause != causes.LIMIT:

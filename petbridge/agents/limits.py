@@ -15,18 +15,21 @@ from petbridge.agents.holds import Holds
 from petbridge.connectors import registry
 from petbridge.core import causes, holds
 from petbridge.core.access import Refusal
-from petbridge.core.holds import CLOCK_SECONDS, Limit
-from petbridge.core.turns import Origin, Stage, Turn
+from petbridge.core.agents import Agent
+from petbridge.core.holds import CLOCK_SECONDS, CONTINUE, Limit
+from petbridge.core.ids import new_id
+from petbridge.core.turns import PROBE, Origin, Stage, Turn
 from petbridge.core.witnesses import BUSY
 from petbridge.flow.context import Context
 from petbridge.flow.signals import any_of
 from petbridge.flow.telling import tell_once
+from petbridge.tasks import wording
+from petbridge.tasks.service import Tasks
 from petbridge.turns.service import Deliveries
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.roster import Roster
 
-CONTINUE = "The usage limit that cut your last turn short should be over. Go on with that work."
-PROBE = "petbridge is checking whether the usage limit is over. Reply with OK, and do nothing else."
+_ASK = "petbridge is checking whether the usage limit is over. Reply with OK, and do nothing else."
 # Longer than any limit lasts. A turn that was cut short before that is left to the person.
 _STALE_SECONDS = 8 * 86400
 
@@ -38,11 +41,12 @@ class Limits:
         roster: Roster,
         holds: Holds,
         deliveries: Deliveries,
+        tasks: Tasks,
         hand_off: Callable[[AgentRecord, str], Awaitable[object]],
     ) -> None:
         self._context, self._table, self._roster = context, context.turns, roster
         self._holds, self._deliveries, self._hand_off = holds, deliveries, hand_off
-        self._then = context.settings.limits.then
+        self._then, self._scheduler = context.settings.limits.then, tasks.scheduler
         # The ids of the turns, cut short by a limit, for which a hand-off has been tried.
         self._handed_off: set[str] = set()
 
@@ -54,7 +58,7 @@ class Limits:
             for account, limit in self._holds.limits.items():
                 await self._attend(account, limit)
             for record, cut in self._cut_agents():
-                if self._then != "stop" and not self._holds.limit_of(record.id):
+                if self._goes_on(cut) and not self._holds.limit_of(record.id):
                     await self._go_on(record, cut)
             with trio.move_on_after(
                 CLOCK_SECONDS if self._holds.limits or len(changes) > 1 else math.inf
@@ -68,30 +72,55 @@ class Limits:
         for record in here:
             last = self._table.last_result(record.id)
             if last and last.cause == causes.LIMIT and last.ended >= limit.since:
-                self._tell(account, limit, record)
+                self._tell(account, limit, record.as_agent(), self._then_for(record))
+        cut_tasks = [
+            task
+            for task, attempt in self._scheduler.queued()
+            if attempt.follows_a_limit
+            and self._holds.account_of_worker(self._scheduler.vendor_of(task)) == account
+        ]
+        for task in cut_tasks:
+            self._tell(account, limit, wording.as_queued(task), "wait")
         cut = [(record, turn) for record, turn in self._cut_agents() if record in here]
         for record, turn in cut:
             self._roster.amend(record.key, cause=f"hit {limit.words(now)}")
             if self._then_for(record) not in ("wait", "stop") and turn.id not in self._handed_off:
                 self._handed_off.add(turn.id)
                 await self._try_hand_off(record)
-        is_being_tried = any(
-            turn.stage is not Stage.QUEUED or turn.origin is Origin.CONTINUE
-            for record in here
-            for turn in self._table.open(record.id)
-        )
+        is_being_tried = any(self._is_trying(record, limit) for record in here)
         if now < limit.retry or is_being_tried or self._holds.limits.get(account) != limit:
             return None
-        waiting = [record for record in here if record.held or record.holds_mail]
-        if self._then == "stop" or not (cut or waiting):
+        cut = [(record, turn) for record, turn in cut if self._goes_on(turn)]
+        waiting = [r for r in here if (r.held or r.holds_mail) and self._can_probe(r)]
+        # The scheduler tries the limit with a cut task.
+        if not (cut or waiting or cut_tasks):
             return self._holds.set_limit(account, None)
         for record, turn in cut:
             await self._go_on(record, turn)
-        if not cut:
-            await self._send(waiting[0], PROBE)
-        if any(turn.origin is Origin.CONTINUE for r in here for turn in self._table.open(r.id)):
+        if waiting and not cut:
+            await self._send(waiting[0])
+        if any(self._is_trying(record, limit) for record in here):
             self._holds.set_limit(account, holds.tried(limit, now))
         return None
+
+    def _is_trying(self, record: AgentRecord, limit: Limit) -> bool:
+        """Whether the agent has a turn that will show if the limit is over.
+
+        A turn from before the limit shows nothing, and may wait in a dialog all night.
+        """
+        turns = self._table.open(record.id)
+        if any(turn.stage is Stage.RUNNING and turn.began < limit.hit for turn in turns):
+            return False
+        return any(t.stage is not Stage.QUEUED or t.origin is Origin.CONTINUE for t in turns)
+
+    def _can_probe(self, record: AgentRecord) -> bool:
+        """A busy agent takes no probe, and a probe's success would lift a failure's hold."""
+        last = self._table.last_result(record.id)
+        has_failed = last and last.stage is Stage.ERROR and not last.is_released
+        return not (has_failed or record.case.state in BUSY)
+
+    def _goes_on(self, cut: Turn) -> bool:
+        return self._then != "stop" or cut.is_probe
 
     def _on(self, account: str) -> list[AgentRecord]:
         return [r for r in self._roster.running_here() if self._holds.account_of(r.id) == account]
@@ -121,12 +150,14 @@ class Limits:
         patience = connector.continues_within if connector and record.first < cut.ended else 0
         if patience and not cut.is_released and self._roster.now() < cut.resets + patience:
             return
-        if sequel := await self._send(record, CONTINUE, cut):
+        if sequel := await self._send(record, cut):
             self._table.amend(cut, sequel=sequel.id)
 
-    async def _send(self, record: AgentRecord, text: str, cut: Turn | None = None) -> Turn | None:
-        """The turn's id comes from `cut`, so a retry after a kill queues no second turn."""
-        id, checks_left = (f"after-{cut.id}"[:64], cut.checks_left) if cut else ("", 0)
+    async def _send(self, record: AgentRecord, cut: Turn | None = None) -> Turn | None:
+        """Continue `cut`, or else probe. The id comes from `cut`, so a retry queues no second."""
+        text, id, checks_left = _ASK, PROBE + new_id(self._roster.now()), 0
+        if cut and not cut.is_probe:
+            text, id, checks_left = CONTINUE, f"after-{cut.id}"[:64], cut.checks_left
         with suppress(UserError):
             return await self._deliveries.prompt(
                 record.key,
@@ -150,11 +181,11 @@ class Limits:
             words = f"{record.name} waits for its limit, since the hand-off failed: {error}"
             tell_once(self._context, record.as_agent(), "HandoffFailed", words, record.case.moment)
 
-    def _tell(self, account: str, limit: Limit, record: AgentRecord) -> None:
-        then = {"wait": "Work goes on after that.", "stop": "Its queue is held."}
-        words = f"{record.name} hit {limit.words(self._roster.now())}. "
-        words += then.get(self._then_for(record), f"{self._then} takes over.")
-        agent = replace(record.as_agent(), message=words)
+    def _tell(self, account: str, limit: Limit, agent: Agent, then: str) -> None:
+        plans = {"wait": "Work goes on after that.", "stop": "Its queue is held."}
+        words = f"{agent.name} hit {limit.words(self._roster.now())}. "
+        words += plans.get(then, f"{then} takes over.")
+        agent = replace(agent, message=words)
         this_limit = account, limit.since
         tell_once(
             self._context, agent, "UsageLimit", words, *this_limit, status="error", until_done=True

@@ -77,6 +77,7 @@ class Agents:
             context,
             self.runs,
             self.directory,
+            self.holds,
             self.starter,
             self._worktrees,
             self.stop,
@@ -85,7 +86,10 @@ class Agents:
         self.services: dict[str, Service] = {
             "delivery": deliveries.run,
             "endings": Endings(deliveries.queue, roster, self.holds.note_ending).run,
-            "limits": Limits(context, roster, self.holds, deliveries, self._hand_off).run,
+            "limits": Limits(
+                context, roster, self.holds, deliveries, self.tasks, self._hand_off
+            ).run,
+            "hand-offs": self.handoffs.recover,
             "chains": Chains(context, roster, self.holds, self.tasks, self._bring_work).run,
             "checkpoints": checkpoints.run,
             "checks": Checks(context, roster, deliveries).run,
@@ -102,7 +106,7 @@ class Agents:
         await self.handoffs.hand_off(record.name, vendor, Launching(env=dict(env)))
 
     async def _bring_work(self, turn: Turn) -> None:
-        """Before its first turn, give a worktree made with `--after` the earlier agent's work."""
+        """Give a worktree made with `--after` the earlier agent's work. Raises Refusal."""
         record, table = self._roster.running(turn.agent), self._worktrees.table
         worktree = table.containing(record.workspace) if record else None
         if (

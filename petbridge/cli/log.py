@@ -24,6 +24,8 @@ def command(name: str | None, since: float, as_json: bool) -> None:
     log = client.call("GET", f"{path}?since={since:.3f}", timeout=60)
     if log["truncated"]:
         tell(f"These are the newest {len(log['turns'])} turns. Name an agent to see older ones.")
+    for host in log.get("unreached", ()):
+        tell(f"{host} did not reply, so its turns are missing. See `petbridge host ls`.")
     if as_json:
         return print_json(log["turns"])
     _print_glance(log["agents"])

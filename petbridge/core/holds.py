@@ -22,6 +22,8 @@ FIRST_PROBE_SECONDS, LONGEST_PROBE_SECONDS = 60, 1800
 # time of day checks the wall clock this often.
 CLOCK_SECONDS = 5.0
 
+CONTINUE = "The usage limit that cut your last turn short should be over. Go on with that work."
+
 
 class Limit(Struct, frozen=True, kw_only=True):
     """A usage limit that an account has hit. It lasts until a turn on that account succeeds."""

@@ -12,12 +12,12 @@ from petbridge.tasks.delegator import tokens_so_far
 from petbridge.tasks.errors import Refused, invalid, wrong_state
 from petbridge.tasks.inputs import Brief, Caller, Feedback, TaskReply
 from petbridge.tasks.journal import Journal, after
-from petbridge.tasks.records import Attempt, Task
+from petbridge.tasks.records import MAX_ATTEMPTS, Attempt, Task
 from petbridge.tasks.scheduler import Scheduler
 from petbridge.tasks.states import Move, TaskStatus
 from petbridge.tasks.views import AcceptedAttempt
 
-MAX_ATTEMPTS = 100
+__all__ = ["MAX_ATTEMPTS", "Actions"]
 
 
 class Actions:
@@ -86,17 +86,8 @@ class Actions:
         self._admission.check_can_queue(caller, task.folder)
         if not caller.inbox:
             caller = replace(caller, inbox=last.caller.inbox, mail_root=last.caller.mail_root)
-        attempt = Attempt(
-            task=id,
-            number=last.number + 1,
-            status=status,
-            caller=caller,
-            feedback=feedback,
-            created_at=self._journal.now(),
-            delegator_start=tokens,
-            session_id=last.session_id,
-            resumable=last.resumable,
-        )
+        attempt = last.following(feedback, self._journal.now())
+        attempt = replace(attempt, status=status, caller=caller, delegator_start=tokens)
         self._journal.queue(task, attempt)
         return _accepted(attempt)
 

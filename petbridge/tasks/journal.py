@@ -44,6 +44,10 @@ class AttemptTransaction:
             agent = wording.as_agent(self._task, self._attempt, request, self.change.now)
             self.change.observe(agent, cause)
 
+    def queued(self) -> None:
+        self.event("task_queued", f"Attempt {self._attempt.number}, for {self._task.worker}")
+        self.show("TaskQueued")
+
     def mail(self, subject: str, body: str) -> None:
         to, filename = self._attempt.caller, new_filename(self.change.now)
         if to.inbox:
@@ -75,8 +79,7 @@ class Journal:
 
     def queue(self, task: Task, attempt: Attempt) -> None:
         with self.entry(task, attempt) as entry:
-            entry.event("task_queued", f"Attempt {attempt.number}, for {task.worker}")
-            entry.show("TaskQueued")
+            entry.queued()
         self.moved.fire()
 
     def start(self, task: Task, queued: Attempt, mark: str) -> Attempt:
@@ -90,7 +93,15 @@ class Journal:
             entry.show("TaskStarted")
         return attempt
 
-    def finish(self, task: Task, attempt: Attempt, move: Move, held: str | None = None) -> None:
+    def finish(
+        self,
+        task: Task,
+        attempt: Attempt,
+        move: Move,
+        held: str | None = None,
+        sequel: Attempt | None = None,
+    ) -> Attempt:
+        """With a `sequel` the task is queued again, so nobody is told that it has ended."""
         attempt = replace(attempt, status=after(attempt, move), finished_at=self.now())
         with self.entry(task, attempt) as entry:
             if attempt.report:
@@ -103,9 +114,14 @@ class Journal:
             else:
                 self.store.release(task.id)
             entry.event("task_finished", attempt.status)
-            entry.show("TaskFinished")
-            entry.mail(*wording.ending_mail(task, attempt, held))
+            if sequel:
+                self.store.save(replace(sequel, updated_at=attempt.updated_at))
+                AttemptTransaction(self.store, entry.change, task, sequel).queued()
+            else:
+                entry.show("TaskFinished")
+                entry.mail(*wording.ending_mail(task, attempt, held))
         self.moved.fire()
+        return attempt
 
     def abandon(self, task: Task, attempt: Attempt, reason: str, running: list[int]) -> None:
         with self.entry(task, attempt) as entry:

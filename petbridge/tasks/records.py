@@ -5,8 +5,11 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType, field
 
 from petbridge.connectors.workers.types import ModelChoice, Tokens
+from petbridge.core.agents import Changes
 from petbridge.tasks.inputs import Brief, Caller, Feedback
 from petbridge.tasks.states import TaskStatus
+
+MAX_ATTEMPTS = 100
 
 
 class Check(Struct, frozen=True):
@@ -75,6 +78,8 @@ class Attempt(Struct, kw_only=True):
     finished_at: str | None = None
     merged_at: str | None = None
     cancelling: bool = False
+    # petbridge queued it, to go on with an attempt that a usage limit cut short.
+    follows_a_limit: bool = False
     # A random value in the worker's environment, to find its process if no pid was stored.
     mark: str = ""
     pid: int | None = None
@@ -94,6 +99,24 @@ class Attempt(Struct, kw_only=True):
     report_candidate: dict[str, Any] | None = None
     # The changed paths according to git, relative to the folder. None if git cannot tell.
     changed: list[str] | None = None
+    # The size of the task's whole diff when the attempt ended.
+    tally: Changes | None = None
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.status in (TaskStatus.COMPLETED, TaskStatus.WAITING_FOR_MASTER)
+
+    def following(self, feedback: Feedback, now: str) -> "Attempt":
+        """Returns the next attempt, in the same conversation."""
+        return Attempt(
+            task=self.task,
+            number=self.number + 1,
+            caller=self.caller,
+            feedback=feedback,
+            created_at=now,
+            session_id=self.session_id,
+            resumable=self.resumable,
+        )
 
 
 class TaskEvent(Struct, frozen=True):

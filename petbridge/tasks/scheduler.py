@@ -8,8 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import trio
-from msgspec.structs import replace
 
+from petbridge.connectors.history import Limited
 from petbridge.core.holds import CLOCK_SECONDS, Hold
 from petbridge.flow.health import log_failure
 from petbridge.store.database import StorageError
@@ -24,12 +24,16 @@ if TYPE_CHECKING:
     from petbridge.tasks.run import Run
 
 RETRY_SECONDS = 5.0
+# How an obstacle begins if it is a hold. The cause follows.
+HELD = "its turn: "
 
 
 class Holds(Protocol):
     """See agents/holds.py."""
 
-    def of_task(self, task: Task, vendor: str) -> Hold | None: ...
+    def of_task(self, task: Task, attempt: Attempt, vendor: str) -> Hold | None: ...
+
+    def note_attempt(self, attempt: Attempt, vendor: str, met: Limited | None) -> None: ...
 
     def folder_of(self, id: str) -> str: ...
 
@@ -51,7 +55,7 @@ class Scheduler:
 
     def obstacles(self) -> dict[str, str | None]:
         queued = [attempt.task for attempt in self._store.with_status(TaskStatus.QUEUED)]
-        held = {id: f"its turn: {hold.cause}" for id in queued if (hold := self._hold_of(id))}
+        held = {id: HELD + hold.cause for id in queued if (hold := self._hold_of(id))}
         self.has_held_tasks = bool(held)
         queue = [self._store.slot(id) for id in queued if id not in held]
         claims = [
@@ -63,13 +67,15 @@ class Scheduler:
         limits = {name: worker.max_tasks for name, worker in wanted.items() if worker}
         return obstacles(queue, claims, limits) | held
 
+    def queued(self) -> list[tuple[Task, Attempt]]:
+        return [(self._store.task(a.task), a) for a in self._store.with_status(TaskStatus.QUEUED)]
+
+    def vendor_of(self, task: Task) -> str:
+        return worker.kind if (worker := self.workers.find(task.worker)) else ""
+
     def _hold_of(self, id: str) -> Hold | None:
         task = self._store.task(id)
-        worker = self.workers.find(task.worker)
-        is_first = self._store.latest(id).number == 1
-        return self.holds.of_task(
-            task if is_first else replace(task, after=""), worker.kind if worker else ""
-        )
+        return self.holds.of_task(task, self._store.latest(id), self.vendor_of(task))
 
     @contextmanager
     def reserving(self, id: str, folders: Sequence[str]) -> Iterator[None]:
@@ -101,9 +107,11 @@ class Scheduler:
                 run = self._add_run(self._store.task(attempt.task), attempt)
                 nursery.start_soon(self._watch, run, run.recover)
         for id, obstacle in self.obstacles().items():
-            if obstacle is None and id not in self.runs:
+            # Only one attempt may try a limit, so starting one can hold the next.
+            if obstacle is None and id not in self.runs and not self._hold_of(id):
                 task = self._store.task(id)
                 attempt = self._journal.start(task, self._store.latest(id), secrets.token_hex(8))
+                self.holds.note_attempt(attempt, self.vendor_of(task), None)
                 run = self._add_run(task, attempt)
                 execute = partial(run.execute, self.workers.find(task.worker))
                 nursery.start_soon(self._watch, run, execute)
@@ -113,7 +121,15 @@ class Scheduler:
         from petbridge.tasks.run import Run
 
         source = self.holds.folder_of(task.after) if task.after and attempt.number == 1 else ""
-        self.runs[task.id] = Run(self._journal, self._worktrees, task, attempt, source)
+        self.runs[task.id] = Run(
+            self._journal,
+            self._worktrees,
+            task,
+            attempt,
+            self.vendor_of(task),
+            self.holds.note_attempt,
+            source,
+        )
         return self.runs[task.id]
 
     async def _watch(self, run: "Run", work: Callable[[], Awaitable[None]]) -> None:

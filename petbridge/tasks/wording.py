@@ -44,6 +44,11 @@ def as_agent(task: Task, attempt: Attempt, request: OpenRequest | None, now: flo
     )
 
 
+def as_queued(task: Task) -> Agent:
+    """For a notification about a queued task, which is not listed."""
+    return Agent(key=agent_key(task.id), name=task.id, source=task.worker, state=State.IDLE)
+
+
 def ending_mail(task: Task, attempt: Attempt, held: str | None) -> tuple[str, str]:
     """Returns the subject and body of the mail that tells the delegator that an attempt ended."""
     subject = f"Task {task.id}: {attempt.status}"

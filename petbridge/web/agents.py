@@ -94,6 +94,8 @@ class Glances(Ok):
 class Log(Glances):
     turns: list[ShownTurn]
     truncated: bool
+    # The linked hosts that did not reply, and whose turns are therefore missing.
+    unreached: tuple[str, ...] = ()
 
 
 class Vendor(Struct):
@@ -214,7 +216,7 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
         runs = [run for run in agents.runs.since(since) if name in ("", run.name)]
         found, is_cut = await _in_thread(partial(reading.log, runs, since, idle()))
         reading.with_records(found, context.turns.since(since, 4 * reading.MAX_LOG_TURNS))
-        summary = glance(agents.deliveries, agents.directory, since)
+        summary = glance(agents.deliveries, agents.directory, agents.tasks, since)
         return Log([each for each in summary if name in ("", each.name)], found, is_cut)
 
     @routes.get("/agents/<name>/turns", Scope.OPERATOR)
@@ -232,7 +234,7 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
     async def at_a_glance(query: Since) -> Glances:
         """For each agent: what finished, failed or is held, and what awaits review."""
         since = context.intake.clock() - query.since
-        return Glances(glance(agents.deliveries, agents.directory, since))
+        return Glances(glance(agents.deliveries, agents.directory, agents.tasks, since))
 
     @routes.get("/log", Scope.OPERATOR)
     async def log(query: Since) -> Log:

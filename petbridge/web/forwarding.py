@@ -118,11 +118,12 @@ class _Forwarding:
         return whole
 
     async def log(self, route: Route, given: Arguments) -> Any:
-        whole, far, is_whole = await self._of_all(route, given)
+        whole, far, unreached = await self._of_all(route, given)
         whole.agents += [agent for each in far for agent in each.agents]
         turns = [turn for each in (whole, *far) for turn in each.turns]
         whole.turns = sorted(turns, key=lambda turn: turn.at or "")
-        whole.truncated |= not is_whole or any(each.truncated for each in far)
+        whole.truncated |= any(each.truncated for each in far)
+        whole.unreached = tuple(unreached)
         return whole
 
     async def glance(self, route: Route, given: Arguments) -> Any:
@@ -130,19 +131,19 @@ class _Forwarding:
         whole.agents += [agent for each in far for agent in each.agents]
         return whole
 
-    async def _of_all(self, route: Route, given: Arguments) -> tuple[Any, list[Any], bool]:
-        """This host's reply, those of the linked hosts, and whether all of them have replied."""
-        links, replies = list(self._hosts.links.values()), []
+    async def _of_all(self, route: Route, given: Arguments) -> tuple[Any, list[Any], list[str]]:
+        """This host's reply, those of the linked hosts, and the names of those that gave none."""
+        links, replies = list(self._hosts.links.values()), {}
 
         async def ask(link: Link) -> None:
             with suppress(Refusal), trio.move_on_after(LOG_SECONDS):
-                replies.append(await _forward(link, route, given))
+                replies[link.name] = await _forward(link, route, given)
 
         own = await route.handler(**given)
         async with trio.open_nursery() as nursery:
             for link in links:
                 nursery.start_soon(ask, link)
-        return own, replies, len(replies) == len(links)
+        return own, [*replies.values()], [link.name for link in links if link.name not in replies]
 
     def _far(self, given: str, *, bare: bool) -> tuple[Link, str] | None:
         """Returns the link to a far agent and its name there, or None to handle the call here.

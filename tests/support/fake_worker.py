@@ -3,7 +3,8 @@
     python fake_worker.py KIND FOLDER
 
 The last line of a prompt is its script: steps such as `say hi; sh touch a; report`, each a `do_`
-method below. FOLDER gets `heard.jsonl`, with every message received, and holds the gates.
+method below. FOLDER gets `heard.jsonl`, with every message received, and holds the gates. While it
+has a file `limit`, Codex's turns run into a usage limit. Told to go on after one, it reports.
 """
 
 import itertools
@@ -89,8 +90,9 @@ class Fake:
 
     def perform(self, prompt):
         """Whether it reached the end."""
+        script = "report" if "The usage limit that cut" in prompt else prompt.splitlines()[-1]
         try:
-            for step in prompt.splitlines()[-1].split("; "):
+            for step in script.split("; "):
                 name, _, rest = step.partition(" ")
                 getattr(self, f"do_{name}")(*filter(None, [rest]))
         except Stopped:
@@ -202,10 +204,17 @@ class Codex(Fake):
     def thread_start(self, **_):
         return {"thread": {"id": self.session}, "model": "m"}
 
+    def thread_resume(self, threadId, **_):
+        self.take_up(threadId)
+        return self.thread_start()
+
     def turn_start(self, input, **_):
         self.tell("turn/started", turn={"id": "t"})
+        if (self.folder / "limit").exists():
+            failure = {"status": "failed", "error": {"message": "You've hit your usage limit."}}
+            return self.tell("turn/completed", turn={"id": "t"} | failure)
         status = "completed" if self.perform(input[0]["text"]) else "interrupted"
-        self.tell("turn/completed", turn={"id": "t", "status": status})
+        return self.tell("turn/completed", turn={"id": "t", "status": status})
 
     def turn_interrupt(self, **_):
         self.stopped.set()
