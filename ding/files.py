@@ -1,5 +1,6 @@
 """Writing a file so that a reader, or a crash, never finds half of it."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -27,6 +28,10 @@ def sync(path: Path) -> None:
     """Flush a file or a folder to the disk, so that a power cut keeps it."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
+        # On macOS, fsync leaves the data in the drive's own cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # type: ignore[attr-defined, unused-ignore]
+    except (AttributeError, OSError):
+        # Other systems have no such call, and some of macOS's file systems refuse it.
         os.fsync(descriptor)
     finally:
         os.close(descriptor)

@@ -106,6 +106,12 @@ def is_shared(folder: Path) -> bool:
     return found.st_uid != os.geteuid() or bool(found.st_mode & (stat.S_ISGID | stat.S_ISVTX))
 
 
+def make_private(root: Path) -> None:
+    """Close a root that is not shared to other users, and with it all the mail that it has."""
+    if not is_shared(root) and root.stat().st_mode & 0o077:
+        root.chmod(0o700)
+
+
 def file_mode_in(folder: Path) -> int:
     return folder.stat().st_mode & 0o666 if is_shared(folder) else 0o600
 
@@ -122,11 +128,9 @@ class Inbox:
         return self.unread_folder.is_dir() or self.archive_folder.is_dir()
 
     def create(self) -> None:
-        """Creates the inbox's folders, which are private unless the root is shared.
-
-        Under a private root, an existing inbox that was left open to other users is made private.
-        """
-        if is_shared(private_folder(self.root)):
+        """Creates the inbox's folders, which are private unless the root is shared."""
+        make_private(private_folder(self.root))
+        if is_shared(self.root):
             mode = stat.S_IMODE(self.root.stat().st_mode)
             for folder in (self.folder, self.unread_folder, self.archive_folder):
                 with contextlib.suppress(FileExistsError):
@@ -135,8 +139,6 @@ class Inbox:
             return
         private_folder(self.unread_folder)
         private_folder(self.archive_folder)
-        if not is_shared(self.folder) and self.folder.stat().st_mode & 0o077:
-            self.folder.chmod(0o700)
 
     def unread(self) -> list[str]:
         """Unread file names, oldest first. An archived name is done, even if a sync restores it."""

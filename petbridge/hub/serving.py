@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.file_limit import raise_file_limit
+from ding.mail.inbox import default_root, make_private
 from petbridge.client import hub_socket
 from petbridge.connectors import script
 from petbridge.flow.context import Context, open_context
@@ -48,6 +49,9 @@ def run_hub(settings: Settings, config_file: Path | None, home: Path) -> None:
         settings = replace(settings, bridge=replace(settings.bridge, port=port))
         context = open_context(settings, home)
         stack.enter_context(closing(context.db))
+        # There may be no mail yet, and a root that cannot be changed must not stop the hub.
+        with suppress(OSError):
+            make_private(default_root(settings.ding.root))
         _start_log(context)
         save_effective(home, settings, config_file)
         socket_file = stack.enter_context(closing(server.SocketFile(socket_path)))

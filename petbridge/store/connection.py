@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from ding import files
 from ding.errors import NO_ROOM
 from petbridge.store.files import identity
 
@@ -83,8 +84,8 @@ class Database(sqlite3.Connection):
 
         def flush() -> None:
             # Closing a file drops the process's locks on it, and SQLite holds none on its log.
-            with suppress(FileNotFoundError), open(self._wal, "rb") as log:
-                os.fsync(log.fileno())
+            with suppress(FileNotFoundError):
+                files.sync(Path(self._wal))
 
         await trio.to_thread.run_sync(flush)
 
@@ -134,6 +135,8 @@ class Database(sqlite3.Connection):
         self.execute("PRAGMA journal_mode = WAL")
         # Commits survive kill -9 without an fsync each, but a power cut may lose the last ones.
         self.execute("PRAGMA synchronous = NORMAL")
+        # On macOS, what a checkpoint moves out of the log must be as safe as `sync` had made it.
+        self.execute("PRAGMA checkpoint_fullfsync = ON")
         self.execute("PRAGMA foreign_keys = ON")
         self.execute("SELECT 1 FROM sqlite_master").fetchall()  # The first read makes the log.
         self._opened = identity(self.path), identity(self._wal)
