@@ -1,6 +1,7 @@
 """What holds with no config, towards other users and the programs around petbridge."""
 
 import contextlib
+import fcntl
 import json
 import os
 import sqlite3
@@ -10,6 +11,7 @@ import sys
 import pytest
 import trio
 
+from ding import files
 from ding.errors import UserError
 from ding.mail.inbox import Inbox
 from ding.mail.message import Message
@@ -18,24 +20,31 @@ from petbridge.connectors.vendors.claude_code.trust import is_trusted
 from petbridge.flow import log
 from petbridge.store.database import check_database, open_database
 from tests.support import hooks
-from tests.support.delegation import git, repository
+from tests.support.delegation import Delegation, git, repository
 from tests.support.machine import PETBRIDGE
 from tests.support.model import TOP
+from tests.support.shop import Shop
 from tests.support.small_claude import SmallClaude
+from tests.support.waiting import wait_until
 
 
 def modes(folder):
     return {path.stat().st_mode & 0o777 for path in folder.rglob("*")}
 
 
-def test_mail_is_private_also_in_an_inbox_that_was_open_to_all(machine):
+def test_mail_is_private_also_in_other_inboxes_that_were_open_to_all(machine):
     (machine.mail / "old/inbox").mkdir(parents=True)
-    (machine.mail / "old").chmod(0o775)
-    for name in ("new", "old"):
-        Inbox(machine.mail, name).send(Message("hello", "boss"))
-        assert (machine.mail / name).stat().st_mode & 0o777 == 0o700
+    machine.mail.chmod(0o755)
+    Inbox(machine.mail, "new").send(Message("hello", "boss"))
+    assert machine.mail.stat().st_mode & 0o777 == 0o700
     assert modes(machine.mail / "new") == {0o700, 0o600}
-    assert modes(machine.mail / "old/inbox") == {0o600}
+
+
+def test_a_hub_makes_old_mail_private_when_it_starts(machine):
+    machine.mail.mkdir(parents=True)
+    machine.mail.chmod(0o755)
+    machine.start_hub()
+    assert machine.mail.stat().st_mode & 0o777 == 0o700
 
 
 def test_mail_under_a_root_that_is_set_up_for_a_group_stays_shared(machine):
@@ -128,6 +137,25 @@ async def test_the_hubs_output_is_rotated_under_its_open_descriptor(tmp_path, mo
     assert (file.read_bytes(), await trio.Path(f"{file}.1").read_bytes()) == (b"new", b"too long")
 
 
+async def test_a_flush_empties_the_drives_own_cache_where_fsync_does_not(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: asked.append(command))
+    files.write_atomically(tmp_path / "a", b"", durable=True)
+    with contextlib.closing(open_database(tmp_path / "petbridge.db")) as db:
+        await db.sync()
+    assert asked == [51, 51]
+
+
+def test_a_reason_or_an_answer_that_is_too_long_is_refused_in_plain_words(hub):
+    for path, body, words in [
+        ("/approvals/x", {"decision": "deny", "reason": "x" * 2001}, "reason has 2,001 characters"),
+        ("/requests/x", {"answers": ["deny"], "reason": "x" * 2001}, "reason has 2,001 characters"),
+        ("/requests/x", {"answers": [["x" * 10_001]]}, "answer has 10,001 characters"),
+    ]:
+        assert words in hub.socket.post(path, json=body).json()["message"]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 def test_what_is_reported_as_accepted_has_been_flushed(machine):
@@ -142,9 +170,10 @@ def test_what_is_reported_as_accepted_has_been_flushed(machine):
         "    real(descriptor)\n"
         "os.fsync = fsync\n"
     )
-    SmallClaude(machine)
     machine.env["PYTHONPATH"] = str(spy.parent)
-    machine.start_hub()
+    shop = Shop(machine, SmallClaude(machine), Delegation(machine).fake().config)
+    shop.start("web")
+    shop.turn("web", "touch new")
     machine.run("start", "claude", "-d", "--name=api", "--prompt=hold")
 
     def synced_by(*command):
@@ -154,3 +183,7 @@ def test_what_is_reported_as_accepted_has_been_flushed(machine):
 
     assert synced_by("prompt", "api", "later") >= {"prompts", "petbridge.db-wal"}
     assert "inbox" in synced_by("msg", "send", "api", "-m", "hello")
+    assert "petbridge.db-wal" in synced_by("merge", "web")
+    assert "petbridge.db-wal" in synced_by("task", "submit", "--worker=acp", "ask")
+    [request] = wait_until(lambda: shop.hub.get("/requests")["requests"])
+    assert "petbridge.db-wal" in synced_by("answer", request["id"], "red")

@@ -11,7 +11,14 @@ from petbridge.flow.context import Context
 from petbridge.web.routes import Call, Ok, Routes
 
 Surface = Literal["shell", "top", "dashboard", "api"]
-Reason = Annotated[str, Meta(max_length=2000)]
+MAX_REASON = 2000
+# The limit is only described here, since msgspec's own refusal is not in plain words.
+Reason = Annotated[str, Meta(extra_json_schema={"maxLength": MAX_REASON})]
+
+
+def check_length(what: str, text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise ValueError(f"The {what} has {len(text):,} characters, and the limit is {limit:,}")
 
 
 class Shown(Struct, kw_only=True):
@@ -34,6 +41,9 @@ class Decision(Struct):
     decision: Verdict
     reason: Reason = ""
     surface: Surface = "api"
+
+    def __post_init__(self) -> None:
+        check_length("reason", self.reason, MAX_REASON)
 
 
 class Decisions(Ok):

@@ -38,7 +38,7 @@ class FarAgent:
     ) -> None:
         self._link, self._prompts, self._now, self._forward = link, link.prompts, now, forward
         listed = link.mirror.agents()
-        named = [agent for agent in listed if agent.name == name]
+        named = [agent for agent in listed if name in (agent.name, agent.id)]
         named = named or [agent for agent in listed if agent.name.lower() == name.lower()]
         self._agent = named[0] if len(named) == 1 else None
         self._name = self._agent.name if self._agent else name

@@ -11,10 +11,11 @@ from petbridge.core.answers import fit
 from petbridge.core.requests import Answer, Kind, Phase, Question, Request
 from petbridge.core.untrusted import BadInput
 from petbridge.flow.context import Context
-from petbridge.web.approvals import Reason, Surface
+from petbridge.web.approvals import MAX_REASON, Reason, Surface, check_length
 from petbridge.web.routes import Call, Ok, Routes
 
-Text = Annotated[str, Meta(max_length=10_000)]
+MAX_TEXT = 10_000
+Text = Annotated[str, Meta(extra_json_schema={"maxLength": MAX_TEXT})]
 
 
 class Listed(Struct, kw_only=True):
@@ -48,6 +49,12 @@ class GivenAnswer(Struct):
     decline: bool = False
     reason: Reason = ""
     surface: Surface = "api"
+
+    def __post_init__(self) -> None:
+        check_length("reason", self.reason, MAX_REASON)
+        for given in self.answers:
+            for text in given if isinstance(given, list) else [str(given)]:
+                check_length("answer", text, MAX_TEXT)
 
 
 def listed(context: Context, id: str, caller: Caller) -> Listed | None:

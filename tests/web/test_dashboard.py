@@ -211,6 +211,8 @@ def test_a_link_opens_a_request_and_questions_and_plans_are_answered(phone, stag
 
     expect(card(phone, plan)).to_contain_text("Step 59")
     assert phone.locator("img").count() == 0
+    card(phone, plan).get_by_role("textbox").fill("x" * 2001)
+    expect(card(phone, plan).get_by_role("textbox")).to_have_value("x" * 2001)
     card(phone, plan).get_by_role("textbox").fill("Fewer steps")
     expect(button(card(phone, plan), "Approve")).to_be_disabled()
     armed(phone, plan, "Send back").tap()
@@ -385,8 +387,8 @@ def test_the_operator_reaches_a_session_and_answers_a_real_hook(phone, machine, 
 
     box.fill("Rebase on main")
     lose_the_next_reply(page, "**/messages")
-    button(form, "Send").tap()
-    expect(form).to_contain_text("No answer from the hub")
+    with page.expect_event("requestfailed", lambda request: request.method == "POST"):
+        button(form, "Send").tap()
     page.reload()
     expect(form).to_contain_text(re.compile("Its mail is held: .*busy"))
     expect(form.get_by_role("textbox")).to_have_value("")

@@ -69,8 +69,8 @@ def test_a_day_over_tls_on_a_slow_line_from_the_link_to_a_landed_change(phone, s
     phone.get_by_label("Prompt", exact=True).fill("See this")
     fits(phone, "composer")
     lose_the_next_reply(phone, "**/prompts")
-    button(phone.locator("#composer"), "Send").tap()
-    expect(phone.locator("#composer .outcome")).to_contain_text("No answer from the hub")
+    with phone.expect_event("requestfailed", lambda request: request.method == "POST"):
+        button(phone.locator("#composer"), "Send").tap()
     shop.run("wait", "api")
     shop.restart_hub()
     expect(phone.get_by_label("Prompt", exact=True)).to_have_value("")
@@ -79,8 +79,19 @@ def test_a_day_over_tls_on_a_slow_line_from_the_link_to_a_landed_change(phone, s
     [kept] = shop.machine.state.glob("attachments/*/*")
     assert (str(kept) in sent, kept.read_bytes()) == (True, photo.read_bytes())
 
-    phone.get_by_role("tab", name="Changes").tap()
+    button(phone, "Close").tap()
+    hook = start_hook(shop.machine, "claude-code", bash_call("PermissionRequest", "make deploy"))
+    allow = button(phone.locator("#requests"), "Allow")
+    expect(allow).to_have_attribute("aria-disabled", "false")
+    allow.tap()
+    assert "allow" in json.dumps(reply_of(hook))
+
+    open_changes(phone, "api")
     expect(phone.locator(".file summary")).to_contain_text(["renamed from b", "cart.py"])
+    phone.locator('.line[data-number="1"]').tap()
+    phone.get_by_label("Comment on line 1").fill("x" * 4001)
+    button(phone, "Add").tap()
+    expect(phone.locator("form.comment")).to_contain_text("it has 4,001 characters")
     for number, text in (("1", "Rename it"), ("2", "Say why")):
         phone.locator(f'.line[data-number="{number}"]').tap()
         phone.get_by_label(f"Comment on line {number}").fill(text)

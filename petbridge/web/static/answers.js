@@ -16,7 +16,7 @@ const aimed = (spec, click, label) => h(spec, { type: "button", "data-aim": "tru
 export function verdictForm({ id, kind }, send) {
   const words = VERDICTS[kind] ?? VERDICTS.permission;
   const hint = kind === "plan" ? "What should change?" : "Why not, or what to do instead";
-  const reason = h("textarea", { rows: "2", placeholder: hint, "aria-label": "Reason", maxlength: "2000" });
+  const reason = h("textarea", { rows: "2", placeholder: hint, "aria-label": "Reason" });
   kept(reason, `answer.${id}`);
   const decide = (verdict) => () =>
     send({ answers: [verdict], reason: reason.value.trim() }, words[verdict][1]);

@@ -3,8 +3,8 @@
 import { moving } from "./aim.js";
 import { Refused, explain, get, post, randomId } from "./api.js";
 import { KeyedList, byId, h, merged, prose, redraw } from "./dom.js";
-import { Draft } from "./draft.js";
-import { agentPath, isLinked, isTask, model, stateOf, subjectOf } from "./model.js";
+import { Draft, Withdrawn } from "./draft.js";
+import { agentPath, isTask, model, stateOf, subjectOf } from "./model.js";
 import { place } from "./place.js";
 import { RequestList } from "./requests.js";
 import { toastError } from "./toast.js";
@@ -27,22 +27,45 @@ let agent = null;
 let chat;
 let timer;
 
+// By prompt id, the files that were chosen when Send was pressed. A reload loses them.
+const attached = new Map();
+
 const draft = new Draft(byId("composer"), {
   // The hub counts bytes, so it may refuse a shorter one.
   limit: 256 * 1024,
   newId: () => randomId(20),
-  // By its id, so that no later agent of the same name gets it.
-  addressOf: () => ({ path: agentPath(agent.id ? { ...agent, left: true, name: isLinked(agent) ? agent.name : agent.id } : agent, "prompts"), wishes: wishes(), files: chosenFiles().length }),
+  options: { read: readWishes, show: showWishes },
+  addressOf(id) {
+    attached.set(id, [...fields.files.files]);
+    const wishes = readWishes();
+    if (wishes?.at) wishes.at = new Date(wishes.at).toISOString();
+    // By its id, so that no later agent of the same name gets it.
+    const path = agentPath(agent.id ? { ...agent, left: true, name: agent.id } : agent, "prompts");
+    return { path, wishes, files: attached.get(id).length };
+  },
   async send(text, id, to) {
-    const isShown = agent && draft.box.value === text;
-    const files = await Promise.all((isShown ? chosenFiles() : []).map(encoded));
-    if (files.length < to.files) throw new Refused(400, "Not sent: choose its files again.");
-    await post(to.path, { text, id, files, ...to.wishes }, files.length ? UPLOAD_MS : undefined);
-    if (isShown) showWishes(false);
+    const files = await Promise.all((attached.get(id) ?? []).map(encoded));
+    if (files.length < to.files) await confirmTaken(to.path, id);
+    else {
+      const { prompt } = await post(to.path, { text, id, files, ...to.wishes }, files.length ? UPLOAD_MS : undefined);
+      if (prompt.stage === "withdrawn") throw new Withdrawn();
+    }
+    attached.delete(id);
     scroller.scrollTop = scroller.scrollHeight;
     refresh();
   },
 });
+
+/** For a prompt that cannot be sent again, since its files are gone. Throws unless the hub has it. */
+async function confirmTaken(path, id) {
+  if ((await get(path)).prompts.some((each) => each.id === id)) return;
+  const { outcome, message } = await get(`${path}/${id}`).catch((error) => {
+    throw error.status === 404 ? new Refused(404, "Not sent: choose its files again.") : error;
+  });
+  if (outcome === "withdrawn") throw new Withdrawn();
+  // It is in no queue, so the message can only say that its host cannot be asked.
+  if (outcome === "pending" && message) throw new Refused(503, message);
+}
 
 export const chatTab = {
   fits: () => true,
@@ -51,7 +74,6 @@ export const chatTab = {
     chat = { turns: [], queued: [], count: Math.min(Math.max(PAGE, Number(place().back) || 0), MOST_TURNS), note: "Reading…", sought: place().turn };
     requests.clear();
     draft.open(agent);
-    showWishes(false);
     refresh();
   },
   show(shown) {
@@ -147,8 +169,6 @@ function queuedItem({ id, text, stage, held, fix }) {
 
 const fields = byId("composer").elements;
 
-const chosenFiles = () => (byId("wishes").hidden ? [] : [...fields.files.files]);
-
 const encoded = (file) =>
   new Promise((resolve, reject) => {
     const onload = ({ target }) => resolve({ name: file.name, data: target.result.slice(target.result.lastIndexOf(",") + 1) });
@@ -156,20 +176,27 @@ const encoded = (file) =>
     Object.assign(new FileReader(), { onload, onerror }).readAsDataURL(file);
   });
 
-function wishes() {
-  const at = fields.at.value && new Date(fields.at.value).toISOString();
-  return byId("wishes").hidden ? {} : { after: fields.after.value, at, check: fields.check.checked };
+/** Nothing while they are closed. */
+function readWishes() {
+  return byId("wishes").hidden ? undefined : { after: fields.after.value, at: fields.at.value, check: fields.check.checked };
 }
 
-function showWishes(isShown) {
-  byId("wishes").hidden = !isShown;
-  byId("more-wishes").ariaExpanded = `${isShown}`;
+function showWishes(wishes) {
+  const { after = "", at = "", check = false } = wishes ?? {};
+  byId("wishes").hidden = !wishes;
+  byId("more-wishes").ariaExpanded = `${Boolean(wishes)}`;
   const others = [...model.agents.values()].filter((each) => each.id && each.host === agent?.host && each.key !== agent.key);
-  fields.after.replaceChildren(h("option"), ...others.map(({ name }) => h("option", {}, name)));
-  [fields.at.value, fields.files.value, fields.check.checked] = ["", "", false];
+  // One that has left stays chosen, so that the prompt does not run at once.
+  const names = new Set(["", ...others.map(({ name }) => name), after]);
+  fields.after.replaceChildren(...[...names].map((name) => h("option", {}, name)));
+  [fields.after.value, fields.at.value, fields.files.value, fields.check.checked] = [after, at, "", check];
 }
 
-byId("more-wishes").addEventListener("click", () => showWishes(byId("wishes").hidden));
+byId("wishes").addEventListener("input", () => draft.save());
+byId("more-wishes").addEventListener("click", () => {
+  showWishes(byId("wishes").hidden ? {} : undefined);
+  draft.save();
+});
 byId("release").addEventListener("click", () => post(agentPath(agent, "release")).then(refresh, toastError));
 byId("earlier").addEventListener("click", () => {
   Object.assign(chat, { count: Math.min(chat.count * 3, MOST_TURNS), keepsPlace: true });

@@ -2,7 +2,7 @@
 
 import { explain, post } from "./api.js";
 import { h } from "./dom.js";
-import { kept, typed } from "./draft.js";
+import { kept, tooLong, typed } from "./draft.js";
 import { visible } from "./markdown.js";
 import { toastError } from "./toast.js";
 
@@ -61,13 +61,14 @@ export class Comments {
   #editor(row, place) {
     if (row.nextSibling?.matches("form")) return row.nextSibling;
     const key = this.prefix + keyOf(place);
-    const box = h("textarea", { rows: "2", maxlength: `${MAX_TEXT}`, "aria-label": `Comment on line ${place.line}` });
+    const box = h("textarea", { rows: "2", "aria-label": `Comment on line ${place.line}` });
     const outcome = h("p.outcome", { role: "status" });
     kept(box, key);
     const close = () => (typed.forget(key), form.remove());
     const submit = (event) => {
       event.preventDefault();
       if (!box.value.trim()) return close();
+      if ((outcome.textContent = tooLong(box.value, MAX_TEXT))) return;
       const failed = (error) => (outcome.textContent = explain(error));
       this.change({ comments: [{ ...place, text: box.value }] }).then(close, failed);
     };

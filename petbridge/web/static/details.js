@@ -1,6 +1,6 @@
 // The facts about an agent, and its inbox.
 
-import { get, now, post, randomId } from "./api.js";
+import { Refused, get, now, post, randomId } from "./api.js";
 import { byId, h, merged, prose, redraw, setText } from "./dom.js";
 import { Draft } from "./draft.js";
 import { agentPath, amount, holdsMail, isReachable, isTask, model, saying } from "./model.js";
@@ -20,14 +20,18 @@ let shownStatus;
 // The rows of tokens. A new object for each agent, so that a late reply for another is dropped.
 let spending;
 
-const sessionPath = (part) => `sessions/${encodeURIComponent(agent.session)}/${part}`;
+const sessionPath = ({ session }, part) => `sessions/${encodeURIComponent(session)}/${part}`;
 
 const mailDraft = new Draft(byId("mail-form"), {
   limit: 10_000,
   newId: () => `${Math.round(now())}-${randomId(6)}.md`,
-  addressOf: () => sessionPath("messages"),
-  async send(body, filename, path) {
-    await post(path, { body, filename });
+  addressOf: () => agent.id || agent.key,
+  async send(body, filename, to) {
+    // A session's name can pass to another agent, so each try looks it up in a list that is current.
+    if (model.link !== "live") throw new Error("The list of agents may be out of date.");
+    const addressee = [...model.agents.values()].find(({ id, key, session }) => session && (id || key) === to);
+    if (!addressee) throw new Refused(404, "Its agent has ended, so the page has stopped trying.");
+    await post(sessionPath(addressee, "messages"), { body, filename });
     return "Sent.";
   },
 });
@@ -109,7 +113,7 @@ function advice() {
 busy.addEventListener("change", async () => {
   const wanted = busy.checked;
   try {
-    await post(sessionPath("status"), { status: wanted ? "busy" : "available" });
+    await post(sessionPath(agent, "status"), { status: wanted ? "busy" : "available" });
   } catch (error) {
     busy.checked = !wanted;
     toastError(error);

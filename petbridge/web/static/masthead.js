@@ -15,7 +15,8 @@ export function showMasthead() {
   setText(byId("link"), LINK_WORDS[model.link] ?? "");
   const mark = live ? count && `(${count})` : model.link === "lost" && "(offline)";
   document.title = mark ? `${mark} petbridge` : "petbridge";
-  if (live && count !== badge) navigator.setAppBadge?.((badge = count)).catch(() => {});
+  // The home screen's icon counts what is unread, as a push does while the page is closed.
+  if (live && model.unread.size !== badge) navigator.setAppBadge?.((badge = model.unread.size)).catch(() => {});
   showIcon(live ? count : 0, live ? state : "idle", live);
 
   const tally = Object.keys(STATES)

@@ -31,7 +31,8 @@ export function showPanel() {
     return backToList();
   }
   if (!showSheet()) return enter(null);
-  if (agent.key !== before?.key) enter(null);
+  // A session's key passes to the next agent of its name.
+  if (agent.key !== before?.key || (before.id && agent.id !== before.id)) enter(null);
   const offered = Object.keys(TABS).filter(isOffered);
   const name = offered.includes(tab) ? tab : offered[0];
   for (const each of Object.keys(TABS)) {

@@ -14,6 +14,20 @@ const option = (value, label) => h("option", { value }, label);
 
 kept(fields.prompt, "start");
 
+// Where and how a first prompt is to run is kept with it.
+const { worktree = false, ...texts } = typed.get("start-options") ?? {};
+fields.worktree.checked = worktree;
+for (const [name, value] of Object.entries(texts)) {
+  if (fields[name].options) fields[name].append(option(value));
+  fields[name].value = value;
+}
+for (const type of ["input", "change"]) {
+  form.addEventListener(type, () => {
+    const texts = ["host", "vendor", "cwd", "called"].map((name) => [name, fields[name].value]);
+    typed.set("start-options", { ...Object.fromEntries(texts), worktree: fields.worktree.checked });
+  });
+}
+
 const showSheet = sheet(byId("start"), () => "start" in place() && model.operator);
 
 export function showStart() {
@@ -72,7 +86,7 @@ form.addEventListener("submit", async (event) => {
     const path = host ? `hosts/${encodeURIComponent(host)}/agents` : "agents";
     const { key } = await launch(path, asked, host, say);
     fields.called.value = fields.prompt.value = "";
-    typed.forget("start");
+    for (const key of ["start", "start-options"]) typed.forget(key);
     if (byId("start").open) go({ agent: keyHere(key, host) });
   } catch (error) {
     say(error.status ? explain(error) : "No answer from the hub. See whether it is listed before you try again.");
