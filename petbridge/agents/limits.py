@@ -129,12 +129,17 @@ class Limits:
         """Returns the idle agents whose last turn ran into a limit and has not been continued."""
         recent = self._table.failed_since(self._roster.now() - _STALE_SECONDS)
         cut = (t for t in recent if t.cause == causes.LIMIT and t.is_settled and not t.sequel)
-        found = ((self._roster.running(turn.agent), turn) for turn in cut)
+        found = ((self._roster.running(t.agent), t) for t in cut if not self._is_taken_over(t))
         return [
             (record, turn)
             for record, turn in found
             if record and record.case.state not in BUSY and self._table.latest(turn.agent) == turn
         ]
+
+    def _is_taken_over(self, cut: Turn) -> bool:
+        """A hand-off's briefing continues the cut turn, so nothing else may."""
+        coming = (turn for turn in self._table.open(cut.agent) if not turn.number)
+        return cut.agent in self._holds.handoffs or any(t.origin is Origin.CONTINUE for t in coming)
 
     def _has_reached_its_model(self, record: AgentRecord, limit: Limit) -> bool:
         """Whether a turn that began after the limit was hit has used a tool.

@@ -108,6 +108,7 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
     for name, agent in {"api": claude, "web": codex, "docs": codex}.items():
         start(machine, agent, name, "--worktree")
         machine.run("prompt", name, f"SAY: {name} 1", "--wait")
+    machine.run("prompt", "web", "RUN: touch made", "--wait")
 
     def hits_its_limit(name):
         for number in (2, 3, 4):
@@ -117,6 +118,11 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
     def errors():
         made = history(hub, "notification")
         return [each["message"].split(",")[0] for each in made if each["status"] == "error"]
+
+    def glance():
+        counts = ("done", "failed", "held", "toReview")
+        rows = hub.get("/glance")["agents"]
+        return {r["name"]: (*(r[key] for key in counts), r["changes"]["files"]) for r in rows}
 
     claude.model.limit(time.time() + 7200)
     hits_its_limit("api")
@@ -152,6 +158,7 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
     assert "1 held: an earlier turn of docs" in morning
     assert re.search(r"api-claude +turn 1 +done.* 12k tokens", morning), morning
     assert re.search(r"web +turn 1 +done.* 110 tokens", morning), morning
+    assert glance() == {"api": (4, 1, 0, 0, 0), "web": (5, 1, 0, 1, 1), "docs": (2, 1, 1, 0, 0)}
 
 
 @pytest.mark.parametrize(

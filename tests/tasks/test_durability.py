@@ -116,9 +116,8 @@ async def test_recovery_spares_a_stranger_that_has_the_workers_pid(machine, open
     task = journal.store.task("t")
     attempt = journal.start(task, journal.store.latest("t"), "mark")
     earlier = journal.context.intake.clock() - 10
-    await Run(
-        journal, None, task, replace(attempt, pid=stranger.pid, pid_started=earlier)
-    ).recover()
+    attempt = replace(attempt, pid=stranger.pid, pid_started=earlier)
+    await Run(journal, None, task, attempt, "acp", lambda *_: None).recover()
     assert stranger.poll() is None
     assert (tasks.queries.status("t").error_code, journal.store.claims()) == ("worker_lost", {})
 
@@ -144,6 +143,7 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     monkeypatch.setattr("petbridge.tasks.scheduler.RETRY_SECONDS", 0.05)
     context = open_hub(tasks.fake().config)
     inside = tasks_in(context)
+    inside.scheduler.holds.note_attempt = lambda *_: None
     nursery.start_soon(inside.services["tasks"])
     script = "say begun; gate full; say more; gate never"
     brief = Brief(task_id="t", objective=script, workspace=str(tasks.machine.project))
