@@ -56,7 +56,8 @@ class Directory:
         listed = [a for a in self._board.ranked_agents() if not a.key.startswith(LINKED)]
         found = [a for a in listed if name in (a.name, f"{a.name}@{a.host}", a.key, a.id or None)]
         if not found and (run := self._ended(name)):
-            found = [a for a in listed if a.name == run.name]
+            # An id never leads to another agent that has taken the name.
+            found = [a for a in listed if a.name == run.name and run.agent != name]
             if not found:
                 return Named(run.name, None, None, run)
         found = found or [a for a in listed if _is_loosely_called(a, name)]

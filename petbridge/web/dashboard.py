@@ -8,7 +8,7 @@ from typing import Annotated
 import trio
 from msgspec import Meta, Struct
 
-from petbridge.core.access import Refusal, Scope, origin_of
+from petbridge.core.access import Refusal, Scope
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.store.tokens import digest
@@ -130,9 +130,7 @@ def routes(context: Context) -> Routes:
         ):
             tokens.revoke(earlier.id)
         taken = {token.name for token in tokens.all()}
-        phone, origin = context.phone.settings, call.headers.get("origin")
-        is_at_home = origin and origin != origin_of(phone.url) and not call.caller.from_afar
-        is_phone = phone.way and (call.caller.from_afar or (phone.way == "url" and not is_at_home))
+        is_phone = context.phone.settings.way and call.caller.from_afar
         family = browsers.PHONE if is_phone else browsers.FAMILY
         name = browsers.token_name(call.headers.get("user-agent", ""), taken, family)
         _, secret = tokens.create(name, [Scope.OPERATOR])

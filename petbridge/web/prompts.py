@@ -14,7 +14,7 @@ from petbridge.agents.outcomes import Result
 from petbridge.agents.prompt_options import PromptOptions
 from petbridge.agents.service import Agents
 from petbridge.connectors.environment import agent_marks
-from petbridge.core.access import Refusal, Scope, refused
+from petbridge.core.access import Refusal, Scope
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
 from petbridge.core.turns import UNDELIVERED, Stage, Turn
@@ -135,9 +135,6 @@ def routes(agents: Agents) -> Routes:
         if body.id and deliveries.queue.table.get(body.id):
             return OnePrompt(shown(entry_of(name, body.id)))
         record = directory.running(name)
-        # The directory leads an ended agent's id to whoever has its name now.
-        if name != record.id and agents.runs.of_agent(name):
-            raise refused(f"That {record.name} has ended, and another agent has its name.", "ended")
         wishes = await agents.option_resolver.fields(body, record.id, record.workspace)
         return OnePrompt(
             shown(await deliveries.prompt(record.key, body.text, body.id, body.files, **wishes))

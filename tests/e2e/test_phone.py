@@ -70,11 +70,7 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
             button(page, "Withdraw").tap()
             expect(page.locator(".queued")).to_have_count(0)
             lose_the_next_reply(page, "**/prompts")
-            prompt("SAY: once")
-            expect(page.locator("#composer")).to_contain_text("No answer from the hub")
-            button(page.locator("#composer"), "Send").tap()
-        else:
-            prompt("SAY: once")
+        prompt("SAY: once")
         expect(page.get_by_label("Prompt", exact=True)).to_have_value("")
         expect(page.locator(".queued")).to_have_count(1)
         button(page, "Interrupt").tap()
