@@ -4,9 +4,8 @@ from petbridge.agents.outcomes import Result
 from petbridge.agents.reading import ShownTurn
 from petbridge.connectors.history import Outcome
 from petbridge.core.access import Refusal
-from petbridge.tasks.actions import MAX_ATTEMPTS
 from petbridge.tasks.inputs import Caller, Feedback
-from petbridge.tasks.records import Report
+from petbridge.tasks.records import MAX_ATTEMPTS, Report
 from petbridge.tasks.service import Tasks
 from petbridge.tasks.states import TaskStatus
 from petbridge.work.service import Merged

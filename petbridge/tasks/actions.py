@@ -17,8 +17,6 @@ from petbridge.tasks.scheduler import Scheduler
 from petbridge.tasks.states import Move, TaskStatus
 from petbridge.tasks.views import AcceptedAttempt
 
-__all__ = ["MAX_ATTEMPTS", "Actions"]
-
 
 class Actions:
     def __init__(self, journal: Journal, scheduler: Scheduler, admission: Admission) -> None:

@@ -143,7 +143,6 @@ async def test_a_full_disk_ends_the_worker_and_fails_the_task_once_there_is_room
     monkeypatch.setattr("petbridge.tasks.scheduler.RETRY_SECONDS", 0.05)
     context = open_hub(tasks.fake().config)
     inside = tasks_in(context)
-    inside.scheduler.holds.note_attempt = lambda *_: None
     nursery.start_soon(inside.services["tasks"])
     script = "say begun; gate full; say more; gate never"
     brief = Brief(task_id="t", objective=script, workspace=str(tasks.machine.project))

@@ -14,7 +14,6 @@ async def test_permissions_questions_and_plans_are_listed_with_their_folder(
 ):
     context = open_hub(tasks.fake("codex").fake("zcode").config)
     hub, project = tasks_in(context), str(tasks.machine.project)
-    hub.scheduler.holds.note_attempt = lambda *_: None
     nursery.start_soon(hub.services["tasks"])
 
     async def until(condition):
