@@ -32,7 +32,8 @@ from petbridge.connectors.channel import (
 from petbridge.core.agents import HOOK_REPLIES, KEYS, Mail, State
 from petbridge.core.holds import CLOCK_SECONDS, Hold
 from petbridge.core.ids import new_id, time_of
-from petbridge.core.turns import ENDED, Origin, Stage, Turn, moved, received
+from petbridge.core.sightings import received
+from petbridge.core.turns import ENDED, Origin, Stage, Turn, moved
 from petbridge.core.witnesses import BUSY
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context

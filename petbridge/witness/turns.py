@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from petbridge.core import turns
+from petbridge.core import sightings
 from petbridge.core.ids import new_id
-from petbridge.core.turns import Origin, Sighting, Stage, Turn
+from petbridge.core.sightings import Sighting
+from petbridge.core.turns import Origin, Stage, Turn
 from petbridge.core.witnesses import Case
 from petbridge.flow.turns import TurnTable
 from petbridge.witness.record import AgentRecord
@@ -18,7 +19,7 @@ def follow(
     if old and not old.case.exit and not (is_same_run and new and not new.case.exit):
         crashed = bool(is_same_run and new and not new.case.gone)
         for turn in table.open(old.id, Stage.TAKEN, Stage.RUNNING):
-            table.save(turns.cut_off(located(turn, old), _sighting(old), at, crashed=crashed))
+            table.save(sightings.cut_off(located(turn, old), _sighting(old), at, crashed=crashed))
     if new is None or new.case.exit:
         return None
     if is_same_run and old and old.id != new.id:
@@ -37,11 +38,11 @@ def follow(
     typed = Turn(id=new_id(at), agent=new.id, origin=Origin.TYPED, at=at, stage=Stage.RUNNING)
     ended = None
     latest = table.latest(new.id)
-    for turn in turns.follow(latest, next(taken, typed), before, now, at):
-        if turns.is_no_turn(turn, now) and not under_way:
+    for turn in sightings.follow(latest, next(taken, typed), before, now, at):
+        if sightings.is_no_turn(turn, now) and not under_way:
             table.delete(turn)
         else:
-            table.save(*turns.taking_over(latest, located(turn, new)))
+            table.save(*sightings.taking_over(latest, located(turn, new)))
             ended = turn if turn.ended else ended
     return ended
 

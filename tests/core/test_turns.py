@@ -8,19 +8,8 @@ from msgspec.structs import replace
 from petbridge.core import causes
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.turns import (
-    ENDED,
-    Origin,
-    Sighting,
-    Stage,
-    Tokens,
-    Turn,
-    added,
-    cut_off,
-    follow,
-    is_no_turn,
-    received,
-)
+from petbridge.core.sightings import Sighting, cut_off, follow, is_no_turn, received
+from petbridge.core.turns import ENDED, Origin, Stage, Tokens, Turn, added
 from petbridge.core.witnesses import Case, Heard, Reported, Witness, weigh
 
 # What the hooks say last, what the terminal says last, and the outcome.
