@@ -75,8 +75,7 @@ def test_codex_resumes_in_the_home_that_it_was_started_with_after_a_launch_that_
 
     def on_record():
         kept = ("id", "name", "state", "sessionId", "workspace")
-        rows = [[row[key] for key in kept] for row in machine.json("ls", "--all")]
-        return rows, [each["status"] for each in machine.json("unread")]
+        return [[row[key] for key in kept] for row in machine.json("ls", "--all")]
 
     before, program = on_record(), machine.root / "bin/codex"
     working = program.rename(machine.root / "bin/working")
@@ -85,6 +84,7 @@ def test_codex_resumes_in_the_home_that_it_was_started_with_after_a_launch_that_
     assert "Cannot resume api" in machine.run("resume", "api", "-d", check=False).stderr
     working.replace(program)
     assert on_record() == before
+    assert "error" not in [each["status"] for each in machine.json("unread")]
     assert machine.json("resume", "--all") == []
 
     machine.run("resume", "api", "-d")

@@ -23,7 +23,8 @@ def read(body):
     for message in since_last(body["messages"], lambda message: message["role"] == "assistant"):
         for block in _blocks(message["content"]):
             _take(request, block, from_system=message["role"] == "system")
-    if not request.tools or "<summary> block" in request.text:
+    is_a_review = "Review this change" in request.text
+    if not (request.tools or is_a_review) or "<summary> block" in request.text:
         return Say(["ok"])
     return request
 

@@ -5,10 +5,12 @@ import json
 import re
 import ssl
 import subprocess
+import tomllib
 from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
+import psutil
 import pytest
 
 from tests.support import tailscale
@@ -36,7 +38,12 @@ def sign_in(phone, link):
 
 def restarted(machine, hub):
     hub.kill()
-    return machine.start_hub((machine.root / "bridge.toml").read_text())
+    hub = machine.start_hub(config := (machine.root / "bridge.toml").read_text())
+    # The phone's port opens a moment after the hub's own.
+    port = tomllib.loads(config)["phone"]["port"]
+    own = psutil.Process(hub.process.pid)
+    wait_until(lambda: port in [each.laddr.port for each in own.net_connections()])
+    return hub
 
 
 def test_with_no_way_it_names_the_choices_and_takes_no_plain_http(machine, hub):
