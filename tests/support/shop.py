@@ -1,5 +1,6 @@
 """A repository, a hub, and stand-in agents that work in it. For tests from the shell."""
 
+import hashlib
 from pathlib import Path
 
 from tests.support.delegation import git, repository
@@ -29,7 +30,13 @@ class Shop:
     def start(self, name, **more):
         """Gives its folder."""
         body = {"vendor": "claude", "name": name, "cwd": str(self.top), "worktree": True} | more
-        return Path(self.hub.post("/agents", body)["cwd"])
+        folder = Path(self.hub.post("/agents", body)["cwd"])
+        # The stand-in edits at once, where a model's thinking would outlast the first checkpoint.
+        if (folder / ".git").exists():
+            name = hashlib.sha256(bytes(folder)).hexdigest()[:16]
+            taken = f"checkpoints/*/indexes/{name}.last"
+            wait_until(lambda: list(self.machine.state.glob(taken)), "its first checkpoint")
+        return folder
 
     def prompt(self, name, text, **more):
         return self.hub.post(f"/agents/{name}/prompts", {"text": text} | more)["prompt"]["id"]
