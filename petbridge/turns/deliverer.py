@@ -29,12 +29,11 @@ from petbridge.connectors.channel import (
     Taken,
     Uncertain,
 )
-from petbridge.core.agents import HOOK_REPLIES, KEYS, Mail, State
+from petbridge.core.agents import HOOK_REPLIES, KEYS, State
 from petbridge.core.holds import CLOCK_SECONDS, Hold
 from petbridge.core.ids import new_id, time_of
 from petbridge.core.sightings import received
 from petbridge.core.turns import ENDED, Origin, Stage, Turn, moved
-from petbridge.core.witnesses import BUSY
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
 from petbridge.mail.tools import agent_has_tools, has_tools
@@ -43,10 +42,10 @@ from petbridge.turns import rules
 from petbridge.turns.channels import attempt
 from petbridge.turns.endings import history_of
 from petbridge.turns.notices import Notices
+from petbridge.turns.publishing import Publisher, Standing
 from petbridge.turns.queue import Queue
 from petbridge.turns.reach import Reach
 from petbridge.turns.rules import Choice
-from petbridge.turns.stuck import Stuck, Wait
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.roster import Roster
 from petbridge.witness.turns import located
@@ -90,7 +89,7 @@ class Deliverer:
         self._max_per_hour = watcher.max_per_hour
         self._watched = WatchedInbox(watcher, inbox, self._surveyed)
         self._notices = Notices(watcher.home, inbox)
-        self._stuck = Stuck(context)
+        self._publisher = Publisher(context, roster, reach, inbox)
         self._found: Survey | None = None
         self._ledger_users: object = None
         # The survey for which `_wake_for_listed_mail` last looked in the ledger.
@@ -328,30 +327,13 @@ class Deliverer:
         return next((channel for kind, channel in live if kind.name == name), None)
 
     def _publish(self, first: Turn | None, for_notice: Choice, for_first: Choice) -> float:
-        """Publishes the channel and mail, and reports stuck deliveries. Returns when to repeat."""
-        record, found = self.reach.record, self._found
         self.held = {turn.id: rules.NOT_TAKEN for turn in self._own(Stage.SENT) if turn.is_prompt}
         if first:
             self.held[first.id] = for_first.held or rules.QUEUED
-        cause = next((hold.cause for hold in self._holds.values()), "")
-        self._roster.amend(record.key, held=cause, holds_mail=bool(self._mail_hold))
-        if found is None:
-            return math.inf
-        # If a session can never be typed into, show that even before any mail is waiting.
-        blind = for_notice.channel == KEYS and self.reach.session and not self.reach.session.profile
-        held = for_notice.held.cause if for_notice.held and (found.waiting or blind) else ""
-        counts = len(found.unread), len(found.unconfirmed)
-        mail = Mail(self.inbox.agent, found.status, *counts, found.fault or self._fault or held)
-        channel = record.channel if self.reach.is_connecting() else for_notice.channel
-        self._roster.amend(record.key, mail=mail, channel=channel)
-        waits = [Wait(id, True, why) for id, why in self.held.items() if why != rules.QUEUED]
-        if found.unconfirmed:
-            waits.append(Wait(found.unconfirmed[0], False, rules.NOT_TAKEN))
-        elif found.waiting and found.status not in ("busy", "dnd") and not self._mail_hold:
-            why = for_notice.held or Refused("its session host has not typed the notice")
-            waits.append(Wait(found.waiting[0], False, why))
-        at_rest = record.case.state not in BUSY or record.case.winner is None
-        return self._stuck.review(record.as_agent(), waits, at_rest=at_rest)
+        hold = next((hold.cause for hold in self._holds.values()), "")
+        return self._publisher.publish(
+            Standing(self.held, hold, bool(self._mail_hold), self._found, for_notice, self._fault)
+        )
 
 
 def _has_tools(record: AgentRecord, session: SessionInfo | None) -> bool:
