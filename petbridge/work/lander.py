@@ -1,6 +1,6 @@
 """One try at a landing: combine, commit, check the tree that would land, and move the branch."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 
 import trio
@@ -10,17 +10,19 @@ from ding.errors import UserError
 from ding.text import shorten
 from petbridge.core import landings
 from petbridge.core.access import Refusal
-from petbridge.core.landings import Step
+from petbridge.core.landings import Landing, Step
 from petbridge.core.worktrees import Worktree
 from petbridge.work import commands, landing, planning, trees
 from petbridge.work.commands import CommandFailed
-from petbridge.work.git import Git, printable
+from petbridge.work.git import MARK_VARIABLE, Git, printable
 from petbridge.work.landing import OtherSide
 from petbridge.work.making import Requester
-from petbridge.work.moving import BranchMover, EditsInTheWay
+from petbridge.work.moving import BranchMover, EditsInTheWay, SavedLanding
+from petbridge.work.progress import Progress
 from petbridge.work.projects import project_at
 from petbridge.work.proposing import propose
 from petbridge.work.reading import Work, read_work
+from petbridge.work.service import Worktrees
 from petbridge.work.wording import some_of
 
 OUTPUT_LINES = 60
@@ -34,8 +36,33 @@ class Unfit(Exception):
         self.request, self.conflicts = request, tuple(conflicts)
 
 
-class Lander(BranchMover):
-    """Takes a landing through the steps up to MOVING."""
+class Lander:
+    """Takes a landing through its steps. A BranchMover carries out the last."""
+
+    def __init__(
+        self,
+        worktrees: Worktrees,
+        record: Landing,
+        save: Callable[[Landing], Awaitable[None]],
+        env: Mapping[str, str],
+        progress: Progress,
+    ) -> None:
+        """`env` is the operator's environment. `save` writes the record to the disk."""
+        self._worktrees, self._ledger, self._progress = worktrees, worktrees.ledger, progress
+        self._env = {**env, MARK_VARIABLE: record.mark}
+        self._saved = SavedLanding(worktrees.ledger, record, save)
+        self._mover = BranchMover(worktrees, self._saved, self._env)
+
+    @property
+    def record(self) -> Landing:
+        return self._saved.record
+
+    @property
+    def worktree(self) -> Worktree:
+        return self._saved.worktree
+
+    async def move(self, step: Step, **fields: object) -> None:
+        await self._saved.move(step, **fields)
 
     async def attempt(self) -> str:
         """Returns a sentence on what was done. Raises Unfit, TargetMoved, and git's errors."""
@@ -46,7 +73,7 @@ class Lander(BranchMover):
         record = self.record
         async with self._worktrees.at_rest(self.worktree, record.name) as (worktree, work):
             await self._require_fit(work)
-            target = await work.git.tree_of(tip := await self._tip(work.git))
+            target = await work.git.tree_of(tip := await self._saved.tip(work.git))
             if await work.onto(work.git, target) == (target, []):
                 return f"Nothing to land: {record.name} has nothing that {record.into} lacks."
             await self.move(Step.CHECKING)
@@ -69,7 +96,7 @@ class Lander(BranchMover):
     async def finish(self) -> str:
         """Complete a landing that is at the step MOVING. Safe to repeat, as after a kill."""
         try:
-            await self._move_branch()
+            await self._mover.move_branch()
         except EditsInTheWay as error:
             if error.checkout != self.worktree.checkout:
                 raise UserError(f"{error}. Commit them, and land again") from None
@@ -77,7 +104,7 @@ class Lander(BranchMover):
                 raise Unfit(str(error), "") from None
             await self.move(Step.QUEUED, goes_by_merge=True)
             return await self._land_by_merge()
-        await self._note_landed()
+        await self._mover.note_landed()
         edits = " Your edits are combined with it, and uncommitted." * self.record.goes_by_merge
         return f"Landed {self.record.name} on {self.record.into}, as {self.record.new[:9]}.{edits}"
 
@@ -87,7 +114,7 @@ class Lander(BranchMover):
         The combination goes only into the user's folder, so that their draft is never committed.
         """
         record, git = self.record, await Git.open(self.worktree.project, self.worktree)
-        if (tip := await self._tip(git)) != record.old:
+        if (tip := await self._saved.tip(git)) != record.old:
             sides = [await git.tree_of(commit) for commit in (record.old, tip, record.new)]
             tree, conflicts = await trees.three_way(git, *sides)
             try:

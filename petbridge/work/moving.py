@@ -11,8 +11,8 @@ from petbridge.core import landings
 from petbridge.core.landings import Landing, Step
 from petbridge.core.worktrees import Worktree
 from petbridge.work import kept, landing, trees
-from petbridge.work.git import MARK_VARIABLE, Git, GitError
-from petbridge.work.progress import Progress
+from petbridge.work.git import Git, GitError
+from petbridge.work.ledger import Ledger
 from petbridge.work.reading import Work
 from petbridge.work.service import Worktrees
 from petbridge.work.staging import Conflict
@@ -31,21 +31,14 @@ class EditsInTheWay(Exception):
         self.checkout = checkout
 
 
-class BranchMover:
-    """Holds a landing's record, and carries out its step MOVING. Each part is safe to repeat."""
+class SavedLanding:
+    """A landing's record, which is on the disk before its step is taken."""
 
     def __init__(
-        self,
-        worktrees: Worktrees,
-        record: Landing,
-        save: Callable[[Landing], Awaitable[None]],
-        env: Mapping[str, str],
-        progress: Progress,
+        self, ledger: Ledger, record: Landing, save: Callable[[Landing], Awaitable[None]]
     ) -> None:
-        """`env` is the operator's environment. `save` writes the record to the disk."""
         self.record = record
-        self._worktrees, self._save, self._progress = worktrees, save, progress
-        self._ledger, self._env = worktrees.ledger, {**env, MARK_VARIABLE: record.mark}
+        self._ledger, self._save = ledger, save
 
     @property
     def worktree(self) -> Worktree:
@@ -55,17 +48,26 @@ class BranchMover:
         self.record = replace(landings.moved(self.record, step), **fields)
         await self._save(self.record)
 
-    async def _tip(self, git: Git) -> str:
+    async def tip(self, git: Git) -> str:
+        """Returns the last commit of the branch that it lands on. Raises UserError."""
         if not (tip := await git.tip_of(self.record.into)):
             raise UserError(f"there is no branch {self.record.into}. Name one with --into")
         return tip
 
-    async def _move_branch(self) -> None:
+
+class BranchMover:
+    """Carries out a landing's step MOVING. Each part is safe to repeat."""
+
+    def __init__(self, worktrees: Worktrees, saved: SavedLanding, env: Mapping[str, str]) -> None:
+        self._worktrees, self._ledger = worktrees, worktrees.ledger
+        self._saved, self._env = saved, env
+
+    async def move_branch(self) -> None:
         """Update the files, then the index, then the branch.
 
         In this order, a commit that the user makes in between keeps both sides' changes.
         """
-        record, worktree = self.record, self.worktree
+        record, worktree = self._saved.record, self._saved.worktree
         git = await Git.open(worktree.project, worktree)
         old, new = await git.tree_of(record.old), await git.tree_of(record.new)
         if await self._has_landed(git):
@@ -91,44 +93,45 @@ class BranchMover:
         raise TargetMoved
 
     async def _has_landed(self, git: Git) -> bool:
-        ends = self.record.new, await self._tip(git)
+        ends = self._saved.record.new, await self._saved.tip(git)
         return await git.ask("merge-base", "--is-ancestor", *ends) is not None
 
     async def _take_back(self, git: Git, checkouts: list[str], old: str, new: str) -> None:
         """Revert the landing's changes to the files, except those the user has since committed."""
-        tip = await git.tree_of(await self._tip(git))
+        tip = await git.tree_of(await self._saved.tip(git))
         with_it = await trees.three_way(git, old, tip, new)
-        if self.record.has_moved_files and not with_it.conflicts:
+        if self._saved.record.has_moved_files and not with_it.conflicts:
             with suppress(EditsInTheWay):
                 await self._follow(checkouts, with_it.tree, tip)
 
     async def _follow(self, checkouts: list[str], old: str, new: str) -> None:
         for path in checkouts:
-            await self.move(Step.MOVING, has_moved_files=True)
-            git = await Git.open(path, self.worktree)
+            await self._saved.move(Step.MOVING, has_moved_files=True)
+            git = await Git.open(path, self._saved.worktree)
             try:
-                if not self.record.goes_by_merge:
-                    await self._worktrees.apply(self.worktree, path, Work(git, old, new))
+                if not self._saved.record.goes_by_merge:
+                    await self._worktrees.apply(self._saved.worktree, path, Work(git, old, new))
             except Conflict as conflict:
                 raise EditsInTheWay(path, conflict.paths) from None
             await landing.update_index(git, old, new)
 
-    async def _note_landed(self) -> None:
+    async def note_landed(self) -> None:
         """Record the landing, so that only later changes count as new work.
 
         If the commits were copied, history does not show that they landed, so `settled` must.
         """
-        git, settles = await Git.open(self.worktree.project), self.record.settles
+        record = self._saved.record
+        git, settles = await Git.open(self._saved.worktree.project), record.settles
         assert settles
-        ends = settles.head, self.record.new
+        ends = settles.head, record.new
         is_in_history = await git.ask("merge-base", "--is-ancestor", *ends) is not None
         settled = None if is_in_history else settles
-        if self.record.goes_by_merge and (settled := self.worktree.settled) and is_in_history:
+        if record.goes_by_merge and (settled := self._saved.worktree.settled) and is_in_history:
             # The worktree keeps the user's edits, which must not count as the agent's work.
             settled = replace(settled, upstream=await git.tree_of(settles.head))
         if settled:
-            pack = self._ledger.places(self.worktree).pack(settled.tree)
+            pack = self._ledger.places(self._saved.worktree).pack(settled.tree)
             await kept.keep(git, settled.upstream, settled.tree, pack)
-        async with self._worktrees.lock_of(self.worktree.project):
-            changed = {"settled": settled, "inherited": None, "target": self.record.into}
-            await self._ledger.save(replace(self.worktree, **changed))
+        async with self._worktrees.lock_of(self._saved.worktree.project):
+            changed = {"settled": settled, "inherited": None, "target": record.into}
+            await self._ledger.save(replace(self._saved.worktree, **changed))
