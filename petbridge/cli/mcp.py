@@ -15,8 +15,11 @@ def command(tasks: bool, zcode: bool) -> None:
     """
     import trio
 
+    from petbridge.mcp import resting
     from petbridge.mcp.server import serve_stdio
 
     chosen = [name for name, wanted in (("tasks", tasks), ("zcode", zcode)) if wanted]
     modules = [f"petbridge.mcp.{name}" for name in chosen or ("mail", "events", "conflicts")]
-    trio.run(serve_stdio, [tool for m in modules for tool in importlib.import_module(m).TOOLS])
+    tools = [tool for module in modules for tool in importlib.import_module(module).TOOLS]
+    if trio.run(serve_stdio, tools) == "idle":
+        resting.become(resting.__name__, ["mcp", *(f"--{name}" for name in chosen)])

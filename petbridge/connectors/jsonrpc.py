@@ -7,7 +7,9 @@ other end's request or notification, and one without is a reply to ours.
 import contextlib
 import itertools
 import logging
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -122,15 +124,21 @@ class Peer:
         self._asked: dict[Id, trio.MemorySendChannel[_Message]] = {}
         self._answering: dict[Id, trio.CancelScope] = {}
         self._ended = False
+        self.went_idle = False
 
-    async def run(self, linger: float = 0) -> None:
-        """Return when the other end closes. Its open requests then get `linger` seconds."""
+    async def run(self, linger: float = 0, idle: float = math.inf) -> None:
+        """Return when the other end closes. Its open requests then get `linger` seconds.
+
+        Also return after `idle` seconds with no input, if no message is half read, unanswered or
+        unwritten. Another Peer can then carry on with the stream.
+        """
         with self._to_write, contextlib.ExitStack() as stack:
             stack.callback(self._end)
             async with trio.open_nursery() as writing:
                 writing.start_soon(self._write)
                 async with trio.open_nursery() as answering:
-                    async with contextlib.aclosing(_lines(self._stream, self._max_line)) as lines:
+                    lines = _lines(partial(self._receive, idle), self._max_line)
+                    async with contextlib.aclosing(lines):
                         async for line in lines:
                             await self._take(line, answering)
                     self._end()
@@ -171,6 +179,15 @@ class Peer:
         """Stop answering one of the other end's requests. It gets no reply."""
         if scope := self._answering.get(id):
             scope.cancel()
+
+    async def _receive(self, idle: float, is_mid_line: bool) -> bytes:
+        """The next bytes from the other end. Empty if it has closed, or this end has gone idle."""
+        while not self.went_idle:
+            with trio.move_on_after(idle):
+                return bytes(await self._stream.receive_some())
+            is_writing = not self._to_write.statistics().tasks_waiting_receive
+            self.went_idle = not (is_mid_line or is_writing or self._answering or self._asked)
+        return b""
 
     async def _take(self, line: bytes, answering: trio.Nursery) -> None:
         message = _parse(line, self._max_line, self._dialect)
@@ -252,13 +269,15 @@ def _parse(line: bytes, max_line: int, dialect: Dialect) -> _Message | Garbage:
     return message
 
 
-async def _lines(stream: trio.abc.ReceiveStream, limit: int) -> AsyncGenerator[bytes, None]:
+async def _lines(
+    receive: Callable[[bool], Awaitable[bytes]], limit: int
+) -> AsyncGenerator[bytes, None]:
     """Yields non-blank lines. One over `limit` is yielded at once, and its remainder is dropped."""
     line = bytearray()
     skipping = False
     with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-        async for chunk in stream:
-            for index, piece in enumerate(bytes(chunk).split(b"\n")):
+        while chunk := await receive(bool(line) or skipping):
+            for index, piece in enumerate(chunk.split(b"\n")):
                 if index:
                     if line.strip():
                         yield bytes(line)

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
 import msgspec
 import trio
@@ -17,10 +17,13 @@ from petbridge.connectors.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Garba
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 # Time to finish answering a client that writes its requests and closes at once, as a pipe does.
 _LINGER_SECONDS = 5
+# After this long with no call, the server gives back its memory: see `resting.py`.
+IDLE_SECONDS = 20
 
 Arguments = TypeVar("Arguments", bound=msgspec.Struct)
 # A call's `_meta`, in which Codex names its thread.
 Meta = dict[str, Any]
+Ending = Literal["closed", "idle"]
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class _Call(msgspec.Struct):
     meta: Meta | None = msgspec.field(default=None, name="_meta")
 
 
-async def serve(tools: Sequence[Tool[Any]], stream: trio.abc.Stream) -> None:
+async def serve(tools: Sequence[Tool[Any]], stream: trio.abc.Stream) -> Ending:
     by_name = {tool.name: tool for tool in tools}
 
     async def answer(method: str, params: Any) -> Any:
@@ -125,13 +128,14 @@ async def serve(tools: Sequence[Tool[Any]], stream: trio.abc.Stream) -> None:
         await peer.reply_error(None, RpcError(garbage.code, garbage.reason))
 
     peer = Peer(stream, on_request=answer, on_notification=notice, on_garbage=complain)
-    await peer.run(linger=_LINGER_SECONDS)
+    await peer.run(linger=_LINGER_SECONDS, idle=IDLE_SECONDS)
+    return "idle" if peer.went_idle else "closed"
 
 
-async def serve_stdio(tools: Sequence[Tool[Any]]) -> None:
+async def serve_stdio(tools: Sequence[Tool[Any]]) -> Ending:
     output, input = (trio.lowlevel.FdStream(os.dup(descriptor)) for descriptor in (1, 0))
     async with trio.StapledStream(output, input) as stream:
-        await serve(tools, stream)
+        return await serve(tools, stream)
 
 
 def _text(text: str) -> list[dict[str, str]]:

@@ -23,6 +23,8 @@ import click
 import psutil
 
 from ding.session import control
+from petbridge.mcp import resting
+from petbridge.mcp.server import IDLE_SECONDS
 from tests.support.agents import MAIN, real_agent
 from tests.support.machine import PETBRIDGE, Machine
 from tests.support.tmux import Tmux
@@ -33,7 +35,7 @@ CHANNELS = {"claude-code": "mod", "codex": "app-server"}
 # In one turn. Each is timed from the model's request that makes it to the one with its result.
 CALLS = 8
 TOOL, SEND, PROMPT, LIST = "tool", "send", "prompt", "list"
-LIBRARIES = ("trio, hypercorn.trio, quart_trio, sqlite3", "trio, ptyprocess, pyghostty", "trio")
+LIBRARIES = ("trio, hypercorn.trio, quart_trio, sqlite3", "trio, ptyprocess, pyghostty", "os")
 _numbers = itertools.count()
 
 
@@ -152,12 +154,15 @@ class Petbridge(Bare):
 
     def memory(self):
         host = control.find_session(self.machine.state, NAME).host_pid
-        servers = [process for process, words in self.processes() if words[-1:] == ["mcp"]]
+        servers = wait_until(self.resting_servers, timeout=2 * IDLE_SECONDS)
         return {
             "hub": megabytes([psutil.Process(self.hub.process.pid)]),
             "session host": megabytes([psutil.Process(host)]),
-            "MCP server": megabytes(servers[:1]),
+            "resting MCP server": megabytes(servers[:1]),
         }
+
+    def resting_servers(self):
+        return [process for process, words in self.processes() if resting.__name__ in words]
 
     def standby_memory(self):
         return megabytes(psutil.Process(self.hub.process.pid).children())

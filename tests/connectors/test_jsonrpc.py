@@ -144,3 +144,45 @@ def test_garbage_is_reported_and_reading_goes_on_however_the_bytes_are_split(siz
 
     trio.run(main)
     assert seen == ["first", -32700, -32600, -32600, -32700, -32700, -32600, "half \ufffd", "làst"]
+
+
+async def goes_idle(peer):
+    with trio.move_on_after(1000):
+        await peer.run(idle=20)
+    return peer.went_idle
+
+
+async def test_a_peer_goes_idle_once_its_replies_are_written(autojump_clock):
+    near, far = trio.testing.memory_stream_pair()
+    await Other(far).say(id=1, method="anything")
+    assert await goes_idle(Peer(near))
+    assert (trio.current_time(), (await Other(far).hear())["id"]) == (20, 1)
+
+
+async def test_a_peer_whose_other_end_closes_has_not_gone_idle(autojump_clock):
+    near, far = trio.testing.memory_stream_pair()
+    await far.aclose()
+    assert not await goes_idle(Peer(near))
+
+
+@pytest.mark.parametrize("start", [b'{"id": 1,', b"x" * 200])
+async def test_a_peer_does_not_go_idle_in_the_middle_of_a_line(autojump_clock, start):
+    near, far = trio.testing.memory_stream_pair()
+    await far.send_all(start)
+    assert not await goes_idle(Peer(near, max_line=100))
+
+
+async def test_a_peer_does_not_go_idle_while_it_works_on_a_request(autojump_clock):
+    async def work(method, params):
+        await trio.sleep_forever()
+
+    near, far = trio.testing.memory_stream_pair()
+    await Other(far).say(id=1, method="slow")
+    assert not await goes_idle(Peer(near, on_request=work))
+
+
+async def test_a_peer_does_not_go_idle_while_its_reply_is_unread(autojump_clock):
+    near, far = trio.testing.lockstep_stream_pair()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(lambda: Other(far).say(id=1, method="anything"))
+        assert not await goes_idle(Peer(near))
