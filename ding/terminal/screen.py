@@ -22,6 +22,7 @@ class Screen:
         self._terminal = Terminal(self.cols, self.rows, SCROLLBACK_LINES)
         self._limit(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, SCROLLBACK_BYTES)
         self._limit(lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, 0)
+        self._style = init_sized("GhosttyStyle")
         self._replies: list[bytes] = []
         self._terminal.on_reply(self._replies.append)
 
@@ -75,7 +76,9 @@ class Screen:
         return lines + [""] * (self.rows - len(lines))
 
     def is_dim(self, x: int, y: int) -> bool:
-        return bool(self._terminal.style(x, y)["faint"])
+        """Every look asks this of each letter of a hint, so `Terminal.style` would be slow."""
+        check(lib.ghostty_grid_ref_style(self._terminal.ref(x, y), self._style), "style")
+        return bool(self._style.faint)
 
     def paint_history(self) -> bytes:
         """The scrollback, with long lines left whole for the terminal to wrap."""

@@ -17,6 +17,9 @@ from petbridge.flow.signals import Signal
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.roster import Roster
 
+# An agent appends several lines for each tool call. A pause between reads takes them in one.
+REST_SECONDS = 0.1
+
 
 class Files:
     def __init__(self, roster: Roster) -> None:
@@ -39,6 +42,7 @@ class Files:
                 for key in list(self._due):
                     self._due.discard(key)
                     await self.read(key)
+                await trio.sleep(REST_SECONDS)
 
     async def read(self, key: str) -> None:
         roster = self._roster
