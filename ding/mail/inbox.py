@@ -6,6 +6,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from ding.errors import UserError
@@ -194,14 +195,15 @@ class Inbox:
         path.rename(self.archive_folder / filename)
         return True
 
-    def move_unread(self, to: "Inbox") -> None:
-        """Moves each unread message, after its attachments, so that it arrives whole."""
-        unread = {name.removesuffix(".md") for name in self.unread()}
+    def move_unread(self, to: "Inbox", filenames: Iterable[str]) -> None:
+        """Moves each of these messages, after its attachments, so that it arrives whole."""
+        unread = {name.removesuffix(".md") for name in filenames}
         names = [name for name in files_in(self.unread_folder) if name.partition(".")[0] in unread]
         if names:
             to.create()
         for name in sorted(names, key=lambda name: bool(FILENAME.fullmatch(name))):
-            (self.unread_folder / name).rename(to.unread_folder / name)
+            with contextlib.suppress(FileNotFoundError):  # It has been archived meanwhile.
+                (self.unread_folder / name).rename(to.unread_folder / name)
 
 
 def inboxes(root: Path) -> list[Inbox]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ding.mail.inbox import name_from
 from ding.session.info import Channel
 from petbridge.agents.accounts import Account
 from petbridge.connectors import registry
@@ -47,6 +48,11 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_session: bool = False
     ended: float | None = None
     ending: Ending | None = None
+
+    @property
+    def has_inbox_of_its_name(self) -> bool:
+        """False if it was given another, as by `pty run --agent`."""
+        return self.origin.inbox in ("", name_from(self.name))
 
     def history(self) -> History | None:
         connector = registry.find(self.source)

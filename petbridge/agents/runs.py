@@ -48,10 +48,10 @@ class Runs:
     def called(self, name: str) -> list[Run]:
         return self._select("WHERE name = ?", name)
 
-    def forget(self, name: str) -> None:
-        """Delete the runs of this name, after its launch has failed."""
+    def forget(self, name: str, since: float = 0) -> None:
+        """Delete the runs of this name that began since then, after its launch has failed."""
         with transaction(self._db):
-            self._db.execute("DELETE FROM runs WHERE name = ?", (name,))
+            self._db.execute("DELETE FROM runs WHERE name = ? AND first >= ?", (name, since))
 
     def in_conversation(self, start_of_id: str) -> Run | None:
         where = "WHERE conversation >= ?1 AND conversation < ?1 || '~' ORDER BY first DESC LIMIT 1"
@@ -109,21 +109,15 @@ class Runs:
         if now := self.find(run.name, run.conversation):
             self._save(replace(now, mode=mode))
 
-    def earlier_than(self, record: AgentRecord) -> list[Run]:
-        """Returns the earlier runs under this agent's name, in other conversations."""
-        own = self.of(record)
-        runs = self._select("WHERE name = ? AND first < ?", record.name, record.first)
-        return [run for run in runs if not (own and run.conversation == own.conversation)]
-
     def rename(self, runs: list[Run], name: str, agent: str = "") -> None:
         """Rename runs that have ended.
 
-        Their inbox stays with the old name, so they get the new name's inbox. Pass `agent` to give
-        them a new id too, if another agent takes over theirs.
+        An inbox that has their name changes with it. Pass `agent` to give them a new id too, if
+        another agent takes over theirs.
         """
         with transaction(self._db):
             for run in runs:
-                origin = replace(run.origin, inbox="")
+                origin = replace(run.origin, inbox="") if run.has_inbox_of_its_name else run.origin
                 new = replace(run, name=name, origin=origin, agent=agent or run.agent)
                 self._db.execute(
                     "UPDATE runs SET (name, agent, body) = (?, ?, ?) "

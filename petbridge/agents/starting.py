@@ -79,7 +79,7 @@ class Starter:
         self._deliveries, self._runs = deliveries, runs
         self._directory, self._worktrees = directory, worktrees
         self._root = str(default_root(context.settings.ding.root))
-        self.naming = Naming(context, runs, directory)
+        self.naming = Naming(context, witnesses, runs, directory)
         self._launcher = Launcher(context.home, witnesses, worktrees)
         self.setups, self.until_ended = (
             self._launcher.setups,
@@ -129,8 +129,9 @@ class Starter:
             command = (*program, *asked.arguments)
             spec = SessionSpec(name, command, cwd, name_from(name), self._root, profile)
             order, env = Order(str(self._home), spec), asked.environment()
-            record, note = await self._launcher.launch(worktree, order, asked, env)
-            note = f"{self.naming.rename_earlier(record, worktree)} {note}".strip()
+            async with self.naming.taking(name, agent, asked.arguments, worktree) as renamed:
+                record, note = await self._launcher.launch(worktree, order, asked, env)
+            note = f"{renamed} {note}".strip()
             if worktree and files_from:
                 await self._worktrees.inherit(worktree, files_from, self._worktree_at(files_from))
             # The agent is still loading, so waiting for the checkpoint delays nothing.
@@ -143,10 +144,10 @@ class Starter:
                 )
         try:
             started = await self._launcher.report(record, cwd, note, wait=asked.wait)
-        except UserError:
+        except UserError as error:
             if prompt and prompt in self._deliveries.queue.prompts(record.id):
                 self._deliveries.withdraw(prompt.id)
-            raise
+            raise UserError(f"{error}\n{renamed}".strip()) from None
         branch = worktree.branch if worktree else None
         return replace(started, branch=branch, prompt_id=prompt.id if prompt else None)
 

@@ -52,7 +52,8 @@ class Names:
         """Moves a renamed agent's unread mail, so that whoever took its name is not told of it."""
         if is_name(old):
             with suppress(OSError, UserError):
-                Inbox(self._root, old).move_unread(Inbox(self._root, new))
+                inbox = Inbox(self._root, old)
+                inbox.move_unread(Inbox(self._root, new), inbox.unread())
 
     def _is_free(self, name: str, conversation: str) -> bool:
         query = "SELECT conversation FROM names WHERE name = ? ORDER BY rowid DESC LIMIT 1"
