@@ -24,6 +24,11 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: boo
         sync(path.parent)
 
 
+def is_draft(name: str) -> bool:
+    """Whether `name` is that of a temporary file of `write_atomically`."""
+    return name.startswith(".") and name.endswith(".tmp")
+
+
 def sync(path: Path) -> None:
     """Flush a file or a folder to the disk, so that a power cut keeps it."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -15,6 +15,8 @@ from typing import Any
 
 import trio
 
+from ding.files import is_draft
+
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
@@ -182,7 +184,8 @@ class _InotifyWatches:
         moved: set[Path] = set()
         for event in self.inotify.read(timeout=0):
             folders = self._folders.get(event.wd, set())
-            changed |= folders
+            # A report of the draft would come too soon, and delay the report of its file.
+            changed |= set() if is_draft(event.name) else folders
             if event.mask & flags.Q_OVERFLOW:
                 moved.update(self._descriptors)
             elif event.mask & (flags.IGNORED | flags.MOVE_SELF):

@@ -74,6 +74,9 @@ class Ledger:
         self._db: sqlite3.Connection | None = None
         self._opened: int | None = None
 
+    def open(self) -> None:
+        self._run("PRAGMA user_version")
+
     def close(self) -> None:
         if self._db:
             self._db.close()

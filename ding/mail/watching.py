@@ -4,11 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 
 import trio
 
+from ding.errors import UserError
 from ding.mail.inbox import Inbox
+from ding.mail.ledger import Ledger
 from ding.mail.status import REFRESH_SECONDS, keep_fresh
 from ding.mail.survey import Survey
 from ding.mail.surveyor import survey_here, survey_in_subprocess
@@ -32,7 +35,12 @@ class InboxWatcher:
         self.threads = trio.CapacityLimiter(_THREADS)
 
     async def run(self) -> None:
-        await self.folders.watcher.run()
+        # SQLite flushes the ledger to the disk whenever its last connection closes. This connection
+        # stays open, so that no notice waits for that flush.
+        with closing(Ledger(self.home)) as ledger:
+            with suppress(UserError, OSError):  # Each survey reports a ledger that cannot be read.
+                await trio.to_thread.run_sync(ledger.open)
+            await self.folders.watcher.run()
 
 
 class WatchedInbox:

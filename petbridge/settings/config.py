@@ -1,5 +1,6 @@
 """The config file and the environment, as frozen settings."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -99,7 +100,13 @@ def load_settings(file: Path | None) -> Settings:
 
 
 def parse_settings(text: str, folder: Path = Path()) -> Settings:
-    return read_table(Settings, tomlkit.parse(text).unwrap(), "", folder)
+    return read_table(Settings, _parse_toml(text), "", folder)
+
+
+@functools.lru_cache(maxsize=1)
+def _parse_toml(text: str) -> dict[str, Any]:
+    """Cached: each checkpoint reads the config again, and a prompt waits for its checkpoint."""
+    return tomlkit.parse(text).unwrap()
 
 
 def apply_environment(settings: Settings, environment: Mapping[str, str]) -> Settings:

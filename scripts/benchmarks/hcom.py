@@ -2,7 +2,7 @@
 
     scripts/bench hcom --peer VENV/bin/hcom [--rounds 12] [--agent NAME]
 
-Each agent runs three times over, each in a tmux and a throwaway home of its own: bare, under hcom,
+Each agent runs three times over, each in a tmux and a repository of its own: bare, under hcom,
 and in a session with its channel live. A round does each piece of work on each, in a new order.
 The first round is not counted.
 """
@@ -34,9 +34,21 @@ NAME = "bob"
 CHANNELS = {"claude-code": "mod", "codex": "app-server"}
 # In one turn. Each is timed from the model's request that makes it to the one with its result.
 CALLS = 8
+FILES = 1000
 TOOL, SEND, PROMPT, LIST = "tool", "send", "prompt", "list"
 LIBRARIES = ("trio, hypercorn.trio, quart_trio, sqlite3", "trio, ptyprocess, pyghostty", "os")
 _numbers = itertools.count()
+
+
+def make_repository(machine):
+    """petbridge takes checkpoints only in a repository."""
+    for number in range(FILES):
+        file = machine.project / f"src/{number // 50}/{number}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"number = {number}\n")
+    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@localhost"]
+    for words in ("init -q", "add -A", "commit -qm first"):
+        subprocess.run([*git, *words.split()], cwd=machine.project, env=machine.env, check=True)
 
 
 class Bare:
@@ -47,6 +59,7 @@ class Bare:
         self.model, self.times = self.agent.model, defaultdict(list)
         # Each call's output asks for the next, with one x less.
         self.model.on(r"calls-x(x*)-(\d+)", r"RUN: echo calls-\1-\2")
+        make_repository(machine)
         command = self.prepare()
         self.terminal = Tmux(machine, cols=120, rows=40)
         self.terminal.run(shlex.join(command))

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import trio
+import trio.testing
 
 from ding.watch import POLL_SECONDS, Watcher
 from tests.support.waiting import eventually
@@ -100,3 +101,20 @@ async def test_appends_that_fsevents_keeps_quiet_about_are_polled_for(
     nursery.start_soon(watcher.run_on_watchfiles)
     await trio.sleep(2.5 * POLL_SECONDS)
     assert heard == [tmp_path] * 3
+
+
+@on_linux
+async def test_a_file_that_is_written_atomically_is_heard_of_only_once_it_is_whole(
+    tmp_path, nursery
+):
+    heard = []
+    watcher = Watcher(lambda folder: heard.append((folder / "a").exists()))
+    watcher.watch([tmp_path])
+    nursery.start_soon(watcher.run)
+    await eventually(lambda: heard)
+    draft = tmp_path / ".a.0123abcd.tmp"
+    draft.write_text("whole")
+    await trio.testing.wait_all_tasks_blocked()
+    draft.rename(tmp_path / "a")
+    await eventually(lambda: True in heard)
+    assert heard == [False, True]
