@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from petbridge.agents.holds import Holds
 from petbridge.core.access import Refusal
 from petbridge.core.agents import Agent
-from petbridge.core.turns import Stage, Turn
+from petbridge.core.turns import Origin, Stage, Turn
 from petbridge.flow.context import Context
 from petbridge.flow.signals import any_of
 from petbridge.flow.telling import tell_once
@@ -27,23 +27,19 @@ class Chains:
         self._holds, self._tasks, self._bring_work = holds, tasks, bring_work
 
     async def run(self) -> None:
-        signals = (self._table.changed, self._holds.changed, self._tasks.journal.changed)
         while True:
-            changes = [signal.next() for signal in signals]
+            changes = [self._table.changed.next(), self._holds.changed.next()]
             waiting = [turn for turn in self._table.open("", Stage.QUEUED) if turn.after]
-            tasks = [
-                t for t, first in self._tasks.scheduler.queued() if t.after and first.number == 1
-            ]
-            if waiting or tasks or self._tasks.scheduler.has_held_tasks:
+            if waiting or self._tasks.scheduler.has_held_tasks:
                 changes.append(self._roster.changed.next())
                 self._tasks.journal.moved.fire()
-            for task in tasks:
-                self._tell_if_stranded(wording.as_queued(task), f"task:{task.id}", task.after)
             for turn in waiting:
                 await self._attend(turn)
             await any_of(changes)
 
     async def _attend(self, turn: Turn) -> None:
+        if turn.origin is Origin.TASK and (task := self._tasks.journal.store.find(turn.name)):
+            self._tell_if_stranded(wording.as_queued(task), turn.agent, turn.after)
         if (record := self._roster.running(turn.agent)) is None:
             return
         self._tell_if_stranded(record.as_agent(), turn.agent, turn.after)

@@ -14,11 +14,10 @@ from petbridge.agents.checkpointing import Checkpointing
 from petbridge.agents.directory import Directory, Named
 from petbridge.connectors.archives import is_called
 from petbridge.core.access import refused
-from petbridge.core.times import epoch, iso
+from petbridge.core.times import iso
 from petbridge.core.turns import Turn
 from petbridge.core.usage import Hit
 from petbridge.flow.context import Context
-from petbridge.tasks.store import KEPT_TASKS, Store
 from petbridge.work import turn_work
 from petbridge.work.git import Git, GitError, printable
 from petbridge.work.reading import Work
@@ -41,7 +40,6 @@ class TurnChanges:
     def __init__(self, context: Context, directory: Directory, checkpoints: Checkpointing) -> None:
         self._table, self._worktrees = context.turns, context.worktrees
         self._directory, self._checkpoints = directory, checkpoints
-        self._tasks = Store(context.db)
 
     def turns_of(self, named: Named) -> list[Turn]:
         """Returns the agent's latest turns, up to MAX_TURNS, oldest first."""
@@ -74,7 +72,8 @@ class TurnChanges:
                 raise refused(
                     f"There is no diff of turn {turns[-1].number} of {named.name}: {why}."
                 )
-            await self._checkpoints.require_repository(named.name, named.folder)
+            if not named.is_task:
+                await self._checkpoints.require_repository(named.name, named.folder)
             return None
         usable = [turn for turn in usable if turn.checkout == usable[-1].checkout]
         async with self._checkpoints.using(usable[-1].checkout) as store:
@@ -162,15 +161,7 @@ class TurnChanges:
             for other in others
             if other.agent != own[0].agent and _overlaps(own, other.began, other.ended)
         )
-        tasks = (
-            f"task {task.id}"
-            for task in self._tasks.newest(KEPT_TASKS)
-            if f"{task.folder}/".startswith(f"{own[-1].checkout}/")
-            for each in self._tasks.attempts(task.id)
-            if each.started_at
-            and _overlaps(own, epoch(each.started_at), epoch(each.finished_at or iso(0)))
-        )
-        return list(dict.fromkeys((*map(self._directory.name_of, overlapping), *tasks)))
+        return list(dict.fromkeys(map(self._directory.name_of, overlapping)))
 
 
 def _overlaps(turns: Sequence[Turn], began: float, ended: float) -> bool:

@@ -31,6 +31,7 @@ from petbridge.work.wording import some_of
 
 NO_REPOSITORY = "its folder is in no git repository"
 PRUNED = "its checkpoints have been pruned"
+_REMOVED = "its folder was removed"
 _TAKING_SECONDS = 120
 # How long a checkout is skipped after one of its checkpoints has timed out.
 _REST_SECONDS = 3600
@@ -140,7 +141,7 @@ class Checkpointing:
         while turn := next((turn for turn in self._due() if turn.folder == folder), None):
             try:
                 if not top:
-                    raise GitError(NO_REPOSITORY)
+                    raise GitError(NO_REPOSITORY if await trio.Path(folder).is_dir() else _REMOVED)
                 await (self._take_after if turn.before else self._take_before)(turn, top)
             except (GitError, OSError) as error:
                 self._table.amend(turn, no_checkpoint=str(error).strip().rstrip("."))

@@ -1,4 +1,4 @@
-"""The one place where a NAME becomes an agent, running or ended."""
+"""The one place where a NAME becomes an agent or a task, running or ended."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from petbridge.core.agents import Agent, State
 from petbridge.core.keys import LINKED, REMOTE
 from petbridge.core.turns import Turn
 from petbridge.flow.board import Board
+from petbridge.tasks.store import Store
 from petbridge.tasks.wording import agent_key
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.roster import Roster
@@ -29,23 +30,22 @@ class Named(NamedTuple):
     record: AgentRecord | None
     # Set only for an agent that has a connector.
     run: Run | None
+    is_task: bool = False
 
     @property
     def id(self) -> str:
+        if self.is_task:
+            return agent_key(self.name)
         return self.record.id if self.record else self.run.agent if self.run else ""
 
     @property
     def folder(self) -> str:
         return (self.run and self.run.cwd) or (self.agent and self.agent.workspace) or ""
 
-    @property
-    def is_task(self) -> bool:
-        return self.agent is not None and self.agent.key == agent_key(self.name)
-
 
 class Directory:
-    def __init__(self, board: Board, roster: Roster, runs: Runs) -> None:
-        self._board, self._roster, self._runs = board, roster, runs
+    def __init__(self, board: Board, roster: Roster, runs: Runs, tasks: Store) -> None:
+        self._board, self._roster, self._runs, self._tasks = board, roster, runs, tasks
 
     def find(self, name: str) -> Named:
         """Find by name, `name@host`, id, key, or a prefix of a conversation's id.
@@ -69,11 +69,14 @@ class Directory:
             raise Refusal(409, "ambiguous", message)
         if not found and len(name) >= _SHORTEST_ID and (run := self._runs.in_conversation(name)):
             return Named(run.name, None, None, run)
+        if not found and self._tasks.has(name):
+            return Named(name, None, None, None, is_task=True)
         if not found:
             raise Refusal(404, "not_found", _unknown(name, listed))
         agent, record = found[0], self._roster.records.get(found[0].key)
         run = self._runs.of(record) if record else None
-        return Named(agent.name, agent, self._running(agent.key), run)
+        is_task = agent.key == agent_key(agent.name)
+        return Named(agent.name, agent, self._running(agent.key), run, is_task)
 
     async def find_anywhere(self, name: str) -> Named:
         """As `find`, but also finds a conversation that petbridge never saw, by its whole id."""

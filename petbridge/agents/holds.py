@@ -16,16 +16,13 @@ from petbridge.agents.directory import Directory
 from petbridge.agents.runs import Runs
 from petbridge.connectors import history, registry
 from petbridge.core import causes, holds
-from petbridge.core.access import Refusal
 from petbridge.core.holds import Earlier, Facts, Hold, Limit, Reason
-from petbridge.core.times import epoch
-from petbridge.core.turns import Origin, Stage, Turn
+from petbridge.core.turns import Stage, Turn
 from petbridge.core.witnesses import BUSY
 from petbridge.core.worktrees import Phase
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
 from petbridge.store.database import StorageError, get_fact, set_fact
-from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.store import Store
 from petbridge.witness.roster import Roster
@@ -69,15 +66,13 @@ class Holds:
         )
         return holds.hold_of(turn, facts, self._roster.now())
 
-    def of_task(self, task: Task, attempt: Attempt, vendor: str) -> Hold | None:
+    def of_task(self, turn: Turn, follows_a_limit: bool) -> Hold | None:
         """Returns the hold on a task's queued attempt, from `after`, `at` or a usage limit."""
-        limit, now = self.limits.get(self.account_of_worker(vendor)), self._roster.now()
-        if limit and attempt.follows_a_limit and now >= limit.retry:
+        limit, now = self.limits.get(self.account_of_worker(turn.source)), self._roster.now()
+        if limit and follows_a_limit and now >= limit.retry:
             return None
-        turn = Turn(id="", agent="", origin=Origin.PROMPT, at=0, not_before=task.not_before)
-        earlier = self.earlier(task.after) if task.after and attempt.number == 1 else None
-        hold = holds.hold_of(turn, Facts(task.id, None, limit, earlier), now)
-        return hold and hold._replace(fix="")
+        earlier = self.earlier(turn.after) if turn.after else None
+        return holds.hold_of(turn, Facts(turn.name, None, limit, earlier), now)
 
     def account_of_worker(self, vendor: str) -> str:
         """A worker runs with the hub's own account. Empty if its vendor is not known."""
@@ -85,6 +80,8 @@ class Holds:
         return _key(connector.name, account_in(os.environ, connector)) if connector else ""
 
     def account_of(self, agent: str) -> str:
+        if agent.startswith(TASK) and (attempt := self._table.latest(agent)):
+            return self.account_of_worker(attempt.source)
         record, run = self._roster.running(agent), self._runs.of_agent(agent)
         source = record.source if record else run.source if run else ""
         return _key(source, run.account if run else None)
@@ -136,16 +133,10 @@ class Holds:
             set_fact(self._db, "handoffs", stored)
         self.handoffs = stored
 
-    def note_attempt(self, attempt: Attempt, vendor: str, met: history.Limited | None) -> None:
-        """Follow a task's attempt as it starts, and as it ends. `met` is the limit that cut it."""
-        account, now = self.account_of_worker(vendor), self._roster.now()
-        limit = self.limits.get(account)
-        if met:
-            self.set_limit(account, holds.reached(limit, met.window, met.resets, now))
-        elif limit and attempt.status is TaskStatus.RUNNING:
-            self.set_limit(account, holds.tried(limit, now))
-        elif limit and attempt.has_succeeded and epoch(attempt.started_at or "") >= limit.hit:
-            self.set_limit(account, None)
+    def note_try(self, turn: Turn) -> None:
+        """A task's attempt has started. If its account has a limit, the next waits its turn."""
+        if limit := self.limit_of(turn.agent):
+            self.set_limit(self.account_of(turn.agent), holds.tried(limit, self._roster.now()))
 
     def note_ending(self, turn: Turn, found: history.Turn | None) -> None:
         """Record a limit if the turn ran into one. Clear it if a later turn was done."""
@@ -187,25 +178,13 @@ class Holds:
 
         If its worktree was merged and removed, that is the checkout that it was merged into.
         """
-        if id.startswith(TASK):
-            name = id.removeprefix(TASK)
-            folder = self._tasks.task(name).folder if self._tasks.has(name) else ""
-        else:
-            folder = latest.folder if (latest := self._table.latest(id)) else ""
+        folder = latest.folder if (latest := self._table.latest(id)) else ""
         worktree = self._worktrees.containing(os.path.realpath(folder)) if folder else None
         return worktree.checkout if worktree and worktree.phase is Phase.ABSENT else folder
 
     def resolve(self, name: str, waiter: str = "") -> str:
         """The id that an `--after NAME` stands for. Raises UserError, and Refusal."""
-        try:
-            named = self._directory.find(name)
-        except Refusal:
-            if not self._tasks.has(name):
-                raise
-            id = TASK + name
-        else:
-            id = TASK + named.name if named.is_task else named.id
-        if not id:
+        if not (id := self._directory.find(name).id):
             raise UserError(f"{name} has no turns on this host, so nothing can wait for it.")
         if waiter in self._awaited_by(id):
             raise UserError(f"That would wait for ever: {name} cannot finish before this does.")
@@ -234,8 +213,6 @@ class Holds:
             if (each := unvisited.pop()) and each not in found:
                 found.add(each)
                 unvisited += [turn.after for turn in self._table.open(each, Stage.QUEUED)]
-                if self._tasks.has(task := each.removeprefix(TASK)) and each != task:
-                    unvisited.append(self._tasks.task(task).after)
         return found
 
 

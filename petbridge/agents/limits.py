@@ -77,7 +77,7 @@ class Limits:
             task
             for task, attempt in self._scheduler.queued()
             if attempt.follows_a_limit
-            and self._holds.account_of_worker(self._scheduler.vendor_of(task)) == account
+            and self._holds.account_of(wording.agent_key(task.id)) == account
         ]
         for task in cut_tasks:
             self._tell(account, limit, wording.as_queued(task), "wait")

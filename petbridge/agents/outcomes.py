@@ -16,10 +16,13 @@ from petbridge.core import causes
 from petbridge.core.agents import State
 from petbridge.core.holds import Reason
 from petbridge.core.ids import time_of
-from petbridge.core.turns import ENDED, UNDELIVERED, Stage, Turn
+from petbridge.core.turns import ENDED, UNDELIVERED, Origin, Stage, Turn
 from petbridge.core.witnesses import BUSY
 from petbridge.flow.context import Context
 from petbridge.flow.signals import any_of
+from petbridge.tasks.store import Store
+from petbridge.tasks.turns import content_of
+from petbridge.tasks.wording import agent_key
 from petbridge.turns.endings import find_in_transcript
 from petbridge.turns.service import Deliveries
 from petbridge.witness.record import AgentRecord
@@ -65,7 +68,7 @@ class Outcomes:
         holds: Holds,
     ) -> None:
         self._board, self._table, self._roster = context.board, context.turns, roster
-        self._requests = context.requests
+        self._requests, self._tasks = context.requests, Store(context.db)
         self._deliveries, self._directory, self._holds = deliveries, directory, holds
 
     async def of_prompt(self, prompt: Turn, seconds: float) -> Result:
@@ -74,10 +77,16 @@ class Outcomes:
         name = self._directory.name_of(prompt)
         if turn is None:
             return Result(name=name, outcome=outcome, message=message)
-        found = await trio.to_thread.run_sync(find_in_transcript, turn, abandon_on_cancel=True)
+        found = (
+            content_of(self._tasks, turn)
+            if turn.origin is Origin.TASK
+            else await trio.to_thread.run_sync(find_in_transcript, turn, abandon_on_cancel=True)
+        )
         return _with_reply(Result(name=name, outcome=outcome, message=message), turn, found)
 
     async def of_agent(self, named: Named, seconds: float) -> Result:
+        if named.is_task and (turn := self._table.get(self._tasks.latest(named.name).turn_id)):
+            return await self.of_prompt(turn, seconds)
         found = await self._settled(partial(self._agent, named), seconds)
         return Result(name=named.name, outcome=found.outcome, message=found.message)
 
@@ -144,13 +153,20 @@ class Outcomes:
 
     def _prompt(self, id: str) -> Finding:
         turn = self._table.get(id)
-        while turn and turn.sequel and turn.cause == causes.CHECK_FAILED:
+        while (
+            turn
+            and turn.sequel
+            and (turn.cause == causes.CHECK_FAILED or turn.origin is Origin.TASK)
+        ):
             turn = self._table.get(turn.sequel)
         if turn is None or turn.stage is Stage.WITHDRAWN:
             return Finding("withdrawn", "The prompt was withdrawn.")
         name, record = self._directory.name_of(turn), self._roster.running(turn.agent)
         if turn.stage in ENDED:
             return _PENDING if turn.is_open else self._ending(turn, name)
+        if turn.origin is Origin.TASK:
+            is_asking = self._board.requests_of(turn.agent)
+            return self._waiting(name, turn.agent, None) if is_asking else _PENDING
         if record is None:
             return Finding("exited", f"{name} has ended. The prompt waits for its resume.")
         if record.case.state is State.WAITING:
@@ -179,8 +195,9 @@ class Outcomes:
         asked = (text for c in contents for text in (c.detail, *(q.text for q in c.questions)))
         about = next(filter(None, asked), "")
         why = f", about `{shorten(about, 200)}`. " if about else ". "
-        own = f"with `petbridge jump {name}`" if session else "in its terminal"
-        fix = f"`petbridge requests` shows more. Answer with `petbridge answer {name}`, or {own}."
+        own = f", or with `petbridge jump {name}`" if session else ", or in its terminal"
+        own *= key != agent_key(name)  # A task has no terminal.
+        fix = f"`petbridge requests` shows more. Answer with `petbridge answer {name}`{own}."
         return Finding("waiting", f"{name} is waiting for you{why}{fix}", None, DIALOG_SECONDS)
 
     def _held(self, prompt: Turn, record: AgentRecord) -> Finding:

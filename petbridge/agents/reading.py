@@ -5,12 +5,15 @@ import math
 from collections.abc import Container, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from petbridge.agents.run import Run
 from petbridge.connectors import history, row_fields
 from petbridge.core.agents import Changes
 from petbridge.core.times import iso
-from petbridge.core.turns import Tokens, Turn
+from petbridge.core.turns import Origin, Tokens, Turn
+from petbridge.tasks.store import Store
+from petbridge.tasks.turns import content_of
 
 MAX_LOG_TURNS = 500
 # Characters of a prompt or a reply in the log. `read` gives them whole.
@@ -49,7 +52,7 @@ def title_of(run: Run) -> str:
 def last_turns(run: Run, count: int, idle: Container[str]) -> list[ShownTurn]:
     """Returns the run's last `count` turns, oldest first. `idle` has the keys of idle agents."""
     turns = found.last(count) if (found := run.history()) else []
-    return [_shown(run, turn, row_fields.MAX_TEXT, idle) for turn in turns]
+    return [_of_run(run, turn, row_fields.MAX_TEXT, idle) for turn in turns]
 
 
 def log(runs: Iterable[Run], since: float, idle: Container[str]) -> tuple[list[ShownTurn], bool]:
@@ -64,11 +67,24 @@ def log(runs: Iterable[Run], since: float, idle: Container[str]) -> tuple[list[S
             newest_first = history.turns_of(found.entries())
             recent = itertools.takewhile(lambda turn: not 0 < turn.updated < since, newest_first)
             own = [
-                _shown(run, t, MAX_LOG_TEXT, idle)
+                _of_run(run, t, MAX_LOG_TEXT, idle)
                 for t in itertools.islice(recent, MAX_LOG_TURNS + 1)
             ]
             turns = sorted(turns + own[::-1], key=lambda turn: turn.at or "")[-MAX_LOG_TURNS - 1 :]
     return turns[-MAX_LOG_TURNS:], len(turns) > MAX_LOG_TURNS
+
+
+def attempts(tasks: Store, turns: Iterable[Turn], most: int) -> list[ShownTurn]:
+    """Shows turns of tasks. It reads the database, so it is not for a thread."""
+    return [
+        replace(
+            _shown(turn.name, task.worker, content_of(tasks, turn), most, is_at_rest=False),
+            number=turn.number,
+            changes=turn.changes,
+        )
+        for turn in turns
+        if turn.origin is Origin.TASK and (task := tasks.find(turn.name))
+    ]
 
 
 def with_records(shown: list[ShownTurn], records: Iterable[Turn]) -> list[ShownTurn]:
@@ -80,12 +96,16 @@ def with_records(shown: list[ShownTurn], records: Iterable[Turn]) -> list[ShownT
     return shown
 
 
-def _shown(run: Run, turn: history.Turn, most: int, idle: Container[str]) -> ShownTurn:
+def _of_run(run: Run, turn: history.Turn, most: int, idle: Container[str]) -> ShownTurn:
+    return _shown(run.name, run.source, turn, most, run.ended is not None or run.key in idle)
+
+
+def _shown(name: str, source: str, turn: history.Turn, most: int, is_at_rest: bool) -> ShownTurn:
     # A transcript does not record that its program was killed, nor every interrupt.
-    was_cut_off = turn.outcome == "unfinished" and (run.ended is not None or run.key in idle)
+    was_cut_off = turn.outcome == "unfinished" and is_at_rest
     return ShownTurn(
-        name=run.name,
-        source=run.source,
+        name=name,
+        source=source,
         id=turn.id,
         at=_time(turn.at),
         updated=_time(turn.updated),

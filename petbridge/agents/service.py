@@ -1,12 +1,13 @@
 """The parts of this package, wired together for the routes."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import trio
+from msgspec.structs import asdict
 
-from petbridge.agents import as_tasks, occupants, stopping
+from petbridge.agents import occupants, stopping
 from petbridge.agents.chains import Chains
 from petbridge.agents.changes import Part, TurnChanges
 from petbridge.agents.checkpointing import Checkpointing
@@ -25,7 +26,7 @@ from petbridge.agents.review import Reviews
 from petbridge.agents.runs import Runs
 from petbridge.agents.starting import Starter
 from petbridge.agents.tallies import Tallies
-from petbridge.agents.undo import Undo
+from petbridge.agents.undo import Undo, Undone
 from petbridge.core.access import Refusal, refused
 from petbridge.core.turns import Turn
 from petbridge.core.worktrees import Phase, Worktree
@@ -34,6 +35,7 @@ from petbridge.flow.health import Service
 from petbridge.store.database import StorageError
 from petbridge.tasks.inputs import Caller
 from petbridge.tasks.service import Tasks
+from petbridge.tasks.store import Store
 from petbridge.turns.deliverer import Advisers
 from petbridge.turns.endings import Endings
 from petbridge.turns.service import Deliveries
@@ -48,16 +50,17 @@ class Agents:
         self._home, self._table = context.home, context.turns
         roster = self._roster = witnesses.roster
         self.runs = Runs(context.db, context.home, roster)
-        self.directory = Directory(context.board, roster, self.runs)
+        self.directory = Directory(context.board, roster, self.runs, Store(context.db))
         self.holds = Holds(context, roster, self.runs, self.directory)
         self.option_resolver = OptionResolver(context, self.holds)
         self._worktrees = Worktrees(context, partial(occupants.find, context, roster))
-        self.tasks = Tasks(context, self._worktrees, self.holds)
         checkpoints = Checkpointing(context, roster)
         advisers = Advisers(self.holds.of, checkpoints.prepare)
         deliveries = self.deliveries = Deliveries(
             context, witnesses.channels, advisers, self.holds.changed
         )
+        # After the deliveries, which forget old turns: a task that is kept gets its own back.
+        self.tasks = Tasks(context, self._worktrees, self.holds)
         self.outcomes = Outcomes(context, roster, deliveries, self.directory, self.holds)
         self.starter = Starter(
             context,
@@ -69,7 +72,7 @@ class Agents:
             self.option_resolver,
         )
         self.changes = TurnChanges(context, self.directory, checkpoints)
-        self.undo = Undo(context, roster, deliveries, self._worktrees, checkpoints, self.changes)
+        self._undo = Undo(context, roster, deliveries, self._worktrees, checkpoints, self.changes)
         self.reviews = Reviews(context, deliveries)
         self.tallies = Tallies(context, roster, self._worktrees, checkpoints, self.changes)
         self.landings = Landings(context, roster, deliveries, self._worktrees, self.tallies.renew)
@@ -96,7 +99,7 @@ class Agents:
             "landings": self.landings.run,
             "tallies": self.tallies.run,
             "pull requests": PullRequests(context, roster, self.landings, self.directory).run,
-            "undo": self.undo.recover,
+            "undo": self._undo.recover,
             "worktrees": self._worktrees.recover,
             **self.tasks.services,
         }
@@ -125,21 +128,21 @@ class Agents:
 
     def task_called(self, name: str) -> str | None:
         """The id of the task that the name stands for. An agent of that name comes first."""
-        try:
-            named = self.directory.find(name)
-        except Refusal:
-            return name if self.tasks.journal.store.has(name) else None
-        return named.name if named.is_task else None
+        with suppress(Refusal):
+            return named.name if (named := self.directory.find(name)).is_task else None
+        return None
+
+    async def undo(self, name: str, *, to: int | None, redo: bool) -> Undone:
+        named = self.directory.find(name)
+        with self.tasks.review.pausing(named.name) if named.is_task else nullcontext():
+            undone = await self._undo.undo(named, to=to, redo=redo)
+        self.tallies.renew(named.id)
+        return undone
 
     async def work(self, name: str, part: Part) -> Work | None:
-        """Git gives a worktree's whole diff.
-
-        Every other diff of an agent comes from checkpoints.
-        """
+        """Git gives the whole diff of a worktree or a task. Any other comes from checkpoints."""
         is_whole = not (part.turn or part.new)
-        if task := self.task_called(name):
-            if not is_whole:
-                raise refused(f"{task} is a task, and has one diff for all its attempts.")
+        if is_whole and (task := self.task_called(name)):
             return await self.tasks.review.work(task)
         called, worktree = self._find_worktree(name)
         if not (worktree and is_whole):
@@ -152,7 +155,9 @@ class Agents:
 
     async def merge(self, name: str, *, force: bool, shown: str | None, caller: Caller) -> Merged:
         if task := self.task_called(name):
-            return await as_tasks.merge(self.tasks, task, force=force, shown=shown, caller=caller)
+            done = await self.tasks.review.merge(task, force=force, shown=shown, caller=caller)
+            shared = {key: value for key, value in asdict(done).items() if hasattr(Merged, key)}
+            return Merged(name=task, **shared)
         name, worktree = self.worktree_of(name)
         self.landings.require_none(worktree)
         merged = await self._worktrees.merge(worktree, name, force=force, shown=shown)

@@ -26,12 +26,13 @@ def report(
             costs = [cost_of(each, ledger.db) for each in sums]
     except sqlite3.Error as error:
         raise UserError(f"Cannot use {home / FILE_NAME}: {error}. Check its disk.") from None
-    rows = []
+    # A task has no run, so only its turns say whose conversation that was.
+    rows, names = [], {(t.source, t.conversation): t.name for t in known.turns(since)}
+    names |= {key: run.name for key, run in known.runs.items()}
     for each, cost in zip(sums, costs, strict=True):
-        run = known.runs.get((each.source, each.conversation))
         labels: dict[str, Any] = {
             "day": each.day,
-            "agent": run.name if run else f"other {each.source}",
+            "agent": names.get((each.source, each.conversation)) or f"other {each.source}",
             "project": known.project_of(each.folder),
             "model": each.model,
         }

@@ -55,6 +55,8 @@ class Origin(StrEnum):
     NOTICE = "notice"
     # petbridge's own prompt to go on after a usage limit.
     CONTINUE = "continue"
+    # An attempt of a task. Its worker runs it, so it is never delivered. See tasks/turns.py.
+    TASK = "task"
 
 
 class Tokens(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -120,6 +120,10 @@ class TurnTable:
             if earlier and earlier.sequel == turn.id:
                 self.save(replace(earlier, sequel=in_its_place.id if in_its_place else ""))
 
+    def forget(self, agent: str) -> None:
+        with self._writing():
+            self._db.execute("DELETE FROM turns WHERE agent = ?", (agent,))
+
     def forget_old(self, now: float) -> None:
         with self._writing():
             self._db.execute("DELETE FROM turns WHERE began < ?", (now - KEEP_SECONDS,))

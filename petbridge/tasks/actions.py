@@ -76,7 +76,7 @@ class Actions:
         if claim := self._store.claims().get(id):
             raise wrong_state(f"The folder of task {id} is held: {claim.held}")
         if last.merged_at or any(slot.task == id for slot in self._scheduler.reserved):
-            raise wrong_state(f"Task {id} is merged, or being removed. Submit a new one.")
+            raise wrong_state(f"Task {id} is merged, or its files are being moved.")
         if last.number >= MAX_ATTEMPTS:
             raise wrong_state(f"Task {id} has had {MAX_ATTEMPTS} attempts. Submit a new one.")
         caller = self._admission.identify(caller)

@@ -1,4 +1,4 @@
-"""Every change to a task. Its row, its events, its agent and its mail commit together."""
+"""Every change to a task. Its row, turn, events, agent and mail commit together."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +8,17 @@ from msgspec.structs import replace
 
 from ding.mail.message import new_filename
 from petbridge.core.times import iso
+from petbridge.core.turns import Turn
 from petbridge.flow.change import Change
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal
-from petbridge.tasks import wording
+from petbridge.tasks import turns, wording
 from petbridge.tasks.errors import wrong_state
 from petbridge.tasks.records import Attempt, FolderClaim, PendingMail, Task
 from petbridge.tasks.states import TRANSITIONS, Move, TaskStatus
 from petbridge.tasks.store import Store
 from petbridge.tasks.views import OpenRequest
+from petbridge.tasks.workers import Workers
 
 
 def after(attempt: Attempt, move: Move) -> TaskStatus:
@@ -56,24 +58,35 @@ class AttemptTransaction:
 
 
 class Journal:
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, workers: Workers) -> None:
+        self.context, self._workers, self._turns = context, workers, context.turns
         self.store = Store(context.db)
         self.changed = Signal()
         # Fires only when a queued task may have become free to start.
         self.moved = Signal()
+        # Attempts from before they had turns, and those whose turns have aged out.
+        self._turns.save(
+            *(self.turn(self.store.task(a.task), a) for a in self.store.without_turn())
+        )
 
     def now(self) -> str:
         return iso(self.context.intake.clock())
 
+    def turn(self, task: Task, attempt: Attempt) -> Turn:
+        stored = self._turns.get(attempt.turn_id)
+        turn = stored or turns.new_turn(task, attempt, self._workers.vendor_of(task.worker))
+        return turns.following(turn, attempt)
+
     @contextmanager
     def entry(self, task: Task, attempt: Attempt) -> Iterator[AttemptTransaction]:
-        """Open a transaction that saves `attempt`, and `task` too if it is new."""
+        """Open a transaction that saves `attempt` and its turn, and `task` too if it is new."""
         with self.context.intake.change() as change:
             if not self.store.has(task.id):
                 self.store.add(task)
+                # An earlier task of this id may have been dropped to make room.
+                self._turns.forget(wording.agent_key(task.id))
             attempt.updated_at = iso(change.now)
-            self.store.save(attempt)
+            self._save(task, attempt)
             yield AttemptTransaction(self.store, change, task, attempt)
         self.changed.fire()
 
@@ -88,10 +101,17 @@ class Journal:
             queued, status=after(queued, Move.START), started_at=self.now(), mark=mark
         )
         with self.entry(task, attempt) as entry:
+            self._save(task, attempt, source=self._workers.vendor_of(task.worker))
             self.store.claim(FolderClaim(task.id, task.folder, None))
             entry.event("task_started", f"In {task.folder}")
             entry.show("TaskStarted")
         return attempt
+
+    def folder_is_ready(self, task: Task, attempt: Attempt) -> None:
+        """The turn's checkpoints count from now, so they leave out the making of its worktree."""
+        self._turns.amend(
+            self.turn(task, attempt), folder=task.folder, began=self.context.intake.clock()
+        )
 
     def finish(
         self,
@@ -100,10 +120,12 @@ class Journal:
         move: Move,
         held: str | None = None,
         sequel: Attempt | None = None,
-    ) -> Attempt:
+        **of_turn: Any,
+    ) -> Turn:
         """With a `sequel` the task is queued again, so nobody is told that it has ended."""
         attempt = replace(attempt, status=after(attempt, move), finished_at=self.now())
         with self.entry(task, attempt) as entry:
+            turn = self._save(task, attempt, sequel=sequel.turn_id if sequel else "", **of_turn)
             if attempt.report:
                 entry.event("report_ready", attempt.report.summary[:500])
             if attempt.error:
@@ -115,13 +137,13 @@ class Journal:
                 self.store.release(task.id)
             entry.event("task_finished", attempt.status)
             if sequel:
-                self.store.save(replace(sequel, updated_at=attempt.updated_at))
+                self._save(task, replace(sequel, updated_at=attempt.updated_at))
                 AttemptTransaction(self.store, entry.change, task, sequel).queued()
             else:
                 entry.show("TaskFinished")
                 entry.mail(*wording.ending_mail(task, attempt, held))
         self.moved.fire()
-        return attempt
+        return turn
 
     def abandon(self, task: Task, attempt: Attempt, reason: str, running: list[int]) -> None:
         with self.entry(task, attempt) as entry:
@@ -131,14 +153,23 @@ class Journal:
 
     def merged(self, task: Task, attempt: Attempt, work: str | None) -> None:
         with self.entry(task, replace(attempt, merged_at=self.now())) as entry:
+            self._turns.amend(self.turn(task, attempt), is_reviewed=True)
             entry.event("task_merged", f"Into {task.workspace}", {"work": work})
             self._unlist(entry.change, task, "TaskMerged")
 
     def dismiss(self, task: Task) -> None:
         with self.context.intake.change() as change:
             self.store.delete(task.id)
+            self._turns.forget(wording.agent_key(task.id))
             self._unlist(change, task, "TaskDismissed")
         self.changed.fire()
+
+    def _save(self, task: Task, attempt: Attempt, **of_turn: Any) -> Turn:
+        self.store.save(attempt)
+        # Most events leave the turn as it is, and must not wake every service that follows turns.
+        if (turn := replace(self.turn(task, attempt), **of_turn)) != self._turns.get(turn.id):
+            self._turns.save(turn)
+        return turn
 
     def _unlist(self, change: Change, task: Task, cause: str) -> None:
         """Remove the task's agent, and mark its notifications read since it was dealt with."""

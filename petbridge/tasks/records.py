@@ -5,7 +5,6 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType, field
 
 from petbridge.connectors.workers.types import ModelChoice, Tokens
-from petbridge.core.agents import Changes
 from petbridge.tasks.inputs import Brief, Caller, Feedback
 from petbridge.tasks.states import TaskStatus
 
@@ -99,12 +98,11 @@ class Attempt(Struct, kw_only=True):
     report_candidate: dict[str, Any] | None = None
     # The changed paths according to git, relative to the folder. None if git cannot tell.
     changed: list[str] | None = None
-    # The size of the task's whole diff when the attempt ended.
-    tally: Changes | None = None
 
     @property
-    def has_succeeded(self) -> bool:
-        return self.status in (TaskStatus.COMPLETED, TaskStatus.WAITING_FOR_MASTER)
+    def turn_id(self) -> str:
+        """The id of its Turn. No prompt's id has a colon."""
+        return f"{self.task}:{self.number}"
 
     def following(self, feedback: Feedback, now: str) -> "Attempt":
         """Returns the next attempt, in the same conversation."""

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import trio
 from msgspec.structs import replace
@@ -50,15 +50,21 @@ class Review:
             return await self._worktrees.work(worktree, id)
         if task.worktree and not (baseline and baseline.after):
             return None
+        # A turn has news for its worker once an undo or a redo has moved the task's files.
+        is_undone = self._journal.turn(task, started[-1]).news
         with refusing(f"Cannot show the diff of task {id}"):
             if baseline and not baseline.after:
                 found = await changes.changes_so_far(self._store, task, started[-1])
                 baseline = found[1] if found else None
+            elif baseline and is_undone and not (task.worktree or last.merged_at):
+                baseline = await changes.after_undo(task, baseline, started)
             if not (baseline and baseline.after):
                 raise GitError(f"{task.folder} is in no git repository, or has too many changes")
             git = await Git.open(task.workspace if task.worktree else task.folder)
             await kept.restore(git, changes.pack_of(self._journal.context.home, id))
-            return Work(git, baseline.before or baseline.commit, baseline.after)
+            # Either end is still the commit itself if no file differed from it.
+            before = await git.tree_of(baseline.before or baseline.commit)
+            return Work(git, before, await git.tree_of(baseline.after))
 
     async def merge(self, id: str, *, force: bool, shown: str | None, caller: Caller) -> Merged:
         caller = self._admission.identify(caller)
@@ -105,6 +111,11 @@ class Review:
                 await self._worktrees.forget(worktree)
         self._journal.dismiss(task)
         await trio.Path(changes.pack_of(self._journal.context.home, id)).unlink(missing_ok=True)
+
+    def pausing(self, id: str) -> AbstractContextManager[None]:
+        """Keep every task out of this one's folder, for an undo. Refuses unless it has ended."""
+        task, _ = self._ended(id, "undo", False, Caller())
+        return self._reserving(task, [task.folder], Caller())
 
     def _worktree(self, task: Task) -> Worktree | None:
         return self._worktrees.table.containing(task.worktree.path) if task.worktree else None

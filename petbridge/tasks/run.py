@@ -11,17 +11,18 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from ding.family import Family
-from petbridge.connectors import registry
+from petbridge.connectors import history
 from petbridge.connectors.environment import agent_marks
-from petbridge.connectors.history import Limited
 from petbridge.connectors.workers.types import Failed, ModelChoice
 from petbridge.core import causes
 from petbridge.core.access import Refusal
 from petbridge.core.holds import CONTINUE
 from petbridge.core.times import epoch, format_span
+from petbridge.core.turns import Turn
 from petbridge.core.worktrees import Phase, Worktree
 from petbridge.settings.workers import Worker
 from petbridge.store.database import transaction
+from petbridge.tasks import turns
 from petbridge.tasks.changes import baseline_for, changes_so_far, pack_of
 from petbridge.tasks.delegator import tokens_since
 from petbridge.tasks.inputs import Feedback
@@ -31,12 +32,12 @@ from petbridge.tasks.progress import Progress
 from petbridge.tasks.prompt import first_prompt, next_prompt, read_report
 from petbridge.tasks.records import MAX_ATTEMPTS, Attempt, Task, TaskWorktree
 from petbridge.tasks.states import Move
+from petbridge.tasks.wording import agent_key
 from petbridge.tasks.workers import kind_of
-from petbridge.work import kept, patches, planning
+from petbridge.work import kept, planning
 from petbridge.work.git import Git, GitError
 from petbridge.work.making import HOOKS_OFF, Requester
 from petbridge.work.progress import Progress as SetupProgress
-from petbridge.work.reading import Work
 from petbridge.work.service import Worktrees, refusing
 
 READY_SECONDS = 120
@@ -51,13 +52,12 @@ class Run:
         worktrees: Worktrees,
         task: Task,
         attempt: Attempt,
-        vendor: str,
-        note_ending: Callable[[Attempt, str, Limited | None], None],
+        note_ending: Callable[[Turn, history.Turn | None], None],
         source: str = "",
     ) -> None:
         """`source` is a checkout whose work a new worktree starts from."""
         self.task, self._source = task, source
-        self._vendor, self._note_ending = vendor, note_ending
+        self._note_ending = note_ending
         self.attempt = attempt
         self.progress: Progress | None = None
         self._journal = journal
@@ -136,6 +136,7 @@ class Run:
         # The folder was checked and claimed by its real path, but may have become a symlink since.
         if await trio.to_thread.run_sync(os.path.realpath, task.folder) != task.folder:
             raise Failed("spawn_failed", f"{task.folder} has become a link to another folder.")
+        self._journal.folder_is_ready(task, self.attempt)
         baseline = await baseline_for(self._store, task)
         with transaction(self._journal.context.db):
             self._store.set_baseline(task.id, baseline)
@@ -189,7 +190,11 @@ class Run:
         progress.note("turn_started", f"Attempt {attempt.number}")
         feedback = [earlier.feedback for earlier in self._store.attempts(self.task.id)]
         prompt = next_prompt(attempt.feedback) if resume else first_prompt(self.task, feedback)
-        await self._process.turn(prompt)
+        table = self._journal.context.turns
+        untold = [turn for turn in table.begun(agent_key(attempt.task)) if turn.news]
+        await self._process.turn("\n".join([*(turn.news for turn in untold), prompt]))
+        for turn in untold:
+            table.amend(turn, news="")
 
     async def _finish(self, failure: Failed | None, survivors: list[int]) -> None:
         task, attempt = self.task, self.attempt
@@ -210,13 +215,16 @@ class Run:
                 f"processes {', '.join(map(str, survivors[:20]))} may be its worker's and still "
                 f"run. End them, then use `petbridge task abandon {task.id} --reason WHY`."
             )
-        limit, sequel = await trio.to_thread.run_sync(_limit_met, self._vendor, attempt), None
+        turn, sequel = self._journal.turn(task, attempt), None
+        found = await trio.to_thread.run_sync(turns.in_transcript, turn)
+        of_turn = turns.learnt(turn, attempt, found)
+        is_cut = of_turn["cause"] == causes.LIMIT
         may_go_on = not (held or attempt.cancelling) and attempt.number < MAX_ATTEMPTS
-        if limit and may_go_on and self._journal.context.settings.limits.then != "stop":
+        if is_cut and may_go_on and self._journal.context.settings.limits.then != "stop":
             sequel = attempt.following(Feedback(feedback=CONTINUE), self._journal.now())
             sequel.follows_a_limit = True
-        ended = self._journal.finish(task, attempt, _move(failure, attempt), held, sequel)
-        self._note_ending(ended, self._vendor, limit)
+        turn = self._journal.finish(task, attempt, _move(failure, attempt), held, sequel, **of_turn)
+        self._note_ending(turn, found)
 
     async def _record_changes(self, *, tidy: bool) -> None:
         """Store what the attempt changed. With `tidy`, remove the task's worktree if unchanged."""
@@ -231,9 +239,7 @@ class Run:
         if baseline.after and baseline.after != (before := baseline.before or baseline.commit):
             with contextlib.suppress(GitError, OSError):
                 pack = pack_of(self._journal.context.home, task.id)
-                git = await Git.open(task.folder)
-                await kept.keep(git, before, baseline.after, pack)
-                self.attempt.tally = await patches.count(Work(git, before, baseline.after))
+                await kept.keep(await Git.open(task.folder), before, baseline.after, pack)
         with transaction(self._journal.context.db):
             self._store.set_baseline(task.id, None if unused else baseline)
 
@@ -259,18 +265,6 @@ def leftovers(attempt: Attempt) -> list[int]:
         return []
     members = family.members(by_session=not family.is_replaced())
     return sorted(process.pid for process in members)
-
-
-def _limit_met(vendor: str, attempt: Attempt) -> Limited | None:
-    """The usage limit that failed the attempt. Only a transcript has its reset. Blocking."""
-    if not (attempt.error_code == "worker_error" and (connector := registry.find(vendor))):
-        return None
-    source = connector.history(attempt.session_id, "") if attempt.session_id else None
-    with contextlib.suppress(OSError):
-        turns = source.since(epoch(attempt.started_at or attempt.created_at)) if source else []
-        if turns and turns[-1].limit:
-            return turns[-1].limit
-    return Limited(0, "", "", 0) if causes.cause_of(attempt.error) == causes.LIMIT else None
 
 
 def _move(failure: Failed | None, attempt: Attempt) -> Move:

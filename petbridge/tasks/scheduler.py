@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Protocol
 
 import trio
 
-from petbridge.connectors.history import Limited
+from petbridge.connectors import history
 from petbridge.core.holds import CLOCK_SECONDS, Hold
+from petbridge.core.turns import Turn
 from petbridge.flow.health import log_failure
 from petbridge.store.database import StorageError
 from petbridge.tasks import changes
@@ -31,9 +32,11 @@ HELD = "its turn: "
 class Holds(Protocol):
     """See agents/holds.py."""
 
-    def of_task(self, task: Task, attempt: Attempt, vendor: str) -> Hold | None: ...
+    def of_task(self, turn: Turn, follows_a_limit: bool) -> Hold | None: ...
 
-    def note_attempt(self, attempt: Attempt, vendor: str, met: Limited | None) -> None: ...
+    def note_try(self, turn: Turn) -> None: ...
+
+    def note_ending(self, turn: Turn, found: history.Turn | None) -> None: ...
 
     def folder_of(self, id: str) -> str: ...
 
@@ -70,12 +73,9 @@ class Scheduler:
     def queued(self) -> list[tuple[Task, Attempt]]:
         return [(self._store.task(a.task), a) for a in self._store.with_status(TaskStatus.QUEUED)]
 
-    def vendor_of(self, task: Task) -> str:
-        return worker.kind if (worker := self.workers.find(task.worker)) else ""
-
     def _hold_of(self, id: str) -> Hold | None:
-        task = self._store.task(id)
-        return self.holds.of_task(task, self._store.latest(id), self.vendor_of(task))
+        task, attempt = self._store.task(id), self._store.latest(id)
+        return self.holds.of_task(self._journal.turn(task, attempt), attempt.follows_a_limit)
 
     @contextmanager
     def reserving(self, id: str, folders: Sequence[str]) -> Iterator[None]:
@@ -111,7 +111,7 @@ class Scheduler:
             if obstacle is None and id not in self.runs and not self._hold_of(id):
                 task = self._store.task(id)
                 attempt = self._journal.start(task, self._store.latest(id), secrets.token_hex(8))
-                self.holds.note_attempt(attempt, self.vendor_of(task), None)
+                self.holds.note_try(self._journal.turn(task, attempt))
                 run = self._add_run(task, attempt)
                 execute = partial(run.execute, self.workers.find(task.worker))
                 nursery.start_soon(self._watch, run, execute)
@@ -122,13 +122,7 @@ class Scheduler:
 
         source = self.holds.folder_of(task.after) if task.after and attempt.number == 1 else ""
         self.runs[task.id] = Run(
-            self._journal,
-            self._worktrees,
-            task,
-            attempt,
-            self.vendor_of(task),
-            self.holds.note_attempt,
-            source,
+            self._journal, self._worktrees, task, attempt, self.holds.note_ending, source
         )
         return self.runs[task.id]
 

@@ -15,8 +15,8 @@ from petbridge.work.service import Worktrees
 
 class Tasks:
     def __init__(self, context: Context, worktrees: Worktrees, holds: Holds) -> None:
-        self.journal = Journal(context)
         self.workers = Workers(context.settings.worker)
+        self.journal = Journal(context, self.workers)
         self.admission = Admission(self.journal, self.workers)
         scheduler = self.scheduler = Scheduler(self.journal, self.workers, worktrees, holds)
         mail_writer = MailWriter(self.journal)

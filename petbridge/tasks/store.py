@@ -79,11 +79,17 @@ class Store:
             return found[0]
         raise _not_found(id)
 
+    def numbered(self, id: str, number: int) -> Attempt:
+        return self._attempts("task = ? AND number = ?", id, number)[0]
+
     def by_operation(self, id: str, operation: str) -> Attempt | None:
         return next(iter(self._attempts("task = ? AND operation = ?", id, operation)), None)
 
     def with_status(self, status: TaskStatus) -> list[Attempt]:
         return self._attempts("status = ? ORDER BY rowid", status)
+
+    def without_turn(self) -> list[Attempt]:
+        return self._attempts("task || ':' || number NOT IN (SELECT id FROM turns) ORDER BY rowid")
 
     def count(self, status: TaskStatus, worker: str | None = None) -> int:
         query = """SELECT count(*) FROM task_attempts JOIN tasks ON task = id

@@ -50,6 +50,9 @@ class Workers:
         connector = registry.find(name.casefold())
         return known.get(name.casefold()) or (known.get(connector.name) if connector else None)
 
+    def vendor_of(self, name: str) -> str:
+        return worker.kind if (worker := self.find(name)) else ""
+
     def choose(self, name: str) -> Worker:
         """The worker that a delegator names, or the default. Raises Refused."""
         available = self.available()

@@ -10,7 +10,7 @@ import msgspec
 import trio
 from msgspec import Meta, Struct
 
-from petbridge.agents import as_tasks, reading
+from petbridge.agents import reading
 from petbridge.agents.directory import Named
 from petbridge.agents.glance import Glance, glance
 from petbridge.agents.launching import Launching, Started
@@ -18,12 +18,13 @@ from petbridge.agents.reading import ShownTurn
 from petbridge.agents.run import Ending, Run
 from petbridge.agents.service import Agents
 from petbridge.agents.starting import Resuming, Starting
-from petbridge.connectors import registry
+from petbridge.connectors import registry, row_fields
 from petbridge.connectors.channel import Refused, Taken
 from petbridge.core import causes
 from petbridge.core.access import Scope, refused
 from petbridge.core.agents import State
 from petbridge.core.times import iso
+from petbridge.core.turns import Origin
 from petbridge.flow.context import Context
 from petbridge.web import screens
 from petbridge.web.prompts import MAX_BODY, MAX_BODY_WITH_FILES, require_a_person
@@ -199,7 +200,7 @@ def _life_routes(context: Context, agents: Agents) -> Routes:
 
 
 def _reading_routes(context: Context, agents: Agents) -> Routes:
-    routes = Routes()
+    routes, tasks = Routes(), agents.tasks.journal.store
 
     def idle() -> set[str]:
         return {key for key, agent in context.board.agents.items() if agent.state is State.IDLE}
@@ -212,20 +213,26 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
         raise refused(f"petbridge cannot read the conversation of {named.name}.{hint}")
 
     async def log_of(name: str, seconds: float) -> Log:
-        since = context.intake.clock() - seconds
+        since, most = context.intake.clock() - seconds, reading.MAX_LOG_TURNS
         runs = [run for run in agents.runs.since(since) if name in ("", run.name)]
         found, is_cut = await _in_thread(partial(reading.log, runs, since, idle()))
-        reading.with_records(found, context.turns.since(since, 4 * reading.MAX_LOG_TURNS))
+        records = context.turns.since(since, 4 * most)
+        own = [turn for turn in records if turn.origin is Origin.TASK and name in ("", turn.name)]
+        found = reading.with_records(found, records)
+        found += reading.attempts(tasks, own[-most - 1 :], reading.MAX_LOG_TEXT)
+        found.sort(key=lambda turn: turn.at or "")
         summary = glance(agents.deliveries, agents.directory, agents.tasks, since)
-        return Log([each for each in summary if name in ("", each.name)], found, is_cut)
+        summary = [each for each in summary if name in ("", each.name)]
+        return Log(summary, found[-most:], is_cut or len(found) > most)
 
     @routes.get("/agents/<name>/turns", Scope.OPERATOR)
     async def turns(name: str, query: Count) -> Turns:
         """An agent's last turns, oldest first, even after it has ended."""
-        if task := agents.task_called(name):
-            attempts = as_tasks.turns(agents.tasks, task, query.count)
-            return Turns(task, attempts[-1].source, "", attempts)
-        run = readable(named := await agents.directory.find_anywhere(name))
+        if (named := await agents.directory.find_anywhere(name)).is_task:
+            last = agents.changes.turns_of(named)[-query.count :]
+            found = reading.attempts(tasks, last, row_fields.MAX_TEXT)
+            return Turns(named.name, tasks.task(named.name).worker, "", found)
+        run = readable(named)
         found = await _in_thread(partial(reading.last_turns, run, query.count, idle()))
         reading.with_records(found, agents.changes.turns_of(named))
         return Turns(run.name, run.source, await _in_thread(partial(reading.title_of, run)), found)
@@ -244,9 +251,8 @@ def _reading_routes(context: Context, agents: Agents) -> Routes:
     @routes.get("/agents/<name>/log", Scope.OPERATOR)
     async def own_log(name: str, query: Since) -> Log:
         """One agent's turns of the last `since` seconds, over all of its conversations."""
-        if task := agents.task_called(name):
-            return Log([], as_tasks.turns(agents.tasks, task, reading.MAX_LOG_TURNS), False)
-        return await log_of(readable(agents.directory.find(name)).name, query.since)
+        named = agents.directory.find(name)
+        return await log_of(named.name if named.is_task else readable(named).name, query.since)
 
     return routes
 

@@ -9,7 +9,6 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ding.errors import UserError
 from ding.text import shorten
-from petbridge.agents import as_tasks
 from petbridge.agents.outcomes import Result
 from petbridge.agents.prompt_options import PromptOptions
 from petbridge.agents.service import Agents
@@ -18,6 +17,7 @@ from petbridge.core.access import Refusal, Scope
 from petbridge.core.ids import new_id
 from petbridge.core.times import iso
 from petbridge.core.turns import UNDELIVERED, Stage, Turn
+from petbridge.tasks.inputs import Caller, Feedback
 from petbridge.turns.attachments import MAX_BYTES, Attachment
 from petbridge.turns.rules import MAX_PROMPT_BYTES, checked_prompt
 from petbridge.web.routes import Ok, Routes
@@ -115,8 +115,9 @@ def routes(agents: Agents) -> Routes:
         return [turn for called, turn in every if called == name]
 
     def entry_of(name: str, id: str) -> Turn:
-        turn = deliveries.queue.table.get(id.strip().lower())
-        if turn and turn.is_prompt and not turn.host:
+        attempt = agents.tasks.journal.store.by_operation(agents.task_called(name) or "", id)
+        turn = deliveries.queue.table.get(attempt.turn_id if attempt else id.strip().lower())
+        if turn and (attempt or turn.is_prompt) and not turn.host:
             called = (turn.name, directory.name_of(turn))
             if name in called or directory.find(name).name in called:
                 return turn
@@ -130,7 +131,8 @@ def routes(agents: Agents) -> Routes:
             if body.files or body.after or body.at or body.check:
                 raise UserError(f"{task} is a task, so its prompt takes text alone.")
             id = body.id or new_id(time.time())
-            await as_tasks.prompt(agents.tasks, task, checked_prompt(body.text), id)
+            feedback = Feedback(feedback=checked_prompt(body.text), operation_id=id)
+            await agents.tasks.actions.continue_task(task, feedback, Caller())
             return OnePrompt(ShownPrompt(id, task, iso(time.time()), "delivered"))
         if body.id and deliveries.queue.table.get(body.id):
             return OnePrompt(shown(entry_of(name, body.id)))
@@ -160,8 +162,6 @@ def routes(agents: Agents) -> Routes:
     @routes.get("/agents/<name>/prompts/<id>", Scope.OPERATOR)
     async def reply(name: str, id: str, query: WaitQuery) -> Result:
         """What became of a prompt, with the reply of its own turn."""
-        if task := agents.task_called(name):
-            return await as_tasks.outcome(agents.tasks, task, id, query.wait)
         return await agents.outcomes.of_prompt(entry_of(name, id), query.wait)
 
     @routes.post("/agents/<name>/prompts/<id>/withdraw", Scope.OPERATOR)
@@ -172,8 +172,6 @@ def routes(agents: Agents) -> Routes:
     @routes.get("/agents/<name>/wait", Scope.OPERATOR)
     async def wait(name: str, query: WaitQuery) -> Result:
         """An agent's outcome once it stops: `pending` while it works or has a prompt queued."""
-        if task := agents.task_called(name):
-            return await as_tasks.outcome(agents.tasks, task, "", query.wait)
         return await agents.outcomes.of_agent(directory.find(name), query.wait)
 
     return routes

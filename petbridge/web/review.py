@@ -117,6 +117,8 @@ def _review_routes(agents: Agents) -> Routes:
         return named
 
     async def diff_of(named: Named, body: Commenting) -> Work:
+        if named.is_task:
+            raise refused(f"{named.name} is a task. Give it feedback with `petbridge prompt`.")
         if (work := await agents.work(named.name, Part(turn=body.turn, new=body.new))) is None:
             raise UserError(f"{named.name} has changed nothing, so there is nothing to comment on.")
         return work._replace(before=body.before or work.before, after=body.after or work.after)
@@ -124,9 +126,7 @@ def _review_routes(agents: Agents) -> Routes:
     @routes.get("/agents/<name>/changes", Scope.OPERATOR)
     async def changes(name: str) -> TurnSummaries:
         """How much each of its turns changed, oldest first."""
-        turns = (
-            [] if agents.task_called(name) else agents.changes.turns_of(agents.directory.find(name))
-        )
+        turns = agents.changes.turns_of(agents.directory.find(name))
         reviewed = max((turn.number for turn in turns if turn.is_reviewed), default=0)
         return TurnSummaries(
             [

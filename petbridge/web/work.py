@@ -126,10 +126,7 @@ def _worktree_routes(agents: Agents) -> Routes:
     async def undo(name: str, body: Undoing) -> Undone:
         """Undo the changes that turns made to files, or redo them."""
         require_a_person(body.caller_variables)
-        named = agents.directory.find(name)
-        undone = await agents.undo.undo(named, to=body.to, redo=body.redo)
-        agents.tallies.renew(named.id)
-        return undone
+        return await agents.undo(name, to=body.to, redo=body.redo)
 
     @routes.post("/agents/<name>/discard", Scope.OPERATOR)
     async def discard(name: str, body: Discarding) -> Done:

@@ -5,12 +5,11 @@ import json
 import re
 import sqlite3
 import time
-from pathlib import Path
 
 import pytest
 
 from petbridge.store.database import DATABASE_NAME
-from tests.support.delegation import Delegation, git, repository
+from tests.support.delegation import Delegation, git
 from tests.support.shop import Shop
 from tests.support.waiting import wait_until
 from tests.support.worktrees import write
@@ -235,11 +234,13 @@ def test_a_limit_that_a_task_meets_holds_the_others_and_it_goes_on_once(machine)
     tasks.open_gate("limit")
     tasks.submit("cut", "report", workspace=tasks.folder("cut"))
     wait_until(lambda: "hit a usage limit" in (tasks.status("cut").get("waits_for") or ""))
-    repository(Path(tasks.folder("other")))
-    tasks.submit("other", "sh echo one > new; report", workspace=tasks.folder("other"))
+    tasks.submit("other", "report", workspace=tasks.folder("other"))
     tasks.hub = pass_the_reset(tasks.hub, machine)
     wait_until(lambda: tasks.status("cut")["attempt"] == 3)
     assert "hit a usage limit" in tasks.status("other")["waits_for"]
+    assert tasks.hub.get("/agents/cut/wait")["outcome"] == "pending"
+    held = [each["heldBecause"] for each in tasks.hub.get("/glance")["agents"]]
+    assert held == ["its account hit a usage limit"] * 2
     assert [each["message"] for each in tasks.hub.unread()] == [
         "cut hit a usage limit. Work goes on after that."
     ]
@@ -248,8 +249,9 @@ def test_a_limit_that_a_task_meets_holds_the_others_and_it_goes_on_once(machine)
     assert [tasks.result(id)["status"] for id in ("cut", "other")] == ["completed"] * 2
     assert len(tasks.heard("turn/start")) == 4
     tasks.mail(2)
+    assert [turn["outcome"] for turn in machine.json("log", "cut")] == ["error", "error", "done"]
     log = machine.run("log").stdout
-    assert re.search(r"\ncut +1 +2 *\nother +1 +1 +1 file \+1 -0", log), log
+    assert re.search(r"\ncut +1 +2 *\nother +1 *\n", log), log
 
 
 def test_a_hand_off_that_a_kill_cuts_short_is_taken_back_and_strands_nobody(shop, machine):

@@ -44,6 +44,8 @@ def test_a_released_state_folder_opens_whole(machine, folder):
         ("Bash", "deny")
     ]
     assert "Did it." in machine.run("task", "result", "kept").stdout
+    assert machine.run("read", "kept").stdout == "Did it.\n"
+    assert machine.run("wait", "kept").stdout == "kept is done.\n"
     assert facts["message"] in machine.run("pty", "peek", "shell").stdout
     with contextlib.closing(Ledger(machine.state)) as ledger:
         assert ledger.announced(Inbox(Path(facts["mail_root"]), "shell")) == {facts["message"]}

@@ -55,7 +55,9 @@ def tasks_in(context):
     async def nobody(_):
         return []
 
-    no_holds = SimpleNamespace(of_task=lambda *_: None, note_attempt=lambda *_: None)
+    no_holds = SimpleNamespace(
+        **dict.fromkeys(("of_task", "note_try", "note_ending"), lambda *_: None)
+    )
     return Tasks(context, Worktrees(context, nobody), no_holds)
 
 

@@ -117,7 +117,7 @@ async def test_recovery_spares_a_stranger_that_has_the_workers_pid(machine, open
     attempt = journal.start(task, journal.store.latest("t"), "mark")
     earlier = journal.context.intake.clock() - 10
     attempt = replace(attempt, pid=stranger.pid, pid_started=earlier)
-    await Run(journal, None, task, attempt, "acp", lambda *_: None).recover()
+    await Run(journal, None, task, attempt, lambda *_: None).recover()
     assert stranger.poll() is None
     assert (tasks.queries.status("t").error_code, journal.store.claims()) == ("worker_lost", {})
 

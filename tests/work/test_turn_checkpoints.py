@@ -1,19 +1,12 @@
 """The checkpoints of turns, with a whole hub in this process."""
 
 import shutil
-import time
 from types import SimpleNamespace
 
 import pytest
 import trio
 
 from petbridge.agents import checkpointing, undo
-from petbridge.connectors.workers.types import ModelChoice
-from petbridge.core.times import iso
-from petbridge.tasks.inputs import Brief, Caller
-from petbridge.tasks.records import Attempt, Task
-from petbridge.tasks.states import TaskStatus
-from petbridge.tasks.store import Store as TaskStore
 from petbridge.work.checkpoints import Store
 from tests.support.delegation import repository
 from tests.support.hooks import fire, payload
@@ -102,25 +95,3 @@ def test_a_stalled_checkpoint_does_not_hold_up_a_prompt(machine, start_inner_hub
     wait_until(lambda: stalled)
     hub.prompt("api", "hello")
     wait_until(lambda: claude.prompts() == ["hello"])
-
-
-def test_a_turns_diff_names_the_tasks_that_ran_in_its_folder(machine, start_inner_hub, top):
-    name = take_turn(machine, hub := start_inner_hub(), top)
-
-    def record(id, folder, ended):
-        store, start = TaskStore(hub.context.db), iso(1)
-        place = {"workspace": str(folder), "folder": str(folder), "choice": ModelChoice()}
-        times = {"created_at": start, "started_at": start, "finished_at": iso(ended)}
-        with hub.context.db.transaction():
-            store.add(
-                Task(id=id, brief=Brief(objective="x"), worker="w", created_at=start, **place)
-            )
-            store.save(
-                Attempt(task=id, number=1, status=TaskStatus.FAILED, caller=Caller(), **times)
-            )
-
-    hub.do(record, "beside", top / "dir", time.time())
-    hub.do(record, "earlier", top, 2)
-    hub.do(record, "elsewhere", f"{top}-2", time.time())
-    notes = machine.json("diff", name, "--turn=1")["notes"]
-    assert notes[0].startswith("task beside worked in the same folder")

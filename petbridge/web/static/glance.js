@@ -15,7 +15,7 @@ function words({ done, failed, held, heldBecause, changes, toReview }) {
 }
 
 function open({ id, name, toReview }) {
-  const listed = [...model.agents.values()].find((agent) => agent.id === id || agent.key === `task:${id}`);
+  const listed = [...model.agents.values()].find((agent) => agent.id === id || agent.key === id);
   go({ agent: listed?.key ?? `stopped:${name}`, tab: toReview ? "changes" : "chat" });
 }
 
