@@ -1,5 +1,6 @@
 """The one place where a NAME becomes an agent or a task, running or ended."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import trio
@@ -10,7 +11,8 @@ from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
 from petbridge.core.access import Refusal, refused
 from petbridge.core.agents import Agent, State
-from petbridge.core.keys import LINKED, REMOTE
+from petbridge.core.keys import LINKED, REMOTE, several_called
+from petbridge.core.names import SHORTEST_ID, called, exactly_called
 from petbridge.core.turns import Turn
 from petbridge.flow.board import Board
 from petbridge.tasks.store import Store
@@ -18,7 +20,6 @@ from petbridge.tasks.wording import agent_key
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.roster import Roster
 
-_SHORTEST_ID = 4
 _MOST_NAMES = 20
 
 
@@ -43,6 +44,12 @@ class Named(NamedTuple):
         return (self.run and self.run.cwd) or (self.agent and self.agent.workspace) or ""
 
 
+class _Ambiguous(Refusal):
+    def __init__(self, name: str, agents: list[Agent]) -> None:
+        super().__init__(409, "ambiguous", several_called(name, [each.key for each in agents]))
+        self.agents = agents
+
+
 class Directory:
     def __init__(self, board: Board, roster: Roster, runs: Runs, tasks: Store) -> None:
         self._board, self._roster, self._runs, self._tasks = board, roster, runs, tasks
@@ -54,20 +61,18 @@ class Directory:
         """
         # Linked hosts' agents are found by forwarding, once no agent of this host has the name.
         listed = [a for a in self._board.ranked_agents() if not a.key.startswith(LINKED)]
-        found = [a for a in listed if name in (a.name, f"{a.name}@{a.host}", a.key, a.id or None)]
+        found = exactly_called(name, listed)
         if not found and (run := self._ended(name)):
             # An id never leads to another agent that has taken the name.
             found = [a for a in listed if a.name == run.name and run.agent != name]
             if not found:
                 return Named(run.name, None, None, run)
-        found = found or [a for a in listed if _is_loosely_called(a, name)]
+        found = found or called(name, listed)
         found = [a for a in found if not a.key.startswith(REMOTE)] or found
         found = [a for a in found if self._running(a.key)] or found
         if len(found) > 1:
-            keys = ", ".join(agent.key for agent in found)
-            message = f"Several agents are called {name!r}. Use a key instead: {keys}."
-            raise Refusal(409, "ambiguous", message)
-        if not found and len(name) >= _SHORTEST_ID and (run := self._runs.in_conversation(name)):
+            raise _Ambiguous(name, found)
+        if not found and len(name) >= SHORTEST_ID and (run := self._runs.in_conversation(name)):
             return Named(run.name, None, None, run)
         if not found and self._tasks.has(name):
             return Named(name, None, None, None, is_task=True)
@@ -96,16 +101,26 @@ class Directory:
         if named.record and not named.record.origin.machine:
             return named.record
         if named.run:
-            message = f"{named.name} has ended. `petbridge resume {named.name}` brings it back."
-            raise refused(message, "ended")
+            raise _has_ended(named.name)
         if named.is_task:
             raise refused(f"{named.name} is a task. `petbridge task cancel {named.name}` ends it.")
         raise refused(f"{named.name} is not an agent that runs here, so it cannot be reached.")
 
+    def listed(self, name: str) -> list[Agent]:
+        """Returns the one or more listed agents that the name means. Raises Refusal."""
+        try:
+            named = self.find(name)
+        except _Ambiguous as several:
+            return several.agents
+        if named.agent:
+            return [named.agent]
+        raise refused(f"{name} is a task that has ended.") if named.is_task else _has_ended(name)
+
     def listed_or_plain(self, name: str) -> Agent:
         """For a notification: returns the listed agent, or a placeholder if it has ended."""
-        listed = (agent for agent in self._board.agents.values() if agent.name == name)
-        return next(listed, Agent(key="", name=name, source="petbridge", state=State.IDLE))
+        with suppress(Refusal):
+            return self.listed(name)[0]
+        return Agent(key="", name=name, source="petbridge", state=State.IDLE)
 
     def name_of(self, turn: Turn) -> str:
         """Returns the current name of the turn's agent."""
@@ -127,9 +142,8 @@ class Directory:
         return record if record and not record.case.exit else None
 
 
-def _is_loosely_called(agent: Agent, name: str) -> bool:
-    by_id = len(name) >= _SHORTEST_ID and agent.session_id.startswith(name)
-    return by_id or agent.name.lower() == name.lower()
+def _has_ended(name: str) -> Refusal:
+    return refused(f"{name} has ended. `petbridge resume {name}` brings it back.", "ended")
 
 
 def _unknown(name: str, listed: list[Agent]) -> str:

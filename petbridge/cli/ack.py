@@ -5,10 +5,11 @@ import click
 from ding.errors import UserError
 from petbridge import client
 from petbridge.cli import listing
+from petbridge.cli.named import complete_running, keys_if_any
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[NAME_OR_ID]...", shell_complete=listing.complete_name)
+@click.argument("names", nargs=-1, metavar="[NAME_OR_ID]...", shell_complete=complete_running)
 @click.option("--all", "everything", is_flag=True, help="Every unread notification.")
 def command(names: tuple[str, ...], everything: bool) -> None:
     """Mark notifications as read: an agent's, or one by its id."""
@@ -23,14 +24,13 @@ def command(names: tuple[str, ...], everything: bool) -> None:
 
 def _ids_of(names: tuple[str, ...]) -> set[str]:
     unread = listing.read_unread()
-    agents = client.call("GET", "/agents")["agents"]
     ids = set()
     for name in names:
-        keys = {agent["key"] for agent in agents if listing.is_called(agent, name)}
+        keys = keys_if_any(name)
         own = {
             n["id"] for n in unread if name in (n["id"], n["task"]) or listing.owner_of(n) in keys
         }
-        if not own and not keys:
+        if not (own or keys):
             raise UserError(
                 f"No agent or unread notification is called {name!r}. See `petbridge unread`."
             )

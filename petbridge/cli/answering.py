@@ -9,8 +9,8 @@ import click
 from ding.errors import UserError
 from ding.text import visible
 from petbridge import client
+from petbridge.cli.named import keys_if_any
 from petbridge.connectors.environment import inside_agent
-from petbridge.peers.ssh.names import split_key
 
 _Command = Callable[..., None]
 
@@ -78,9 +78,10 @@ def _refuse_an_agent(verb: str) -> None:
 
 def _find(what: str, id: str) -> dict[str, Any]:
     """Find an open request by its id, or by the name of an agent that has only one open."""
-    id, listed = id.strip().lower(), client.call("GET", f"/{what}s")[f"{what}s"]
-    found = [asked for asked in listed if asked["id"] == id]
-    found = found or [asked for asked in listed if id in _names_of(asked)]
+    id, listed = id.strip(), client.call("GET", f"/{what}s")[f"{what}s"]
+    found = [asked for asked in listed if asked["id"] == id.lower()]
+    if not found and (keys := keys_if_any(id)):
+        found = [asked for asked in listed if asked["agent"] in keys]
     if len(found) > 1:
         ids = ", ".join(asked["id"] for asked in found)
         raise UserError(
@@ -93,11 +94,6 @@ def _find(what: str, id: str) -> dict[str, Any]:
         f"been answered or withdrawn. Nothing was decided. "
         f"`petbridge {what}s` lists those that are open."
     )
-
-
-def _names_of(asked: dict[str, Any]) -> set[str]:
-    name, key = asked["name"].lower(), asked["agent"].lower()
-    return {name, f"{name}@{split_key(key)[0]}"}
 
 
 def _decided(asked: dict[str, Any], verdict: str) -> str:

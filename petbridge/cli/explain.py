@@ -11,6 +11,7 @@ from petbridge import client
 from petbridge.cli import listing
 from petbridge.cli.far import run_there
 from petbridge.cli.listing import COLOURS, Json
+from petbridge.cli.named import complete_running
 from petbridge.cli.output import Styled, json_option, paint, print_json, print_table
 from petbridge.core.keys import LINKED
 from petbridge.core.times import epoch, format_span
@@ -26,11 +27,11 @@ _NO_WITNESSES = {
 
 
 @click.command()
-@click.argument("name", shell_complete=listing.complete_name)
+@click.argument("name", shell_complete=complete_running)
 @json_option
 def command(name: str, as_json: bool) -> None:
     """Show what each witness says of an agent, which one won, and why its mail is held."""
-    agent = listing.find(name, listing.read_hub().agents)
+    agent = listing.find(name)
     if agent["key"].startswith(LINKED):
         host, key = split_key(agent["key"])
         sys.exit(run_there(host, ["explain", *["--json"] * as_json, "--", key]))

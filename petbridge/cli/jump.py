@@ -33,8 +33,9 @@ def command(name: str | None, as_json: bool) -> None:
 
     Its notifications are marked read. With --json it prints the place, and goes nowhere.
     """
-    agents = listing.read_hub().agents
-    agent = listing.find(name, agents) if name else next(filter(_needs_you, agents), None)
+    agent = (
+        listing.find(name) if name else next(filter(_needs_you, listing.read_hub().agents), None)
+    )
     if as_json:
         return print_json(agent and _place(agent))
     if agent is None:

@@ -6,11 +6,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import click
-
 from ding.errors import UserError
 from petbridge import client
-from petbridge.core.keys import LINKED, REMOTE, key_of_posted
+from petbridge.cli.named import keys_of
+from petbridge.core.keys import LINKED, REMOTE, key_of_posted, several_called
 from petbridge.core.times import iso
 
 Json = dict[str, Any]
@@ -102,32 +101,16 @@ def has_session(agent: Json) -> bool:
 def route_name(agent: Json, among: Sequence[Json]) -> str:
     """Returns what identifies the agent in a route: its name if that is unique, else its key."""
     name = agent["name"] if is_here(agent) else f"{agent['name']}@{agent['host']}"
-    return str(name if sum(is_called(other, name) for other in among) == 1 else agent["key"])
+    sharing = sum(name in (other["name"], f"{other['name']}@{other['host']}") for other in among)
+    return str(name if sharing == 1 else agent["key"])
 
 
-def is_called(agent: Json, name: str) -> bool:
-    return name in (agent["name"], f"{agent['name']}@{agent['host']}", agent["key"])
-
-
-def find(name: str, among: Sequence[Json]) -> Json:
-    """Find an agent by name, `name@host`, key, or a prefix of the vendor's session id."""
-    found = [a for a in among if is_called(a, name)]
-    found = found or [a for a in among if len(name) >= 4 and a["sessionId"].startswith(name)]
-    found = [a for a in found if is_here(a)] or found
+def find(name: str) -> Json:
+    """Returns the listed agent that NAME means, with the fields that `read_hub` adds."""
+    keys = keys_of(name)
+    found = [agent for agent in read_hub().agents if agent["key"] in keys]
     if len(found) > 1:
-        keys = ", ".join(agent["key"] for agent in found)
-        raise UserError(f"Several agents are called {name!r}. Use a key instead: {keys}.")
+        raise UserError(several_called(name, keys))
     if not found:
-        known = ", ".join(dict.fromkeys(agent["name"] for agent in among[:20]))
-        raise UserError(
-            f"No agent is called {name!r}. {f'There are: {known}.' if known else NO_AGENTS}"
-        )
+        raise UserError(f"{name} has just ended.")
     return found[0]
-
-
-def complete_name(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
-    try:
-        listed = client.call("GET", "/agents", timeout=1)["agents"]
-    except UserError:
-        return []
-    return [agent["name"] for agent in listed if agent["name"].startswith(begun)]

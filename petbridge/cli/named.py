@@ -29,6 +29,20 @@ def agent_path(name: str, rest: str = "") -> str:
     return f"/agents/{quote(name, safe='', errors='replace')}{rest}"
 
 
+def keys_of(name: str) -> list[str]:
+    """Asks the hub which listed agents a name means. Raises HubRefused if it means none."""
+    query = quote(name.strip(), safe="", errors="replace")
+    return list(client.call("GET", f"/keys?name={query}")["keys"])
+
+
+def keys_if_any(name: str) -> list[str]:
+    """As `keys_of`, for an argument that need not be an agent's name."""
+    try:
+        return keys_of(name)
+    except client.HubRefused:
+        return []
+
+
 def caller() -> Json:
     """The names of the set variables, so the hub can refuse an agent what only a person may do."""
     return {"callerVariables": [name for name, value in os.environ.items() if value]}

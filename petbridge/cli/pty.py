@@ -234,7 +234,9 @@ def leave(name: str, parting: Parting) -> NoReturn:
     if parting.signal:
         sys.exit(128 + parting.signal)
     if ending is None or ending.code is None or ending.killed:
-        rejoin = f"detached from {name}; `petbridge pty attach {name}` returns"
+        came_by = click.get_current_context().find_root().invoked_subcommand
+        returns_by = "pty attach" if came_by == "pty" else "jump"
+        rejoin = f"detached from {name}; `petbridge {returns_by} {name}` returns"
         erase_below = "\x1b[J" if sys.stderr.isatty() else ""
         what = f"{name} {ending.describe()}" if ending else rejoin
         click.echo(f"\n{erase_below}[{what}]", err=True)

@@ -19,3 +19,7 @@ def full_name(key: str, name: str, host: str) -> str:
 def project_of(workspace: str) -> str:
     """The last part of a path, which may come from Windows."""
     return workspace.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def several_called(name: str, keys: list[str]) -> str:
+    return f"Several agents are called {name!r}. Use a key instead: {', '.join(keys)}."

@@ -21,7 +21,9 @@ from petbridge.agents.launching import Started
 from petbridge.agents.starting import Starting
 from petbridge.connectors.environment import agent_marks
 from petbridge.core.access import Refusal, Scope
+from petbridge.core.agents import Agent
 from petbridge.core.keys import LINKED, REMOTE
+from petbridge.core.names import called, exactly_called
 from petbridge.flow.context import Context
 from petbridge.peers.ssh.connection import FarReply
 from petbridge.peers.ssh.link import Link
@@ -32,7 +34,7 @@ from petbridge.peers.ssh.service import Hosts
 from petbridge.web.archive import Hits, Searching, UsageQuery, UsageRows, Windows
 from petbridge.web.far_prompts import OWN_HANDLING, FarAgent
 from petbridge.web.prompts import MAX_BODY_WITH_FILES, require_a_person
-from petbridge.web.routes import Call, Route, Routes
+from petbridge.web.routes import Call, Ok, Route, Routes
 
 Arguments = Mapping[str, Any]
 
@@ -43,6 +45,14 @@ FAR_SECONDS = 86400.0
 LOG_SECONDS = 2.0
 
 _NAMED = ("/agents/<name>/", "/sessions/<name>/", "/setups/<name>/")
+
+
+class NameQuery(msgspec.Struct):
+    name: str
+
+
+class Keys(Ok):
+    keys: list[str]
 
 
 def routes(context: Context, hosts: Hosts, directory: Directory, own: list[Route]) -> Routes:
@@ -59,6 +69,11 @@ def routes(context: Context, hosts: Hosts, directory: Directory, own: list[Route
     for title, detour in detours.items():
         titled[title].detour = partial(forwarding.unless_linked, detour, titled[title])
     routes = Routes()
+
+    @routes.get("/keys", Scope.OPERATOR)
+    async def keys(query: NameQuery) -> Keys:
+        """The `key` of each listed agent that a NAME means, here or on a linked host."""
+        return Keys([agent.key for agent in forwarding.listed(query.name)])
 
     @routes.post("/hosts/<host>/agents", Scope.OPERATOR, max_body=MAX_BODY_WITH_FILES)
     async def start(host: str, body: Starting) -> Started:
@@ -107,6 +122,16 @@ class _Forwarding:
             rest = {key: value for key, value in given.items() if key not in ("name", "call")}
             return await handle(FarAgent(link, name, self._context.intake.clock(), forward), **rest)
         return await forward()
+
+    def listed(self, given: str) -> list[Agent]:
+        """As `Directory.listed`, for far agents too. It calls no host. Raises Refusal."""
+        if (target := self._far(given, bare=True)) is None:
+            return self._directory.listed(given)
+        link, name = target
+        agents = link.mirror.agents()
+        if found := exactly_called(given, agents) or called(name, agents):
+            return found
+        raise Refusal(404, "not_found", f"No agent is called {name[:60]!r} on {link.name}.")
 
     async def activity(self, route: Route, given: Arguments) -> Any:
         """Add the activity that each link has prefetched, so that no far host is waited for."""
@@ -163,12 +188,8 @@ class _Forwarding:
             return None
         if at and host.lower() != self._context.settings.bridge.name.lower():
             return hosts.link(host), name
-        found = [
-            (link, agent.name)
-            for link in hosts.links.values()
-            for agent in link.mirror.agents()
-            if agent.name.lower() == given.lower()
-        ]
+        links = hosts.links.values()
+        found = [(link, a.name) for link in links for a in called(given, link.mirror.agents())]
         if len(addresses := sorted({address(name, link.name) for link, name in found})) > 1:
             raise Refusal(409, "ambiguous", f"Say which you mean: {', '.join(addresses)}.")
         return found[0] if found else None

@@ -3,8 +3,10 @@
 import json
 import subprocess
 
+import httpx
 import pytest
 
+from petbridge.sinks import buttons
 from petbridge.turns import channels
 from tests.support.caller import Caller
 from tests.support.hooks import approvals, bash_call, fire, payload
@@ -96,6 +98,18 @@ def test_an_approval_that_the_keyboard_beat_fails_too(machine, hub):
     assert "did not take the answer" in late.stderr
 
 
+def test_a_pushs_button_that_the_keyboard_beat_fails_too(machine, start_inner_hub):
+    start_inner_hub()
+    caller = connect(machine)
+    caller.ask("p", PERMISSION)
+    id = Person(machine).sees("permission")["id"]
+    caller.asking.clear()
+    pressed = {"id": id, "decision": "allow", "token": buttons.token_for(id, "allow")}
+    with httpx.Client(transport=httpx.HTTPTransport(uds=str(machine.state / "hub.sock"))) as hub:
+        reply = hub.post(f"http://localhost{buttons.ROUTE}", json=pressed)
+    assert "did not take the answer" in reply.json()["message"]
+
+
 def test_an_agents_name_stands_for_its_request_only_while_it_has_just_one(machine, hub):
     caller, person = connect(machine), Person(machine)
     for id in ("first", "second"):
@@ -104,6 +118,9 @@ def test_an_agents_name_stands_for_its_request_only_while_it_has_just_one(machin
     assert "has 2 open requests" in machine.run("answer", "shop", "allow", check=False).stderr
     machine.run("deny", first["id"])
     assert "Allowed Bash for shop" in machine.run("answer", "Shop", "allow").stdout
+    caller.ask("third", PERMISSION)
+    person.sees("permission")
+    assert "Denied Bash for shop" in machine.run("deny", hub.agents()[0]["id"]).stdout
 
 
 def test_a_request_with_no_way_in_says_where_to_go_and_guesses_no_folder(machine, hub):

@@ -63,3 +63,26 @@ def test_a_session_cannot_take_the_name_of_an_agent_whose_mail_waits(machine, hu
     machine.run("msg", "archive", "shop", filename)
     wait_until(lambda: hub.agents()[0]["mail"]["unread"] == 0)
     machine.run(*run)
+
+
+def test_every_command_takes_an_agents_id_key_conversation_or_name_in_any_case(machine, hub):
+    tell(machine, "SessionStart", "conversation-a")
+    tell(machine, "SessionStart", "other", "/src/other")
+    [agent] = [each for each in hub.agents() if each["name"] == "shop"]
+    for name in (agent["id"], agent["key"], "conversation", "SHOP"):
+        assert machine.json("explain", name)["agent"]["key"] == agent["key"]
+        assert machine.json("jump", name)["name"] == "shop"
+        assert machine.json("prompt", name, "--list") == []
+        assert machine.run("ack", name).stdout == "Marked 0 as read.\n"
+
+    tell(machine, "UserPromptSubmit", "conversation-a")
+    tell(machine, "SessionEnd", "conversation-a")
+    assert "petbridge resume" in machine.run("explain", "shop", check=False).stderr
+
+
+def test_a_name_that_posted_agents_share_is_acked_for_both_and_explained_for_neither(machine, hub):
+    for session in ("one", "two"):
+        event = {"source": "ci", "status": "completed", "sessionId": session, "workspace": "/a/app"}
+        hub.post("/events", event)
+    assert "Use a key instead" in machine.run("explain", "app", check=False).stderr
+    assert machine.run("ack", "app").stdout == "Marked 2 as read.\n"

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -9,8 +10,9 @@ from petbridge.flow.backoff import Backoff
 from petbridge.turns import endings, queue, reach, stuck
 from tests.support.hooks import bash_call, fire, payload
 from tests.support.inner_hub import files_with
+from tests.support.machine import PETBRIDGE
 from tests.support.stand_in import StandIn
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 SECRET = "marker-in-a-prompt"
 
@@ -178,6 +180,36 @@ def test_wait_does_not_call_a_prompt_done_that_was_taken_and_never_began(
     hub.delivered(hub.prompt("shop", "lost"))
     result = machine.run("wait", "shop", check=False)
     assert (result.returncode, "nothing says how" in result.stdout) == (1, True)
+
+
+def test_wait_waits_for_a_prompt_that_is_taken_and_slow_to_begin(machine, start_inner_hub, call_in):
+    hub, agent = start_inner_hub(), call_in()
+    hub.wait_for("shop", channel="mod")
+    agent.begins_turns = False
+    hub.delivered(hub.prompt("shop", "slow"))
+    assert machine.run("wait", "shop", "--timeout=100ms", check=False).returncode == 124
+    agent.hook("UserPromptSubmit", prompt_id="turn-1")
+    agent.hook("Stop", prompt_id="turn-1")
+    assert machine.run("wait", "shop").stdout == "shop is done.\n"
+
+
+def test_a_prompt_that_waits_shows_what_the_agent_asks_and_how_to_answer(
+    machine, start_inner_hub, call_in
+):
+    hub, agent = start_inner_hub(), call_in()
+    hub.wait_for("shop", channel="mod")
+    agent.begins_turns = False
+    command = (PETBRIDGE, "prompt", "shop", "clean up", "--wait")
+    waiting = machine.spawn(*command, stderr=subprocess.PIPE, text=True)
+    agent.wait_for(1)
+    agent.hook("UserPromptSubmit", prompt_id="turn-1")
+    agent.ask("r1", bash_call("PermissionRequest", "rm -r build"))
+    said = waiting.communicate(timeout=PATIENCE)[1]
+    assert (waiting.returncode, "rm -r build" in said, "petbridge answer" in said) == (
+        3,
+        True,
+        True,
+    )
 
 
 def test_wait_shows_what_the_agent_asks(machine, start_inner_hub, call_in):
