@@ -39,6 +39,7 @@ class Follower:
     ) -> None:
         self.link: SessionLink | None = None
         self.reported = trio.Event()
+        # When the session host last made its deleted socket or record again.
         self.restored_at = 0.0
         self._inboxes = inboxes
         self._has_tools, self._use_keys, self._report = has_tools, use_keys, report
@@ -75,6 +76,7 @@ class Follower:
             self._inbox.refresh()
 
     def pass_on(self, veto: str | None, turn: str) -> None:
+        """Tells the session host what hooks say: why not to type, and which turn is running."""
         if (veto, turn) != (self._veto, self._turn):
             self._veto, self._turn = veto, turn
             self._offer_due.set()

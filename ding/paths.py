@@ -1,4 +1,4 @@
-"""Where the state folder is. Cheap to import, since hooks and short commands need it."""
+"""Paths in the state folder, private folders, and the limit on the length of a socket's path."""
 
 import os
 from contextlib import suppress

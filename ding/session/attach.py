@@ -25,6 +25,7 @@ from ding.terminal.input import Input
 # How long the start of a sequence waits for the rest. A lone ESC is most often the Esc key.
 _ESCAPE_SECONDS, _SEQUENCE_SECONDS, _PASTE_SECONDS = 0.025, 0.5, 5.0
 _THEME_CHANGED = {(Input.REPORT, b"\x1b[?997;%dn" % theme) for theme in (1, 2)}
+# q or Ctrl-C, as a plain byte, a kitty key, or with xterm's modifyOtherKeys.
 _STOP_WATCHING = re.compile(rb"[q\x03]|\x1b\[(99;(5|69|133|197)(:1)?u|27;5;99~|113(;1(:1)?)?u)")
 
 

@@ -10,7 +10,7 @@ from ding.terminal.profiles import Box, Profile
 from ding.terminal.screen import Screen
 from ding.text import squeezed
 
-_CURSOR_SHOWN = 25
+_CURSOR_SHOWN = 25  # a DEC private mode
 _RULE = re.compile(r"\s*[╭╰╹]?[─━▀▄]{8,}")
 _CHOSEN_OPTION = r"[\s│┃]*[❯›>●▶→]\s+\d{1,2}[.)]\s+\S"
 _OPTION = r"[\s│┃]*\d{1,2}[.)]\s+\S"
@@ -41,7 +41,7 @@ class Contents(NamedTuple):
 class Reading(NamedTuple):
     view: View
     box: Contents | None = None  # for `empty` and `draft`
-    labelled_main: bool = False
+    labelled_main: bool = False  # whether a label shows that the box is not a subagent's
 
 
 def read_screen(screen: Screen, profile: Profile | None) -> Reading:

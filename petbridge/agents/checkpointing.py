@@ -52,8 +52,7 @@ class Checkpointing:
         self._wanted: dict[str, tuple[float, trio.Event]] = {}
         self._asked = Signal()
         self._lacks: dict[str, list[str]] = {}
-        # Agents whose turn has got its final checkpoint. Tallies, the only reader, empties this.
-        self.ended_agents: set[str] = set()
+        self._ended_agents: set[str] = set()
         self.turn_ended = Signal()
         # Allows two checkpoints at once. Pruning takes both slots.
         self._room = trio.Semaphore(2)
@@ -95,6 +94,11 @@ class Checkpointing:
     async def require_repository(self, name: str, folder: str) -> None:
         if not (folder and await trio.to_thread.run_sync(_top_of, folder)):
             raise refused(f"There is no diff of {name}: {NO_REPOSITORY}.")
+
+    def take_ended_agents(self) -> set[str]:
+        """Returns the agents whose turn has got its final checkpoint since the last call."""
+        ended, self._ended_agents = self._ended_agents, set()
+        return ended
 
     def left_out(self, top: str) -> list[str]:
         """Returns the paths that the checkout's last checkpoint left out."""
@@ -166,7 +170,7 @@ class Checkpointing:
         if now and now.resumed != turn.resumed:
             return  # The turn has gone on meanwhile.
         self._table.amend(turn, afterwards=taken.checkpoint, changes=changes, remark=remark)
-        self.ended_agents.add(turn.agent)
+        self._ended_agents.add(turn.agent)
         self.turn_ended.fire()
 
     async def _take(self, top: str, as_of: float) -> Taken:

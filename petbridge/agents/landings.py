@@ -180,7 +180,7 @@ class Landings:
             last = self._context.turns.numbered(lander.record.agent, lander.record.through)
             if step is Step.LANDED and last:
                 self._context.turns.amend(last, is_reviewed=bool(last.ended))
-            await lander.move(step, outcome=outcome, **more)
+            await lander.save_step(step, outcome=outcome, **more)
             if step is not Step.CANCELLED and not self._followers[lander.record.id]:
                 self._tell(lander.record)
             # Only the following of a pull request has any more use for the operator's secrets.
@@ -215,7 +215,9 @@ class Landings:
             except TargetMoved:
                 pass
         last = self._context.turns.latest(lander.record.agent)
-        await lander.move(Step.QUEUED, has_moved_files=False, through=last.number if last else 0)
+        await lander.save_step(
+            Step.QUEUED, has_moved_files=False, through=last.number if last else 0
+        )
         if progress.cancelled.is_set():
             raise UserError("it was cancelled")
         return await lander.attempt()
@@ -226,7 +228,7 @@ class Landings:
             raise UserError(
                 f"{unfit}, and it is not running. `petbridge resume {name}`, then try again"
             )
-        await lander.move(Step.FIXING, fixes=lander.record.fixes + 1, shown="")
+        await lander.save_step(Step.FIXING, fixes=lander.record.fixes + 1, shown="")
         tries = f"{lander.record.fixes} of {landings.MAX_FIXES}"
         progress.say(f"{name} is asked to fix this ({tries}): {unfit}.")
         await self._deliveries.prompt(

@@ -66,6 +66,10 @@ class Limits:
                 await any_of(changes)
 
     async def _attend(self, account: str, limit: Limit) -> None:
+        """Lifts the limit if a turn has got through, and otherwise notifies or hands off.
+
+        From `limit.retry` on, it continues the cut turns, or else sends a probe.
+        """
         now, here = self._roster.now(), self._on(account)
         if any(self._has_reached_its_model(record, limit) for record in here):
             return self._holds.set_limit(account, None)
@@ -114,7 +118,7 @@ class Limits:
         return any(t.stage is not Stage.QUEUED or t.origin is Origin.CONTINUE for t in turns)
 
     def _can_probe(self, record: AgentRecord) -> bool:
-        """A busy agent takes no probe, and a probe's success would lift a failure's hold."""
+        """Not while busy, nor after a failure: a probe's success would release held prompts."""
         last = self._table.last_result(record.id)
         has_failed = last and last.stage is Stage.ERROR and not last.is_released
         return not (has_failed or record.case.state in BUSY)
@@ -138,6 +142,7 @@ class Limits:
 
     def _is_taken_over(self, cut: Turn) -> bool:
         """A hand-off's briefing continues the cut turn, so nothing else may."""
+        # A turn gets its number when it begins.
         coming = (turn for turn in self._table.open(cut.agent) if not turn.number)
         return cut.agent in self._holds.handoffs or any(t.origin is Origin.CONTINUE for t in coming)
 
@@ -152,6 +157,7 @@ class Limits:
 
     async def _go_on(self, record: AgentRecord, cut: Turn) -> None:
         connector = registry.find(record.source)
+        # Some vendors continue by themselves after the reset, unless they have been restarted.
         patience = connector.continues_within if connector and record.first < cut.ended else 0
         if patience and not cut.is_released and self._roster.now() < cut.resets + patience:
             return

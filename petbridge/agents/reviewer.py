@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import trio
-from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.family import Family
@@ -65,9 +64,7 @@ async def findings(worker: Worker, work: Work, folder: str) -> list[Comment]:
 
 async def _ask(worker: Worker, prompt: str) -> str:
     reader = _Reader()
-    # With "allow", some workers would act without a request that could be refused.
-    driver = kind_of(worker).driver(replace(worker, permissions="ask"), reader, None)
-    driver.is_read_only = True
+    driver = kind_of(worker).driver.read_only(worker, reader)
     process = WorkerProcess(driver)
 
     async def talk(_: Family) -> None:

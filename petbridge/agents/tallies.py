@@ -74,8 +74,7 @@ class Tallies:
 
     async def _follow_turns(self) -> None:
         async for _ in self._checkpoints.turn_ended:
-            ended, self._checkpoints.ended_agents = self._checkpoints.ended_agents, set()
-            for id in ended:
+            for id in self._checkpoints.take_ended_agents():
                 self.renew(id)
 
     def _worktree_of(self, record: AgentRecord) -> Worktree | None:

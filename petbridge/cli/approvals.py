@@ -13,7 +13,11 @@ NONE_OPEN = "No request is waiting for approval. `petbridge requests` lists thos
 
 
 @click.command()
-@click.option("--watch", is_flag=True, help="Be an approver: print each request until Ctrl-C.")
+@click.option(
+    "--watch",
+    is_flag=True,
+    help="Print each request until Ctrl-C. Meanwhile a hook that hides its dialog waits for you.",
+)
 @click.option("--decided", is_flag=True, help="List the last 200 decisions instead.")
 @json_option
 def command(watch: bool, decided: bool, as_json: bool) -> None:

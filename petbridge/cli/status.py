@@ -16,12 +16,12 @@ _COLOURS = {"available": "green", "busy": "yellow", "dnd": "red", "away": ""}
 
 @click.command()
 @click.argument("agent", required=False, shell_complete=complete_inbox)
-@click.option("--set", "word", type=click.Choice(STATUSES, case_sensitive=False))
+@click.option("--set", "word", type=click.Choice(STATUSES, case_sensitive=False), help="Set it.")
 @click.option("--all", "everyone", is_flag=True, help="List everyone's, even with $ST_AGENT set.")
 @json_option
 @also_far("agent", bare=far_inbox)
 def command(agent: str | None, word: str | None, everyone: bool, as_json: bool) -> None:
-    """Read or set an inbox's status. busy and dnd hold its notices.
+    """Read or set an inbox's status. While it is busy or dnd, the agent is not told of new mail.
 
     AGENT defaults to $ST_AGENT. With neither, everyone's status is listed.
     """

@@ -1,12 +1,10 @@
 """The rows of `usage` and `search`, as the commands and the routes give them."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-Grouping = Literal["day", "agent", "project", "model"]
 GROUPINGS = ("day", "agent", "project", "model")
 COUNTS = ("input", "output", "cache_read", "cache_write")
 

@@ -29,9 +29,13 @@ class TurnTable:
 
     def __init__(self, db: Database) -> None:
         self.changed = Signal()
-        # The ids of the agents whose turns have changed. `Deliveries`, its only reader, empties it.
-        self.touched: set[str] = set()
+        self._touched: set[str] = set()
         self._db = db
+
+    def take_touched(self) -> set[str]:
+        """Returns the ids of the agents whose turns have changed since the last call."""
+        touched, self._touched = self._touched, set()
+        return touched
 
     def get(self, id: str) -> Turn | None:
         return self._one("id = ?", id)
@@ -95,7 +99,7 @@ class TurnTable:
     def save(self, *turns: Turn) -> None:
         with self._writing():
             for turn in turns:
-                self.touched.add(turn.agent)
+                self._touched.add(turn.agent)
                 began, checkout = turn.began or turn.at, turn.checkout if turn.before else ""
                 row = (turn.id, turn.agent, turn.number, turn.stage, turn.origin, began, checkout)
                 self._db.execute(_SAVE, (*row, turn.is_open, msgspec.json.encode(turn)))
@@ -113,7 +117,7 @@ class TurnTable:
 
     def delete(self, turn: Turn, *, in_its_place: Turn | None = None) -> None:
         with self._writing():
-            self.touched.add(turn.agent)
+            self._touched.add(turn.agent)
             self._db.execute("DELETE FROM turns WHERE id = ?", (turn.id,))
             self.save(*filter(None, [in_its_place]))
             earlier = self.numbered(turn.agent, turn.number - 1)

@@ -104,7 +104,7 @@ def wire(context: Context, door: phone.PhoneListener) -> tuple[list[Route], dict
         *unipet.routes(context, stage),
         *host_routes.routes(context, hosts),
     ]
-    routes += forwarding.routes(context, hosts, agents.directory, routes)
+    routes = forwarding.routes(context, hosts, agents.directory, routes)
     services: dict[str, Service] = {
         "grace": partial(upkeep.raise_deferred, context),
         "expiry": partial(upkeep.expire_agents, context),

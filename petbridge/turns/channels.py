@@ -1,7 +1,6 @@
 """The vendors' live channels: dialling them, and the hub interface that each one is given."""
 
 import logging
-from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -156,7 +155,7 @@ class Handle:
         """As `connected`, but it lists no agent."""
         if conversation_id:
             self._bound.setdefault(conversation_id, []).append(channel)
-            self._witness.answering += self._answers(conversation_id)
+            self._witness.count_answerers(conversation_id, self._answerers)
         self._changed.fire()
         try:
             yield
@@ -247,8 +246,9 @@ class Handle:
             asked.way.lost = f"it may not have arrived, since {outcome.cause}"
         self._release(request_id)
 
-    def _answers(self, conversation_id: str) -> Counter[str]:
-        return Counter({conversation_id: int(Ability.ANSWER in self.kind.can)})
+    @property
+    def _answerers(self) -> int:
+        return int(Ability.ANSWER in self.kind.can)
 
     def _detach(self, request_id: str) -> None:
         """Detaches a request, unless its answer is being sent: that waits for the outcome."""
@@ -261,7 +261,7 @@ class Handle:
 
     def _unbind(self, conversation_id: str, channel: Channel) -> None:
         self._bound[conversation_id].remove(channel)
-        self._witness.answering -= self._answers(conversation_id)
+        self._witness.count_answerers(conversation_id, -self._answerers)
         self._changed.fire()
         if self._bound[conversation_id]:
             return

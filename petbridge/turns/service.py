@@ -200,7 +200,7 @@ class Deliveries:
 
     async def _follow_turns(self) -> None:
         async for _ in self._table.changed:
-            touched, self._table.touched = self._table.touched, set()
+            touched = self._table.take_touched()
             for deliverer in self._deliverers.values():
                 if deliverer.reach.record.id in touched:
                     deliverer.reach.changed.fire()

@@ -67,12 +67,8 @@ class Dispatcher:
         self._tokens = context.tokens
         self._shared_digest = digest(bridge.token) if bridge.token else b""
         self._max_body = bridge.max_body_bytes
+        routes = [r.with_flush(context.db.sync) if _must_be_flushed(r) else r for r in routes]
         self._fast = {(route.method, route.path): route for route in routes if route.fast}
-        for route in routes:
-            # Flush before replying to a person, so that what was accepted survives a power cut.
-            # Events are too frequent to flush.
-            if route.method == "POST" and route.needs in (Scope.OPERATOR, Scope.ANYONE):
-                route.before_reply = context.db.sync
         self._app: Any = build_app(routes, bridge.max_body_bytes)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -140,6 +136,11 @@ class Dispatcher:
                 yield
             finally:
                 enders.discard(request.cancel)
+
+
+def _must_be_flushed(route: Route) -> bool:
+    """What a person is told was accepted must survive a power cut. Events are too frequent."""
+    return route.method == "POST" and route.needs in (Scope.OPERATOR, Scope.ANYONE)
 
 
 async def _read_body(receive: Receive, limit: int) -> bytes:

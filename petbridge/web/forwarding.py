@@ -56,9 +56,9 @@ class Keys(Ok):
 
 
 def routes(context: Context, hosts: Hosts, directory: Directory, own: list[Route]) -> Routes:
-    """Set `detour` on the routes in `own` that involve far hosts.
+    """Returns `own`, each with a detour if it may involve a far host.
 
-    Returns the routes under `/hosts/<host>`, such as the one that starts an agent there.
+    After them come the routes under `/hosts/<host>`, such as the one that starts an agent there.
     """
     forwarding, titled = _Forwarding(context, hosts, directory), {_title(r): r for r in own}
     detours = {
@@ -67,8 +67,9 @@ def routes(context: Context, hosts: Hosts, directory: Directory, own: list[Route
     detours |= {"GET /activity": forwarding.activity, "GET /log": forwarding.log}
     detours |= {"GET /glance": forwarding.glance}
     for title, detour in detours.items():
-        titled[title].detour = partial(forwarding.unless_linked, detour, titled[title])
-    routes = Routes()
+        route = titled[title]
+        titled[title] = route.with_detour(partial(forwarding.unless_linked, detour, route))
+    routes = Routes(titled.values())
 
     @routes.get("/keys", Scope.OPERATOR)
     async def keys(query: NameQuery) -> Keys:

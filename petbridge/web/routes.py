@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
@@ -38,6 +39,9 @@ class Call:
     headers: Mapping[str, str]
     query: Mapping[str, str]
     body: bytes = b""
+
+
+Detour = Callable[[Call, dict[str, Any]], Awaitable[Any]]
 
 
 @dataclass(slots=True)
@@ -103,17 +107,27 @@ class Route:
         # The body's and the reply's types. Given explicitly where the annotations do not say them.
         self.takes = takes or self.types.get("body")
         self.gives = gives or self.types.get("return")
-        # Called instead of the handler, with the call and the handler's arguments. See forwarding.
-        self.detour: Callable[[Call, dict[str, Any]], Awaitable[Any]] | None = None
-        # Awaited once the handler has succeeded.
-        self.before_reply: Callable[[], Awaitable[None]] | None = None
+        self._detour: Detour | None = None
+        self._flush: Callable[[], Awaitable[None]] | None = None
+
+    def with_detour(self, detour: Detour) -> "Route":
+        """A copy that calls `detour` instead of the handler, with the call and its arguments."""
+        route = copy(self)
+        route._detour = detour
+        return route
+
+    def with_flush(self, flush: Callable[[], Awaitable[None]]) -> "Route":
+        """A copy that awaits `flush` once the handler has succeeded, and before it replies."""
+        route = copy(self)
+        route._flush = flush
+        return route
 
     async def answer(self, call: Call, path_values: Mapping[str, str]) -> Reply:
         try:
             given = {**self._arguments(call), **path_values}
-            result = await (self.detour(call, given) if self.detour else self.handler(**given))
-            if self.before_reply:
-                await self.before_reply()
+            result = await (self._detour(call, given) if self._detour else self.handler(**given))
+            if self._flush:
+                await self._flush()
         except Refusal as refusal:
             return refusal_reply(refusal)
         except Exception as error:

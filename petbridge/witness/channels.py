@@ -24,7 +24,7 @@ class ChannelWitness:
     def __init__(self, roster: Roster, sessions: Sessions, hooks: HookWitness, home: Path) -> None:
         self.roster, self.sessions, self.now = roster, sessions, roster.now
         # By conversation: how many live channels open its requests, so that its hooks need not.
-        self.answering: Counter[str] = Counter()
+        self._answering: Counter[str] = Counter()
         self.tool_marks = ToolMarks(home)
         self._hooks, self._home = hooks, home
         # Channels were connected to the previous hub, so what they reported no longer holds.
@@ -39,8 +39,12 @@ class ChannelWitness:
         record = self.roster.in_conversation(source, conversation_id)
         return not (record and record.keys_only) and not (self._home / "disabled" / source).exists()
 
+    def count_answerers(self, conversation_id: str, more: int) -> None:
+        """Counts channels that can answer as they connect, or with a negative `more`, leave."""
+        self._answering += Counter({conversation_id: more})
+
     def answers_for(self, hook: Hook) -> bool:
-        return self.answering[hook.session_id] > 0 and self.allows(hook.source, hook.session_id)
+        return self._answering[hook.session_id] > 0 and self.allows(hook.source, hook.session_id)
 
     def session_of(self, record: AgentRecord) -> SessionInfo | None:
         info = self.sessions.live.get(record.origin.session)

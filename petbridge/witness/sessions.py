@@ -47,7 +47,7 @@ class Sessions:
         self.changed = Signal()
         # Set once every session that was live when the hub started has been heard from.
         self.all_reported = trio.Event()
-        # By session: how often a person has typed while a banner was shown.
+        # By session: how often a person has typed while petbridge's own question was on screen.
         self.banner_keys: Counter[str] = Counter()
         self.banner_key_typed = Signal()
 
@@ -82,7 +82,7 @@ class Sessions:
         return roster.save(record, "terminal", at=at)
 
     def relist(self, name: str) -> None:
-        """Lists a live session again after its agent has left, as when its shell ran the agent."""
+        """Takes a live session's last report again, after its agent left or a hook came first."""
         if name in self.live:
             self.take(self.live[name])
 
@@ -149,9 +149,9 @@ def busy_state_of(record: AgentRecord) -> str | None:
 
 
 def turn_of(record: AgentRecord) -> str:
-    """Returns a token that changes with each turn, which a session host takes as its receipt.
+    """Returns a token that changes with each turn. A session host then knows its input was taken.
 
-    Some vendors' hooks give no turn id, so the case's moment stands in for it.
+    Some vendors' hooks give no turn id. For those it is `case.moment`, which counts state changes.
     """
     case = record.case
     return case.turn.id or (str(case.moment) if busy_state_of(record) == State.WORKING else "")
@@ -179,7 +179,7 @@ def _shown(record: AgentRecord, view: str) -> Shown | None:
 
 
 def _is_described(record: AgentRecord) -> bool:
-    """Whether the agent has a described connector, so that only its screen shows a turn's end."""
+    """Whether a `[[connector]]` table defines the agent, so only its screen shows a turn's end."""
     return record.source in registry.described()
 
 

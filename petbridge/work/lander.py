@@ -61,14 +61,14 @@ class Lander:
     def worktree(self) -> Worktree:
         return self._saved.worktree
 
-    async def move(self, step: Step, **fields: object) -> None:
-        await self._saved.move(step, **fields)
+    async def save_step(self, step: Step, **fields: object) -> None:
+        await self._saved.save_step(step, **fields)
 
     async def attempt(self) -> str:
         """Returns a sentence on what was done. Raises Unfit, TargetMoved, and git's errors."""
-        if self.record.is_merge:
+        if self.record.is_merge:  # `petbridge merge`, which commits nothing.
             return await self._merge()
-        if self.record.goes_by_merge:
+        if self.record.goes_by_merge:  # The commit conflicts with the user's uncommitted edits.
             return await self._land_by_merge()
         record = self.record
         async with self._worktrees.at_rest(self.worktree, record.name) as (worktree, work):
@@ -76,7 +76,7 @@ class Lander:
             target = await work.git.tree_of(tip := await self._saved.tip(work.git))
             if await work.onto(work.git, target) == (target, []):
                 return f"Nothing to land: {record.name} has nothing that {record.into} lacks."
-            await self.move(Step.CHECKING)
+            await self.save_step(Step.CHECKING)
             user = landing.as_user(worktree.project, self._env)
             await user.run("var", "GIT_COMMITTER_IDENT")
             work, new = await self._combine(user, worktree, work, tip)
@@ -90,7 +90,7 @@ class Lander:
             return await propose(self._ledger, self.record, user, work, (tip, new), self._progress)
         if self._progress.cancelled.is_set():
             raise UserError("it was cancelled")
-        await self.move(Step.MOVING, old=tip, new=new, settles=work.settles)
+        await self.save_step(Step.MOVING, old=tip, new=new, settles=work.settles)
         return await self.finish()
 
     async def finish(self) -> str:
@@ -102,7 +102,7 @@ class Lander:
                 raise UserError(f"{error}. Commit them, and land again") from None
             if not self.will_fix:
                 raise Unfit(str(error), "") from None
-            await self.move(Step.QUEUED, goes_by_merge=True)
+            await self.save_step(Step.QUEUED, goes_by_merge=True)
             return await self._land_by_merge()
         await self._mover.note_landed()
         edits = " Your edits are combined with it, and uncommitted." * self.record.goes_by_merge
@@ -131,9 +131,9 @@ class Lander:
                     f"{record.into} has moved, and now {unfit}. Take its work with "
                     f"`petbridge merge {record.name} --fix`"
                 ) from None
-            await self.move(self.record.step, old=tip, new=new)
+            await self.save_step(self.record.step, old=tip, new=new)
         await self._merge()
-        await self.move(Step.MOVING)
+        await self.save_step(Step.MOVING)
         return await self.finish()
 
     async def _require_fit(self, work: Work) -> None:
@@ -184,7 +184,7 @@ class Lander:
             await (await Git.open(worktree.path, worktree)).run("reset", "--quiet")
             raise
         work = await read_work(worktree, self._ledger.places(worktree), find_strays=False)
-        await self.move(Step.CHECKING, shown=work.after)
+        await self.save_step(Step.CHECKING, shown=work.after)
         return work
 
     async def _run(self, what: str, command: list[str], user: Git, worktree: Worktree) -> None:
@@ -210,9 +210,9 @@ class Lander:
             return say("Not checked, as you asked." if check else unset)
         planned = await planning.plan(self._ledger.home, worktree.project, "landing", base=new)
         scratch = replace(planned, is_task=True, is_scratch=True)
-        await self.move(Step.CHECKING, scratch=scratch.id)
+        await self.save_step(Step.CHECKING, scratch=scratch.id)
         try:
-            maker = Requester(True, self._env, self._progress)
+            maker = Requester(is_person=True, env=self._env, progress=self._progress)
             async with self._worktrees.entering(scratch, maker) as scratch:
                 say(f"Running the check: {check}")
                 user = landing.as_user(scratch.path, self._env)
@@ -223,6 +223,7 @@ class Lander:
         return say("The check passed.")
 
     async def _give_the_combination(self, work: Work, tip: str, new: str) -> None:
+        """Puts the tree that failed the check in the agent's worktree, for the agent to fix."""
         async with self._worktrees.at_rest(self.worktree, self.record.name) as (worktree, now):
             if (now.after, now.settles) != (work.after, work.settles):
                 raise UserError("the check failed, and its work has changed since. Land it again")
@@ -262,7 +263,7 @@ def _conflict(other: str, paths: Collection[str]) -> Unfit:
 
 
 async def _summary(name: str, work: Work) -> str:
-    """Of file names alone: a commit may be published, and the conversation may not."""
+    """The default commit message. It names only files, since the conversation is private."""
     assert work.settles
     found = await trees.differences(work.git, work.settles.head, work.after)
     paths = [printable(each.path) for each in found] or await work.paths()

@@ -44,7 +44,7 @@ class SavedLanding:
     def worktree(self) -> Worktree:
         return self._ledger.current(self.record.worktree)
 
-    async def move(self, step: Step, **fields: object) -> None:
+    async def save_step(self, step: Step, **fields: object) -> None:
         self.record = replace(landings.moved(self.record, step), **fields)
         await self._save(self.record)
 
@@ -106,7 +106,7 @@ class BranchMover:
 
     async def _follow(self, checkouts: list[str], old: str, new: str) -> None:
         for path in checkouts:
-            await self._saved.move(Step.MOVING, has_moved_files=True)
+            await self._saved.save_step(Step.MOVING, has_moved_files=True)
             git = await Git.open(path, self._saved.worktree)
             try:
                 if not self._saved.record.goes_by_merge:

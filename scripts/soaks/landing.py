@@ -12,6 +12,7 @@ import sys
 import time
 from collections import Counter
 
+from scripts.soaks.counts import report
 from tests.support.machine import Machine
 from tests.support.shop import Shop
 from tests.support.small_claude import SmallClaude
@@ -111,10 +112,7 @@ def main():
                 faults.append(f"seed {seed}: {fault}")
                 print(faults[-1], file=sys.stderr)
             done += play.done
-    print("| What | Count |\n| --- | --- |")
-    for name, count in [*sorted(done.items()), ("faults", len(faults))]:
-        print(f"| {name} | {count} |")
-    sys.exit(bool(faults))
+    report(done, faults)
 
 
 if __name__ == "__main__":

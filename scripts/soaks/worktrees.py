@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx
 
+from scripts.soaks.counts import report
 from tests.support.delegation import git, repository
 from tests.support.machine import Machine
 from tests.support.small_claude import SmallClaude
@@ -190,10 +191,7 @@ def main():
             except AssertionError as fault:
                 faults.append(f"seed {seed}: {fault}")
                 print(faults[-1], file=sys.stderr)
-    print("| What | Count |\n| --- | --- |")
-    for name, count in [*sorted(done.items()), ("faults", len(faults))]:
-        print(f"| {name} | {count} |")
-    sys.exit(bool(faults))
+    report(done, faults)
 
 
 if __name__ == "__main__":

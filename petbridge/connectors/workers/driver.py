@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+from msgspec.structs import replace
 
 from ding.text import shorten
 from petbridge.connectors.jsonrpc import METHOD_NOT_FOUND, Dialect, Peer, RpcError
@@ -59,11 +61,18 @@ class Driver(ABC):
         self.listener = listener
         # The conversation to continue, if it is not a new one.
         self.resume = resume
-        # Set before the worker starts, to take away what it could use to write without asking.
         self.is_read_only = False
         self.conversation = ""
         # The model and reasoning level that the worker reports using.
         self.current = ModelChoice()
+
+    @classmethod
+    def read_only(cls, worker: Worker, listener: Listener) -> Self:
+        """A driver that takes away what its worker could use to write without asking."""
+        # With "allow", some workers would act without a request that could be refused.
+        driver = cls(replace(worker, permissions="ask"), listener)
+        driver.is_read_only = True
+        return driver
 
     def arguments(self, folder: str, env: Mapping[str, str]) -> list[str]:
         """The arguments to append to the worker's command for this conversation."""
