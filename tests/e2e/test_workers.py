@@ -55,6 +55,13 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
     second = tasks.result("t")
     assert (second["status"], second["session_id"]) == ("completed", first["session_id"])
     assert "Did it" not in second["output"]
+    machine.run("wait", "t")
+    turns = machine.json("log", "t")
+    assert [(turn["changes"]["files"], bool(turn["tokens"])) for turn in turns] == [
+        (1, True),
+        (0, True),
+    ]
+    assert [row["agent"] for row in machine.json("usage", "--by=agent")] == ["t"]
 
     if vendor == "gemini":
         edit = {"file_path": "edited", "content": "the new text"}
