@@ -8,7 +8,7 @@ from typing import NamedTuple
 import trio
 
 from petbridge.core.checkpoints import is_within
-from petbridge.work import staging, trees, turn_work
+from petbridge.work import ignoring, staging, trees, turn_work
 from petbridge.work.checkpoints import Store
 from petbridge.work.files import Stamp, stamp
 from petbridge.work.git import printable
@@ -46,10 +46,10 @@ async def stage(store: Store, spans: Sequence[Span], began: Sequence[float] = ()
     Raises Conflict for the files that anyone else has changed, between the spans or since.
     """
     git, moves, edited, unseen = store.git, dict[str, tuple[_Version, _Version]](), [], set[str]()
-    added: list[set[str]] = []
+    each_spans: list[dict[str, list[_Version]]] = []
     for span in spans:
         versions, lacking = await _versions(store, span)
-        added.append({old.id for old, new in versions.values() if not new.entry})
+        each_spans.append(versions)
         unseen.update(lacking)
         for path, (old, new) in versions.items():
             expected, reached = moves.get(path, (old, old))
@@ -64,15 +64,21 @@ async def stage(store: Store, spans: Sequence[Span], began: Sequence[float] = ()
     if edited:
         raise Conflict(edited)
     wanted = {path: new for path, (_, new) in moves.items() if now.get(path, _Version()) != new}
-    for (_, before), time, ids in zip(spans, began, added, strict=False):
-        older = {
+    for (_, before), time, versions in zip(spans, began, each_spans, strict=False):
+        added = {path: old.id for path, (old, new) in versions.items() if not new.entry}
+        ids, ignored = set(added.values()), set[str]()
+        if added and any(map(ignoring.has_rules, versions)):
+            ignored = await ignoring.ignored_in(store, before.tree, added)
+        doubtful = {
             path: now[path].id
             for path, new in wanted.items()
-            if not new.entry and now[path].id in ids and _is_older(stamps[path], time)
+            if not new.entry
+            and (path in ignored or (now[path].id in ids and _is_older(stamps[path], time)))
         }
-        # A file that is older than the turn that added it, and is no rename of one in `before`,
-        # was ignored or outside the folder then. Deleting it could lose the user's only copy.
-        for path in await _lacking(store, before.tree, older):
+        # A file that was ignored before the turn that added it, or is older than that turn, may
+        # have been there unseen. Unless it is a rename of one in `before`, deleting it could lose
+        # the user's only copy.
+        for path in await _lacking(store, before.tree, doubtful):
             del wanted[path]
             unseen.add(path)
     changes = [

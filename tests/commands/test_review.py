@@ -55,6 +55,18 @@ def test_undo_keeps_a_file_that_was_ignored_before_the_turn(shop):
     assert files_in(shop.top) == before
 
 
+def test_undo_keeps_an_ignored_file_that_the_turn_brought_into_view_and_wrote_to(shop):
+    write(shop.top, {"keys.log": "mine\n", "deep/.gitignore": "out/\n", "deep/out/:x": "mine\n"})
+    before = files_in(shop.top)
+    shop.start("api", worktree=False)
+    shop.turn("api", "true")
+    shop.turn("api", "rm .gitignore deep/.gitignore; echo 1 | tee -a keys.log deep/out/:x new")
+    shop.turn("api", "echo 2 >> keys.log")
+    assert shop.json("undo", "api", "--to=0")["left"] == ["deep/out/:x", "keys.log"]
+    assert (shop.top / "keys.log").read_text() == "mine\n1\n2\n"
+    assert files_in(shop.top).keys() == before.keys()
+
+
 def test_what_cannot_be_shown_or_undone_is_refused_with_its_cause(shop, machine):
     folder = shop.start("api")
     assert "no turn" in shop.refusal("undo", "api")
