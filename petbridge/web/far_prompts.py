@@ -64,7 +64,7 @@ class FarAgent:
         with prompts.attending(turn.id):
             await prompts.add(turn, checked_prompt(body.text), body.files)
             with trio.move_on_after(ACCEPT_SECONDS if link.is_up else 0):
-                await self._until(lambda: not (now := prompts.get(turn.id)) or bool(now.cause))
+                await self._until(lambda: _is_answered(prompts.get(turn.id)))
             if (kept := prompts.get(turn.id)) and kept.cause:
                 prompts.erase(kept)
                 raise prompts.attended.get(turn.id) or refused(kept.cause)
@@ -154,6 +154,11 @@ class FarAgent:
             shown.held = f"{link.name} {'has not answered yet' if link.is_up else 'is unreachable'}"
             shown.fix = "It goes once that host answers."
         return shown
+
+
+def _is_answered(kept: Turn | None) -> bool:
+    """Whether the far hub has taken the prompt or refused it, or it is withdrawn."""
+    return kept is None or bool(kept.cause) or kept.stage is Stage.WITHDRAWN
 
 
 # By route, the methods that stand in for plain forwarding.

@@ -99,3 +99,22 @@ def test_prompts_for_a_far_agent_that_has_crashed_go_in_order_once_it_is_resumed
         wait_until(lambda: standing(near, "box")["prompts"] == 0)
         far.run("prompt", "api", "--release")
         wait_until(lambda: far.claude.prompts()[-2:] == ["one", "two"], far.claude.prompts)
+
+
+def test_a_prompt_that_was_withdrawn_on_the_far_host_says_so_when_it_is_sent_again(machine):
+    with closing(Machine()) as box:
+        far = Shop(box, SmallClaude(box))
+        far.start("api", worktree=False)
+        far.prompt("api", "hold")
+        Network(machine).reach("box", box)
+        wait_for_link(near := machine.start_hub(host_table("box")), "box")
+        wait_until(near.agents)
+
+        def send():
+            body = {"id": "one-draft", "text": "next"}
+            return near.post("/agents/api@box/prompts", body)["prompt"]["stage"]
+
+        assert send() == "waiting"
+        wait_until(lambda: "one-draft" in far.run("prompt", "api", "--list").stdout)
+        far.run("prompt", "api", "--withdraw", "one-draft")
+        assert [send(), send()] == ["withdrawn"] * 2

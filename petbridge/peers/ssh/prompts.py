@@ -24,7 +24,7 @@ from petbridge.flow.signals import Signal
 from petbridge.peers.mirror import Mirror
 from petbridge.peers.ssh import stored_prompts
 from petbridge.peers.ssh.connection import Connection
-from petbridge.peers.ssh.reports import Done, read_reply
+from petbridge.peers.ssh.reports import Accepted, read_reply
 from petbridge.store.database import StorageError
 from petbridge.turns import attachments
 from petbridge.turns.attachments import Attachment
@@ -48,7 +48,7 @@ class FarPrompts:
         self._ended: dict[tuple[str, str], Agent] = {}
 
     def get(self, id: str) -> Turn | None:
-        """The prompt with this id, if it is still queued here or was withdrawn here."""
+        """The prompt with this id, if it is still queued here or is known to be withdrawn."""
         turn = self._table.get(id)
         return turn if turn and turn.host == self._host else None
 
@@ -149,7 +149,7 @@ class FarPrompts:
             return
         reply = await connection.call("POST", path, body)
         try:
-            read_reply(reply, Done, self._host)
+            stage = read_reply(reply, Accepted, self._host).prompt.stage
         except Refusal as refusal:
             if refusal.status >= 500 or refusal.status == 408:
                 raise
@@ -161,7 +161,7 @@ class FarPrompts:
             else:
                 self._queue_again(replace(turn, cause=refusal.message))
         else:
-            self.erase(turn)
+            self.withdraw(turn) if stage == Stage.WITHDRAWN else self.erase(turn)
 
     def _queue_again(self, turn: Turn) -> None:
         self._table.save(moved(turn, Stage.QUEUED))

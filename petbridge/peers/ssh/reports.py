@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ding.text import visible
 from petbridge.core.access import Refusal
@@ -72,6 +72,16 @@ class Report(Struct, Generic[T], kw_only=True, omit_defaults=True):
 
 class Done(Struct):
     """A reply of which only the status matters."""
+
+
+class _FarPrompt(Struct):
+    stage: Short = ""
+
+
+class Accepted(Struct):
+    """The reply to a prompt. If the far hub had its id already, it tells of that earlier prompt."""
+
+    prompt: _FarPrompt = field(default_factory=_FarPrompt)
 
 
 class _Failure(Struct):
