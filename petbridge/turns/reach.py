@@ -22,6 +22,9 @@ from petbridge.witness.record import AgentRecord
 # How long to wait for the best channel to reconnect before using a worse one. It reconnects within
 # this time after a restart of the hub or a change of conversation.
 RETURN_SECONDS = 5.0
+# A session that runs a companion server is sure to get that server's channel, unless it is broken.
+# So this only limits the wait for a broken one.
+COMPANION_SECONDS = 20.0
 _NOTICE = Delivery("", "")
 _CONNECTING = Refused("its channel is connecting", later=True)
 
@@ -57,6 +60,9 @@ class Reach:
         if record.session_id and not self.record.session_id:
             loaded_by = trio.current_time() + ChannelKind.launch_seconds
             self._awaits_best_until = max(self._awaits_best_until, loaded_by)
+        if session and session.has_companion and not self.session:
+            left = record.first + COMPANION_SECONDS - self._channels.now()
+            self._awaits_best_until = max(self._awaits_best_until, trio.current_time() + left)
         if record is not self.record or session is not self.session:
             self.record, self.session = record, session
             self.changed.fire()
