@@ -22,12 +22,14 @@ from petbridge.agents.launching import Launcher, Launching, Started
 from petbridge.agents.naming import Naming
 from petbridge.agents.prompt_options import OptionResolver, PromptOptions
 from petbridge.agents.resuming import conversation_of, plan_resume
+from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
 from petbridge.connectors import registry
 from petbridge.connectors.channel import Delivery
 from petbridge.connectors.connector import Connector
+from petbridge.core import causes
 from petbridge.core.access import refused
-from petbridge.core.turns import Origin
+from petbridge.core.turns import UNDELIVERED, Origin, Turn
 from petbridge.core.worktrees import Worktree
 from petbridge.flow.context import Context
 from petbridge.turns import attachments, rules
@@ -158,6 +160,8 @@ class Starter:
             raise refused(f"{name} is still running.")
         if not (run and run.resume_command()):
             raise refused(f"{name} left no conversation that petbridge can resume in a terminal.")
+        if self._has_only_lost_prompts(run):
+            run = replace(run, had_turn=False)
         cwd = run.cwd if asked.cwd is None else _folder(asked.cwd)
         worktree = self._worktree_at(cwd)
         if not (worktree or await trio.Path(cwd).is_dir()):
@@ -195,6 +199,17 @@ class Starter:
         if resumed := conversation_of(run):
             await trio.to_thread.run_sync(launcher.require_conversation, resumed)
         return replace(run, arguments=command[len(run.program) :]).resume_command() or command
+
+    def _has_only_lost_prompts(self, run: Run) -> bool:
+        """Whether it was cut off in its first turn, so that its vendor may have saved nothing."""
+
+        def own(turns: list[Turn]) -> list[Turn]:
+            return [turn for turn in turns if run.conversation == turn.conversation != ""]
+
+        waiting = own(self._table.open(run.agent))
+        return any(turn.may_be_lost or turn.stage in UNDELIVERED for turn in waiting) and all(
+            turn.cause in causes.CUT_OFF for turn in own(self._table.begun(run.agent))
+        )
 
     def _worktree_at(self, folder: str) -> Worktree | None:
         return self._worktrees.table.containing(os.path.realpath(folder))

@@ -44,7 +44,12 @@ async def stop(named: Named, home: Path, roster: Roster, runs: Runs) -> None:
             roster.add_evidence(record.key, Exited("stopped", on_purpose=True), "exit")
             await _end(process)
         else:
-            mode = await trio.to_thread.run_sync(_end_session, home, origin.session, run)
+            roster.amend(record.key, is_being_stopped=True)
+            try:
+                mode = await trio.to_thread.run_sync(_end_session, home, origin.session, run)
+            except (UserError, OSError):
+                roster.amend(record.key, is_being_stopped=False)
+                raise
             if run and mode:
                 runs.note_mode(run, mode)
     with trio.move_on_after(GRACE_SECONDS):

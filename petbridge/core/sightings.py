@@ -16,6 +16,7 @@ class Sighting(NamedTuple):
     case: Case
     cause: str = ""
     has_used_a_tool: bool = False
+    is_being_stopped: bool = False
 
     @property
     def vendor_id(self) -> str:
@@ -96,7 +97,8 @@ def taking_over(latest: Turn | None, turn: Turn) -> list[Turn]:
 
 def cut_off(turn: Turn, last_seen: Sighting, at: float, *, crashed: bool) -> Turn:
     """Ends a turn that was taken or running when its agent exited."""
-    if told := _told_of(turn, last_seen):
+    told = _told_of(turn, last_seen)
+    if told and not _is_left_to_the_exit(last_seen, told):
         return _ended(turn, told, last_seen, at)
     return replace(
         moved(turn, Stage.ERROR if crashed else Stage.INTERRUPTED),
@@ -163,7 +165,17 @@ def _at_rest(turn: Turn, seen: Sighting, at: float) -> Turn:
     if seen.case.state in BUSY:
         return turn
     told = _told_of(turn, seen) if turn.vendor_id else None
+    if _is_left_to_the_exit(seen, told):
+        return turn
     return _ended(turn, seen.shown_outcome or told or Stage.UNKNOWN, seen, at)
+
+
+def _is_left_to_the_exit(seen: Sighting, told: Stage | None) -> bool:
+    """Whether only `cut_off` may end the turn, which has a prompt sent again if it was lost.
+
+    A program that is shutting down looks idle or interrupted, or shows its previous result.
+    """
+    return seen.is_being_stopped and told not in (Stage.DONE, Stage.ERROR)
 
 
 def _ended(turn: Turn, stage: Stage, seen: Sighting, at: float) -> Turn:

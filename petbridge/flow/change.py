@@ -84,13 +84,15 @@ class Change:
         status: str = "",
         *,
         quiet: bool = False,
+        is_loading: bool = False,
         requests: Sequence[Request] | None = None,
     ) -> None:
         """Stages an agent's state from witnesses or a task, and the resulting notifications.
 
         The feed gets an event of type `cause` if the agent `has_moved`, or if `status` is given.
         With `quiet`, outdated notifications are withdrawn but no new one is raised. `requests`
-        replaces the agent's open requests; without it, they stay as listed.
+        replaces the agent's open requests; without it, they stay as listed. An agent that
+        `is_loading` is listed as working, but has done nothing that outdates its last result.
         """
         is_move = has_moved(self.agent(agent.key), agent)
         self.put(agent)
@@ -100,7 +102,7 @@ class Change:
         if is_move or status or awaited:
             event = event_about(agent, cause, status, self.now)
             self.record(event)
-        self._withdraw(agent.key, agent.state, is_move=is_move)
+        self._withdraw(agent.key, State.IDLE if is_loading else agent.state, is_move=is_move)
         if quiet or not (is_move or awaited):
             return
         alert = replace(event, status=STATUS_OF_STATE[agent.state])

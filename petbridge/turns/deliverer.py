@@ -40,7 +40,7 @@ from petbridge.mail.tools import agent_has_tools, has_tools
 from petbridge.store.database import StorageError
 from petbridge.turns import rules
 from petbridge.turns.channels import attempt
-from petbridge.turns.endings import history_of
+from petbridge.turns.endings import outcome_by_transcript
 from petbridge.turns.notices import Notices
 from petbridge.turns.publishing import Publisher, Standing
 from petbridge.turns.queue import Queue
@@ -294,11 +294,10 @@ class Deliverer:
         record, sent = self.reach.record, time_of(turn.attempt)
         if not (turn.is_prompt and sent < record.first) or turn.id in self._unclear:
             return False
-        history = history_of(turn if turn.conversation else located(turn, record))
-        if history is None or not await trio.to_thread.run_sync(history.exists):
+        asked = turn if turn.conversation else located(turn, record), await self._text(turn)
+        outcome = await trio.to_thread.run_sync(outcome_by_transcript, *asked, record.first)
+        if outcome is None:
             return False
-        text, turns = await self._text(turn), await trio.to_thread.run_sync(history.since, sent)
-        outcome = rules.outcome_by_turns(text, turns, sent, record.first)
         if isinstance(outcome, Uncertain):
             self._unclear.add(turn.id)
         await self._settle(turn, outcome)

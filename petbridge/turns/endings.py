@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ding.mail.ledger import RECEIPT_SECONDS
 from petbridge.connectors import history, registry
-from petbridge.connectors.channel import Refused
+from petbridge.connectors.channel import Outcome, Refused
 from petbridge.core import causes
 from petbridge.core.ids import time_of
 from petbridge.core.turns import ENDED, Stage, Turn, moved
@@ -79,10 +79,11 @@ class Endings:
         is_readable = await trio.to_thread.run_sync(source.exists) if source else False
         if is_readable:
             found = await self._read_to_its_end(turn, text)
-        if turn.may_be_lost and source and is_readable and text and not found:
-            sent = time_of(turn.attempt)
-            later = await trio.to_thread.run_sync(source.since, sent, limiter=self._readers)
-            if isinstance(rules.outcome_by_turns(text, later, sent, turn.ended), Refused):
+        if turn.may_be_lost and text and not found:
+            outcome = await trio.to_thread.run_sync(
+                outcome_by_transcript, turn, text, turn.ended, limiter=self._readers
+            )
+            if isinstance(outcome, Refused):
                 return self._queue_again(turn)
         now = self._table.get(turn.id)
         if now and now.stage is turn.stage:
@@ -117,11 +118,8 @@ class Endings:
         return record is not None and record.case.state in BUSY
 
     def _queue_again(self, turn: Turn) -> None:
-        asked = {
-            name: getattr(turn, name)
-            for name in ("id", "agent", "name", "origin", "at", "checks_left", "images")
-        }
-        self._table.save(Turn(**asked))
+        asked = ("id", "agent", "name", "origin", "at", "checks_left", "images", "conversation")
+        self._table.save(Turn(**{name: getattr(turn, name) for name in asked}))
 
     async def _text(self, turn: Turn) -> str:
         with suppress(OSError):
@@ -131,6 +129,15 @@ class Endings:
     async def _read(self, turn: Turn, text: str) -> history.Turn | None:
         read = partial(find_in_transcript, turn, text)
         return await trio.to_thread.run_sync(read, limiter=self._readers, abandon_on_cancel=True)
+
+
+def outcome_by_transcript(turn: Turn, text: str, until: float) -> Outcome | None:
+    """Whether a prompt arrived before its agent exited. None if nothing can tell. Blocking."""
+    source, sent = history_of(turn), time_of(turn.attempt)
+    # A vendor names its transcript at launch, but may make the file only for the first prompt.
+    if source is None or not (turn.transcript or source.exists()):
+        return None
+    return rules.outcome_by_turns(text, source.since(sent), sent, until)
 
 
 def find_in_transcript(turn: Turn, text: str = "") -> history.Turn | None:

@@ -51,6 +51,8 @@ class AgentRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     changes: Changes | None = None
     conflicts: tuple[Conflict, ...] = ()
     pull_request: PullRequest | None = None
+    # `stop` has told it to exit, and waits for that.
+    is_being_stopped: bool = False
     # Its session is run with `--channel keys`.
     keys_only: bool = False
     # The transcript's path, how many bytes of it have been read, and the last turn id seen in it.

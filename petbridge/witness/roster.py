@@ -155,7 +155,8 @@ class Roster:
             ended and ended.source and (ended.awaits_check or ended.cause == causes.LIMIT)
         )
         quiet = record.case.quiet or bool(is_told_later)
-        change.observe(agent, cause, status, quiet=quiet, requests=requests)
+        is_loading = record.case.winner is None and not record.case.ready
+        change.observe(agent, cause, status, quiet=quiet, is_loading=is_loading, requests=requests)
         row = (key, msgspec.json.encode(record))
         self._db.execute("INSERT OR REPLACE INTO witnesses VALUES (?, ?)", row)
 
@@ -164,7 +165,7 @@ class Roster:
         update = Update()
         for key, stored in self.records.items():
             record = stored.with_case(replace(stored.case, held=()), stored.seen)
-            self.records[key] = record
+            self.records[key] = record = replace(record, is_being_stopped=False)
             move = Move.AGENT_WAITS if record.case.state is State.WAITING else Move.AGENT_WORKS
             update.requests |= {asked.id: asked.after(move) for asked in record.listed_requests()}
         board.publish(update)

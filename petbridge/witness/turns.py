@@ -83,10 +83,10 @@ def _pass_on(table: TurnTable, provisional: str, known: str) -> None:
 
 
 def _sighting(record: AgentRecord) -> Sighting:
-    return Sighting(record.case, record.cause, bool(record.last_tool))
+    return Sighting(record.case, record.cause, bool(record.last_tool), record.is_being_stopped)
 
 
 def _essence(seen: Sighting) -> tuple[object, ...]:
     """Returns the fields that affect turns. Most hooks change none of them, so need no query."""
     told = seen.vendor_id, seen.told_outcome, seen.cause
-    return seen.case.moment, seen.is_at_work, seen.channel_state, told
+    return seen.case.moment, seen.is_at_work, seen.channel_state, told, seen.is_being_stopped

@@ -1,12 +1,14 @@
 """Numbered prompts to a real agent, amid stops, resumes, interrupts and kills of the hub.
 
-Each must reach the mock model in order and once, unless a stop or an interrupt came first, and end
-with an outcome of its own.
+Each must reach the mock model in order and once, and end with an outcome of its own. One whose turn
+was cut before the model was asked must be in the conversation that the model gets with later turns.
+Only an interrupt may drop a prompt, as Esc does.
 """
 
 import argparse
 import contextlib
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -20,7 +22,7 @@ BATCH = 4
 
 def soak(machine, vendor, count, seed):
     agent, dice, done, outcomes = real_agent(machine, vendor), random.Random(seed), Counter(), {}
-    hub = machine.start_hub()
+    hub, troubles = machine.start_hub(), []
     machine.run("start", agent.program, "-d", "--name=a")
     machine.run("prompt", "a", "hello", "--wait")
     for first in range(0, count, BATCH):
@@ -30,6 +32,7 @@ def soak(machine, vendor, count, seed):
         }
         time.sleep(dice.uniform(0, 1.2))
         done[trouble := dice.choice(["stops", "interrupts", "hub kills"])] += 1
+        troubles.append(trouble)
         if trouble == "stops":
             machine.run("stop", "a")
             machine.run("resume", "a", "-d")
@@ -45,9 +48,16 @@ def soak(machine, vendor, count, seed):
             assert result["outcome"] in ("done", "interrupted", "exited"), (trouble, result)
     asked = [int(text.rpartition("#")[2]) for text in agent.model.prompts() if "#" in text]
     assert asked == sorted(set(asked)), f"twice or out of order: {asked}"
-    unasked = [number for number in outcomes if number not in asked]
+    machine.run("prompt", "a", "RECITE", "--wait")
+    kept = [int(number) for number in re.findall(r"SAY: #(\d+)", agent.model.recited())]
+    assert kept == sorted(set(kept)), f"twice or out of order in the conversation: {kept}"
+    unasked = {number for number in outcomes if number not in asked}
     assert all(outcomes[number]["outcome"] != "done" for number in unasked), unasked
-    return done + Counter({"prompts": count, "cut before they reached the model": len(unasked)})
+    for number in unasked:
+        trouble = troubles[number // BATCH]
+        assert number in kept or trouble == "interrupts", f"#{number} was lost to {trouble}"
+        done[f"cut by {trouble}, {'read with the next turn' if number in kept else 'dropped'}"] += 1
+    return done + Counter({"prompts": count})
 
 
 def outcome_of(hub, id):

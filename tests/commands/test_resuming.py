@@ -148,3 +148,23 @@ def test_a_declared_session_resumes_if_it_asks_to(machine, claude):
     wait_until(lambda: len(claude.launches()) == 3)
     assert claude.launches()[2]["flags"] == ["--verbose", "the launch prompt"]
     assert "began a new conversation" in str(hub.get("/health")["problems"])
+
+
+def test_a_result_stays_unread_through_a_resume_that_fails_and_one_that_works(machine, claude, hub):
+    start(machine, "api")
+    reply(machine, "api", "first")
+    machine.run("stop", "api")
+    [done] = hub.unread()
+    working = claude.program.read_text()
+    # It exits once the hub has listed it.
+    claude.program.write_text('#!/bin/sh\n[ "$1" = --help ] || read line\nexit 3\n')
+    resuming = machine.spawn("petbridge", "resume", "api", "-d")
+    wait_until(hub.agents)
+    machine.run("pty", "send", "api", "--seq=key:return")
+    assert resuming.wait() == 1
+    assert hub.unread() == [done]
+    claude.program.write_text(working)
+    machine.run("resume", "api", "-d")
+    assert hub.unread() == [done]
+    reply(machine, "api", "second")
+    assert done not in hub.unread()

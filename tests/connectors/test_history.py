@@ -220,3 +220,20 @@ def test_a_conversation_that_is_no_file_is_gone(name, make, file, monkeypatch):
     assert not (history.title())
     assert not (history.action())
     assert not (history.last(1))
+
+
+def test_a_prompt_that_codex_has_only_put_before_its_model_is_its_turns_prompt(file):
+    def message(n, kind, words):
+        about = {"turn_id": f"t{n}", "content_item_kinds": [kind]}
+        body = {"type": "message", "role": "user", "content": [{"text": words}]}
+        body["internal_chat_message_metadata_passthrough"] = about
+        return {"type": "response_item", "payload": body} | stamp(n)
+
+    began, *whole = codex_turn(1)
+    rows = [began, message(1, "user.text", "prompt 1"), *whole]
+    # Codex was cut off before it wrote the prompt's `UserMessage`.
+    rows += [codex_turn(2)[0], message(2, "environments.environment_context", "<cwd>")]
+    rows += [message(2, "user.text", "prompt 2"), message(2, "generic.turn_aborted", "<aborted>")]
+    rows += [codex_turn(3)[0], message(3, "generic.turn_aborted", "<aborted>")]
+    turns = written("codex", file, *rows).last(5)
+    assert [(turn.id, turn.prompt) for turn in turns] == [("t1", "prompt 1"), ("t2", "prompt 2")]

@@ -117,6 +117,28 @@ def test_what_an_agents_exit_makes_of_its_turn(last_seen, crashed, outcome):
     assert not cut_off(typed, last_seen, 9, crashed=crashed).may_be_lost
 
 
+@pytest.mark.parametrize(
+    ("shutdown", "is_lost"),
+    [
+        # Its channel goes first, and leaves the hooks' word on the turn before.
+        ([Reported(None, witness=Witness.CHANNEL)], True),
+        ([BEGAN, Reported(State.IDLE, witness=Witness.CHANNEL)], True),
+        ([BEGAN, hook("interrupt", "t"), Reported(None, witness=Witness.CHANNEL)], True),
+        ([BEGAN, hook("stop", "t"), Reported(None, witness=Witness.CHANNEL)], False),
+    ],
+)
+def test_a_turn_that_stop_cuts_may_be_lost_however_its_agent_shuts_down(shutdown, is_lost):
+    story = [hook("stop", "earlier"), Reported(State.WORKING, witness=Witness.CHANNEL)]
+    turn = replace(RUNNING, number=1)
+    for each in shutdown:
+        before = seen(*story, is_being_stopped=True)
+        now = seen(*(story := [*story, each]), is_being_stopped=True)
+        [turn] = follow(turn, RUNNING, before, now, 5) or [turn]
+    if turn.stage is Stage.RUNNING:
+        turn = cut_off(turn, now, 9, crashed=False)
+    assert (turn.may_be_lost, turn.stage is Stage.DONE) == (is_lost, not is_lost)
+
+
 def test_a_busy_spell_is_no_turn_only_if_hooks_that_would_have_told_of_it_did_not():
     spell = Turn(id="1", agent="a", origin=Origin.TYPED, at=0, stage=Stage.UNKNOWN)
     with_hooks = seen(hook("start", ""))

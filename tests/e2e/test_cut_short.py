@@ -1,5 +1,6 @@
 """Real agents whose turn or start is cut short. What petbridge then says must be true."""
 
+import json
 import time
 
 import pytest
@@ -53,3 +54,29 @@ def test_the_trust_menu_is_one_request_and_to_exit_there_is_no_crash(machine):
     machine.run("answer", request["id"], leave)
     wait_until(lambda: not machine.json("ls"))
     assert machine.json("resume", "--all") == []
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("vendor", ["codex", "claude-code"])
+def test_a_prompt_that_stop_kept_from_the_model_goes_once_after_the_resume(
+    machine, vendor, is_first
+):
+    agent, hub, gate = real_agent(machine, vendor), machine.start_hub(), machine.root / "gate"
+    # The user's own hook holds one turn between its start and the model.
+    hook = {"type": "command", "command": f"if rm {gate}; then sleep 60; fi"}
+    file = machine.home / (".codex/hooks.json" if vendor == "codex" else ".claude/settings.json")
+    settings = json.loads(file.read_text()) if file.exists() else {}
+    agent.write(file, settings | {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
+    agent.connect()
+    machine.run("start", agent.program, "-d", "--name=api")
+    if not is_first:
+        machine.run("prompt", "api", "hello", "--wait")
+    gate.touch()
+    id = hub.post("/agents/api/prompts", {"text": "SAY: held up"})["prompt"]["id"]
+    wait_until(lambda: not gate.exists())
+    machine.run("stop", "api")
+    machine.run("resume", "api", "-d")
+    result = hub.get(f"/agents/api/prompts/{id}", wait=40)
+    assert (result["outcome"], result["reply"]) == ("done", "held up")
+    machine.run("prompt", "api", "RECITE", "--wait")
+    assert agent.model.recited().count("SAY: held up") == 1

@@ -57,6 +57,8 @@ class Handler(BaseHTTPRequestHandler):
             self.server.record(reply, "refused")
             return self.send_json(429, *api.limit(resets))
         if isinstance(reply, Request):
+            if reply.text.endswith("RECITE"):
+                (self.server.folder / "recited.json").write_text(json.dumps(body))
             self.server.record(reply)
             reply = answer(reply, api.shell, self.server.folder)
         if reply is None:

@@ -10,6 +10,7 @@ The last line of the latest user text picks the reply:
     SLOW <n>              text, streamed for n seconds
     HOLD                  text, streamed until the test releases it
     FAIL                  an HTTP error that the agent does not retry
+    RECITE                "ok", and the whole request is kept for `Model.recited`
     anything else         "ok"
 
 A test's own rules (`Model.on`) come first: each turns a prompt or tool result into such a line.

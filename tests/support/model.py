@@ -40,6 +40,10 @@ class Model:
     def prompts(self):
         return [request.text for request in self.requests() if request.text]
 
+    def recited(self):
+        """The JSON of the last request that ended in RECITE, which has the whole conversation."""
+        return (self._folder / "recited.json").read_text()
+
     def context(self):
         """What hooks have added."""
         return [text for request in self.requests() for text in request.context]

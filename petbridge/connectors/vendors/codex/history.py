@@ -8,7 +8,7 @@ from pathlib import Path
 from petbridge.connectors import history, row_fields
 from petbridge.connectors.archives import About, Archive, LineFiles, first
 from petbridge.connectors.history import MAX_SCAN, MAX_TITLE_SCAN, TranscriptEvent
-from petbridge.connectors.payload import Payload, at, parse, percent, text
+from petbridge.connectors.payload import Payload, at, items, parse, percent, text
 from petbridge.connectors.records import read_backwards, read_head
 from petbridge.connectors.row_fields import summary, text_of
 from petbridge.connectors.vendors.codex import rollout
@@ -40,8 +40,18 @@ class Rollout(history.History):
         return next(names, "") or next(filter(None, prompts), "")
 
     def entries(self) -> Iterator[TranscriptEvent]:
+        # A turn that is cut short may have its prompt in the model's context, but no `UserMessage`.
+        given: history.Prompted | None = None
+        has_prompt = False
         for row in rollout.records(self.file(), MAX_SCAN):
-            yield from _entries(row)
+            given = given or _given_to_the_model(row)
+            for entry in _entries(row):
+                has_prompt |= isinstance(entry, history.Prompted)
+                if isinstance(entry, history.Began):
+                    if given and given.turn == entry.turn and not has_prompt:
+                        yield given
+                    given, has_prompt = None, False
+                yield entry
 
     def file(self) -> str:
         home = rollout.home_of(self._named) or self._folder
@@ -83,6 +93,18 @@ def _entries(row: Payload) -> Iterator[TranscriptEvent]:
         case "response_item", "message", _:
             if text_of(at(body, "content")).startswith("<hook_prompt"):
                 yield history.Prompted(time, "", "")
+
+
+def _given_to_the_model(row: Payload) -> history.Prompted | None:
+    """Reads a message of the user's own. Codex gives its context to the model in that role too."""
+    body = row.get("payload")
+    about = at(body, "internal_chat_message_metadata_passthrough")
+    if row.get("type") != "response_item" or "user.text" not in items(
+        at(about, "content_item_kinds")
+    ):
+        return None
+    time = row_fields.time_of(row.get("timestamp"))
+    return history.Prompted(time, text(at(about, "turn_id")), text_of(at(body, "content")))
 
 
 def spent(row: Payload) -> history.Spent | None:
