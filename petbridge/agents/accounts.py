@@ -1,15 +1,32 @@
-"""Which account and endpoint an agent runs with, as its environment says. No I/O.
+"""Which account and endpoint an agent runs with, as its environment and flags say. No I/O.
 
-Paths are stored. An endpoint's address may hold a password, so only its digest is.
+Paths are stored. Of an endpoint's address, or a flag that may hold a secret, only a digest is.
 """
 
 import hashlib
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
 from ding.errors import UserError
 from petbridge.connectors.connector import Connector
+
+# What stands in a stored command for a value that may hold a secret.
+WITHHELD = re.compile(r"<secret:[0-9a-f]{16}>")
+_SECRET_NAME = r"(?i:key|token|secret|password|credentials?|headers?|proxy)"
+_SECRET_OPTION = re.compile(rf"--[\w-]*{_SECRET_NAME}")
+_SECRET_WORD = re.compile(
+    rf"""
+    {_SECRET_NAME}\s*=                                 # --api-key=K, or MY_TOKEN=K after `env`
+    | (^|=)\s*[{{\[]                                   # inline JSON or TOML
+    | ://[^/\s]*@ | ://\S*\?                           # a URL with a password or a query
+    | \.[\w"'-]+\s*=(?!\s*(true|false|\d+)$)           # Codex's -c mcp_servers.x.env.NAME=K
+    """,
+    re.VERBOSE,
+)
+_NAME = re.compile(r"[\w.-]+=|-[a-z]|")
 
 
 class Account(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +53,24 @@ def with_account(env: Mapping[str, str], account: Account, connector: Connector)
         )
     others = {k: v for k, v in env.items() if k not in connector.folder_variables}
     return others | account.folders
+
+
+def without_secrets(command: Sequence[str]) -> tuple[str, ...]:
+    """Returns the same number of words, with a digest for each value that may hold a secret."""
+    return tuple(_stored(word, before) for before, word in pairwise(("", *command)))
+
+
+def with_secrets(stored: Sequence[str], command: Sequence[str]) -> tuple[str, ...]:
+    """Undoes `without_secrets`, for those values that `command` has too."""
+    known = dict(zip(without_secrets(command), command, strict=True))
+    return tuple(known.get(word, word) for word in stored)
+
+
+def _stored(word: str, before: str) -> str:
+    if _SECRET_OPTION.fullmatch(before) and not word.startswith("--"):
+        return f"<secret:{_digest(word)}>"
+    name = _NAME.match(word) if _SECRET_WORD.search(word) else None
+    return f"{name[0]}<secret:{_digest(word)}>" if name else word
 
 
 def _digest(value: str) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,6 @@ from ding.errors import UserError
 from ding.session import control
 from ding.text import shorten
 from petbridge.agents import resuming
-from petbridge.agents.accounts import with_account
 from petbridge.agents.directory import Directory, Named
 from petbridge.agents.holds import Handoff, Holds
 from petbridge.agents.launching import Launching, Started
@@ -125,8 +124,10 @@ class Handoffs:
         briefing = (
             await self._briefing(named, run, connector) if run.had_turn and not forking else ""
         )
-        env: Mapping[str, str] = asked.environment()
-        env = with_account(env, run.account, connector) if run.account else env
+        try:
+            env = resuming.own_environment(run, connector, asked.environment())
+        except UserError as error:
+            raise UserError(f"Cannot fork {named.name}: {error}") from None
         starting = Starting(
             vendor=connector.name,
             program=None if run.program[0] in connector.programs else run.program[-1],
@@ -135,7 +136,7 @@ class Handoffs:
             worktree=True,
             base=(source.target or None) if source else None,
             arguments=forking or line.afresh(run.arguments),
-            **_launching(replace(asked, env=dict(env))),
+            **_launching(replace(asked, env=env)),
         )
         files = source.checkout if source and not await trio.Path(source.path).exists() else run.cwd
         return await self._starter.start(starting, briefing=briefing, files_from=files)

@@ -13,7 +13,7 @@ from ding.processes import UNREADABLE
 from ding.session import folder
 from ding.session.info import SessionSpec
 from ding.terminal.profiles import program_name, program_part
-from petbridge.agents.accounts import account_in
+from petbridge.agents.accounts import account_in, without_secrets
 from petbridge.agents.run import Run
 from petbridge.connectors import registry
 from petbridge.connectors.connector import Connector
@@ -38,8 +38,8 @@ def with_launch(home: Path, run: Run) -> Run:
         if spec and (program := _program_of(spec, connector, env or {})):
             return replace(
                 run,
-                program=program,
-                arguments=line.without_prompt(spec.command[len(program) :]),
+                program=without_secrets(program),
+                arguments=without_secrets(line.without_prompt(spec.command[len(program) :])),
                 account=account_in(env, connector) if env else run.account,
                 cwd=spec.cwd,
                 profile=spec.profile or (None if _is_own(program, connector) else connector.name),
@@ -54,7 +54,7 @@ def with_launch(home: Path, run: Run) -> Run:
             return replace(
                 run,
                 program=connector.programs[:1],
-                arguments=line.without_prompt(found.arguments),
+                arguments=without_secrets(line.without_prompt(found.arguments)),
                 account=account_in(env, connector) if env else run.account,
             )
     return run

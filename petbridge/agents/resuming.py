@@ -1,5 +1,6 @@
 """The command and environment that bring an agent back as it last was. Blocking."""
 
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +10,11 @@ from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.session import control, folder
-from petbridge.agents.accounts import with_account
+from petbridge.agents.accounts import WITHHELD, with_account
 from petbridge.agents.launcher import Resumed
 from petbridge.agents.run import Run
 from petbridge.connectors import registry
+from petbridge.connectors.connector import Connector
 
 
 class ResumeCommand(NamedTuple):
@@ -27,12 +29,42 @@ def plan_resume(home: Path, run: Run, env: Mapping[str, str]) -> ResumeCommand:
     connector, run = registry.find(run.source), with_last_flags(home, run)
     if not (connector and (command := run.resume_command())):
         raise UserError("it left no conversation that petbridge can resume in a terminal.")
-    env = with_account(env, run.account, connector) if run.account else dict(env)
-    return ResumeCommand(command, env, conversation_of(run))
+    return ResumeCommand(command, own_environment(run, connector, env), conversation_of(run))
+
+
+def own_environment(run: Run, connector: Connector, env: Mapping[str, str]) -> dict[str, str]:
+    """Returns `env` set to the run's account. Raises UserError if it would reach another one."""
+    if any(map(WITHHELD.search, (*run.program, *run.arguments))):
+        raise UserError(
+            "its command may have held a secret, and petbridge no longer has that part. "
+            f"Fill in each SECRET, and run: {_start_command(run, connector)}"
+        )
+    return with_account(env, run.account, connector) if run.account else dict(env)
+
+
+def _start_command(run: Run, connector: Connector) -> str:
+    line, folders = connector.command_line(), run.account.folders if run.account else {}
+    flags = line.resuming(run.arguments, run.conversation) if line and run.had_turn else None
+    variables = [*map("=".join, folders.items()), *(word for word in run.program if "=" in word)]
+    words = [*["env"] * bool(variables), *variables, "petbridge", "start", run.source]
+    words += [
+        "--name",
+        run.name,
+        "--cwd",
+        run.cwd,
+        *["--program", run.program[-1]] * bool(run.profile),
+    ]
+    words += ["--", *(flags or run.arguments)]
+    return shlex.join(WITHHELD.sub("SECRET", word) for word in words)
 
 
 def with_last_flags(home: Path, run: Run) -> Run:
-    """Returns `run` with flags for the permission mode and the model that the agent last used."""
+    """Returns `run` with flags for the permission mode and the model that the agent last used.
+
+    It also has its secrets back, if its session's record still has them.
+    """
+    if run.is_session and (kept := folder.read_record(home, run.origin.session)):
+        run = run.with_secrets_of(kept.spec.command)
     connector, history = registry.find(run.source), run.history()
     # A conversation that was opened from inside the agent has turns that petbridge never saw.
     if not run.had_turn and run.conversation and history and history.last(1):

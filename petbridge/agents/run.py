@@ -1,15 +1,17 @@
 """The Run record: one conversation of one agent, and how to launch it again.
 
-It holds ids, paths and flags, and never content.
+It holds ids, paths and flags, and never content or secrets.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ding.mail.inbox import name_from
 from ding.session.info import Channel
-from petbridge.agents.accounts import Account
+from petbridge.agents.accounts import Account, with_secrets
 from petbridge.connectors import registry
 from petbridge.connectors.history import History
 from petbridge.witness.arrival import Origin
@@ -34,7 +36,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     transcript: str = ""
     # Vendors save a conversation only once it has had a turn.
     had_turn: bool = False
-    # How the agent was launched, without any prompt. `program` is empty if that is not known.
+    # How the agent was launched, less prompts and secrets. `program` is empty if that is unknown.
     program: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
     cwd: str = ""
@@ -57,6 +59,11 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def history(self) -> History | None:
         connector = registry.find(self.source)
         return connector.history(self.conversation, self.transcript) if connector else None
+
+    def with_secrets_of(self, command: Sequence[str]) -> "Run":
+        """Returns the run with those of its secrets that `command` has. Never store the result."""
+        program, arguments = (with_secrets(w, command) for w in (self.program, self.arguments))
+        return replace(self, program=program, arguments=arguments)
 
     def resume_command(self) -> tuple[str, ...] | None:
         """Returns None if the run cannot be resumed. A run with no turn is just launched again."""

@@ -193,7 +193,8 @@ class Starter:
 
         Raises UserError if that conversation is gone.
         """
-        run = self._runs.latest(name)
+        if run := self._runs.latest(name):
+            run = run.with_secrets_of(command)
         if not (run and run.had_turn and run.program == command[: len(run.program)]):
             return command
         if resumed := conversation_of(run):

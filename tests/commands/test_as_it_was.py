@@ -1,7 +1,12 @@
 """A stopped agent stays itself: its conversation, prompts, wrapper, endpoint and folder."""
 
+import os
+import shlex
+import signal
+
 import pytest
 
+from ding.session import control
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -81,3 +86,36 @@ def test_an_agent_whose_folder_has_moved_resumes_there(machine, claude):
     assert "add --cwd DIR" in machine.run("resume", "api", "-d", check=False).stderr
     machine.run("resume", "api", "-d", "--cwd", "../new")
     assert claude.launches()[-1]["cwd"] == str(machine.home / "new")
+
+
+def test_a_secret_in_a_flag_is_not_in_the_database_and_resume_says_when_it_lacks_it(
+    machine, claude
+):
+    secret = '{"a": "hunter2"}'
+    start_and_stop(machine, "--", "--agents", secret)
+    machine.run("resume", "api", "-d")
+    assert claude.launches()[-1]["flags"][2:] == ["--agents", secret]
+    machine.run("stop", "api")
+    machine.run("pty", "rm", "api")
+    [before] = machine.json("ls", "--all")
+    assert not any(b"hunter2" in f.read_bytes() for f in machine.state.rglob("*") if f.is_file())
+
+    refusal = machine.run("resume", "api", "-d", check=False).stderr
+    assert len(claude.launches()) == 2
+    _, *fix = shlex.split(refusal.partition("and run: ")[2].replace("--name", "-d --name"))
+    machine.run(*(secret if word == "SECRET" else word for word in fix))
+    machine.run("prompt", "api", "second", "--wait")
+    assert [row["id"] for row in machine.json("ls", "--all")] == [before["id"]]
+    assert len(claude.transcripts()) == 1
+
+
+def test_resume_all_gives_each_agent_its_own_account(machine, claude):
+    accounts = {name: str(machine.home / name) for name in ("work", "own")}
+    for name, account in accounts.items():
+        machine.run("start", "claude", "-d", f"--name={name}", env={"CLAUDE_CONFIG_DIR": account})
+        machine.run("prompt", name, "first", "--wait")
+        os.kill(control.find_session(machine.state, name).pid, signal.SIGKILL)
+    wait_until(lambda: not any(row["running"] for row in machine.json("pty", "ls")))
+    machine.run("resume", "--all", env={"CLAUDE_CONFIG_DIR": str(machine.home / "other")})
+    resumed = [each["env"] for each in claude.launches() if "--resume" in each["flags"]]
+    assert {env["ST_AGENT"]: env["CLAUDE_CONFIG_DIR"] for env in resumed} == accounts
