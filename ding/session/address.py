@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.session import folder
@@ -34,6 +35,12 @@ class SessionFiles:
         self._record = record
         if self._has_name():  # else `_repair` writes it, unless another session took the name
             folder.write_record(self._home, record)
+
+    def note_mode(self, mode: str) -> None:
+        """Records a new mode at once, since a power cut leaves no last screen to read it from."""
+        if self._record:
+            with contextlib.suppress(UserError, OSError):  # a full disk must not end the session
+                self.write(replace(self._record, info=replace(self._record.info, mode=mode)))
 
     async def accept(self) -> socket.socket:
         while True:

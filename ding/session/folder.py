@@ -1,7 +1,7 @@
 """A session's files in the state folder.
 
 NAME.json is renamed into place when the program starts, by which time NAME.sock listens, and again
-when it ends. The session host holds NAME.lock for as long as it lives.
+when it changes mode or ends. The session host holds NAME.lock for as long as it lives.
 """
 
 import contextlib

@@ -103,7 +103,9 @@ class SessionHost:
         spec = self._spec
         if spec.launch and spec.launch.companion:
             spec = msgspec.structs.replace(spec, launch=self._companion.launch)
-        self.session = Session(self._home, spec, self._env, display, self.clients)
+        self.session = Session(
+            self._home, spec, self._env, display, self.clients, self._address.note_mode
+        )
         if spec.launch and spec.launch.on_restart:
             again = msgspec.structs.replace(spec.launch, command=spec.launch.on_restart)
             self._spec = msgspec.structs.replace(self._spec, launch=again)

@@ -103,6 +103,7 @@ class SessionInfo(Struct, frozen=True):
     subreports: tuple[Report, ...] = ()  # subagents and start-up dialogs
     view: View = "unknown"  # what the screen shows, by the profile's rules
     view_at: float = 0
+    mode: str = ""  # the profile's `modes` that the screen last showed, with spaces between
     held: str | None = None  # why nothing may be typed now, whether or not mail waits
     supervised: bool = False  # whether the hub, or `ding`, is connected to say that mail waits
     notices: int = 0  # rises when a notice of mail is typed, abandoned or confirmed

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import select
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import trio
@@ -47,8 +47,9 @@ class Session:
         env: Mapping[str, str],
         display: Display,
         clients: Clients,
+        mode_changed: Callable[[str], None],
     ) -> None:
-        self.spec, self._clients = spec, clients
+        self.spec, self._clients, self._mode_changed = spec, clients, mode_changed
         self.emulator = Emulator(display)
         self.child = Child(home, spec, env, display)
         self.announcer = Announcer(
@@ -113,6 +114,7 @@ class Session:
             subreports=reports.others,
             view=facts.view,
             view_at=self.typist.view_since,
+            mode=" ".join(self.typist.modes.values()),
             held=hold.reason if hold else self.announcer.fault,
             supervised=any(client.offer for client in self._clients),
             notices=self.announcer.ledger_changes,
@@ -126,6 +128,8 @@ class Session:
             has_companion=bool(spec.launch and spec.launch.companion),
             brings_tools=bool(spec.launch and spec.launch.brings_tools),
         )
+        if self._published and info.mode != self._published.mode:
+            self._mode_changed(info.mode)
         if info != self._published:
             self._published = info
             self._clients.publish(info)

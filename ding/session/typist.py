@@ -38,6 +38,8 @@ class Typist:
     ) -> None:
         self.facts = gate.Facts(output_at=now)
         self.view_since = time.time()
+        # The mode last shown, by its group's place in the profile. A dialog may hide it.
+        self.modes: dict[int, str] = {}
         self._spec, self._child, self._emulator = spec, child, emulator
         self._notice_taken = notice_taken
         self._reporter = 0
@@ -102,7 +104,8 @@ class Typist:
             # The gate waits for loading as it does for a first report, with the same timeout.
             facts.profile = replace(facts.profile, reports_ready=True)
         facts.pastes, facts.secret = screen.mode(_BRACKETED_PASTE), self._child.reads_secret()
-        view, self._box, labelled_main = read_screen(screen, facts.profile)
+        view, self._box, labelled_main, modes = read_screen(screen, facts.profile)
+        self.modes |= {group: mode for group, mode in enumerate(modes) if mode}
         self._main_is_labelled |= labelled_main
         self._has_shown_box |= self._box is not None
         hides_box = facts.profile and facts.profile.hides_box_to_work

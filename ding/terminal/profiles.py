@@ -57,6 +57,10 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     # row has matched `loaded`.
     loads_after: tuple[str, ...] = ()
     loaded: str = ""
+    # Groups of modes that exclude each other, each mode by its name. Its pattern matches a row
+    # below the box, or one of the `mode_rows_above` rows with text above it.
+    modes: tuple[dict[str, str], ...] = ()
+    mode_rows_above: int = 0
 
 
 # For any program that reads lines. Every session has it.
@@ -105,7 +109,8 @@ def check_profile(profile: Profile) -> None:
         if profile.submit:
             key_bytes(profile.submit)
         own = (profile.working, profile.dialog, profile.done_message, profile.loaded)
-        for pattern in (*own, profile.draft_in_turn, *astuple(box)):
+        modes = (pattern for group in profile.modes for pattern in group.values())
+        for pattern in (*own, *modes, profile.draft_in_turn, *astuple(box)):
             if isinstance(pattern, str):
                 re.compile(pattern)
     except re.error as error:

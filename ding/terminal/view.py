@@ -42,6 +42,7 @@ class Reading(NamedTuple):
     view: View
     box: Contents | None = None  # for `empty` and `draft`
     labelled_main: bool = False  # whether a label shows that the box is not a subagent's
+    modes: tuple[str, ...] = ()  # for each of the profile's groups, the mode shown or ""
 
 
 def read_screen(screen: Screen, profile: Profile | None) -> Reading:
@@ -57,13 +58,19 @@ def read_screen(screen: Screen, profile: Profile | None) -> Reading:
         chosen = _any(_CHOSEN_OPTION, below[-_MENU_ROWS:])
         menu = chosen and _any(_OPTION, below[-_LAST_OPTION_ROWS:])
         return Reading("dialog" if menu else "unknown")
-    above = _written(lines[: area.rows.start])[::-1][: box.status_rows_above][::-1]
-    if _says(profile.working, above + below):
-        return Reading("working")
+    upwards = _written(lines[: area.rows.start])[::-1]
+    # The lowest row wins, since one further up may be part of a reply.
+    near = below[::-1] + upwards[: profile.mode_rows_above]
+    modes = tuple(
+        next((mode for row in near for mode, words in group.items() if re.match(words, row)), "")
+        for group in profile.modes
+    )
+    if _says(profile.working, upwards[: box.status_rows_above][::-1] + below):
+        return Reading("working", modes=modes)
     if _says(box.other_mode, [lines[area.rows.start], *below]):
         return Reading("unknown")
     view: View = "empty" if _is_empty(screen, lines, box, area) else "draft"
-    return Reading(view, _contents(screen, lines, area), _says(box.main_label, below))
+    return Reading(view, _contents(screen, lines, area), _says(box.main_label, below), modes)
 
 
 def _contents(screen: Screen, lines: list[str], area: Area) -> Contents:

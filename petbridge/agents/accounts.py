@@ -20,7 +20,7 @@ _SECRET_OPTION = re.compile(rf"--[\w-]*{_SECRET_NAME}")
 _SECRET_WORD = re.compile(
     rf"""
     {_SECRET_NAME}\s*=                                 # --api-key=K, or MY_TOKEN=K after `env`
-    | (^|=)\s*[{{\[]                                   # inline JSON or TOML
+    | (^|(?<!approval_policy)(?<!"granular")=)\s*[{{\[]  # inline JSON or TOML, but no Codex policy
     | ://[^/\s]*@ | ://\S*\?                           # a URL with a password or a query
     | \.[\w"'-]+\s*=(?!\s*(true|false|\d+)$)           # Codex's -c mcp_servers.x.env.NAME=K
     """,

@@ -120,7 +120,10 @@ class Handoffs:
         line, source = connector.command_line(), self._worktrees.table.containing(run.cwd)
         if not (line and run.program):
             raise refused(f"Cannot fork {named.name}: how it was started is not known.")
-        forking = line.forking(run.arguments, run.conversation) if run.had_turn else None
+        flags = await trio.to_thread.run_sync(
+            connector.copy_arguments, run.arguments, run.history()
+        )
+        forking = line.forking(flags, run.conversation) if run.had_turn else None
         briefing = (
             await self._briefing(named, run, connector) if run.had_turn and not forking else ""
         )
@@ -135,7 +138,7 @@ class Handoffs:
             cwd=source.workspace if source else run.cwd,
             worktree=True,
             base=(source.target or None) if source else None,
-            arguments=forking or line.afresh(run.arguments),
+            arguments=forking or line.afresh(flags),
             **_launching(replace(asked, env=env)),
         )
         files = source.checkout if source and not await trio.Path(source.path).exists() else run.cwd

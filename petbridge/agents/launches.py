@@ -60,6 +60,15 @@ def with_launch(home: Path, run: Run) -> Run:
     return run
 
 
+def last_mode(home: Path, run: Run) -> str:
+    """Returns the permission mode that the run's screen last showed, or "" if none is known."""
+    with suppress(OSError):
+        kept = folder.read_record(home, run.origin.session) if run.is_session else None
+        if kept and kept.info.pid == run.origin.session_pid:
+            return kept.info.mode or run.mode
+    return run.mode
+
+
 def environment_of(record: AgentRecord) -> Mapping[str, str]:
     """Returns the environment that the agent was launched with, or else the hub's own.
 

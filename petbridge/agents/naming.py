@@ -75,12 +75,19 @@ class Naming:
                 await self._renamer.rename(renaming)
                 yield _note_on(renaming)
             except (UserError, Refusal, StorageError):
-                if not self._is_running(name):
-                    await self._until_unlisted(name)
+                if await self.is_vacant(name):
                     with suppress(UserError, StorageError):
                         self._runs.forget(name, began)
                         await self._renamer.rename(renaming.reversed())
                 raise
+
+    async def is_vacant(self, name: str) -> bool:
+        """Whether a failed launch has left no session. If so, waits until its run has ended."""
+        kept = folder.read_record(self._context.home, name)
+        if folder.is_locked(self._context.home, name) and not (kept and kept.info.exit):
+            return False
+        await self._until_unlisted(name)
+        return True
 
     def unused(self, name: str, suffix: str) -> str:
         names = (f"{name[:24]}-{suffix}{number if number > 1 else ''}" for number in count(1))
@@ -146,10 +153,6 @@ class Naming:
                 record = self._roster.records.get(f"session:{name}")
                 if record is None or record.case.exit:
                     return
-
-    def _is_running(self, name: str) -> bool:
-        kept = folder.read_record(self._context.home, name)
-        return folder.is_locked(self._context.home, name) and not (kept and kept.info.exit)
 
 
 def _is_resumed(run: Run, arguments: Sequence[str]) -> bool:

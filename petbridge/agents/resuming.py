@@ -2,16 +2,16 @@
 
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ding.errors import UserError
-from ding.session import control, folder
+from ding.session import folder
 from petbridge.agents.accounts import WITHHELD, with_account
 from petbridge.agents.launcher import Resumed
+from petbridge.agents.launches import last_mode
 from petbridge.agents.run import Run
 from petbridge.connectors import registry
 from petbridge.connectors.connector import Connector
@@ -71,27 +71,11 @@ def with_last_flags(home: Path, run: Run) -> Run:
         run = replace(run, had_turn=True)
     if connector is None:
         return run
-    mode = _mode_on_screen(home, run) or run.mode
+    mode = last_mode(home, run)
     return replace(run, arguments=connector.last_arguments(run.arguments, history, mode))
-
-
-def _mode_on_screen(home: Path, run: Run) -> str:
-    connector = registry.find(run.source)
-    if connector and run.is_session and not run.ended:
-        with suppress(UserError):
-            return connector.mode_on(control.peek(home, run.origin.session))
-    return mode_at_its_end(home, run)
 
 
 def conversation_of(run: Run) -> Resumed | None:
     """None if there is no conversation that could be looked for."""
     is_known = run.had_turn and run.conversation
     return Resumed(run.source, run.conversation, run.transcript) if is_known else None
-
-
-def mode_at_its_end(home: Path, run: Run) -> str:
-    """Returns the permission mode that the session's last screen shows, or ""."""
-    connector, origin = registry.find(run.source), run.origin
-    kept = folder.read_record(home, origin.session) if run.is_session else None
-    is_its_own = kept and kept.info.pid == origin.session_pid
-    return connector.mode_on(kept.screen) if connector and kept and is_its_own else ""

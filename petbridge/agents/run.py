@@ -42,7 +42,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cwd: str = ""
     # None if its environment could not be read.
     account: Account | None = None
-    # The permission mode that its screen showed when it was stopped.
+    # The permission mode that its screen last showed, once it has ended.
     mode: str = ""
     profile: str | None = None
     channel: Channel = "auto"

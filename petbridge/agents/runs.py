@@ -9,7 +9,7 @@ import psutil
 from msgspec.structs import replace
 
 from ding.session import folder
-from petbridge.agents.launches import with_launch
+from petbridge.agents.launches import last_mode, with_launch
 from petbridge.agents.run import Ending, Run
 from petbridge.connectors import registry
 from petbridge.core.agents import State
@@ -105,9 +105,10 @@ class Runs:
     def mark_stopped(self, run: Run) -> None:
         self._save(replace(run, ending="stopped"))
 
-    def note_mode(self, run: Run, mode: str) -> None:
-        if now := self.find(run.name, run.conversation):
-            self._save(replace(now, mode=mode))
+    def put_back(self, run: Run) -> None:
+        """Restore an ended run, if a launch that failed has replaced it."""
+        if self.find(run.name, run.conversation):
+            self._save(replace(run, ended=run.ended or self._roster.now()))
 
     def rename(self, runs: list[Run], name: str, agent: str = "") -> None:
         """Rename runs that have ended.
@@ -132,7 +133,7 @@ class Runs:
         if old and (record is None or record.case.exit or not _is_same_agent(old, record)):
             crashed = record and record.case.exit and not old.is_session
             ending = old.ending or ("lost" if crashed else self.ending_of(old))
-            self._save(replace(old, ended=self._roster.now(), ending=ending))
+            self._end(old, ending)
             old = None
         if record is None or record.case.exit:
             return
@@ -158,7 +159,8 @@ class Runs:
         earlier = self.find(run.name, record.session_id) if record.session_id else None
         earlier = earlier or self.latest(run.name)
         if earlier and earlier.conversation in filter(None, (record.session_id, *run.arguments)):
-            kept = ("conversation", "transcript", "had_turn")
+            # Its session may end before the screen has shown a mode.
+            kept = ("conversation", "transcript", "had_turn", *["mode"] * run.is_session)
             run = replace(run, **{name: getattr(earlier, name) for name in kept})
             # A launch that has failed already has no environment left to read.
             return replace(run, account=run.account or earlier.account)
@@ -167,11 +169,15 @@ class Runs:
     def _leave(self, old: Run) -> None:
         """End a run whose agent has changed conversation or name. An empty run is deleted."""
         if old.had_turn and old.conversation:
-            return self._save(replace(old, ended=self._roster.now(), ending="quit"))
+            return self._end(old, "quit")
         with suppress(StorageError), transaction(self._db):
             query = "DELETE FROM runs WHERE name = ? AND conversation = ?"
             self._db.execute(query, (old.name, old.conversation))
         return None
+
+    def _end(self, run: Run, ending: Ending | None) -> None:
+        mode = last_mode(self._home, run)
+        self._save(replace(run, ended=self._roster.now(), ending=ending, mode=mode))
 
     def _save(self, run: Run) -> None:
         """A full disk must not fail the commit that is being followed. The next change retries."""

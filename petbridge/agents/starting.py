@@ -160,6 +160,7 @@ class Starter:
             raise refused(f"{name} is still running.")
         if not (run and run.resume_command()):
             raise refused(f"{name} left no conversation that petbridge can resume in a terminal.")
+        as_it_was = replace(run, ending=self._runs.ending_of(run))
         if self._has_only_lost_prompts(run):
             run = replace(run, had_turn=False)
         cwd = run.cwd if asked.cwd is None else _folder(asked.cwd)
@@ -186,6 +187,9 @@ class Starter:
                 record, note = await self._launcher.launch(worktree, order, asked, back.env)
             return await self._launcher.report(record, cwd, note, wait=asked.wait)
         except UserError as error:
+            # Otherwise the exit counts as a crash, and `resume --all` brings back a stopped agent.
+            if await self.naming.is_vacant(name):
+                self._runs.put_back(as_it_was)
             raise refused(f"Cannot resume {name}: {error}") from None
 
     async def declared_command(self, name: str, command: tuple[str, ...]) -> tuple[str, ...]:

@@ -11,8 +11,6 @@ from msgspec.structs import replace
 from ding.errors import UserError
 from ding.session import control, folder
 from petbridge.agents.directory import Named
-from petbridge.agents.resuming import mode_at_its_end
-from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
 from petbridge.core.access import refused
 from petbridge.core.witnesses import Exited
@@ -46,12 +44,10 @@ async def stop(named: Named, home: Path, roster: Roster, runs: Runs) -> None:
         else:
             roster.amend(record.key, is_being_stopped=True)
             try:
-                mode = await trio.to_thread.run_sync(_end_session, home, origin.session, run)
+                await trio.to_thread.run_sync(_end_session, home, origin.session)
             except (UserError, OSError):
                 roster.amend(record.key, is_being_stopped=False)
                 raise
-            if run and mode:
-                runs.note_mode(run, mode)
     with trio.move_on_after(GRACE_SECONDS):
         async for _ in roster.changed:
             if (now := roster.records.get(record.key)) is None or now.first != record.first:
@@ -67,13 +63,9 @@ async def _end(process: Process) -> None:
                 await exit_of(process)
 
 
-def _end_session(home: Path, name: str, run: Run | None) -> str:
-    """Kill the session, and return the permission mode on its last screen.
-
-    That screen is then erased: it shows prompts and replies, which `read` can give anyway.
-    """
+def _end_session(home: Path, name: str) -> None:
+    """Kill the session and erase its last screen, which shows prompts and replies."""
     control.kill(home, name)
-    mode = mode_at_its_end(home, run) if run else ""
     # Ignore errors: a new session may have the name already, and a full disk does not undo the
     # stop.
     with suppress(UserError, OSError):
@@ -83,4 +75,3 @@ def _end_session(home: Path, name: str, run: Run | None) -> str:
                 folder.write_record(home, replace(kept, screen=""))
         finally:
             os.close(lock)
-    return mode

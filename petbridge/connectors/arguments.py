@@ -42,6 +42,8 @@ class CommandLine(Struct, frozen=True, kw_only=True):
     # Options and subcommands that run one prompt with no terminal, and all other subcommands.
     headless: str = ""
     subcommands: str = ""
+    # For each of the profile's `modes`, the options that bring it back, as `changing` takes them.
+    modes: Mapping[str, Mapping[str, str | None]] = {}
 
     def without_prompt(self, arguments: Sequence[str]) -> tuple[str, ...]:
         """Returns the arguments without the prompt, so that they are safe to store."""
@@ -81,6 +83,12 @@ class CommandLine(Struct, frozen=True, kw_only=True):
         kept = _words(list(self.split(arguments)), leaving_out=" ".join(options))
         given = ((name, value) for name, value in options.items() if value is not None)
         return (*kept, *(word for pair in given for word in pair if word))
+
+    def in_mode(self, arguments: Sequence[str], mode: str) -> tuple[str, ...]:
+        """`mode` is as in `SessionInfo`. If it is empty or unknown, the arguments are kept."""
+        for name in mode.split():
+            arguments = self.changing(arguments, self.modes.get(name, {}))
+        return tuple(arguments)
 
     def opens_a_terminal(self, arguments: Sequence[str]) -> bool:
         given = list(self.split(self.without_prompt(arguments)))

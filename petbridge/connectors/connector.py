@@ -216,14 +216,17 @@ class Connector:
         """How to take the prompt out of a launch's arguments, and how to resume."""
         return None
 
-    def mode_on(self, screen: str) -> str:
-        """The permission mode shown on `screen`, or "" if none is shown."""
-        return ""
-
     def last_arguments(
         self, arguments: tuple[str, ...], history: "History | None", mode: str
     ) -> tuple[str, ...]:
         """Updates a launch's flags to the permission mode and model last in use. Blocking."""
+        line = self.command_line()
+        return line.in_mode(arguments, mode) if line else arguments
+
+    def copy_arguments(
+        self, arguments: tuple[str, ...], history: "History | None"
+    ) -> tuple[str, ...]:
+        """Adds to `last_arguments` what a resume restores by itself and a fork does not. Blocks."""
         return arguments
 
     def freedom(self, arguments: Sequence[str], history: "History | None") -> Freedom:

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from ding.session import control
+from ding.session import control, folder
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -107,6 +107,27 @@ def test_a_secret_in_a_flag_is_not_in_the_database_and_resume_says_when_it_lacks
     machine.run("prompt", "api", "second", "--wait")
     assert [row["id"] for row in machine.json("ls", "--all")] == [before["id"]]
     assert len(claude.transcripts()) == 1
+
+
+def test_the_last_mode_outlasts_a_power_cut_and_a_dialog_that_hides_it(machine):
+    program = machine.project / "qwen"
+    box = "\\033[2J\\033[H────────\\n> \\n────────\\n  %s\\033[2;3H"
+    program.write_text(
+        f"#!/bin/sh\nprintf '{box}' 'YOLO mode'; read a\nprintf '{box}' 'plan mode'; read a\n"
+        "printf '\\033[2JEsc to cancel'; read a\n"
+    )
+    program.chmod(0o755)
+    machine.run("pty", "run", "-d", "--as-is", "--name=api", "--", program)
+
+    def session():
+        return control.find_session(machine.state, "api")
+
+    for mode in ("yolo", "plan"):
+        wait_until(lambda: session().mode == mode, session)  # noqa: B023
+        machine.run("pty", "send", "api", "--seq=key:return")
+    wait_until(lambda: session().view == "dialog", session)
+    os.kill(session().host_pid, signal.SIGKILL)
+    assert folder.read_record(machine.state, "api").info.mode == "plan"
 
 
 def test_resume_all_gives_each_agent_its_own_account(machine, claude):

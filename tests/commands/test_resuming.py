@@ -150,7 +150,7 @@ def test_a_declared_session_resumes_if_it_asks_to(machine, claude):
     assert "began a new conversation" in str(hub.get("/health")["problems"])
 
 
-def test_a_result_stays_unread_through_a_resume_that_fails_and_one_that_works(machine, claude, hub):
+def test_a_resume_that_fails_changes_nothing_and_no_resume_hides_a_result(machine, claude, hub):
     start(machine, "api")
     reply(machine, "api", "first")
     machine.run("stop", "api")
@@ -162,7 +162,7 @@ def test_a_result_stays_unread_through_a_resume_that_fails_and_one_that_works(ma
     wait_until(hub.agents)
     machine.run("pty", "send", "api", "--seq=key:return")
     assert resuming.wait() == 1
-    assert hub.unread() == [done]
+    assert (hub.unread(), endings(hub)) == ([done], {"api": "stopped"})
     claude.program.write_text(working)
     machine.run("resume", "api", "-d")
     assert hub.unread() == [done]

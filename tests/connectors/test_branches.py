@@ -89,6 +89,20 @@ def test_pi_leaves_out_the_branch_that_was_left(tmp_path):
     assert [each.reply for each in turns] == ["one", "three"]
 
 
+def test_copilot_leaves_out_what_was_rewound(tmp_path):
+    """Copilot cuts the turn's messages from its file, and leaves the hook that came before them."""
+
+    def turn(name):
+        return [
+            {"type": f"{who}.message", "data": {"content": name}} for who in ("user", "assistant")
+        ]
+
+    hook = {"type": "hook.start", "data": {"input": {"prompt": "undone"}}}
+    rewind = {"type": "session.info", "data": {"infoType": "rewind", "message": "Rewound"}}
+    named = write_rows(tmp_path / "id/events.jsonl", [*turn("one"), hook, rewind, *turn("three")])
+    assert [each.reply for each in find("copilot").history("id", named).last(9)] == ["one", "three"]
+
+
 def test_qwen_leaves_out_what_was_rewound(tmp_path):
     def turn(name, parent):
         words = {"message": {"parts": [{"text": name}]}}

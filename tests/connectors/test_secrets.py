@@ -40,6 +40,7 @@ def test_a_secret_is_left_out_and_only_the_same_secret_brings_it_back(launch):
     [
         "claude --model sonnet[1m] --settings ./work.json --allowedTools 'Bash(git *)'",
         "codex -c model_reasoning_effort=high -c features.a=true --remote-auth-token-env NAME",
+        """codex '--config=approval_policy={"granular"={"rules"=true}}'""",
         "copilot --additional-mcp-config @mcp.json --allow-url https://example.com/a",
         "env CLAUDE_CONFIG_DIR=/home/a/.work npx -y @anthropic-ai/claude-code@latest",
     ],

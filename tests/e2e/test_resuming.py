@@ -1,7 +1,10 @@
 """Real agents come back as they last were, and lose no queued prompt on the way."""
 
+import json
+
 import pytest
 
+from tests.e2e.test_terminal import wait_for_view
 from tests.support.agents import Session, real_agent
 from tests.support.waiting import wait_until
 
@@ -14,6 +17,13 @@ def start(machine, vendor, *flags):
     machine.run("start", agent.program, "-d", "--name=api", "--", *flags)
     machine.run("prompt", "api", "SAY: first", "--wait")
     return agent, Session(machine, "api")
+
+
+def rows_of(folder, kind):
+    lines = (
+        line for f in sorted(folder.rglob("*.jsonl")) for line in f.read_text().split("\n")[:-1]
+    )
+    return [row for row in map(json.loads, lines) if row["type"] == kind]
 
 
 def prompts(machine):
@@ -40,11 +50,16 @@ def test_claude_code_resumes_in_its_last_mode_and_with_its_last_model(machine):
     session.wait_for("Set model to")
     session.send("key:shift+tab")
     session.wait_for("plan mode on")
-    for _ in range(2):
+    settings = machine.home / ".claude/settings.json"
+    for _ in range(2):  # with no turn since `/model`, and then with one
         machine.run("stop", "api")
+        # As another agent's `/model` does.
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"model": "sonnet"}))
         machine.run("resume", "api", "-d")
         session.wait_for("plan mode on")
-        assert "Haiku" not in session.screen()
+        machine.run("prompt", "api", "SAY: again", "--wait")
+        responses = rows_of(machine.home / ".claude/projects", "assistant")
+        assert "opus" in responses[-1]["requestedModel"]
 
 
 def test_claude_code_resumes_a_conversation_opened_from_inside_it_and_takes_a_path_as_text(machine):
@@ -63,12 +78,12 @@ def test_claude_code_resumes_a_conversation_opened_from_inside_it_and_takes_a_pa
     assert "as a command" in machine.run("prompt", "other", "/clear", check=False).stderr
 
 
-def test_codex_resumes_in_the_home_that_it_was_started_with_after_a_launch_that_failed(machine):
+def test_codex_resumes_in_its_own_home_and_last_permissions_after_a_launch_that_failed(machine):
     agent, work = real_agent(machine, "codex"), machine.home / "work"
     (machine.home / ".codex").rename(work)
     machine.env["PET_BRIDGE_PORT"] = "0"
     machine.start_hub()
-    flags = ("--", "--sandbox", "read-only", "--model", "mock-model")
+    flags = ("--", "-csandbox_mode=danger-full-access", "-capproval_policy=never", "-mmock-model")
     machine.run("start", agent.program, "-d", "--name=api", *flags, env={"CODEX_HOME": str(work)})
     machine.run("prompt", "api", "SAY: first", "--wait")
     machine.run("stop", "api")
@@ -90,4 +105,18 @@ def test_codex_resumes_in_the_home_that_it_was_started_with_after_a_launch_that_
     machine.run("resume", "api", "-d")
     assert machine.run("prompt", "api", "SAY: second", "--wait").stdout == "second\n"
     assert prompts(machine) == ["SAY: first", "SAY: second"]
-    assert "read-only" in machine.json("pty", "ls")[0]["command"]
+
+    session = Session(machine, "api")
+    wait_for_view(machine, "empty", "api")
+    session.paste("/permissions")
+    session.press_until("return", lambda: "Read Only" in session.screen())
+    session.send("4")
+    wait_until(lambda: ":read-only" in str(rows_of(work / "sessions", "event_msg")[-5:]))
+    machine.run("stop", "api")
+    machine.run("resume", "api", "-d")
+    machine.run("prompt", "api", "SAY: third", "--wait")
+    turns = [row["payload"] for row in rows_of(work / "sessions", "turn_context")]
+    assert [(turn["sandbox_policy"]["type"], turn["approval_policy"]) for turn in turns] == [
+        *[("danger-full-access", "never")] * 2,
+        ("read-only", "on-request"),
+    ]

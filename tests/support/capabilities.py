@@ -17,6 +17,14 @@ CUT_OFF = "to be cut off"
 AWKWARD = 'Café 日本語, $(echo no) `tick` \\n "quoted"\nSAY: as given'
 # What each mock model reports for a response. test_to_main.py counts the other vendors' tokens.
 OUTPUT_TOKENS = {"gemini": 10, "kilo": 10, "pi": 10, "qwen": 10}
+# A key that changes the mode, and what the screen then says. test_resuming.py has the others.
+OTHER_MODES = {
+    "copilot": ("shift+tab", "Plan · "),
+    "gemini": ("shift+tab", "auto-accept edits"),
+    "kilo": ("tab", "┃  Ask "),
+    "opencode": ("tab", "┃  Plan · "),
+    "qwen": ("shift+tab", "auto-accept edits"),
+}
 
 
 class Scenario:
@@ -150,9 +158,13 @@ class Scenario:
 
     def resume(self):
         conversation = self.row()["sessionId"]
+        key, mode = OTHER_MODES.get(self.connector.name, ("", ""))
+        if key:
+            self.session.press_until(key, lambda: mode in self.session.screen())
         self.run("stop", NAME)
         self.run("resume", NAME, "-d")
         wait_until(lambda: self.session.screen().strip(), self.scene, timeout=2 * PATIENCE)
+        self.session.wait_for(mode, 2 * PATIENCE)
         self.turn("SAY: back")
         assert conversation
         assert self.row()["sessionId"] == conversation

@@ -207,11 +207,6 @@ class ClaudeCode(ClaudeStyle):
 
         return COMMAND_LINE
 
-    def mode_on(self, screen: str) -> str:
-        from petbridge.connectors.vendors.claude_code import modes
-
-        return modes.on_screen(screen)
-
     def last_arguments(
         self, arguments: tuple[str, ...], history: "History | None", mode: str
     ) -> tuple[str, ...]:

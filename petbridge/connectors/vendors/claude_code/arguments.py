@@ -39,4 +39,9 @@ COMMAND_LINE = CommandLine(
         accept-program agents attach auth auto-mode doctor gateway import install kill logs mcp
         plugin plugins purge respawn rm setup-token stop ultrareview update upgrade
     """,
+    # Without the flag, the settings' default mode would apply, and that may allow more.
+    modes={
+        mode: {"--permission-mode": mode}
+        for mode in ("plan", "default", "acceptEdits", "auto", "dontAsk", "bypassPermissions")
+    },
 )

@@ -6,22 +6,16 @@ from collections.abc import Sequence
 from ding.errors import UserError
 from petbridge.connectors.connector import Freedom
 from petbridge.connectors.history import MAX_SCAN
-from petbridge.connectors.payload import at, text
+from petbridge.connectors.payload import Payload, at, text
 from petbridge.connectors.records import read_backwards
 from petbridge.connectors.row_fields import text_of
 from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
 
 _BYPASS = "--dangerously-skip-permissions"
 _TOOL_LIMITS = ("--disallowedTools", "--disallowed-tools", "--tools")
-# What the row under its input box says in each mode.
-_FOOTERS = {
-    "plan": r"⏸ plan mode on",
-    "acceptEdits": r"⏵⏵ accept edits on",
-    "auto": r"⏵⏵ auto mode on",
-    "dontAsk": r"⏵⏵ don.t ask on",
-    "bypassPermissions": r"⏵⏵ bypass permissions on",
-    "default": r"manual mode on",
-}
+# What `/model` prints. The first word of these models' names is also an alias for them.
+_CHOSEN = re.compile(r"<local-command-stdout>Set model to\W+((Opus|Sonnet|Haiku|Fable) \d)?")
+_ASKED_FOR = re.compile(r"<command-name>/model<.*<command-args>([^\s<]*)<", re.DOTALL)
 _FREEDOMS = {
     "plan": Freedom.PLANS,
     "acceptEdits": Freedom.EDITS,
@@ -30,28 +24,14 @@ _FREEDOMS = {
 }
 
 
-def on_screen(screen: str) -> str:
-    """Reads the mode from below the input box only, where a reply cannot put the same words."""
-    _, rule, footer = screen.rpartition("────")
-    shown = (mode for mode, words in _FOOTERS.items() if rule and re.search(words, footer))
-    return next(shown, "")
-
-
 def last_arguments(arguments: Sequence[str], transcript: str, mode: str) -> tuple[str, ...]:
     """Prefers `mode`, from the screen: the transcript shows a change only at the next prompt."""
     rows = read_backwards(transcript, MAX_SCAN, b'"permissionMode"')
     mode = mode or next(filter(None, (text(row.get("permissionMode")) for row in rows)), "")
-    given = dict(COMMAND_LINE.split(arguments))
-    changed: dict[str, str | None] = {}
-    # Without the flag, the settings' default mode would apply, and that may allow more.
-    if mode in _FOOTERS:
-        changed["--permission-mode"] = mode
-    if mode in _FOOTERS and _BYPASS in given and mode != "bypassPermissions":
+    changed = _model_flag(transcript)
+    if _BYPASS in arguments and mode in COMMAND_LINE.modes and mode != "bypassPermissions":
         changed |= {_BYPASS: None, "--allow-dangerously-skip-permissions": ""}
-    # `/model` saves its choice in the user's settings, which the flag would overrule.
-    if "--model" in given and _chose_a_model(transcript):
-        changed["--model"] = None
-    return COMMAND_LINE.changing(arguments, changed)
+    return COMMAND_LINE.changing(COMMAND_LINE.in_mode(arguments, mode), changed)
 
 
 def freedom(arguments: Sequence[str]) -> Freedom:
@@ -66,7 +46,23 @@ def freedom(arguments: Sequence[str]) -> Freedom:
     return _FREEDOMS.get(mode, Freedom.ALL if _BYPASS in given and not mode else Freedom.ASKS)
 
 
-def _chose_a_model(transcript: str) -> bool:
-    rows = read_backwards(transcript, MAX_SCAN, b"Set model to")
-    said = (text_of(at(row, "message", "content") or row.get("content")) for row in rows)
-    return any(words.startswith("<local-command-stdout>Set model to") for words in said)
+def _model_flag(transcript: str) -> dict[str, str | None]:
+    """With no flag, Claude Code resumes with the model of the last response.
+
+    A `/model` that came after that is saved only in the settings, which every agent shares.
+    """
+    if not any(map(_CHOSEN.match, map(_words, read_backwards(transcript, MAX_SCAN, b"Set model")))):
+        return {}
+    rows = read_backwards(transcript, MAX_SCAN, b"model")
+    for row in rows:
+        if row.get("requestedModel") and not row.get("isSidechain"):
+            break
+        if chosen := _CHOSEN.match(_words(row)):
+            asked = _ASKED_FOR.match(_words(next(rows, {})))
+            picked = chosen[2] and chosen[2].lower() + "[1m]" * ("1M context" in chosen.string)
+            return {"--model": (asked and asked[1]) or picked}
+    return {"--model": None}
+
+
+def _words(row: Payload) -> str:
+    return text_of(at(row, "message", "content") or row.get("content"))

@@ -7,6 +7,15 @@ from petbridge.connectors.install.documents import Document
 from petbridge.connectors.keymaps import key_name, submit_key
 from petbridge.connectors.payload import at, items
 
+_FOOTERS = {
+    "plan": "⏸ plan mode",
+    "default": "manual mode",
+    "acceptEdits": "⏵⏵ accept edits",
+    "auto": "⏵⏵ auto mode",
+    "dontAsk": "⏵⏵ don.t ask",
+    "bypassPermissions": "⏵⏵ bypass permissions",
+}
+
 
 def profile(folder: Path) -> Profile:
     return Profile(
@@ -23,6 +32,8 @@ def profile(folder: Path) -> Profile:
         submit=_submit_key(folder),
         reports_ready=True,
         done_message=r"\d+ shells? still running$",
+        # Not in the list of subagents, where the model chooses the words.
+        modes=({mode: f"[^◯●]*{words}" for mode, words in _FOOTERS.items()},),
     )
 
 

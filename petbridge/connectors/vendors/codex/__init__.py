@@ -129,6 +129,13 @@ class Codex(ClaudeStyle):
 
         return modes.last_arguments(arguments, history.file() if history else "")
 
+    def copy_arguments(
+        self, arguments: tuple[str, ...], history: "History | None"
+    ) -> tuple[str, ...]:
+        from petbridge.connectors.vendors.codex import modes
+
+        return modes.last_arguments(arguments, history.file() if history else "", is_copy=True)
+
     def freedom(self, arguments: Sequence[str], history: "History | None") -> Freedom:
         from petbridge.connectors.vendors.codex import modes
 

@@ -1,24 +1,34 @@
-"""Restoring the permissions and model of Codex's last turn, which launch flags would override."""
+"""Restoring Codex's last permissions and model, which launch flags would override.
 
-from collections.abc import Sequence
+With no flags for them, `codex resume` restores a thread's permissions by itself, and exactly.
+`codex fork` takes those of the user's config, and so may a resume with other settings as flags.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
 
 from petbridge.connectors.connector import Freedom
 from petbridge.connectors.history import MAX_SCAN
-from petbridge.connectors.payload import at, text
+from petbridge.connectors.payload import at, items, text
 from petbridge.connectors.vendors.codex import rollout
 from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
 
 _MODEL = ("--model", "-m")
 _PERMISSIONS = (
-    *("--sandbox", "-s", "--ask-for-approval", "-a", "--full-auto", "--yolo"),
+    *("--sandbox", "-s", "--ask-for-approval", "-a", "--full-auto", "--yolo", "--approve-for-me"),
     "--dangerously-bypass-approvals-and-sandbox",
 )
+_NETWORK = "sandbox_workspace_write.network_access"
+_KEYS = f"sandbox_mode|approval_policy|approvals_reviewer|default_permissions|{_NETWORK}"
+_PERMISSION_SETTING = re.compile(rf"(-c|--config)=?\s*({_KEYS})\s*=")
+_OTHER_SETTINGS = {"-c", "--config", "-p", "--profile", "--add-dir"}
 _SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
 
 
 def freedom(path: str) -> Freedom:
-    last = _last_context(path)
-    sandbox, approval = text(at(last, "sandbox_policy", "type")), text(at(last, "approval_policy"))
+    last = _last_settings(path)
+    sandbox, approval = _sandbox(last), text(at(last, "approval_policy"))
     if at(last, "collaboration_mode", "mode") == "plan":
         return Freedom.PLANS
     if sandbox == "danger-full-access" and approval == "never":
@@ -27,21 +37,57 @@ def freedom(path: str) -> Freedom:
     return Freedom.SANDBOXED if may_write else Freedom.ASKS
 
 
-def _last_context(path: str) -> object:
-    contexts = (row for row in rollout.records(path, MAX_SCAN) if row.get("type") == "turn_context")
-    return at(next(contexts, None), "payload")
+def last_arguments(
+    arguments: Sequence[str], path: str, *, is_copy: bool = False
+) -> tuple[str, ...]:
+    last, given = _last_settings(path), list(COMMAND_LINE.split(arguments))
+    if _sandbox(last):
+        given = [
+            each
+            for each in given
+            if not (each.option in _PERMISSIONS or _PERMISSION_SETTING.match(" ".join(each.words)))
+        ]
+        arguments = [word for each in given for word in each.words]
+        if is_copy or dict(given).keys() & _OTHER_SETTINGS:
+            arguments += [f"--config={key}={_toml(value)}" for key, value in _permissions(last)]
+    if (model := text(at(last, "model"))) and dict(given).keys() & {*_MODEL}:
+        return COMMAND_LINE.changing(arguments, dict.fromkeys(_MODEL) | {"--model": model})
+    return tuple(arguments)
 
 
-def last_arguments(arguments: Sequence[str], path: str) -> tuple[str, ...]:
-    """Updates only the kinds of flag that the launch had: without one, nothing overrides Codex."""
-    last, given = _last_context(path), dict(COMMAND_LINE.split(arguments))
-    changed: dict[str, str | None] = {}
-    if (model := text(at(last, "model"))) and given.keys() & {*_MODEL}:
-        changed |= dict.fromkeys(_MODEL) | {"--model": model}
-    sandbox, approval = text(at(last, "sandbox_policy", "type")), text(at(last, "approval_policy"))
-    if sandbox in _SANDBOXES and given.keys() & {*_PERMISSIONS}:
-        changed |= dict.fromkeys(_PERMISSIONS) | {"--sandbox": sandbox}
-        # The flag has no value for Codex's other policies, which ask at least as often as the
-        # default.
-        changed["--ask-for-approval"] = "never" if approval == "never" else "on-request"
-    return COMMAND_LINE.changing(arguments, changed)
+def _last_settings(path: str) -> object:
+    """A turn records its settings, and so does a change between turns, as by `/permissions`."""
+    for row in rollout.records(path, MAX_SCAN):
+        if row.get("type") == "turn_context":
+            return row.get("payload")
+        if settings := at(row, "payload", "thread_settings"):
+            return settings
+    return None
+
+
+def _sandbox(settings: object) -> str:
+    """Only a turn's record names the sandbox. Empty if the settings are of no known form."""
+    if (named := text(at(settings, "sandbox_policy", "type"))) in _SANDBOXES:
+        return named
+    profile = at(settings, "permission_profile")
+    entries = items(at(profile, "file_system", "entries"))
+    writes = any(at(entry, "access") == "write" for entry in entries)
+    kinds = {"disabled": _SANDBOXES[2], "managed": _SANDBOXES[writes]}
+    return kinds.get(text(at(profile, "type")), "")
+
+
+def _permissions(last: object) -> Iterator[tuple[str, object]]:
+    """As settings, since the flags have no value for some policies."""
+    profile = text(at(last, "active_permission_profile", "id"))
+    if profile and not profile.startswith(":"):  # one that the user has defined
+        yield "default_permissions", profile
+    else:
+        yield "sandbox_mode", _sandbox(last)
+        yield _NETWORK, at(last, "permission_profile", "network") == "enabled"
+    for key in ("approval_policy", "approvals_reviewer"):
+        if value := at(last, key):
+            yield key, value
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, separators=(",", "="))

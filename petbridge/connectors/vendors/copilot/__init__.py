@@ -33,6 +33,7 @@ class Copilot(Connector):
     title = "Copilot CLI"
     marks = ("COPILOT_CLI",)
     folder_variables = ("COPILOT_HOME",)
+    endpoint_variables = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GH_HOST", "GH_HOST")
     programs = ("copilot",)
     program_paths = ("@github/copilot/",)
     tested = "1.0.102"

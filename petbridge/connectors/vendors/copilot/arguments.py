@@ -2,6 +2,9 @@
 
 from petbridge.connectors.arguments import CommandLine
 
+_ALLOW_SOME = "--allow-all-tools --allow-all-paths --allow-all-urls --allow-tool --allow-url"
+_NO_MODE = dict.fromkeys(("--autopilot", "--plan", "--mode"))
+
 COMMAND_LINE = CommandLine(
     resume="--resume",
     switches="""
@@ -32,4 +35,11 @@ COMMAND_LINE = CommandLine(
         app completion config help init instruction login lsp mcp memories plugin sandbox sessions
         skill update version workflow
     """,
+    # None of these allows more, since a reply above the box could have the same words.
+    modes={
+        "interactive": _NO_MODE,
+        "plan": _NO_MODE | {"--mode": "plan"},
+        "manual": dict.fromkeys(("--allow-all", "--yolo")),
+        "revoked": dict.fromkeys(_ALLOW_SOME.split()),
+    },
 )

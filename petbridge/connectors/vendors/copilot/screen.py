@@ -12,6 +12,13 @@ PROFILE = Profile(
     # Two presses of Esc, encoded so that they cannot be read as one, however late Copilot reads.
     interrupt="\x1b[27u" * 2,
     draft_in_turn=r".*esc .* · ctrl\+\w+ enqueue",
+    modes=(
+        {mode.lower(): f"(.* ·)? {mode} · " for mode in ("Interactive", "Plan", "Autopilot")},
+        {"manual": ".* · Manual Approval", "all": ".* · Allow All"},
+        # With --allow-all-tools the footer says Manual Approval. Only a message shows a change.
+        {"revoked": " ● Permission policy: Manual Approval", "granted": ".* · Allow All"},
+    ),
+    mode_rows_above=6,
 )
 # Bytes. Copilot saves a larger paste to a file, and gives the model only the file's name.
 _LARGEST_PASTE = 20_000

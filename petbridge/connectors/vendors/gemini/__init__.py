@@ -29,6 +29,10 @@ class Gemini(Connector):
     aliases = ("gemini-cli",)
     marks = ("GEMINI_CLI",)
     folder_variables = ("GEMINI_CLI_HOME",)
+    endpoint_variables = (
+        *("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT"),
+        *("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA"),
+    )
     programs = ("gemini",)
     program_paths = ("@google/gemini-cli/",)
     tested = "0.72.0"

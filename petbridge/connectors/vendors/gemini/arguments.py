@@ -22,4 +22,8 @@ COMMAND_LINE = CommandLine(
         --list-sessions
     """,
     subcommands="extension extensions gemma hook hooks mcp models skill skills",
+    modes={
+        mode: {"-y": None, "--yolo": None, "--approval-mode": mode}
+        for mode in ("plan", "default", "auto_edit", "yolo")
+    },
 )

@@ -24,6 +24,15 @@ def profile(folder: Path) -> Profile:
         # A prompt that is sent before a resumed conversation has loaded is lost.
         loads_after=("-r", "--resume"),
         loaded=r"✦ |. Resuming session",
+        modes=(
+            {
+                "plan": r" plan\b",
+                "default": r" \S+ to accept edits",
+                "auto_edit": " auto-accept edits",
+                "yolo": r" YOLO\b",
+            },
+        ),
+        mode_rows_above=2,
     )
 
 

@@ -21,6 +21,7 @@ class Kilo(OpenCode):
     aliases = ("kilocode",)
     marks = ("KILO_PID",)
     folder_variables = ("XDG_DATA_HOME", "KILO_DB")
+    endpoint_variables = (*OpenCode.endpoint_variables, "KILO_API_URL")
     programs = ("kilo", "kilocode")
     tested = "7.7.7"
 

@@ -43,6 +43,7 @@ class OpenCode(Connector):
     title = "OpenCode"
     marks = ("OPENCODE_PID",)
     folder_variables = ("XDG_DATA_HOME", "OPENCODE_DB")
+    endpoint_variables: ClassVar[tuple[str, ...]] = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
     programs: ClassVar[tuple[str, ...]] = ("opencode",)
     tested = "1.19.5"
     steps: ClassVar = {

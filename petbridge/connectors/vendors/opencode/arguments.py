@@ -21,4 +21,9 @@ COMMAND_LINE = CommandLine(
         acp agent attach auth completion db debug export github import mcp models plug plugin pr
         providers serve session stats uninstall upgrade web
     """,
+    # Kilo has all three flags, and calls the first agent Code.
+    modes={
+        "asks": dict.fromkeys(("--auto", "--yolo", "--dangerously-skip-permissions")),
+        **{agent: {"--agent": agent} for agent in ("build", "code", "plan", "ask")},
+    },
 )

@@ -24,6 +24,11 @@ def profile(folder: Path) -> Profile:
         dialog=r".*(enter confirm|esc dismiss)",
         submit=_submit_key(folder),
         turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
+        modes=(
+            {"auto": r" *┃  [^·]* auto ·", "asks": r" *┃  [^·]* ·"},
+            {name.lower(): f" *┃  {name} +(auto )?·" for name in ("Build", "Code", "Plan", "Ask")}
+            | {"custom": r" *┃  [^·]* ·"},
+        ),
     )
 
 

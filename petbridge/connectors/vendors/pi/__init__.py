@@ -27,6 +27,7 @@ class Pi(Connector):
     title = "Pi"
     marks = ("PI_CODING_AGENT",)
     folder_variables = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+    endpoint_variables = ("AZURE_OPENAI_BASE_URL", "LLAMA_BASE_URL")
     programs = ("pi",)
     program_paths = ("/pi-coding-agent/dist/",)
     tested = "1.10.0"

@@ -30,6 +30,7 @@ class Qwen(ClaudeStyle):
     aliases = ("qwen-code",)
     marks = ("QWEN_CODE",)
     folder_variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
+    endpoint_variables = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
     programs = ("qwen",)
     program_paths = ("@qwen-code/qwen-code/",)
     tested = "0.24.4"

@@ -26,4 +26,8 @@ COMMAND_LINE = CommandLine(
     once="-c --continue --fork-session -r --resume --session-id --worktree",
     headless="-p --prompt --acp -l --list-extensions",
     subcommands="auth board channel extensions hooks mcp review sandbox serve sessions update",
+    modes={
+        mode: {"-y": None, "--yolo": None, "--approval-mode": mode}
+        for mode in ("plan", "default", "auto-edit", "auto", "yolo")
+    },
 )

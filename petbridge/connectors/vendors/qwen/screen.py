@@ -9,4 +9,13 @@ PROFILE = Profile(
     working=r".*· esc to cancel\)",
     dialog=r".*(Waiting for user confirmation|Esc(:| to) (cancel|close))",
     submits_apart=True,
+    modes=(
+        {
+            "plan": r"\W*plan mode",
+            "default": r"\W*Ask permissions",
+            "auto-edit": r"\W*auto-accept edits",
+            "auto": r"\W*Auto mode",
+            "yolo": r"\W*YOLO mode",
+        },
+    ),
 )
