@@ -1,6 +1,9 @@
 import pytest
+import trio
 
+from petbridge.turns import deliverer, endings
 from tests.support.caller import Caller
+from tests.turns.desk import NOW, Desk
 
 
 @pytest.fixture
@@ -16,3 +19,18 @@ def call_in(machine):
     yield call_in
     for caller in callers:
         caller.leave()
+
+
+@pytest.fixture
+async def desk(context, nursery, monkeypatch):
+    async def without_a_thread(function, *arguments, **_):
+        await trio.lowlevel.checkpoint()
+        return function(*arguments)
+
+    monkeypatch.setattr(trio.to_thread, "run_sync", without_a_thread)
+    context.intake.clock = lambda: NOW + trio.current_time()
+    desk = Desk(context, nursery)
+    monkeypatch.setattr(deliverer, "WatchedInbox", desk.watch)
+    monkeypatch.setattr(deliverer, "Notices", lambda *_: desk)
+    monkeypatch.setattr(endings, "history_of", lambda _: desk)
+    return desk
