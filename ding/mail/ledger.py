@@ -43,7 +43,7 @@ CREATE INDEX messages_by_notice ON messages (notice);
 class NoticeRoute(StrEnum):
     """How a notice was delivered. For a channel not listed here, the channel's name is stored."""
 
-    KEYS = "host"  # the spelling that running session hosts of earlier releases use
+    KEYS = "host"  # typed by the session host. Stored ledgers have this spelling
     STOP = "stop"
     START = "start"
 

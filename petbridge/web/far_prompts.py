@@ -11,6 +11,7 @@ from petbridge.agents.outcomes import Outcome, Result
 from petbridge.agents.prompt_options import CHECK_RUNS
 from petbridge.core.access import Refusal, refused
 from petbridge.core.ids import new_id
+from petbridge.core.names import called
 from petbridge.core.times import iso, moment_of
 from petbridge.core.turns import Origin, Stage, Turn
 from petbridge.peers.ssh.link import Link
@@ -37,9 +38,7 @@ class FarAgent:
         self, link: Link, name: str, now: float, forward: Callable[[], Awaitable[Any]]
     ) -> None:
         self._link, self._prompts, self._now, self._forward = link, link.prompts, now, forward
-        listed = link.mirror.agents()
-        named = [agent for agent in listed if name in (agent.name, agent.id)]
-        named = named or [agent for agent in listed if agent.name.lower() == name.lower()]
+        named = called(name, link.mirror.agents())
         self._agent = named[0] if len(named) == 1 else None
         self._name = self._agent.name if self._agent else name
         self._address = address(self._name, link.name)

@@ -62,6 +62,23 @@ async def test_unplug_mid_request_reconnect_and_only_the_new_connection_answers(
     assert not context.requests.approvers
 
 
+async def test_an_answer_that_the_agent_did_not_take_is_logged(context, link, caplog):
+    cable = Cable(link)
+    async with trio.open_nursery() as nursery:
+        start(nursery, context, Device(port=str(link)))
+        await cable.hear(t="show", state="idle")
+        with context.intake.change() as change:
+            change.put(AGENT)
+        with context.requests.ask(AGENT, "Bash", Content("rm -rf build")) as way:
+            shown = await cable.hear(ask=way.id)
+            way.lost = "the keyboard came first"
+            await cable.say(t="answer", conn=shown["conn"], ask=way.id, verdict="allow")
+            await way.wait()
+        await eventually(lambda: "the keyboard came first" in caplog.text)
+        nursery.cancel_scope.cancel()
+    await cable.unplug()
+
+
 async def test_a_hardware_buddy_answers_a_request(context, link):
     cable = Cable(link)
     async with trio.open_nursery() as nursery:

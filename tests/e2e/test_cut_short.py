@@ -48,9 +48,10 @@ def test_the_trust_menu_is_one_request_and_to_exit_there_is_no_crash(machine):
     agent = real_agent(machine, "claude-code")
     (folder := machine.root / "untrusted").mkdir()
     start(machine, agent, "api", f"--cwd={folder}")
-    request = Person(machine).sees("menu", "exit")
+    [request] = wait_until(Person(machine).listed)
     options = request["questions"][0]["options"]
     leave = next(number for number, label in enumerate(options, 1) if "exit" in label)
+    assert Person(machine).sees("menu", "exit")["id"] == request["id"]
     machine.run("answer", request["id"], leave)
     wait_until(lambda: not machine.json("ls"))
     assert machine.json("resume", "--all") == []

@@ -26,7 +26,9 @@ def an_interrupt_ends_the_running_command_or_says_that_it_may_not(machine, vendo
     machine.run("prompt", "api", "RUN: sh -c 'echo $$ > pid; exec tail -f pid'")
     command = psutil.Process(int(wait_until(lambda: file.exists() and file.read_text())))
     wait_until(lambda: vendor == "opencode" or listed(machine, "api")["tool"])
-    if "may still be running" not in machine.run("interrupt", "api").stderr:
+    may_go_on = "may still be running" in machine.run("interrupt", "api").stderr
+    assert not (may_go_on and vendor == "claude-code")
+    if not may_go_on:
         wait_until(lambda: not command.is_running() or command.status() == psutil.STATUS_ZOMBIE)
 
 

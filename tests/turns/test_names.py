@@ -40,14 +40,17 @@ def test_an_inbox_that_someone_else_keeps_is_not_taken(machine, hub):
     assert names(hub) == {"a": "shop-2"}
 
 
-def test_a_name_that_the_user_gives_wins_and_the_renamed_agent_keeps_its_mail(machine, hub):
+def test_a_name_that_the_user_gives_wins_and_the_renamed_agent_keeps_what_waits(machine, hub):
     tell(machine, "SessionStart", "a")
     tell(machine, "UserPromptSubmit", "a")
     filename = machine.run("msg", "send", "shop", "-m", "for a").stdout.strip()
     (machine.mail / "shop/inbox" / filename).with_suffix(".log").write_text("attached")
+    prompt = hub.post("/agents/shop/prompts", {"text": "for a too"})["prompt"]["id"]
 
     assert tell(machine, "SessionStart", "b", env={"ST_AGENT": "shop"}) is None
     wait_until(lambda: names(hub) == {"a": "shop-2", "b": "shop"}, lambda: names(hub))
+    assert machine.json("prompt", "shop", "--list") == []
+    assert [each["id"] for each in machine.json("prompt", "shop-2", "--list")] == [prompt]
     assert filename in str(tell(machine, "Stop", "a"))
     assert [path.parts[-3] for path in machine.mail.glob("*/inbox/*")] == ["shop-2"] * 2
 
