@@ -30,9 +30,9 @@ class ChannelWitness:
         # Channels were connected to the previous hub, so what they reported no longer holds.
         for record in list(roster.records.values()):
             if record.case.channel:
-                roster.add_evidence(
-                    record.key, Reported(None, "", Witness.CHANNEL), Witness.CHANNEL
-                )
+                # `seen` must stay, or all that happened while no hub ran would be dated now.
+                withdrawn = record.after(Reported(None, "", Witness.CHANNEL), record.seen)
+                roster.save(withdrawn, Witness.CHANNEL)
 
     def allows(self, source: str, conversation_id: str) -> bool:
         """False after `agent disable`, and in a session that is run with `--channel keys`."""
