@@ -1,6 +1,7 @@
 """`petbridge mcp`."""
 
 import importlib
+from contextlib import suppress
 
 import click
 
@@ -21,5 +22,7 @@ def command(tasks: bool, zcode: bool) -> None:
     chosen = [name for name, wanted in (("tasks", tasks), ("zcode", zcode)) if wanted]
     modules = [f"petbridge.mcp.{name}" for name in chosen or ("mail", "events", "conflicts")]
     tools = [tool for module in modules for tool in importlib.import_module(module).TOOLS]
-    if trio.run(serve_stdio, tools) == "idle":
-        resting.become(resting.__name__, ["mcp", *(f"--{name}" for name in chosen)])
+    while trio.run(serve_stdio, tools) == "idle":
+        # If an upgrade has removed this program's file, it serves on from memory.
+        with suppress(OSError):
+            resting.become(resting.__name__, ["mcp", *(f"--{name}" for name in chosen)])

@@ -22,4 +22,7 @@ if __name__ == "__main__":
     # An agent stops its servers with SIGINT, and would log a traceback.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     select.select([sys.stdin], [], [])
-    become("petbridge", sys.argv[1:])
+    try:
+        become("petbridge", sys.argv[1:])
+    except OSError:  # An upgrade has removed this program's file.
+        os.execvp("petbridge", ["petbridge", *sys.argv[1:]])

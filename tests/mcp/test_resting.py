@@ -54,3 +54,16 @@ def test_a_resting_server_is_stopped_without_a_traceback(machine):
     server = resting_server(machine)
     server.send_signal(signal.SIGINT)
     assert server.communicate(timeout=PATIENCE) == (b"", b"")
+
+
+@pytest.mark.parametrize("when", ["before it rests", "as it rests"])
+def test_a_server_whose_program_an_upgrade_removed_still_answers(machine, when):
+    gone = "import sys; sys.executable = '/gone'\n"
+    wakes = "import runpy; runpy.run_module('petbridge.mcp.resting', run_name='__main__')"
+    tells = "import os; real = os.execv; os.execv = lambda *a: (print(flush=True), real(*a))\n"
+    program = gone + (wakes if when == "as it rests" else tells + RESTS_AT_ONCE)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    server = machine.spawn(sys.executable, "-c", program, "mcp", **pipes)
+    if when == "before it rests":
+        server.stdout.readline()
+    assert ask(server, "ping") == {}
