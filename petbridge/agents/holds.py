@@ -134,7 +134,7 @@ class Holds:
         self.handoffs = stored
 
     def note_try(self, turn: Turn) -> None:
-        """A task's attempt has started. If its account has a limit, the next waits its turn."""
+        """Count a task's attempt as a retry of its account's limit, which postpones the next."""
         if limit := self.limit_of(turn.agent):
             self.set_limit(self.account_of(turn.agent), holds.tried(limit, self._roster.now()))
 

@@ -78,7 +78,7 @@ def attempts(tasks: Store, turns: Iterable[Turn], most: int) -> list[ShownTurn]:
     """Shows turns of tasks. It reads the database, so it is not for a thread."""
     return [
         replace(
-            _shown(turn.name, task.worker, content_of(tasks, turn), most, is_at_rest=False),
+            _shown(turn.name, task.worker, content_of(tasks, turn, most), most, is_at_rest=False),
             number=turn.number,
             changes=turn.changes,
         )

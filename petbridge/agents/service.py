@@ -59,7 +59,7 @@ class Agents:
         deliveries = self.deliveries = Deliveries(
             context, witnesses.channels, advisers, self.holds.changed
         )
-        # After the deliveries, which forget old turns: a task that is kept gets its own back.
+        # Built after Deliveries, which deletes old turns, so that stored tasks get theirs back.
         self.tasks = Tasks(context, self._worktrees, self.holds)
         self.outcomes = Outcomes(context, roster, deliveries, self.directory, self.holds)
         self.starter = Starter(
@@ -72,7 +72,15 @@ class Agents:
             self.option_resolver,
         )
         self.changes = TurnChanges(context, self.directory, checkpoints)
-        self._undo = Undo(context, roster, deliveries, self._worktrees, checkpoints, self.changes)
+        self._undo = Undo(
+            context,
+            roster,
+            deliveries,
+            self._worktrees,
+            checkpoints,
+            self.changes,
+            self.tasks.review.follow_undo,
+        )
         self.reviews = Reviews(context, deliveries)
         self.tallies = Tallies(context, roster, self._worktrees, checkpoints, self.changes)
         self.landings = Landings(context, roster, deliveries, self._worktrees, self.tallies.renew)

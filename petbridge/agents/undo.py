@@ -1,5 +1,6 @@
 """`undo` and `undo --redo`: choosing the turns, and finishing an undo that a kill cut short."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,10 +62,12 @@ class Undo:
         worktrees: Worktrees,
         checkpoints: Checkpointing,
         changes: TurnChanges,
+        listener: Callable[[Turn, list[str]], Awaitable[None]],
     ) -> None:
+        """`listener` is given the agent's last turn, and the paths that were replaced."""
         self._table, self._db, self._folder = context.turns, context.db, context.home / _INTENTS
         self._roster, self._deliveries, self._worktrees = roster, deliveries, worktrees
-        self._checkpoints, self._changes = checkpoints, changes
+        self._checkpoints, self._changes, self._listener = checkpoints, changes, listener
         self._lock = trio.StrictFIFOLock()
 
     async def recover(self) -> None:
@@ -174,6 +177,7 @@ class Undo:
         self._table.save(*(replace(turn, undone=intent.undone) for turn in turns))
         if latest := self._table.latest(intent.agent):
             self._table.save(replace(latest, news=f"{latest.news} {intent.news}".strip()[-700:]))
+            await self._listener(latest, [step.path for step in intent.plan.steps])
         await self._db.sync()
         await trio.to_thread.run_sync(_clear, file, intent)
 

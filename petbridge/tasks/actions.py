@@ -75,8 +75,10 @@ class Actions:
         status = after(last, Move.CONTINUE)
         if claim := self._store.claims().get(id):
             raise wrong_state(f"The folder of task {id} is held: {claim.held}")
-        if last.merged_at or any(slot.task == id for slot in self._scheduler.reserved):
-            raise wrong_state(f"Task {id} is merged, or its files are being moved.")
+        if last.merged_at:
+            raise wrong_state(f"Task {id} is merged. Submit a new one.")
+        if any(slot.task == id for slot in self._scheduler.reserved):
+            raise wrong_state(f"Task {id} is being merged, undone or dismissed. Try again.")
         if last.number >= MAX_ATTEMPTS:
             raise wrong_state(f"Task {id} has had {MAX_ATTEMPTS} attempts. Submit a new one.")
         caller = self._admission.identify(caller)

@@ -63,12 +63,6 @@ async def changes_so_far(
     return changed, replace(baseline, after=after)
 
 
-async def after_undo(task: Task, baseline: Baseline, attempts: Iterable[Attempt]) -> Baseline:
-    """Returns the baseline, with every file that an attempt changed as it is now."""
-    paths = {path for attempt in attempts for path in attempt.changed or ()}
-    return replace(baseline, after=await _tree(task, baseline.before or baseline.commit, paths))
-
-
 def pack_of(home: Path, task: str) -> Path:
     """The pack file that keeps the git objects of a task's diff, which `git gc` would drop."""
     return home / PACKS / f"{task}.pack"

@@ -153,7 +153,8 @@ class Journal:
 
     def merged(self, task: Task, attempt: Attempt, work: str | None) -> None:
         with self.entry(task, replace(attempt, merged_at=self.now())) as entry:
-            self._turns.amend(self.turn(task, attempt), is_reviewed=True)
+            if latest := self._turns.latest(wording.agent_key(task.id)):
+                self._turns.amend(latest, is_reviewed=True)
             entry.event("task_merged", f"Into {task.workspace}", {"work": work})
             self._unlist(entry.change, task, "TaskMerged")
 

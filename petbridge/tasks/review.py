@@ -3,12 +3,13 @@
 `work/` does the merging and removing. This module checks who may do so, and for which files.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import trio
 from msgspec.structs import replace
 
+from petbridge.core.turns import Origin, Turn
 from petbridge.core.worktrees import Phase, Worktree
 from petbridge.store.database import StorageError, transaction
 from petbridge.tasks import changes
@@ -50,14 +51,10 @@ class Review:
             return await self._worktrees.work(worktree, id)
         if task.worktree and not (baseline and baseline.after):
             return None
-        # A turn has news for its worker once an undo or a redo has moved the task's files.
-        is_undone = self._journal.turn(task, started[-1]).news
         with refusing(f"Cannot show the diff of task {id}"):
             if baseline and not baseline.after:
                 found = await changes.changes_so_far(self._store, task, started[-1])
                 baseline = found[1] if found else None
-            elif baseline and is_undone and not (task.worktree or last.merged_at):
-                baseline = await changes.after_undo(task, baseline, started)
             if not (baseline and baseline.after):
                 raise GitError(f"{task.folder} is in no git repository, or has too many changes")
             git = await Git.open(task.workspace if task.worktree else task.folder)
@@ -116,6 +113,24 @@ class Review:
         """Keep every task out of this one's folder, for an undo. Refuses unless it has ended."""
         task, _ = self._ended(id, "undo", False, Caller())
         return self._reserving(task, [task.folder], Caller())
+
+    async def follow_undo(self, turn: Turn, paths: Collection[str]) -> None:
+        """Update a task's stored diff, once an undo or a redo of `turn` has replaced `paths`."""
+        task = self._store.find(turn.name) if turn.origin is Origin.TASK else None
+        old = task and self._store.baseline(task.id)
+        # The diff of a task's own worktree is read from its files, and a merged diff is final.
+        if (
+            not (task and old and old.after)
+            or task.worktree
+            or self._store.latest(task.id).merged_at
+        ):
+            return
+        with suppress(GitError, OSError):
+            git = await Git.open(task.folder)
+            await kept.restore(git, changes.pack_of(self._journal.context.home, task.id))
+            before = await git.tree_of(old.before or old.commit)
+            after = await trees.tree_with(git, old.after, paths)
+            await self._remember(task, Work(git, before, after))
 
     def _worktree(self, task: Task) -> Worktree | None:
         return self._worktrees.table.containing(task.worktree.path) if task.worktree else None

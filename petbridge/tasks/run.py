@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import psutil
 import trio
@@ -109,7 +110,8 @@ class Run:
             await trio.sleep(1)
         why = "The hub stopped or failed while this attempt ran. Continue the task to go on."
         failure = Failed(_CANCELLED if self.attempt.cancelling else "worker_lost", why)
-        await self._finish(failure, leftovers(self.attempt))
+        # Its turn ends when it was last heard from, so that the user's later edits are not in it.
+        await self._finish(failure, leftovers(self.attempt), ended=epoch(self.attempt.updated_at))
 
     def _stop(self, failure: Failed) -> None:
         if self._process and self.progress:
@@ -192,11 +194,12 @@ class Run:
         prompt = next_prompt(attempt.feedback) if resume else first_prompt(self.task, feedback)
         table = self._journal.context.turns
         untold = [turn for turn in table.begun(agent_key(attempt.task)) if turn.news]
-        await self._process.turn("\n".join([*(turn.news for turn in untold), prompt]))
+        # Cleared first: once the worker has run, even if it then fails, the news may be false.
         for turn in untold:
             table.amend(turn, news="")
+        await self._process.turn("\n".join([*(turn.news for turn in untold), prompt]))
 
-    async def _finish(self, failure: Failed | None, survivors: list[int]) -> None:
+    async def _finish(self, failure: Failed | None, survivors: list[int], **of_turn: Any) -> None:
         task, attempt = self.task, self.attempt
         if not failure:
             attempt.report, attempt.report_candidate = read_report(self._store.output(attempt))
@@ -217,7 +220,7 @@ class Run:
             )
         turn, sequel = self._journal.turn(task, attempt), None
         found = await trio.to_thread.run_sync(turns.in_transcript, turn)
-        of_turn = turns.learnt(turn, attempt, found)
+        of_turn |= turns.learnt(turn, attempt, found)
         is_cut = of_turn["cause"] == causes.LIMIT
         may_go_on = not (held or attempt.cancelling) and attempt.number < MAX_ATTEMPTS
         if is_cut and may_go_on and self._journal.context.settings.limits.then != "stop":

@@ -50,7 +50,7 @@ class Scheduler:
         self.workers, self.holds = workers, holds
         self.has_held_tasks = False
         self.runs: dict[str, Run] = {}
-        # The folders of the tasks that are being merged or dismissed.
+        # The folders of the tasks that are being merged, undone or dismissed.
         self.reserved: list[Slot] = []
         self._journal = journal
         self._store = journal.store

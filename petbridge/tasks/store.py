@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 from msgspec import UNSET
@@ -132,9 +133,16 @@ class Store:
         where = "task = ? AND attempt = ? AND type IN (?, ?) ORDER BY seq DESC LIMIT 1"
         return next(self._events(where, attempt.task, attempt.number, one, other), None)
 
-    def output(self, attempt: Attempt) -> str:
+    def output(self, attempt: Attempt, most: int | None = None) -> str:
+        """Returns what the worker said, or only its first `most` characters."""
         where = "task = ? AND attempt = ? AND type = 'model_output' ORDER BY seq"
-        return "".join(event.summary for event in self._events(where, attempt.task, attempt.number))
+        query, said = f"SELECT summary FROM task_events WHERE {where}", ""
+        with closing(self._db.execute(query, (attempt.task, attempt.number))) as rows:
+            for (text,) in rows:
+                said += text
+                if most and len(said) >= most:
+                    break
+        return said[:most]
 
     def claims(self) -> dict[str, FolderClaim]:
         return {row[0]: FolderClaim(*row) for row in self._db.execute("SELECT * FROM task_claims")}

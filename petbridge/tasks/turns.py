@@ -50,7 +50,7 @@ def following(turn: Turn, attempt: Attempt) -> Turn:
         stage=_STAGES[attempt.status][0],
         number=attempt.number,
         began=turn.began or epoch(attempt.started_at),
-        ended=epoch(attempt.finished_at) if attempt.finished_at else 0,
+        ended=turn.ended or (epoch(attempt.finished_at) if attempt.finished_at else 0),
         conversation=attempt.session_id or "",
     )
 
@@ -73,11 +73,11 @@ def learnt(turn: Turn, attempt: Attempt, found: history.Turn | None) -> dict[str
     return {"cause": cause, **counted}
 
 
-def content_of(store: Store, turn: Turn) -> history.Turn:
+def content_of(store: Store, turn: Turn, most: int | None = None) -> history.Turn:
     """What was asked and answered in a turn that has begun, as a transcript would give it."""
     attempt = store.numbered(turn.name, turn.number)
     report = attempt.report
-    said = [report.summary, *report.issues] if report else [store.output(attempt)]
+    said = [report.summary, *report.issues] if report else [store.output(attempt, most)]
     return history.Turn(
         id=str(turn.number),
         at=turn.began,

@@ -197,10 +197,11 @@ class _Forwarding:
 
     def _is_here(self, name: str) -> bool:
         try:
-            agent = self._directory.find(name).agent
+            named = self._directory.find(name)
         except Refusal as refusal:
             return refusal.status != 404
-        return not (agent and agent.key.startswith(REMOTE))
+        # A task that is no longer listed must not hide a live agent on a linked host.
+        return not (named.agent.key.startswith(REMOTE) if named.agent else named.is_task)
 
 
 async def _forward(link: Link, route: Route, given: Arguments) -> Any:

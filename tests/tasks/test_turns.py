@@ -49,6 +49,8 @@ def test_an_undone_attempt_is_not_merged(tasks, machine, place):
     git(machine.project, "worktree", "add", given := str(machine.root / "given"))
     two_attempts(tasks.fake().start(), **{place: place == "worktree" or given})
     assert machine.json("undo", "t")["turns"] == [2]
+    if place == "worktree_path":
+        (machine.root / "given/two").write_text("the user's own")
     assert paths(machine, "task", "merge", "t") == ["one"]
 
 
@@ -57,7 +59,7 @@ def test_a_worker_is_told_of_an_undo_once_and_is_not_undone_while_it_runs(tasks,
     two_attempts(tasks.fake().start())
     machine.run("undo", "t")
     assert not (machine.project / "two").exists()
-    tasks.go_on("t", "gate t3")
+    tasks.go_on("t", "gate t3; exit 1")
     assert "it is running" in machine.run("undo", "t", check=False).stderr
     tasks.open_gate("t3")
     tasks.result("t")
@@ -72,6 +74,7 @@ def test_an_attempt_that_a_kill_of_the_hub_cut_off_says_so_and_can_be_undone(tas
     once_checkpointed(tasks, "t", 1)
     tasks.said("t", "halfway")
     tasks.hub.kill()
+    (machine.project / "mine").write_text("written while no hub ran")
     result = tasks.start().hub.get("/agents/t/wait", wait=30)
     assert (result["outcome"], result["reply"]) == ("exited", "halfway")
     assert "The hub stopped" in result["message"]

@@ -10,6 +10,7 @@ import pytest
 from petbridge.peers.ssh.connection import ARRIVAL_SECONDS
 from tests.support.broker import Broker
 from tests.support.caller import Caller
+from tests.support.delegation import Delegation
 from tests.support.hooks import bash_call, history, reply_of, start_hook
 from tests.support.hosts import (
     Network,
@@ -124,6 +125,21 @@ def test_a_queued_prompt_does_not_go_to_another_agent_that_took_the_name(pair, s
     assert standing(pair.near, "box")["prompts"] == 1
     assert other.taken == []
     other.leave()
+
+
+def test_a_task_that_is_no_longer_listed_does_not_hide_a_far_agent_of_its_name(machine):
+    tasks = Delegation(machine).fake()
+    with contextlib.ExitStack() as stack:
+        pair = Pair(machine, stack, near_config=tasks.config)
+        tasks.hub = pair.near
+        tasks.submit("shop", "gate never")
+        tasks.cancel("shop")
+        far = Caller(pair.box)
+        stack.callback(far.leave)
+        far.hook("SessionStart")
+        wait_until(lambda: [a["channel"] for a in pair.near.agents()] == ["mod"], pair.near.agents)
+        machine.run("prompt", "shop", "for the far one")
+        wait_until(lambda: far.taken)
 
 
 def test_the_prompts_that_format_7_kept_for_a_host_still_go_in_order(pair, shop):
