@@ -184,7 +184,7 @@ class _InotifyWatches:
         moved: set[Path] = set()
         for event in self.inotify.read(timeout=0):
             folders = self._folders.get(event.wd, set())
-            # A report of the draft would come too soon, and delay the report of its file.
+            # Skip temporary files: reporting one would delay the report of its rename.
             changed |= set() if is_draft(event.name) else folders
             if event.mask & flags.Q_OVERFLOW:
                 moved.update(self._descriptors)

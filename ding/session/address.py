@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -28,6 +29,7 @@ class SessionFiles:
         self._restored = restored
         self._path = folder.socket_file(home, name)
         self._record: folder.Record | None = None
+        self._mode_changed = trio.Event()
         self._failure = ""
         self._listener = self._listen()
 
@@ -37,10 +39,19 @@ class SessionFiles:
             folder.write_record(self._home, record)
 
     def note_mode(self, mode: str) -> None:
-        """Records a new mode at once, since a power cut leaves no last screen to read it from."""
         if self._record:
-            with contextlib.suppress(UserError, OSError):  # a full disk must not end the session
-                self.write(replace(self._record, info=replace(self._record.info, mode=mode)))
+            self._record = replace(self._record, info=replace(self._record.info, mode=mode))
+            self._mode_changed.set()
+
+    async def save_modes(self) -> None:
+        """Saves each new mode at once, since a power cut leaves no last screen to read it from."""
+        while True:
+            await self._mode_changed.wait()
+            self._mode_changed = trio.Event()
+            if self._record and self._has_name():
+                save = partial(folder.write_record, self._home, self._record, durable=True)
+                with contextlib.suppress(UserError, OSError):  # a full disk must not end a session
+                    await trio.to_thread.run_sync(save)
 
     async def accept(self) -> socket.socket:
         while True:

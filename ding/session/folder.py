@@ -104,8 +104,9 @@ def read_record(home: Path, name: str) -> Record | None:
         return None
 
 
-def write_record(home: Path, record: Record) -> None:
-    write_atomically(record_file(home, record.spec.name), msgspec.json.encode(record))
+def write_record(home: Path, record: Record, *, durable: bool = False) -> None:
+    file = record_file(home, record.spec.name)
+    write_atomically(file, msgspec.json.encode(record), durable=durable)
 
 
 def lock_name(home: Path, name: str) -> int:

@@ -143,6 +143,7 @@ class SessionHost:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(session.run)
                 nursery.start_soon(kill_when_asked)
+                nursery.start_soon(self._address.save_modes)
                 nursery.start_soon(self._companion.keep)
                 while (ending := session.child.poll()) is None:
                     await anext(signals)

@@ -76,7 +76,7 @@ class Screen:
         return lines + [""] * (self.rows - len(lines))
 
     def is_dim(self, x: int, y: int) -> bool:
-        """Every look asks this of each letter of a hint, so `Terminal.style` would be slow."""
+        """Runs for each letter of a placeholder, so it avoids the slower `Terminal.style`."""
         check(lib.ghostty_grid_ref_style(self._terminal.ref(x, y), self._style), "style")
         return bool(self._style.faint)
 

@@ -133,7 +133,6 @@ class Handoffs:
             raise UserError(f"Cannot fork {named.name}: {error}") from None
         starting = Starting(
             vendor=connector.name,
-            program=None if run.program[0] in connector.programs else run.program[-1],
             name=new_name or self._starter.naming.unused(named.name, "fork"),
             cwd=source.workspace if source else run.cwd,
             worktree=True,
@@ -142,7 +141,7 @@ class Handoffs:
             **_launching(replace(asked, env=env)),
         )
         files = source.checkout if source and not await trio.Path(source.path).exists() else run.cwd
-        return await self._starter.start(starting, briefing=briefing, files_from=files)
+        return await self._starter.start(starting, briefing=briefing, files_from=files, like=run)
 
     async def _as_it_is(self, named: Named, verb: str) -> tuple[Run, Connector]:
         connector = registry.find(named.run.source) if named.run else None

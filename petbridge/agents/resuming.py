@@ -34,12 +34,13 @@ def plan_resume(home: Path, run: Run, env: Mapping[str, str]) -> ResumeCommand:
 
 def own_environment(run: Run, connector: Connector, env: Mapping[str, str]) -> dict[str, str]:
     """Returns `env` set to the run's account. Raises UserError if it would reach another one."""
+    own = with_account(env, run.account, connector) if run.account else dict(env)
     if any(map(WITHHELD.search, (*run.program, *run.arguments))):
         raise UserError(
             "its command may have held a secret, and petbridge no longer has that part. "
             f"Fill in each SECRET, and run: {_start_command(run, connector)}"
         )
-    return with_account(env, run.account, connector) if run.account else dict(env)
+    return own
 
 
 def _start_command(run: Run, connector: Connector) -> str:
@@ -71,8 +72,11 @@ def with_last_flags(home: Path, run: Run) -> Run:
         run = replace(run, had_turn=True)
     if connector is None:
         return run
-    mode = last_mode(home, run)
-    return replace(run, arguments=connector.last_arguments(run.arguments, history, mode))
+    flags = connector.last_arguments(run.arguments, history, last_mode(home, run))
+    # With no turn it is launched afresh, so its vendor restores nothing.
+    return replace(
+        run, arguments=flags if run.had_turn else connector.copy_arguments(flags, history)
+    )
 
 
 def conversation_of(run: Run) -> Resumed | None:

@@ -29,6 +29,9 @@ class Runs:
         self._db, self._home, self._roster = db, home, roster
         # By the agent's key.
         self._open = {run.key: run for run in self._select("WHERE ended IS NULL")}
+        for run in list(self._open.values()):
+            if run.account is None and not self.ending_of(run):
+                self._save(with_launch(home, run))
         for key in {*self._open, *roster.records}:
             self._follow(key)
 

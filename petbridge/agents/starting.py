@@ -89,12 +89,19 @@ class Starter:
         )
 
     async def start(
-        self, asked: Starting, *, agent: str = "", briefing: str = "", files_from: str = ""
+        self,
+        asked: Starting,
+        *,
+        agent: str = "",
+        briefing: str = "",
+        files_from: str = "",
+        like: Run | None = None,
     ) -> Started:
         """Start an agent. The keyword arguments are for a hand-off or a fork.
 
-        `agent` is the id that it takes over, `briefing` is a first prompt of petbridge's own, and
-        `files_from` is the folder whose work its worktree gets.
+        `agent` is the id that it takes over, `briefing` is a first prompt of petbridge's own,
+        `files_from` is the folder whose work its worktree gets, and `like` is the run whose program
+        or wrapper it uses.
         """
         connector, cwd = connector_called(asked.vendor), _folder(asked.cwd)
         text = briefing or asked.prompt
@@ -113,6 +120,8 @@ class Starter:
         name = self.naming.free(profile or program[0], cwd) if asked.name is None else asked.name
         if asked.program:
             program, profile = (_wrapper(asked.program), *program[1:]), connector.name
+        elif like:
+            program, profile = like.program, like.profile
         # The launch below is shielded, so a caller who disconnects leaves no agent without its
         # prompt.
         if agent:

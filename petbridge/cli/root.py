@@ -109,7 +109,7 @@ class Root(click.Group):
             with formatter.section(title):
                 formatter.write_text(", ".join(SECTIONS[title]))
         formatter.write_paragraph()
-        formatter.write_text("`petbridge COMMAND --help` explains one. docs/commands.md lists all.")
+        formatter.write_text("`petbridge COMMAND --help` explains one. The manual lists them all.")
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         """Complete from `COMMANDS`, since click's own completion would import every command."""

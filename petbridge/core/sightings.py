@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from petbridge.core import causes
 from petbridge.core.agents import State
-from petbridge.core.turns import Origin, Stage, Turn, moved
+from petbridge.core.turns import AS_ASKED, Origin, Stage, Turn, moved
 from petbridge.core.witnesses import BUSY, Case
 
 
@@ -118,8 +118,8 @@ def received(sent: Turn, vendor_id: str, typed_since: list[Turn]) -> tuple[Turn,
     unnamed = (turn for turn in typed_since if not (vendor_id and turn.vendor_id))
     if (seen := next(named, None) or next(unnamed, None)) is None:
         return replace(moved(sent, Stage.TAKEN), vendor_id=vendor_id), None
-    asked = ("id", "name", "origin", "at", "images", "attempt", "channel")
-    merged = replace(seen, **{name: getattr(sent, name) for name in asked})
+    kept = (*AS_ASKED, "attempt", "channel")
+    merged = replace(seen, **{name: getattr(sent, name) for name in kept})
     merged = replace(merged, checks_left=sent.checks_left or seen.checks_left)
     return replace(merged, vendor_id=vendor_id or seen.vendor_id, is_settled=False), seen
 
@@ -171,7 +171,7 @@ def _at_rest(turn: Turn, seen: Sighting, at: float) -> Turn:
 
 
 def _is_left_to_the_exit(seen: Sighting, told: Stage | None) -> bool:
-    """Whether only `cut_off` may end the turn, which has a prompt sent again if it was lost.
+    """Whether to leave the turn open for `cut_off`, which marks a lost prompt to be sent again.
 
     A program that is shutting down looks idle or interrupted, or shows its previous result.
     """

@@ -190,6 +190,10 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.stage is Stage.DONE and self.checks_left > 0
 
 
+# The fields that describe the request for a turn, as opposed to what became of it.
+AS_ASKED = ("id", "name", "origin", "at", "is_urgent", "images")
+
+
 def moved(turn: Turn, stage: Stage) -> Turn:
     if stage is not turn.stage and stage not in TRANSITIONS[turn.stage]:
         raise ValueError(f"A turn cannot go from {turn.stage} to {stage}.")

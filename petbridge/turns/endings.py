@@ -15,7 +15,7 @@ from petbridge.connectors import history, registry
 from petbridge.connectors.channel import Outcome, Refused
 from petbridge.core import causes
 from petbridge.core.ids import time_of
-from petbridge.core.turns import ENDED, Stage, Turn, moved
+from petbridge.core.turns import AS_ASKED, ENDED, Stage, Turn, moved
 from petbridge.core.witnesses import BUSY
 from petbridge.flow.backoff import Backoff
 from petbridge.store.database import StorageError
@@ -118,8 +118,8 @@ class Endings:
         return record is not None and record.case.state in BUSY
 
     def _queue_again(self, turn: Turn) -> None:
-        asked = ("id", "agent", "name", "origin", "at", "checks_left", "images", "conversation")
-        self._table.save(Turn(**{name: getattr(turn, name) for name in asked}))
+        kept = (*AS_ASKED, "agent", "checks_left", "conversation")
+        self._table.save(Turn(**{name: getattr(turn, name) for name in kept}))
 
     async def _text(self, turn: Turn) -> str:
         with suppress(OSError):

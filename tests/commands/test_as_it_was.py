@@ -3,10 +3,13 @@
 import os
 import shlex
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from ding.session import control, folder
+from tests.support.delegation import repository
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -60,6 +63,33 @@ def test_an_agent_resumes_through_its_wrapper(machine, claude, by):
         machine.run("stop", "api")
 
 
+def test_a_fork_keeps_the_variables_in_its_parents_command(machine, claude):
+    repository(machine.project, "a")
+    machine.start_hub()
+    command = ("env", "ANTHROPIC_BASE_URL=http://work", "claude")
+    machine.run("pty", "run", "-d", "--name=api", "--", *command)
+    wait_until(lambda: [row for row in machine.json("ls") if row["sessionId"]])
+    machine.run("prompt", "api", "first", "--wait")
+    machine.run("fork", "api")
+    assert [each["env"].get("ANTHROPIC_BASE_URL") for each in claude.launches()] == [
+        "http://work"
+    ] * 2
+
+
+def test_an_agent_that_ran_through_an_upgrade_gets_its_account_on_record(machine, claude):
+    hub, work = machine.start_hub(), {"ANTHROPIC_BASE_URL": "http://work"}
+    machine.run("start", "claude", "-d", "--name=api", env=work)
+    machine.run("prompt", "api", "first", "--wait")
+    hub.kill()
+    with closing(sqlite3.connect(machine.state / "petbridge.db")) as db, db:
+        db.execute(
+            "UPDATE runs SET body = CAST(json_remove(CAST(body AS TEXT), '$.account') AS BLOB)"
+        )
+    machine.start_hub()
+    machine.run("stop", "api")
+    assert "ANTHROPIC_BASE_URL" in machine.run("resume", "api", "-d", check=False).stderr
+
+
 def test_a_conversation_never_goes_to_another_endpoint_and_its_address_is_not_stored(
     machine, claude
 ):
@@ -100,6 +130,8 @@ def test_a_secret_in_a_flag_is_not_in_the_database_and_resume_says_when_it_lacks
     [before] = machine.json("ls", "--all")
     assert not any(b"hunter2" in f.read_bytes() for f in machine.state.rglob("*") if f.is_file())
 
+    elsewhere = {"ANTHROPIC_BASE_URL": "http://b"}
+    assert "BASE_URL" in machine.run("resume", "api", "-d", check=False, env=elsewhere).stderr
     refusal = machine.run("resume", "api", "-d", check=False).stderr
     assert len(claude.launches()) == 2
     _, *fix = shlex.split(refusal.partition("and run: ")[2].replace("--name", "-d --name"))
@@ -126,8 +158,8 @@ def test_the_last_mode_outlasts_a_power_cut_and_a_dialog_that_hides_it(machine):
         wait_until(lambda: session().mode == mode, session)  # noqa: B023
         machine.run("pty", "send", "api", "--seq=key:return")
     wait_until(lambda: session().view == "dialog", session)
-    os.kill(session().host_pid, signal.SIGKILL)
-    assert folder.read_record(machine.state, "api").info.mode == "plan"
+    wait_until(lambda: folder.read_record(machine.state, "api").info.mode == "plan")
+    assert session().mode == "plan"
 
 
 def test_resume_all_gives_each_agent_its_own_account(machine, claude):

@@ -8,10 +8,13 @@ from ding.errors import UserError
 from ding.terminal.screen import Screen
 from ding.terminal.view import read_screen
 from petbridge.agents.accounts import account_in, with_account
+from petbridge.agents.resuming import plan_resume
+from petbridge.agents.run import Run
 from petbridge.connectors import registry
 from petbridge.connectors.connector import Freedom
 from petbridge.connectors.vendors.claude_code import modes as claude
 from petbridge.connectors.vendors.codex import modes as codex
+from petbridge.witness.arrival import Origin
 from tests.connectors.test_branches import write_rows
 
 RULE = "─" * 40
@@ -49,6 +52,7 @@ def mode_on(program, drawn):
         ("copilot --allow-all-tools", "Plan · Manual Approval", "--allow-all-tools --mode plan"),
         ("opencode --auto", "Build auto", "--auto --agent build"),
         ("opencode --auto --agent mine", "Mine", "--agent mine"),
+        ("opencode --agent build", "Mine", ""),
         ("kilo --yolo", "Ask ", "--agent ask"),
     ],
 )
@@ -108,6 +112,13 @@ PINNED = (
 def test_codex_restores_its_own_permissions_and_a_fork_is_given_them(narrowed, flags):
     assert codex.last_arguments(shlex.split(flags), narrowed) == ()
     assert codex.last_arguments(shlex.split(flags), narrowed, is_copy=True) == PINNED
+
+
+def test_a_codex_that_saved_no_turn_is_launched_afresh_with_its_permissions(narrowed, tmp_path):
+    about = {"key": "k", "agent": "a", "name": "api", "first": 0, "origin": Origin()}
+    launch = {"program": ("codex",), "arguments": ("-s", "read-only")}
+    run = Run(source="codex", conversation="c", transcript=narrowed, **about | launch)
+    assert plan_resume(tmp_path, run, {}).command == ("codex", *PINNED)
 
 
 def test_a_profile_or_a_hand_off_does_not_undo_the_narrowing_of_codex(narrowed):

@@ -67,11 +67,11 @@ async def test_a_prompt_whose_agent_crashed_is_queued_again_only_if_it_never_arr
     desk, autojump_clock, may_be_lost, prompts, stage
 ):
     cut = {"stage": Stage.ERROR, "cause": causes.CRASHED, "may_be_lost": may_be_lost}
-    await desk.add("go", number=1, ended=NOW + 1, **sent_at(NOW - 1) | cut)
+    await desk.add("go", number=1, ended=NOW + 1, is_urgent=True, **sent_at(NOW - 1) | cut)
     desk.written = [written(each, "unfinished") for each in prompts]
     desk.start_settling()
     await pass_time(60)
-    assert desk.stage("go") is stage
+    assert (desk.stage("go"), desk.table.get("go").is_urgent) == (stage, True)
     assert (desk.context.home / "prompts/go").exists() is (stage is Stage.QUEUED)
 
 

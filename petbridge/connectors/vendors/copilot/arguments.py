@@ -35,7 +35,7 @@ COMMAND_LINE = CommandLine(
         app completion config help init instruction login lsp mcp memories plugin sandbox sessions
         skill update version workflow
     """,
-    # None of these allows more, since a reply above the box could have the same words.
+    # No entry adds an --allow flag, since a reply above the box could imitate these words.
     modes={
         "interactive": _NO_MODE,
         "plan": _NO_MODE | {"--mode": "plan"},

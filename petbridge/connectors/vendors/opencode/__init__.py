@@ -118,6 +118,18 @@ class OpenCode(Connector):
 
         return COMMAND_LINE
 
+    def last_arguments(
+        self, arguments: tuple[str, ...], history: "History | None", mode: str
+    ) -> tuple[str, ...]:
+        """With no `--agent`, OpenCode resumes with the agent of the conversation's last prompt."""
+        from petbridge.connectors.vendors.opencode.arguments import BUILT_IN_AGENTS
+
+        line = self.command_line()
+        given = dict(line.split(arguments)).get("--agent", ("",))[-1].removeprefix("--agent=")
+        if "custom" in mode.split() and given in BUILT_IN_AGENTS:
+            arguments = line.changing(arguments, {"--agent": None})
+        return line.in_mode(arguments, mode)
+
     def profile(self) -> Profile:
         from petbridge.connectors.vendors.opencode import screen
 

@@ -2,6 +2,8 @@
 
 from petbridge.connectors.arguments import CommandLine
 
+BUILT_IN_AGENTS = ("build", "code", "plan", "ask")
+
 COMMAND_LINE = CommandLine(
     resume="--session",
     switches="""
@@ -24,6 +26,6 @@ COMMAND_LINE = CommandLine(
     # Kilo has all three flags, and calls the first agent Code.
     modes={
         "asks": dict.fromkeys(("--auto", "--yolo", "--dangerously-skip-permissions")),
-        **{agent: {"--agent": agent} for agent in ("build", "code", "plan", "ask")},
+        **{agent: {"--agent": agent} for agent in BUILT_IN_AGENTS},
     },
 )
