@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,27 +11,26 @@ from msgspec.structs import replace
 
 from ding.errors import UserError
 from ding.session import control
-from ding.text import shorten
 from petbridge.agents import resuming
+from petbridge.agents.briefing import briefing_of
 from petbridge.agents.directory import Directory, Named
 from petbridge.agents.holds import Handoff, Holds
 from petbridge.agents.launching import Launching, Started
 from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
 from petbridge.agents.starting import Resuming, Starter, Starting, connector_called
-from petbridge.connectors import history, registry
-from petbridge.connectors.connector import Connector
+from petbridge.connectors import registry
+from petbridge.connectors.connector import Connector, Freedom
 from petbridge.core.access import Refusal, refused
-from petbridge.core.turns import Origin
+from petbridge.core.agents import Agent, State
+from petbridge.core.turns import Origin, Stage
 from petbridge.core.witnesses import BUSY
 from petbridge.flow.context import Context
+from petbridge.flow.telling import tell_once
 from petbridge.work import patches
 from petbridge.work.git import GitError
 from petbridge.work.reading import Work
 from petbridge.work.service import Worktrees
-
-# Limits in characters. Even at four bytes a character, the briefing fits in a prompt.
-_CONVERSATION, _EACH_TEXT, _DIFF = 40_000, 6000, 20_000
 
 
 class Handoffs:
@@ -50,7 +49,7 @@ class Handoffs:
         self._starter, self._worktrees = starter, worktrees
         self._stop, self._work_of = stop, work_of
         self._holds, self._table, self._clock = holds, context.turns, context.intake.clock
-        self._cut_short = dict(holds.handoffs)
+        self._context, self._cut_short = context, dict(holds.handoffs)
 
     async def recover(self) -> None:
         """Take back each hand-off that an earlier hub left before it had briefed the new agent."""
@@ -61,19 +60,23 @@ class Handoffs:
                 await self._take_back(id, handoff, Launching())
             self._holds.set_handoff(id, None)
 
-    async def hand_off(self, name: str, vendor: str, asked: Launching) -> Started:
+    async def hand_off(
+        self, name: str, vendor: str, asked: Launching, *, is_unattended: bool = False
+    ) -> Started:
         named, taker = self._directory.find(name), connector_called(vendor)
         run, giver = await self._as_it_is(named, "handed off")
         if taker is giver:
             raise UserError(f"{named.name} runs {giver.title} already.")
         if not shutil.which(taker.programs[0], path=asked.environment().get("PATH")):
             raise UserError(f"{taker.programs[0]} is not on the PATH, so nothing was handed off.")
-        if (arguments := taker.arguments_for(giver.freedom(run.arguments, run.history()))) is None:
+        freedom = giver.freedom(run.arguments, run.history())
+        # A wrapper may confine its agent, and the new agent runs without it.
+        freedom = min(freedom, Freedom.ASKS) if run.profile else freedom
+        if (arguments := taker.arguments_for(freedom)) is None:
             raise UserError(
                 f"petbridge cannot keep {taker.title} to the permissions that {named.name} has. "
                 "Hand it to claude or codex."
             )
-        briefing = await self._briefing(named, run, giver)
         starting = Starting(
             vendor=taker.name,
             name=named.name,
@@ -83,14 +86,18 @@ class Handoffs:
         )
         if run.agent in self._holds.handoffs:
             raise refused(f"{named.name} is being handed off already.")
+        self._require_at_rest(named)
         kept_as = self._starter.naming.unused(named.name, giver.programs[0])
         handoff = Handoff(named.name, kept_as, bool(named.record), self._clock())
         self._holds.set_handoff(run.agent, handoff)
         with trio.CancelScope(shield=True):
             try:
+                briefing = await self._briefing(named, run, giver)
                 await self._stop(named.name)
                 self._runs.rename(self._runs.called(named.name), kept_as, secrets.token_hex(6))
-                started = await self._starter.start(starting, agent=run.agent, briefing=briefing)
+                started = await self._starter.start(
+                    starting, agent=run.agent, briefing=briefing, is_unattended=is_unattended
+                )
             except Exception:
                 await self._take_back(run.agent, handoff, asked)
                 raise
@@ -110,9 +117,17 @@ class Handoffs:
             await self._starter.until_ended(name)
             self._runs.forget(name)
             self._runs.rename(kept, name, id)
-        if handoff.was_running:
-            with suppress(UserError, Refusal):
+        run = self._runs.of_agent(id)
+        if handoff.was_running and run and self._runs.ending_of(run):
+            try:
                 await self._starter.resume(name, Resuming(**_launching(asked)))
+            except (UserError, Refusal):
+                # The error may quote the agent's screen or command, which no notification may.
+                words = (
+                    f"{name} stays stopped after a failed hand-off. Run `petbridge resume {name}`."
+                )
+                agent = Agent(key="", name=name, source=run.source, state=State.IDLE)
+                tell_once(self._context, agent, "HandoffFailed", words, id, handoff.at)
 
     async def fork(self, name: str, new_name: str | None, asked: Launching) -> Started:
         named = self._directory.find(name)
@@ -147,14 +162,18 @@ class Handoffs:
         connector = registry.find(named.run.source) if named.run else None
         if not (named.run and connector and named.run.history()):
             raise refused(f"{named.name} cannot be {verb}: its conversation cannot be read.")
-        if named.record and named.record.case.state in BUSY:
+        self._require_at_rest(named)
+        return await trio.to_thread.run_sync(
+            resuming.with_last_flags, self._home, named.run
+        ), connector
+
+    def _require_at_rest(self, named: Named) -> None:
+        is_busy = named.record and named.record.case.state in BUSY
+        if is_busy or self._table.open(named.id, Stage.TAKEN, Stage.RUNNING):
             raise refused(
                 f"{named.name} is in the middle of a turn. "
                 f"Wait with `petbridge wait {named.name}`, or interrupt it."
             )
-        return await trio.to_thread.run_sync(
-            resuming.with_last_flags, self._home, named.run
-        ), connector
 
     async def _briefing(self, named: Named, run: Run, connector: Connector) -> str:
         source, patch = run.history(), ""
@@ -162,45 +181,6 @@ class Handoffs:
         with suppress(Refusal, GitError, OSError):
             patch = (await patches.diff(await self._work_of(named.name))).patch
         return briefing_of(connector.title, turns, patch)
-
-
-def briefing_of(title: str, turns: Sequence[history.Turn], patch: str) -> str:
-    """Returns the prompt that briefs the new agent: the first turn, and the latest that fit.
-
-    The turns are quoted, so that none of their lines can pass for the user's own.
-    """
-    told: list[str] = []
-    for place, turn in reversed(list(enumerate(turns))):
-        if place == 0 or sum(map(len, told)) < _CONVERSATION - 4 * _EACH_TEXT:
-            did = "; ".join(shorten(f"{a.tool} {a.detail}", 100) for a in turn.actions[-15:])
-            parts = {
-                "User": turn.prompt,
-                "It ran": did,
-                "It replied": turn.reply,
-                "Error": turn.error,
-            }
-            lines = (f"{who}: {text[:_EACH_TEXT]}" for who, text in parts.items() if text)
-            told.insert(
-                0,
-                f"Turn {place + 1} of {len(turns)}\n" + _quoted("\n".join(lines))[: 2 * _EACH_TEXT],
-            )
-    cut = "\n(The rest is cut. `git diff` and `git status` show it.)" * (len(patch) > _DIFF)
-    is_cut_short = turns and turns[-1].outcome != "done"
-    return "\n\n".join(
-        [
-            f"You take over this work from a session of {title}. This is its conversation.",
-            *told,
-            f"Its changes, which are in your folder:\n{_quoted(patch[:_DIFF]) or '> None.'}{cut}",
-            "Its last turn did not finish. Go on with that."
-            if is_cut_short
-            else "Say in one sentence where the work stands, and wait for the next prompt.",
-        ]
-    )
-
-
-def _quoted(text: str) -> str:
-    printable = "".join(c for c in text if c.isprintable() or c in "\n\t")
-    return "\n".join(f"> {line}" for line in printable.splitlines())
 
 
 def _launching(asked: Launching) -> dict[str, Any]:

@@ -12,18 +12,19 @@ import trio
 from msgspec.structs import replace
 
 from ding.errors import UserError
+from petbridge.agents.holds import Holds
 from petbridge.connectors.environment import agent_marks
 from petbridge.core import causes, landings
 from petbridge.core.access import Refusal, refused
 from petbridge.core.agents import Agent, State
 from petbridge.core.landings import OVER, Landing, Step
-from petbridge.core.turns import ENDED, Stage
+from petbridge.core.turns import ENDED, Stage, Turn
 from petbridge.core.witnesses import BUSY
 from petbridge.core.worktrees import Worktree
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal, any_of
 from petbridge.flow.telling import tell_once
-from petbridge.store.database import StorageError
+from petbridge.store.database import StorageError, get_fact, set_fact
 from petbridge.turns.service import Deliveries
 from petbridge.witness.roster import Roster
 from petbridge.witness.waiting import Jobs, keep_running
@@ -35,6 +36,7 @@ from petbridge.work.service import Worktrees, refusing
 # How often a landing starts again because someone else has committed to its branch.
 _MAX_TRIES = 10
 _RETRY_SECONDS = 2
+_CANCELLED = "cancelled landings"
 
 
 class Landings:
@@ -44,17 +46,20 @@ class Landings:
         roster: Roster,
         deliveries: Deliveries,
         worktrees: Worktrees,
+        holds: Holds,
         ended: Callable[[str], None],
     ) -> None:
         """`ended` is called with the worktree's id when a landing is over."""
         self._context, self._roster, self._deliveries = context, roster, deliveries
-        self._worktrees, self._ended = worktrees, ended
+        self._worktrees, self._holds, self._ended = worktrees, holds, ended
         rows = context.db.execute("SELECT body FROM landings ORDER BY rowid")
         # The latest landing, by worktree id. `_progress` and `_followers` are by the landing's id.
         self._latest = {
             r.worktree: r for r in (msgspec.json.decode(b, type=Landing) for (b,) in rows)
         }
         self._progress: defaultdict[str, Progress] = defaultdict(Progress)
+        for id in get_fact(context.db, _CANCELLED, list[str]()):
+            self._progress[id].cancelled.set()
         self._followers: Counter[str] = Counter()
         # The operator's environment, by worktree id. It holds secrets, so it is not stored, and
         # after a restart the hub's own is used.
@@ -112,7 +117,11 @@ class Landings:
         return self._latest[record.worktree], progress
 
     def cancel(self, record: Landing) -> None:
+        """A landing may take a while to end, so the wish is stored for the next hub too."""
         self._progress[record.id].cancelled.set()
+        with suppress(StorageError), self._context.db.transaction():
+            ids = [id for id in self._jobs() if self._progress[str(id)].cancelled.is_set()]
+            set_fact(self._context.db, _CANCELLED, ids)
 
     async def run(self) -> None:
         await self._worktrees.recovered.wait()
@@ -240,30 +249,44 @@ class Landings:
 
         Returns at once if there is no such turn, as when the hub was killed before queuing it.
         """
-        table, said = self._context.turns, -1
+        table, said = self._context.turns, ""
+        signals = table.changed, self._roster.changed, self._holds.changed
         while True:
-            changes = [table.changed.next(), self._roster.changed.next(), progress.cancelled]
-            turn, record = table.get(landing.fix_id), self._roster.running(landing.agent)
+            changes = [*(signal.next() for signal in signals), progress.cancelled]
+            turn = table.get(landing.fix_id)
             while turn and turn.sequel:
                 turn = table.get(turn.sequel)
             if progress.cancelled.is_set():
                 with suppress(UserError):
                     self._deliveries.withdraw(landing.fix_id)
                 raise UserError("it was cancelled")
-            is_busy = record and (
-                record.case.state in BUSY or table.open(record.id, Stage.SENT, Stage.TAKEN)
-            )
-            if turn is None or (turn.stage is Stage.DONE and not (turn.is_open or is_busy)):
+            if turn is None or (why := self._why_unfinished(turn, landing.name)) is None:
                 return
-            has_ended = turn.stage in (*ENDED, Stage.WITHDRAWN) and not turn.is_open
-            if record is None or (
-                has_ended and turn.stage is not Stage.DONE and turn.cause != causes.LIMIT
-            ):
-                raise UserError("the turn that was to fix it did not finish")
-            if record.case.state is State.WAITING and said != record.case.moment:
-                said = record.case.moment
-                progress.say(f"{record.name} is waiting for you. See `petbridge requests`.")
+            if why not in ("", said):
+                progress.say(why)
+            said = why
             await any_of(changes)
+
+    def _why_unfinished(self, fix: Turn, name: str) -> str | None:
+        """None once the fix is over, or else what to tell the user meanwhile. Raises UserError."""
+        table, record = self._context.turns, self._roster.running(fix.agent)
+        if fix.agent in self._holds.handoffs:
+            return f"{name} is being handed off."
+        is_busy = record and (
+            record.case.state in BUSY or table.open(record.id, Stage.SENT, Stage.TAKEN)
+        )
+        later = table.begun(fix.agent, fix.number) if fix.number else []
+        if fix.stage is Stage.DONE and not (is_busy or any(t.is_open for t in (fix, *later))):
+            if any(turn.no_checkpoint or turn.before != turn.afterwards for turn in later):
+                raise UserError("it has done other work since the fix. Read its diff again")
+            return None
+        has_ended = fix.stage in (*ENDED, Stage.WITHDRAWN) and not fix.is_open
+        if record and has_ended and fix.cause == causes.LIMIT:
+            return f"{name} has hit a usage limit. The landing waits until it has gone on."
+        if record is None or (has_ended and fix.stage is not Stage.DONE):
+            raise UserError("the turn that was to fix it did not finish")
+        is_asking = record.case.state is State.WAITING
+        return f"{name} is waiting for you. See `petbridge requests`." if is_asking else ""
 
     def _tell(self, landing: Landing) -> None:
         record = self._roster.running(landing.agent)

@@ -76,7 +76,7 @@ class Limits:
         for record in here:
             last = self._table.last_result(record.id)
             if last and last.cause == causes.LIMIT and last.ended >= limit.since:
-                self._tell(account, limit, record.as_agent(), self._then_for(record))
+                self._tell(account, limit, record.as_agent(), self._then_for(record, limit))
         cut_tasks = [
             task
             for task, attempt in self._scheduler.queued()
@@ -88,7 +88,10 @@ class Limits:
         cut = [(record, turn) for record, turn in self._cut_agents() if record in here]
         for record, turn in cut:
             self._roster.amend(record.key, cause=f"hit {limit.words(now)}")
-            if self._then_for(record) not in ("wait", "stop") and turn.id not in self._handed_off:
+            is_wanted = self._then_for(record, limit) not in ("wait", "stop")
+            # An earlier hand-off in this loop took time, in which the agent may have been stopped.
+            is_still_cut = any(each.id == turn.id for _, each in self._cut_agents())
+            if is_wanted and is_still_cut and turn.id not in self._handed_off:
                 self._handed_off.add(turn.id)
                 await self._try_hand_off(record)
         is_being_tried = any(self._is_trying(record, limit) for record in here)
@@ -180,10 +183,13 @@ class Limits:
             )
         return None
 
-    def _then_for(self, record: AgentRecord) -> str:
-        """`[limits] then`, but an agent of the vendor that it names can only wait."""
-        connector = None if self._then in ("wait", "stop") else registry.find(self._then)
-        return "wait" if connector and connector.name == record.source else self._then
+    def _then_for(self, record: AgentRecord, limit: Limit) -> str:
+        """`[limits] then`, or "wait" where a hand-off to the vendor that it names gains nothing."""
+        if self._then in ("wait", "stop") or not (taker := registry.find(self._then)):
+            return self._then
+        has_reset = limit.hit < limit.resets <= self._roster.now()
+        is_limited_too = self._holds.account_of_worker(taker.name) in self._holds.limits
+        return "wait" if taker.name == record.source or has_reset or is_limited_too else self._then
 
     async def _try_hand_off(self, record: AgentRecord) -> None:
         try:

@@ -96,7 +96,12 @@ class Outcomes:
         A finding's `doubt` is waited out even past that deadline.
         """
         deadline = trio.current_time() + seconds
-        signals = (self._roster.changed, self._board.changed, self._table.changed)
+        signals = (
+            self._roster.changed,
+            self._board.changed,
+            self._table.changed,
+            self._holds.changed,
+        )
         standing, since = "", 0.0
         while True:
             changes = [signal.next() for signal in signals]
@@ -111,6 +116,8 @@ class Outcomes:
     def _agent(self, named: Named) -> Finding:
         name, key = named.name, named.agent.key if named.agent else ""
         agent, record = self._board.agents.get(key), self._roster.records.get(key)
+        if named.id in self._holds.handoffs:
+            return _PENDING
         if agent is None or (record and record.case.exit):
             return Finding("exited", f"{name} has ended.")
         state = record.case.state if record else agent.state
@@ -167,6 +174,8 @@ class Outcomes:
         if turn.origin is Origin.TASK:
             is_asking = self._board.requests_of(turn.agent)
             return self._waiting(name, turn.agent, None) if is_asking else _PENDING
+        if turn.agent in self._holds.handoffs:
+            return _PENDING
         if record is None:
             return Finding("exited", f"{name} has ended. The prompt waits for its resume.")
         if record.case.state is State.WAITING:

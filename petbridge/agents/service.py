@@ -83,7 +83,9 @@ class Agents:
         )
         self.reviews = Reviews(context, deliveries)
         self.tallies = Tallies(context, roster, self._worktrees, checkpoints, self.changes)
-        self.landings = Landings(context, roster, deliveries, self._worktrees, self.tallies.renew)
+        self.landings = Landings(
+            context, roster, deliveries, self._worktrees, self.holds, self.tallies.renew
+        )
         self.handoffs = Handoffs(
             context,
             self.runs,
@@ -114,7 +116,9 @@ class Agents:
 
     async def _hand_off(self, record: AgentRecord, vendor: str) -> None:
         env = await trio.to_thread.run_sync(environment_of, record)
-        await self.handoffs.hand_off(record.name, vendor, Launching(env=dict(env)))
+        await self.handoffs.hand_off(
+            record.name, vendor, Launching(env=dict(env)), is_unattended=True
+        )
 
     async def _bring_work(self, turn: Turn) -> None:
         """Give a worktree made with `--after` the earlier agent's work. Raises Refusal."""

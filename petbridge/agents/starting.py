@@ -29,6 +29,7 @@ from petbridge.connectors.channel import Delivery
 from petbridge.connectors.connector import Connector
 from petbridge.core import causes
 from petbridge.core.access import refused
+from petbridge.core.agents import State
 from petbridge.core.turns import UNDELIVERED, Origin, Turn
 from petbridge.core.worktrees import Worktree
 from petbridge.flow.context import Context
@@ -96,12 +97,13 @@ class Starter:
         briefing: str = "",
         files_from: str = "",
         like: Run | None = None,
+        is_unattended: bool = False,
     ) -> Started:
         """Start an agent. The keyword arguments are for a hand-off or a fork.
 
         `agent` is the id that it takes over, `briefing` is a first prompt of petbridge's own,
         `files_from` is the folder whose work its worktree gets, and `like` is the run whose program
-        or wrapper it uses.
+        or wrapper it uses. If it `is_unattended`, a question at start-up counts as a failure.
         """
         connector, cwd = connector_called(asked.vendor), _folder(asked.cwd)
         text = briefing or asked.prompt
@@ -155,6 +157,11 @@ class Starter:
                 )
         try:
             started = await self._launcher.report(record, cwd, note, wait=asked.wait)
+            if is_unattended and started.state is State.WAITING:
+                raise UserError(
+                    f"{connector.title} asked something at its start, such as whether to trust "
+                    "the folder. Start it there once, and answer that."
+                )
         except UserError as error:
             if prompt and prompt in self._deliveries.queue.prompts(record.id):
                 self._deliveries.withdraw(prompt.id)

@@ -79,6 +79,7 @@ class Facts(NamedTuple):
     failure: Turn | None = None
     limit: Limit | None = None
     earlier: Earlier | None = None
+    is_being_handed_off: bool = False
 
 
 class Reason(StrEnum):
@@ -88,6 +89,7 @@ class Reason(StrEnum):
     # The earlier agent has ended or failed, so nothing changes until a person acts.
     STRANDED = "stranded"
     AT = "at"
+    HANDOFF = "handoff"
 
 
 class Hold(NamedTuple):
@@ -99,7 +101,7 @@ class Hold(NamedTuple):
 
 
 def hold_of(turn: Turn, facts: Facts, now: float) -> Hold | None:
-    name, failure, limit, earlier = facts
+    name, failure, limit, earlier, is_being_handed_off = facts
     release = f"`petbridge prompt {name} --release`"
     if earlier and earlier.standing == "working":
         return Hold(Reason.AFTER, f"it waits for {earlier.name} to finish")
@@ -112,6 +114,8 @@ def hold_of(turn: Turn, facts: Facts, now: float) -> Hold | None:
         return Hold(Reason.AT, cause, until=turn.not_before)
     if turn.origin is Origin.CONTINUE:
         return None
+    if is_being_handed_off:
+        return Hold(Reason.HANDOFF, f"{name} is being handed off")
     if limit:
         fix = f"petbridge tries again at {local_time(limit.retry, now)}, or now with {release}."
         return Hold(Reason.LIMIT, f"its account hit {limit.words(now)}", fix)

@@ -86,8 +86,8 @@ def moved(landing: Landing, step: Step) -> Landing:
 def conflict_request(other: str, paths: str) -> str:
     return (
         f"Your work conflicts with {other} in: {paths}. Its changes are in your folder now. "
-        "Between conflict markers, its side comes first and yours second. Where one side deleted "
-        "a file, there are no markers. Keep what both sides meant, and remove every marker. "
+        "Between conflict markers, its side comes first and yours second. If one side is all "
+        "empty, it deleted that file. Keep what both sides meant, and remove every marker. "
         "You need not commit."
     )
 

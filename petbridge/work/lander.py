@@ -12,7 +12,7 @@ from petbridge.core import landings
 from petbridge.core.access import Refusal
 from petbridge.core.landings import Landing, Step
 from petbridge.core.worktrees import Worktree
-from petbridge.work import commands, landing, planning, trees
+from petbridge.work import commands, landing, markers, planning, trees
 from petbridge.work.commands import CommandFailed
 from petbridge.work.git import MARK_VARIABLE, Git, printable
 from petbridge.work.landing import OtherSide
@@ -139,7 +139,7 @@ class Lander:
     async def _require_fit(self, work: Work) -> None:
         if self.record.shown and not work.after.startswith(self.record.shown):
             raise UserError("its work has changed since you asked. Read its diff again")
-        if marked := await landing.with_markers(work):
+        if marked := await markers.with_markers(work):
             paths = some_of(marked)
             raise Unfit(f"it has conflict markers in {paths}", landings.markers_request(paths))
 
@@ -153,22 +153,41 @@ class Lander:
         """Commit the work. Returns the committed work, and the commit that would land."""
         git, target = work.git, await work.git.tree_of(tip)
         message = self.record.message or await _summary(self.record.name, work)
-        if self.will_fix or not (await work.onto(git, target)).conflicts:
+        conflicts = (await work.onto(git, target)).conflicts
+        if conflicts and self.will_fix:
+            await self._require_no_drafts(worktree, work, conflicts)
+        if self.will_fix or not conflicts:
             work = await self._commit(worktree, work, message)
         tree, conflicts = await work.onto(git, target)
         if not conflicts:
             return work, await landing.commit_to_land(user, worktree, work, tip, tree, message)
         if self.will_fix:
             assert work.settles
-            commit = ""
-            if await landing.can_merge(work, tip):
+            tree, commit = await markers.fully_marked(work, target, tree, conflicts), ""
+            if await landing.can_merge(worktree, work, tip):
                 # The merge commit takes the target's side of each conflict. The agent's side stays
                 # in its files, uncommitted.
                 both = await trees.three_way_or_theirs(git, work.before, work.after, target)
                 said = f"Merge {self.record.into} into {worktree.branch}"
                 commit = await landing.commit(user, both, said, work.settles.head, tip)
-            await landing.hand_back(self._ledger, worktree, work, OtherSide(tree, target, commit))
+            await self._hand_back(worktree, work, OtherSide(tree, target, commit))
         raise _conflict(self.record.into, conflicts)
+
+    async def _require_no_drafts(
+        self, worktree: Worktree, work: Work, conflicts: list[str]
+    ) -> None:
+        """After a merge, the agent's side of a conflict may hold the user's drafts."""
+        edited = await landing.users_edits(worktree, work) if worktree.settled else ()
+        if drafts := [printable(path) for path in conflicts if path in edited]:
+            raise UserError(
+                f"its work in {some_of(drafts)} builds on edits that you have not committed. "
+                f"Commit them, or take its work with `petbridge merge {self.record.name} --fix`"
+            )
+
+    async def _hand_back(self, worktree: Worktree, work: Work, side: OtherSide) -> None:
+        # Saved first, so that after a kill the changed files do not count as work nobody accepted.
+        await self.save_step(self.record.step, shown="")
+        await landing.hand_back(self._ledger, worktree, work, side)
 
     async def _commit(self, worktree: Worktree, work: Work, message: str) -> Work:
         """Commit the work and read it again, since a git hook may have changed the files."""
@@ -227,9 +246,9 @@ class Lander:
         async with self._worktrees.at_rest(self.worktree, self.record.name) as (worktree, now):
             if (now.after, now.settles) != (work.after, work.settles):
                 raise UserError("the check failed, and its work has changed since. Land it again")
-            commit = new if await landing.can_merge(work, tip) else ""
+            commit = new if await landing.can_merge(worktree, work, tip) else ""
             side = OtherSide(await work.git.tree_of(new), await work.git.tree_of(tip), commit)
-            await landing.hand_back(self._ledger, worktree, work, side)
+            await self._hand_back(worktree, work, side)
 
     async def clear_scratch(self) -> None:
         await commands.end_marked(self.record.mark, self.record.at)
@@ -245,7 +264,8 @@ class Lander:
             tree, conflicts = await work.onto(work.git, ours)
             if conflicts:
                 if self.will_fix:
-                    await landing.hand_back(self._ledger, worktree, work, OtherSide(tree, ours))
+                    tree = await markers.fully_marked(work, ours, tree, conflicts)
+                    await self._hand_back(worktree, work, OtherSide(tree, ours))
                 raise _conflict("the user's own folder", conflicts)
         merged = await self._worktrees.merge(
             worktree, self.record.name, force=False, shown=work.after

@@ -1,6 +1,5 @@
 """A landing's git steps: the commit that would land, moving the branch, and handing work back."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,7 +17,6 @@ from petbridge.work.snapshot import snapshot
 
 _IDENTITY = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG", "GIT_ASKPASS")
 _MAX_REPLAYED = 200
-_MARKERS = re.compile(r"^\+(<{7}|>{7}) ", re.MULTILINE)
 _INDEX_TRIES = 20
 
 
@@ -45,19 +43,6 @@ class OtherSide(NamedTuple):
     commit: str = ""
 
 
-async def with_markers(work: Work) -> list[str]:
-    """The files to which the work adds a conflict's markers."""
-    search = ("diff-tree", "-r", "--no-renames", "--no-textconv", "-G^(<{7}|>{7}) ")
-    ends = work.before, work.after
-    found = []
-    for path in await work.git.names(*search, "-z", "--name-only", *ends):
-        patch = await work.git.run(
-            *search, "--no-ext-diff", "-U0", *ends, "--", f":(literal){path}"
-        )
-        found += [printable(path)] * bool(_MARKERS.search(patch))
-    return found
-
-
 async def stage_all(worktree: Worktree, work: Work) -> list[str]:
     """Stage the worktree's uncommitted work. Returns the paths that were staged."""
     assert work.settles
@@ -81,12 +66,16 @@ async def own_commits(worktree: Worktree, work: Work, tip: str) -> list[str]:
     return listed.split()
 
 
-async def can_merge(work: Work, tip: str) -> bool:
+async def can_merge(worktree: Worktree, work: Work, tip: str) -> bool:
     """Whether merging the worktree's branch would bring the target this work and nothing else.
 
     It would not if the target was rewritten, or if `petbridge merge` has taken part of the work.
+    Nor if the branch has commits that were left behind, which may hold the user's drafts.
     """
     assert work.settles
+    left = worktree.settled and await work.git.commit_of(worktree.settled.head)
+    if left and await work.git.ask("merge-base", "--is-ancestor", left, tip) is None:
+        return False
     base = await work.git.ask("merge-base", work.settles.head, tip)
     return bool(base) and await work.git.tree_of(str(base)) == work.before
 
@@ -100,7 +89,7 @@ async def commit_to_land(
     """
     assert work.settles
     git, head = work.git, work.settles.head
-    if await can_merge(work, tip):
+    if await can_merge(worktree, work, tip):
         is_ahead = await git.ask("merge-base", "--is-ancestor", tip, head) is not None
         if is_ahead and await git.tree_of(head) == tree:
             return head
@@ -162,6 +151,13 @@ async def users_side(worktree: Worktree, work: Work) -> str:
     found = await snapshot(git, untracked=False)
     touched = {each.path for each in await trees.differences(git, work.before, work.after)}
     return await trees.tree_with(git, found.tree, touched - found.not_checked_out)
+
+
+async def users_edits(worktree: Worktree, work: Work) -> set[str]:
+    """Returns the paths with uncommitted changes in the checkout that a merge goes into."""
+    git = await Git.open(worktree.checkout, worktree)
+    found = await trees.differences(git, "HEAD", await users_side(worktree, work))
+    return {each.path for each in found}
 
 
 async def hand_back(ledger: Ledger, worktree: Worktree, work: Work, side: OtherSide) -> None:

@@ -21,7 +21,7 @@ async def propose(
     worktree = partial(ledger.current, asked.worktree)
     assert work.settles
     (tip, checked), branch = ends, worktree().branch
-    if await landing.can_merge(work, tip):
+    if await landing.can_merge(worktree(), work, tip):
         head, own = work.settles.head, await landing.own_commits(worktree(), work, tip)
     else:
         # The branch also holds what is not the agent's work, such as the user's own drafts.

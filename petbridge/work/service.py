@@ -18,8 +18,8 @@ from petbridge.flow.context import Context
 from petbridge.store.connection import StorageError
 from petbridge.work import (
     inheriting,
-    landing,
     making,
+    markers,
     merging,
     planning,
     removing,
@@ -132,7 +132,7 @@ class Worktrees:
                 if worktree.phase is Phase.ABSENT:
                     return Merged(name=name, workspace=worktree.workspace)
                 work = await self._mergeable_work(worktree, name, find_strays=True)
-                if marked := await landing.with_markers(work):
+                if marked := await markers.with_markers(work):
                     raise GitError(f"it has conflict markers in {some_of(marked)}. Add --fix")
                 if approve:
                     await approve(work)

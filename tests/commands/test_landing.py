@@ -245,3 +245,51 @@ def test_a_turn_that_ends_during_the_check_is_neither_landed_nor_reviewed(shop, 
     # What has landed is in a pack, which git flushes to the disk.
     [index] = shop.top.glob(".git/objects/pack/*.idx")
     assert shop.git("rev-parse", "main") in shop.git("verify-pack", "-v", index)
+
+
+def begin_a_slow_fix(shop, machine):
+    """Returns the running `land`, and a file whose creation lets the agent end its fix."""
+    fixing, go = machine.home / "fixing", machine.home / "go"
+    write(shop.start("api"), {"a": edited() + "theirs\n"})
+    write(shop.top, {"a": edited() + "mine\n"})
+    commit(shop.top)
+    # The markers go first, so a hub that did not wait for the turn would land half of the fix.
+    shop.claude.on_prompt(
+        f"{KEEP_BOTH}; touch {fixing}; until test -e {go}; do sleep 0.05; done; touch late"
+    )
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    landing = machine.spawn(PETBRIDGE, "land", "api", "--fix", **output)
+    wait_until(fixing.exists, "the fix to begin")
+    return landing, go
+
+
+def test_a_landing_survives_a_kill_during_its_fix_and_asks_only_once(shop, machine):
+    landing, go = begin_a_slow_fix(shop, machine)
+    shop.restart_hub()
+    assert "being landed" in shop.refusal("discard", "api", "--force")
+    go.touch()
+    assert b"Landed api on main" in landing.communicate(timeout=PATIENCE)[0]
+    assert len(shop.claude.prompts()) == 1
+    assert shop.git("show", "main:a") == edited() + "mine\ntheirs"
+    assert shop.git("ls-tree", "--name-only", "main", "late") == "late"
+
+
+def test_the_work_of_a_prompt_that_was_queued_behind_a_fix_does_not_land(shop, machine):
+    landing, go = begin_a_slow_fix(shop, machine)
+    shop.prompt("api", "RUN: touch unread")
+    go.touch()
+    landing.communicate(timeout=PATIENCE)
+    assert shop.git("ls-tree", "--name-only", "main", "unread") == ""
+
+
+def test_a_cancel_outlasts_a_kill_of_the_hub(shop, machine):
+    go = machine.home / "go"
+    shop.run("project", "--check", f"until test -e {go}; do sleep 0.05; done")
+    for name in ("api", "web"):
+        write(shop.start(name), {name: "1"})
+        shop.hub.post(f"/agents/{name}/land", {})
+    shop.hub.post("/agents/web/landing/cancel")
+    shop.restart_hub()
+    go.touch()
+    wait_until(lambda: shop.hub.get("/agents/web/landing")["step"] in ("cancelled", "landed"))
+    assert not (shop.top / "web").exists()

@@ -130,6 +130,16 @@ def test_work_stays_held_with_one_notification_when_the_earlier_agent_is_stopped
     assert re.search(r"\nt +1 held: it waits for api, which was stopped", shop.run("log").stdout)
 
 
+def test_mail_to_an_agent_that_failed_does_not_release_what_waits_for_it(shop):
+    for name in ("api", "web"):
+        shop.start(name, worktree=False)
+    assert shop.outcome("api", shop.prompt("api", "FAIL"))["outcome"] == "error"
+    later = shop.prompt("web", "later", after="api")
+    shop.run("msg", "send", "api", "-m", "hello")
+    wait_until(lambda: [turn["outcome"] for turn in shop.json("log", "api")] == ["error", "done"])
+    assert "which has failed" in shop.outcome("web", later)["message"]
+
+
 def test_a_prompt_waits_for_its_time_and_lets_others_pass(shop):
     shop.start("api")
     assert "in the past" in shop.refusal("prompt", "api", "x", "--at=2020-01-01T00:00")

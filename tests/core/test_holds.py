@@ -32,6 +32,8 @@ JUMPS = (0, 59, 60, -YEAR, YEAR, 0)
         (QUEUED, {"limit": LIMIT, "failure": FAILED}, "limit " * 6),
         (replace(QUEUED, origin=Origin.NOTICE), {"limit": LIMIT}, "limit " * 6),
         (replace(QUEUED, origin=Origin.CONTINUE), {"limit": LIMIT, "failure": FAILED}, "- " * 6),
+        (QUEUED, {"is_being_handed_off": True}, "handoff " * 6),
+        (replace(QUEUED, origin=Origin.CONTINUE), {"is_being_handed_off": True}, "- " * 6),
         (TIMED, {"earlier": Earlier("b", "working")}, "after " * 6),
         (TIMED, {"earlier": Earlier("b", "succeeded")}, "at at - at - at"),
         (QUEUED, {"earlier": Earlier("b", "failed")}, "stranded " * 6),

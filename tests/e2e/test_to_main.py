@@ -14,6 +14,8 @@ from tests.e2e.setups import CODEX_SUBAGENT
 from tests.support.agents import Session, real_agent
 from tests.support.delegation import git, repository
 from tests.support.hooks import history
+from tests.support.shop import Shop
+from tests.support.small_claude import SmallClaude
 from tests.support.three_agents import UNASKED, ThreeAgents, listed, start
 from tests.support.waiting import PATIENCE, wait_until
 from tests.support.worktrees import files_in, write
@@ -100,6 +102,30 @@ def test_three_worktrees_land_by_one_command_and_then_again(machine):
     assert machine.run("land", *agents.NAMES).stdout.count("Landed") == 3
     assert len(list(machine.project.glob("*.txt"))) == 3
     assert git(machine.project, "status", "--short") == ""
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_limit_hands_an_agent_and_its_queue_to_a_codex_that_can_start(machine, is_trusted):
+    claude, codex = SmallClaude(machine), real_agent(machine, "codex")
+    shop = Shop(machine, claude, '[limits]\nthen = "codex"')
+    folder = machine.project if is_trusted else machine.root / "elsewhere"
+    folder.mkdir(exist_ok=True)
+    shop.start("api", worktree=False, cwd=str(folder))
+    id = shop.agent("api")["id"]
+    shop.prompt("api", "hold")
+    behind = shop.prompt("api", "SAY: behind")
+    shop.shows("api", state="working")
+    (machine.home / "limit").write_text(str(int(time.time()) + 7200))
+    claude.release()
+    if is_trusted:
+        assert shop.outcome("api", behind)["reply"] == "behind"
+        briefing, _ = (t for t in codex.model.prompts() if t.startswith(("You take", "SAY")))
+        assert "> User: hold" in briefing
+    else:
+        wait_until(lambda: any("whether to trust" in each for each in shop.told()), shop.told)
+        assert [each["id"] for each in shop.json("prompt", "api", "--list")] == [behind]
+    shop.shows("api", id=id, source="codex" if is_trusted else "claude-code")
+    assert claude.prompts() == ["hold"]
 
 
 def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine):

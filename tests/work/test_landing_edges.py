@@ -228,3 +228,53 @@ async def test_a_landing_waits_for_an_index_that_is_locked_for_a_moment(pair, mo
     monkeypatch.setattr(landing, "trio", SimpleNamespace(Path=trio.Path, sleep=unlock))
     await lander(pair).attempt()
     assert (head(pair.mine), status(pair.mine)) == (own, [])
+
+
+async def test_a_conflict_with_a_deletion_has_markers_and_so_cannot_land_unresolved(pair):
+    (pair.mine / "b").unlink()
+    commit(pair.mine)
+    write(pair.theirs, {"b": "theirs"})
+    with pytest.raises(Unfit):
+        await lander(pair, fix=True).attempt()
+    assert (pair.theirs / "b").read_text().split("\n")[1:3] == ["=======", "theirs"]
+    with pytest.raises(Unfit, match="conflict markers in b"):
+        await lander(pair).attempt()
+
+
+async def test_a_fix_never_overwrites_the_agents_side_of_a_file_that_is_not_text(pair):
+    write(pair.mine, {"b": "\0mine"})
+    write(pair.theirs, {"b": "\0theirs"})
+    with pytest.raises(UserError, match="b, which is not a text file"):
+        await lander(pair, fix=True, is_merge=True).attempt()
+    assert (pair.theirs / "b").read_text() == "\0theirs"
+
+
+async def handed_a_draft(pair):
+    """Returns the landing's record, once the agent has combined the draft with its own work."""
+    write(pair.mine, {"b": "a draft\n"})
+    write(pair.theirs, {"b": "theirs\n"})
+    first = lander(pair, fix=True, shown=(await pair.diff()).after)
+    with pytest.raises(Unfit, match="own folder"):
+        await first.attempt()
+    write(pair.theirs, {"b": "a draft\ntheirs\n"})
+    return first.record
+
+
+async def test_a_new_landing_after_an_unfinished_fix_does_not_commit_the_users_draft(pair):
+    await handed_a_draft(pair)
+    with pytest.raises(UserError, match="edits that you have not committed"):
+        await lander(pair, fix=True).attempt()
+    assert git(pair.mine, "log", "--all", "-Sa draft") == ""
+
+
+async def test_a_draft_stays_out_of_the_history_when_a_later_landing_needs_a_fix(pair):
+    pair.occupants = [Occupant("t", is_busy=False)]
+    await lander(pair, await handed_a_draft(pair)).attempt()
+    pair.configure(check="test -e mended")
+    write(pair.theirs, {"new": "n"})
+    with pytest.raises(Unfit, match="the check"):
+        await lander(pair, fix=True).attempt()
+    write(pair.theirs, {"mended": ""})
+    await lander(pair, fix=True).attempt()
+    assert git(pair.mine, "log", "main", "--full-history", "-Sa draft") == ""
+    assert git(pair.mine, "ls-tree", "--name-only", "main", "new", "mended") == "mended\nnew\n"

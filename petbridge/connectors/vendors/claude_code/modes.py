@@ -12,7 +12,7 @@ from petbridge.connectors.row_fields import text_of
 from petbridge.connectors.vendors.claude_code.arguments import COMMAND_LINE
 
 _BYPASS = "--dangerously-skip-permissions"
-_TOOL_LIMITS = ("--disallowedTools", "--disallowed-tools", "--tools")
+_TOOL_LIMITS = ("--disallowedTools", "--disallowed-tools", "--tools", "--settings")
 # What `/model` prints. The first word of these models' names is also an alias for them.
 _CHOSEN = re.compile(r"<local-command-stdout>Set model to\W+((Opus|Sonnet|Haiku|Fable) \d)?")
 _ASKED_FOR = re.compile(r"<command-name>/model<.*<command-args>([^\s<]*)<", re.DOTALL)
@@ -35,7 +35,7 @@ def last_arguments(arguments: Sequence[str], transcript: str, mode: str) -> tupl
 
 
 def freedom(arguments: Sequence[str]) -> Freedom:
-    """Raises UserError if the flags withhold single tools, which no `Freedom` can express."""
+    """Raises UserError if the flags may withhold single tools, which no `Freedom` can express."""
     given = dict(COMMAND_LINE.split(arguments))
     if flag := next((flag for flag in _TOOL_LIMITS if flag in given), None):
         raise UserError(
