@@ -159,21 +159,17 @@ class Holds:
             name = id.removeprefix(TASK)
             status = self._tasks.latest(name).status if self._tasks.has(name) else None
             return Earlier(name, _TASK_STANDINGS.get(status, "working"))
-        record, latest = self._roster.running(id), self._table.latest(id)
+        record, latest = self._roster.running(id), self._table.last_work(id)
         name = self._directory.name_of_agent(id)
         waiting = [turn for turn in self._table.open(id) if turn.is_prompt or turn.number]
-        # Not the last turn: one in which the agent only read its mail does not mend a failure.
-        last = self._table.last_result(id)
-        has_failed = last and last.stage is Stage.ERROR and last.cause != causes.LIMIT
-        failure = last if has_failed else None
-        is_done = latest and latest.stage is Stage.DONE and not failure
+        is_done = latest and latest.stage is Stage.DONE
         if handoff := self.handoffs.get(id):
             return Earlier(handoff.name, "working")
         if record is None:
             return Earlier(name, "succeeded" if is_done and not waiting else "stopped")
-        if failure:
-            has_new_prompt = any(turn.at > failure.ended for turn in waiting)
-            if not (has_new_prompt or (failure.is_released and waiting)):
+        if latest and latest.stage is Stage.ERROR and latest.cause != causes.LIMIT:
+            has_new_prompt = any(turn.at > latest.ended for turn in waiting)
+            if not (has_new_prompt or (latest.is_released and waiting)):
                 return Earlier(name, "failed")
         is_over = is_done and not waiting and record.case.state not in BUSY
         return Earlier(name, "succeeded" if is_over else "working")

@@ -117,7 +117,7 @@ class Landings:
         return self._latest[record.worktree], progress
 
     def cancel(self, record: Landing) -> None:
-        """A landing may take a while to end, so the wish is stored for the next hub too."""
+        """Stores the cancellation, since the hub may be killed before the landing ends."""
         self._progress[record.id].cancelled.set()
         with suppress(StorageError), self._context.db.transaction():
             ids = [id for id in self._jobs() if self._progress[str(id)].cancelled.is_set()]
@@ -223,6 +223,7 @@ class Landings:
                 return await lander.finish()
             except TargetMoved:
                 pass
+        self._require_only_the_fix(lander.record)
         last = self._context.turns.latest(lander.record.agent)
         await lander.save_step(
             Step.QUEUED, has_moved_files=False, through=last.number if last else 0
@@ -249,13 +250,11 @@ class Landings:
 
         Returns at once if there is no such turn, as when the hub was killed before queuing it.
         """
-        table, said = self._context.turns, ""
-        signals = table.changed, self._roster.changed, self._holds.changed
+        said = ""
+        signals = self._context.turns.changed, self._roster.changed, self._holds.changed
         while True:
             changes = [*(signal.next() for signal in signals), progress.cancelled]
-            turn = table.get(landing.fix_id)
-            while turn and turn.sequel:
-                turn = table.get(turn.sequel)
+            turn = self._fix_of(landing)
             if progress.cancelled.is_set():
                 with suppress(UserError):
                     self._deliveries.withdraw(landing.fix_id)
@@ -267,6 +266,20 @@ class Landings:
             said = why
             await any_of(changes)
 
+    def _fix_of(self, landing: Landing) -> Turn | None:
+        """Returns the turn of the latest fix, or the turn that went on with it after a limit."""
+        turn = self._context.turns.get(landing.fix_id)
+        while turn and turn.sequel:
+            turn = self._context.turns.get(turn.sequel)
+        return turn
+
+    def _require_only_the_fix(self, landing: Landing) -> None:
+        """Until a fix is committed, nothing else says which work the user has asked to land."""
+        fix = None if landing.shown else self._fix_of(landing)
+        later = self._context.turns.begun(fix.agent, fix.number) if fix else []
+        if any(not turn.afterwards or turn.before != turn.afterwards for turn in later):
+            raise UserError("it has done other work since the fix. Read its diff again")
+
     def _why_unfinished(self, fix: Turn, name: str) -> str | None:
         """None once the fix is over, or else what to tell the user meanwhile. Raises UserError."""
         table, record = self._context.turns, self._roster.running(fix.agent)
@@ -277,8 +290,6 @@ class Landings:
         )
         later = table.begun(fix.agent, fix.number) if fix.number else []
         if fix.stage is Stage.DONE and not (is_busy or any(t.is_open for t in (fix, *later))):
-            if any(turn.no_checkpoint or turn.before != turn.afterwards for turn in later):
-                raise UserError("it has done other work since the fix. Read its diff again")
             return None
         has_ended = fix.stage in (*ENDED, Stage.WITHDRAWN) and not fix.is_open
         if record and has_ended and fix.cause == causes.LIMIT:

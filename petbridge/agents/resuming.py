@@ -73,7 +73,7 @@ def with_last_flags(home: Path, run: Run) -> Run:
     if connector is None:
         return run
     flags = connector.last_arguments(run.arguments, history, last_mode(home, run))
-    # With no turn it is launched afresh, so its vendor restores nothing.
+    # With no saved turn the vendor restores nothing, so the permissions must be flags.
     return replace(
         run, arguments=flags if run.had_turn else connector.copy_arguments(flags, history)
     )

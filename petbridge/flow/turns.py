@@ -53,6 +53,11 @@ class TurnTable:
         others = (Stage.QUEUED, Stage.SENT, Stage.TAKEN, Stage.WITHDRAWN)
         return self._one(f"{where} ORDER BY place DESC LIMIT 1", agent, Origin.PROMPT, *others)
 
+    def last_work(self, agent: str) -> Turn | None:
+        """Returns the latest turn. A mail notice counts only if the agent has had no other."""
+        order = "ORDER BY origin = ?, number DESC LIMIT 1"
+        return self._one(f"agent = ? AND number > 0 {order}", agent, Origin.NOTICE)
+
     def last_result(self, agent: str) -> Turn | None:
         """Returns the last turn that failed or succeeded, not counting a successful mail notice."""
         return self._one(

@@ -194,7 +194,7 @@ class Run:
         prompt = next_prompt(attempt.feedback) if resume else first_prompt(self.task, feedback)
         table = self._journal.context.turns
         untold = [turn for turn in table.begun(agent_key(attempt.task)) if turn.news]
-        # Cleared first: once the worker has run, even if it then fails, the news may be false.
+        # Clear the news before sending it. An attempt that fails may still change those files.
         for turn in untold:
             table.amend(turn, news="")
         await self._process.turn("\n".join([*(turn.news for turn in untold), prompt]))

@@ -30,7 +30,7 @@ class ChannelWitness:
         # Channels were connected to the previous hub, so what they reported no longer holds.
         for record in list(roster.records.values()):
             if record.case.channel:
-                # `seen` must stay, or all that happened while no hub ran would be dated now.
+                # Keep `seen`, or events from while no hub ran would get the current time.
                 withdrawn = record.after(Reported(None, "", Witness.CHANNEL), record.seen)
                 roster.save(withdrawn, Witness.CHANNEL)
 

@@ -154,8 +154,12 @@ class Lander:
         git, target = work.git, await work.git.tree_of(tip)
         message = self.record.message or await _summary(self.record.name, work)
         conflicts = (await work.onto(git, target)).conflicts
-        if conflicts and self.will_fix:
-            await self._require_no_drafts(worktree, work, conflicts)
+        to_fix = conflicts if self.will_fix else []
+        if to_fix and (drafts := await landing.on_drafts(worktree, work, tip, to_fix)):
+            raise UserError(
+                f"its work in {some_of(drafts)} may build on edits that you have not committed. "
+                f"Commit them, or take its work with `petbridge merge {self.record.name} --fix`"
+            )
         if self.will_fix or not conflicts:
             work = await self._commit(worktree, work, message)
         tree, conflicts = await work.onto(git, target)
@@ -173,19 +177,8 @@ class Lander:
             await self._hand_back(worktree, work, OtherSide(tree, target, commit))
         raise _conflict(self.record.into, conflicts)
 
-    async def _require_no_drafts(
-        self, worktree: Worktree, work: Work, conflicts: list[str]
-    ) -> None:
-        """After a merge, the agent's side of a conflict may hold the user's drafts."""
-        edited = await landing.users_edits(worktree, work) if worktree.settled else ()
-        if drafts := [printable(path) for path in conflicts if path in edited]:
-            raise UserError(
-                f"its work in {some_of(drafts)} builds on edits that you have not committed. "
-                f"Commit them, or take its work with `petbridge merge {self.record.name} --fix`"
-            )
-
     async def _hand_back(self, worktree: Worktree, work: Work, side: OtherSide) -> None:
-        # Saved first, so that after a kill the changed files do not count as work nobody accepted.
+        # Clear `shown` first, or a restarted hub would refuse the files that this changes.
         await self.save_step(self.record.step, shown="")
         await landing.hand_back(self._ledger, worktree, work, side)
 

@@ -70,7 +70,7 @@ async def can_merge(worktree: Worktree, work: Work, tip: str) -> bool:
     """Whether merging the worktree's branch would bring the target this work and nothing else.
 
     It would not if the target was rewritten, or if `petbridge merge` has taken part of the work.
-    Nor if the branch has commits that were left behind, which may hold the user's drafts.
+    Nor if `settled.head` is not in the target: those commits may hold the user's drafts.
     """
     assert work.settles
     left = worktree.settled and await work.git.commit_of(worktree.settled.head)
@@ -153,11 +153,21 @@ async def users_side(worktree: Worktree, work: Work) -> str:
     return await trees.tree_with(git, found.tree, touched - found.not_checked_out)
 
 
-async def users_edits(worktree: Worktree, work: Work) -> set[str]:
-    """Returns the paths with uncommitted changes in the checkout that a merge goes into."""
+async def on_drafts(worktree: Worktree, work: Work, tip: str, conflicts: list[str]) -> list[str]:
+    """Returns the conflicts in which the agent's side may hold edits that nobody has committed.
+
+    Only a merge gives it such edits. They show as a conflict in a file that the user is still
+    editing, or that the target has not changed, as when the user has stashed them.
+    """
+    assert work.settles
+    if not worktree.settled:
+        return []
     git = await Git.open(worktree.checkout, worktree)
-    found = await trees.differences(git, "HEAD", await users_side(worktree, work))
-    return {each.path for each in found}
+    edited = await trees.differences(git, "HEAD", await users_side(worktree, work))
+    base = await git.ask("merge-base", work.settles.head, tip)
+    committed = {each.path for each in await trees.differences(git, base or tip, tip)}
+    committed -= {each.path for each in edited}
+    return [printable(path) for path in conflicts if path not in committed]
 
 
 async def hand_back(ledger: Ledger, worktree: Worktree, work: Work, side: OtherSide) -> None:

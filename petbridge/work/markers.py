@@ -1,4 +1,4 @@
-"""Conflict markers. They are the only record of an open conflict, so every conflict gets them."""
+"""Conflict markers. They are the only record of an open conflict, so git's gaps are filled."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _MARKERS = re.compile(r"^\+(<{7}|>{7}) ", re.MULTILINE)
 
 async def with_markers(work: Work) -> list[str]:
     """The files to which the work adds a conflict's markers."""
-    search = ("diff-tree", "-r", "--no-renames", "--no-textconv", "-G^(<{7}|>{7}) ")
+    search = ("diff-tree", "-r", "--no-renames", "--no-textconv", "--text", "-G^(<{7}|>{7}) ")
     ends = work.before, work.after
     found = []
     for path in await work.git.names(*search, "-z", "--name-only", *ends):
@@ -32,7 +32,11 @@ async def fully_marked(work: Work, other: str, merged: str, conflicts: Collectio
     """
     git, entries = work.git, {}
     marked = await with_markers(Work(git, work.after, merged))
-    for path in (path for path in conflicts if printable(path) not in marked):
+    # A conflict between renames also names files that only one side has changed.
+    unmarked = {path for path in conflicts if printable(path) not in marked}
+    for side in (other, work.after):
+        unmarked &= {each.path for each in await trees.differences(git, work.before, side)}
+    for path in sorted(unmarked):
         (its_mode, its), (own_mode, own) = [await _text(git, t, path) for t in (other, work.after)]
         if mode := own_mode or its_mode:
             both = f"<<<<<<< the other side\n{its}=======\n{own}>>>>>>> yours\n"

@@ -241,6 +241,16 @@ async def test_a_conflict_with_a_deletion_has_markers_and_so_cannot_land_unresol
         await lander(pair).attempt()
 
 
+async def test_a_conflict_in_a_text_file_that_git_calls_binary_cannot_land_unresolved(pair):
+    write(pair.mine, {".git/info/attributes": "b binary\n"})
+    commit_in(pair.mine, {"b": "mine\n"})
+    write(pair.theirs, {"b": "theirs\n"})
+    with pytest.raises(Unfit):
+        await lander(pair, fix=True).attempt()
+    with pytest.raises(Unfit, match="conflict markers in b"):
+        await lander(pair).attempt()
+
+
 async def test_a_fix_never_overwrites_the_agents_side_of_a_file_that_is_not_text(pair):
     write(pair.mine, {"b": "\0mine"})
     write(pair.theirs, {"b": "\0theirs"})
@@ -260,8 +270,10 @@ async def handed_a_draft(pair):
     return first.record
 
 
-async def test_a_new_landing_after_an_unfinished_fix_does_not_commit_the_users_draft(pair):
+@pytest.mark.parametrize("then", ["status", "checkout ."])
+async def test_a_new_landing_after_an_unfinished_fix_does_not_commit_the_users_draft(pair, then):
     await handed_a_draft(pair)
+    git(pair.mine, *then.split())
     with pytest.raises(UserError, match="edits that you have not committed"):
         await lander(pair, fix=True).attempt()
     assert git(pair.mine, "log", "--all", "-Sa draft") == ""
