@@ -150,6 +150,12 @@ class Undo:
         top = turns[0].checkout
         if any(turn.checkout != top for turn in turns) or not await trio.Path(top).is_dir():
             raise UserError("the folder that it worked in then has gone, or is no longer its own")
+        for turn in () if redo else turns:
+            if await undoing.has_merged(top, turn.began, turn.ended):
+                raise UserError(
+                    f"git merged, pulled or rebased in turn {turn.number}. To put the files back "
+                    "would revert the commits that it brought. Take that turn back with git"
+                )
         ends = [(t.before, t.afterwards) for t in turns if t.before and t.afterwards]
         spans = ends if redo else [(after, before) for before, after in ends]
         async with self._checkpoints.using(top) as store, self._worktrees.lock_of(store.project):

@@ -121,9 +121,10 @@ class Lander:
                 if conflicts:
                     raise _conflict(record.into, conflicts)
                 user = landing.as_user(self.worktree.project, self._env)
-                new = await landing.commit(
-                    user, tree, f"Merge {self.worktree.branch}", tip, record.new
-                )
+                # After a rewrite of the branch, `record.new` has the commits that were removed.
+                is_kept = await git.ask("merge-base", "--is-ancestor", record.old, tip) is not None
+                parents = [tip, record.new] if is_kept else [tip]
+                new = await landing.commit(user, tree, f"Merge {self.worktree.branch}", *parents)
                 await self._check(new)
             except Unfit as unfit:
                 # Another fix would be made in files that hold the user's draft.

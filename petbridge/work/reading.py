@@ -121,10 +121,12 @@ async def _upstream(git: Git, worktree: Worktree, head: str) -> str:
 async def other_tips(git: Git, worktree: Worktree) -> list[str]:
     """Returns the worktree's starting commit, and the tips of the user's branches and upstreams.
 
-    A detached HEAD does not count: the user may be looking at the agent's own commit.
+    A detached HEAD does not count, nor a branch on which the user tries out the agent's commits.
     """
-    current = [each.branch for each in await git.checkouts() if each.path == worktree.checkout]
-    branches = {worktree.target, *current} - {"", worktree.branch}
+    current = {each.branch for each in await git.checkouts() if each.path == worktree.checkout}
+    current -= {"", worktree.branch, worktree.target}
+    branches = [branch for branch in current if not await _tries_out(git, worktree, branch)]
+    branches += filter(None, {worktree.target} - {worktree.branch})
     refs = [f"refs/heads/{branch}" for branch in sorted(branches)]
     tracking = await git.run("for-each-ref", "--format=%(upstream)", *refs) if refs else ""
     names = list(filter(None, (worktree.start, *refs, *tracking.split())))
@@ -134,6 +136,16 @@ async def other_tips(git: Git, worktree: Worktree) -> list[str]:
         if names
         else []
     )
+
+
+async def _tries_out(git: Git, worktree: Worktree, branch: str) -> bool:
+    """Whether `branch` has a commit that was made in the worktree, and that its target lacks."""
+    tips = [await git.tip_of(name) for name in (worktree.branch, worktree.target, branch) if name]
+    if len(tips) < 3 or not all(tips):
+        return False
+    own = ("--walk-reflogs", "--grep-reflog=^commit", f"refs/heads/{worktree.branch}", "--")
+    made = set((await git.run("rev-list", *own)).split())
+    return not made.isdisjoint((await git.run("rev-list", f"{tips[1]}..{tips[2]}")).split())
 
 
 async def _before(git: Git, worktree: Worktree, upstream: str) -> str:

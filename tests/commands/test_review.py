@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.inner_hub import files_with
 from tests.support.waiting import wait_until
-from tests.support.worktrees import files_in, write
+from tests.support.worktrees import commit, files_in, write
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +41,15 @@ def test_a_turn_in_your_own_folder_is_shown_alone_undone_and_redone(shop):
     assert "The user undid your changes in" in shop.claude.prompts()[-1]
     shop.turn("api", "true")
     assert shop.claude.prompts()[-1] == "RUN: true"
+
+
+def test_undo_refuses_a_turn_that_merged_and_would_so_revert_the_branch(shop):
+    folder = shop.start("api")
+    write(shop.top, {"yours": "1"})
+    commit(shop.top)
+    shop.turn("api", "git merge main; touch own")
+    assert "merged, pulled or rebased in turn 1" in shop.refusal("undo", "api")
+    assert (folder / "yours").exists()
 
 
 def test_undo_keeps_a_file_that_was_ignored_before_the_turn(shop):

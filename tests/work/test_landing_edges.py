@@ -1,23 +1,20 @@
 """A landing's rarer ways, with no hub: what is refused, handed back, or taken back."""
 
-import os
-import secrets
-import time
 from types import SimpleNamespace
 
 import pytest
 import trio
 
 from ding.errors import UserError
-from petbridge.core.landings import MAX_FIXES, Landing, Step
+from petbridge.core.landings import MAX_FIXES, Step
 from petbridge.work import landing
 from petbridge.work.git import GitError
-from petbridge.work.lander import Lander, Unfit
+from petbridge.work.lander import Unfit
 from petbridge.work.ledger import Occupant
 from petbridge.work.moving import TargetMoved
-from petbridge.work.progress import Progress
 from tests.support.delegation import git
 from tests.support.worktrees import LINES, Pair, commit, edited, files_in, write
+from tests.work.landers import commit_in, head, lander
 
 pytestmark = pytest.mark.slow
 COMMIT = "git -c user.name=t -c user.email=t@example.com commit -q"
@@ -33,28 +30,8 @@ async def pair(tmp_path):
     return await Pair(tmp_path).open()
 
 
-def lander(pair, record=None, **wishes):
-    async def save(_):
-        pass
-
-    about = {"id": "1", "agent": "a", "name": "t", "into": "main", "mark": secrets.token_hex()}
-    record = record or Landing(worktree=pair.worktree.id, at=time.time(), **about | wishes)
-    pair.progress = Progress()
-    return Lander(pair.worktrees, record, save, os.environ, pair.progress)
-
-
-def head(folder):
-    return git(folder, "rev-parse", "HEAD").strip()
-
-
 def status(folder):
     return git(folder, "status", "--short").splitlines()
-
-
-def commit_in(folder, files):
-    write(folder, files)
-    commit(folder)
-    return head(folder)
 
 
 def add_hook(pair, name, script):
@@ -228,65 +205,3 @@ async def test_a_landing_waits_for_an_index_that_is_locked_for_a_moment(pair, mo
     monkeypatch.setattr(landing, "trio", SimpleNamespace(Path=trio.Path, sleep=unlock))
     await lander(pair).attempt()
     assert (head(pair.mine), status(pair.mine)) == (own, [])
-
-
-async def test_a_conflict_with_a_deletion_has_markers_and_so_cannot_land_unresolved(pair):
-    (pair.mine / "b").unlink()
-    commit(pair.mine)
-    write(pair.theirs, {"b": "theirs"})
-    with pytest.raises(Unfit):
-        await lander(pair, fix=True).attempt()
-    assert (pair.theirs / "b").read_text().split("\n")[1:3] == ["=======", "theirs"]
-    with pytest.raises(Unfit, match="conflict markers in b"):
-        await lander(pair).attempt()
-
-
-async def test_a_conflict_in_a_text_file_that_git_calls_binary_cannot_land_unresolved(pair):
-    write(pair.mine, {".git/info/attributes": "b binary\n"})
-    commit_in(pair.mine, {"b": "mine\n"})
-    write(pair.theirs, {"b": "theirs\n"})
-    with pytest.raises(Unfit):
-        await lander(pair, fix=True).attempt()
-    with pytest.raises(Unfit, match="conflict markers in b"):
-        await lander(pair).attempt()
-
-
-async def test_a_fix_never_overwrites_the_agents_side_of_a_file_that_is_not_text(pair):
-    write(pair.mine, {"b": "\0mine"})
-    write(pair.theirs, {"b": "\0theirs"})
-    with pytest.raises(UserError, match="b, which is not a text file"):
-        await lander(pair, fix=True, is_merge=True).attempt()
-    assert (pair.theirs / "b").read_text() == "\0theirs"
-
-
-async def handed_a_draft(pair):
-    """Returns the landing's record, once the agent has combined the draft with its own work."""
-    write(pair.mine, {"b": "a draft\n"})
-    write(pair.theirs, {"b": "theirs\n"})
-    first = lander(pair, fix=True, shown=(await pair.diff()).after)
-    with pytest.raises(Unfit, match="own folder"):
-        await first.attempt()
-    write(pair.theirs, {"b": "a draft\ntheirs\n"})
-    return first.record
-
-
-@pytest.mark.parametrize("then", ["status", "checkout ."])
-async def test_a_new_landing_after_an_unfinished_fix_does_not_commit_the_users_draft(pair, then):
-    await handed_a_draft(pair)
-    git(pair.mine, *then.split())
-    with pytest.raises(UserError, match="edits that you have not committed"):
-        await lander(pair, fix=True).attempt()
-    assert git(pair.mine, "log", "--all", "-Sa draft") == ""
-
-
-async def test_a_draft_stays_out_of_the_history_when_a_later_landing_needs_a_fix(pair):
-    pair.occupants = [Occupant("t", is_busy=False)]
-    await lander(pair, await handed_a_draft(pair)).attempt()
-    pair.configure(check="test -e mended")
-    write(pair.theirs, {"new": "n"})
-    with pytest.raises(Unfit, match="the check"):
-        await lander(pair, fix=True).attempt()
-    write(pair.theirs, {"mended": ""})
-    await lander(pair, fix=True).attempt()
-    assert git(pair.mine, "log", "main", "--full-history", "-Sa draft") == ""
-    assert git(pair.mine, "ls-tree", "--name-only", "main", "new", "mended") == "mended\nnew\n"
