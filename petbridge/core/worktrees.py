@@ -87,8 +87,6 @@ class Worktree(Struct, frozen=True, kw_only=True):
     # The id of the agent or task whose work this one starts from, and that work once inherited.
     follows: str = ""
     inherited: Settled | None = None
-    # The id of the worktree that it inherited from, if that work was in one.
-    source: str = ""
     # Its pull request, and the commit that was last pushed for it.
     pull_request: PullRequest | None = None
     pushed: str = ""

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from petbridge.core.worktrees import Phase, Settled, Worktree
-from petbridge.work import kept, provided, trees
+from petbridge.core.worktrees import Settled, Worktree
+from petbridge.work import kept, provided
 from petbridge.work.git import Git, GitError
 from petbridge.work.ledger import Ledger
 from petbridge.work.snapshot import snapshot
@@ -28,39 +28,13 @@ async def inherit(ledger: Ledger, worktree: Worktree, folder: str, source: Workt
     if await files_of(ledger, git, worktree) != tree:
         await switch_files(git, await git.tree_of(own), tree)
     await git.run("reset", "--quiet", "--mixed", head)
-    worktree = replace(
-        worktree, follows="", inherited=inherited, source=source.id if source else ""
-    )
-    if source and source.settled:
-        # What is not the source's work, such as the user's drafts, is not the heir's work either.
-        await kept.restore(git, ledger.places(source).pack(source.settled.tree))
-        worktree = await _with_settled(ledger, git, worktree, source.settled)
-    await ledger.save(worktree)
-
-
-async def settle_heirs(ledger: Ledger, source: Worktree, landed: Settled, branch: str) -> None:
-    """Stop counting inherited work as its heirs' own, once all of it has landed on their branch.
-
-    Otherwise an heir could not delete a part of it, and would bring back what the user reverts.
-    `source` is the record from before the landing. Hold the project's lock to call this.
-    """
-    git = await Git.open(source.project)
-    for heir in ledger.table.present():
-        is_as_it_began = heir.phase is Phase.READY and heir.settled in (None, source.settled)
-        if heir.inherited and is_as_it_began and (heir.source, heir.target) == (source.id, branch):
-            given = heir.inherited
-            await kept.restore(git, ledger.places(heir).inheritance)
-            if await trees.three_way(git, given.upstream, landed.tree, given.tree) == (
-                landed.tree,
-                [],
-            ):
-                heir = await _with_settled(ledger, git, heir, given)
-                await ledger.save(replace(heir, inherited=None))
-
-
-async def _with_settled(ledger: Ledger, git: Git, worktree: Worktree, settled: Settled) -> Worktree:
-    await kept.keep(git, settled.upstream, settled.tree, ledger.places(worktree).pack(settled.tree))
-    return replace(worktree, settled=settled)
+    if source and (settled := source.settled):
+        # What does not count as the source's work, such as the user's drafts, must not here either.
+        await kept.restore(git, ledger.places(source).pack(settled.tree))
+        pack = ledger.places(worktree).pack(settled.tree)
+        await kept.keep(git, settled.upstream, settled.tree, pack)
+        worktree = replace(worktree, settled=settled)
+    await ledger.save(replace(worktree, follows="", inherited=inherited))
 
 
 async def files_of(ledger: Ledger, git: Git, worktree: Worktree | None) -> str:

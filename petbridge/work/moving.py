@@ -12,7 +12,6 @@ from petbridge.core.landings import Landing, Step
 from petbridge.core.worktrees import Worktree
 from petbridge.work import kept, landing, trees
 from petbridge.work.git import Git, GitError
-from petbridge.work.inheriting import settle_heirs
 from petbridge.work.ledger import Ledger
 from petbridge.work.reading import Work
 from petbridge.work.service import Worktrees
@@ -134,6 +133,5 @@ class BranchMover:
             pack = self._ledger.places(self._saved.worktree).pack(settled.tree)
             await kept.keep(git, settled.upstream, settled.tree, pack)
         async with self._worktrees.lock_of(self._saved.worktree.project):
-            await settle_heirs(self._ledger, self._saved.worktree, settles, record.into)
             changed = {"settled": settled, "inherited": None, "target": record.into}
             await self._ledger.save(replace(self._saved.worktree, **changed))

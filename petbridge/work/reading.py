@@ -37,16 +37,18 @@ class Work(NamedTuple):
     through: int = 0
 
     async def onto(self, git: Git, ours: str) -> trees.ThreeWay:
-        """This work, merged into the tree `ours`."""
-        merged = await trees.three_way(git, self.before, ours, self.after)
-        if merged.conflicts and (inherited := self.inherited):
+        """This work, merged into the tree `ours`.
+
+        If `ours` has all that was inherited, only what has changed since is merged.
+        """
+        base = self.before
+        if inherited := self.inherited:
             with_it = await trees.three_way(git, inherited.upstream, ours, inherited.tree)
-            if with_it.tree == ours:
+            if with_it == (ours, []):
                 base = await trees.three_way_or_theirs(
-                    git, inherited.upstream, self.before, inherited.tree
+                    git, inherited.upstream, base, inherited.tree
                 )
-                return await trees.three_way(git, base, ours, self.after)
-        return merged
+        return await trees.three_way(git, base, ours, self.after)
 
     async def paths(self) -> list[str]:
         found = await trees.differences(self.git, self.before, self.after)
@@ -121,15 +123,17 @@ async def _upstream(git: Git, worktree: Worktree, head: str) -> str:
 async def other_tips(git: Git, worktree: Worktree) -> list[str]:
     """Returns the worktree's starting commit, and the tips of the user's branches and upstreams.
 
-    A detached HEAD does not count, nor a branch on which the user tries out the agent's commits.
+    The user may be trying out the agent's own commits. So a detached HEAD does not count, and the
+    checkout's branch only up to those commits.
     """
     current = {each.branch for each in await git.checkouts() if each.path == worktree.checkout}
-    current -= {"", worktree.branch, worktree.target}
-    branches = [branch for branch in current if not await _tries_out(git, worktree, branch)]
-    branches += filter(None, {worktree.target} - {worktree.branch})
+    branches, parts = {worktree.target, *current} - {"", worktree.branch}, set[str]()
+    for branch in branches - {worktree.target}:
+        if parts := await _under_own_commits(git, worktree, branch):
+            branches.remove(branch)
     refs = [f"refs/heads/{branch}" for branch in sorted(branches)]
     tracking = await git.run("for-each-ref", "--format=%(upstream)", *refs) if refs else ""
-    names = list(filter(None, (worktree.start, *refs, *tracking.split())))
+    names = list(filter(None, (worktree.start, *parts, *refs, *tracking.split())))
     # This prints the id of each that exists, in one run of git.
     return (
         (await git.run("rev-list", "--no-walk=unsorted", "--ignore-missing", *names, "--")).split()
@@ -138,14 +142,23 @@ async def other_tips(git: Git, worktree: Worktree) -> list[str]:
     )
 
 
-async def _tries_out(git: Git, worktree: Worktree, branch: str) -> bool:
-    """Whether `branch` has a commit that was made in the worktree, and that its target lacks."""
+async def _under_own_commits(git: Git, worktree: Worktree, branch: str) -> set[str]:
+    """Returns where the history of `branch` meets commits that were made in the worktree.
+
+    Those are its newest commits that descend from none of them. Empty if it has none of them.
+    """
     tips = [await git.tip_of(name) for name in (worktree.branch, worktree.target, branch) if name]
     if len(tips) < 3 or not all(tips):
-        return False
-    own = ("--walk-reflogs", "--grep-reflog=^commit", f"refs/heads/{worktree.branch}", "--")
-    made = set((await git.run("rev-list", *own)).split())
-    return not made.isdisjoint((await git.run("rev-list", f"{tips[1]}..{tips[2]}")).split())
+        return set()
+    made = ("--walk-reflogs", "--grep-reflog=^commit", f"refs/heads/{worktree.branch}", "--")
+    own, under = set((await git.run("rev-list", *made)).split()), set[str]()
+    oldest_first = ("--parents", "--topo-order", "--reverse", f"{tips[1]}..{tips[2]}")
+    for line in (await git.run("rev-list", *oldest_first)).splitlines():
+        commit, *parents = line.split()
+        if not own.isdisjoint((commit, *parents)):
+            own.add(commit)
+            under.update(parents)
+    return under - own
 
 
 async def _before(git: Git, worktree: Worktree, upstream: str) -> str:

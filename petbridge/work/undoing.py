@@ -100,6 +100,9 @@ async def has_merged(top: str, began: float, ended: float) -> bool:
     git = await Git.open(top)
     if not await git.commit_of("HEAD"):
         return False
+    # A merge that has stopped at a conflict is in no reflog yet.
+    if await git.commit_of("MERGE_HEAD"):
+        return True
     only = ("--walk-reflogs", f"--grep-reflog={_MERGES}", "--extended-regexp")
     shown = ("--no-show-signature", "--date=unix", "--format=%gd")
     times = re.findall(r"@\{(\d+)\}", await git.run("log", *only, *shown, "HEAD", "--"))

@@ -43,11 +43,14 @@ def test_a_turn_in_your_own_folder_is_shown_alone_undone_and_redone(shop):
     assert shop.claude.prompts()[-1] == "RUN: true"
 
 
-def test_undo_refuses_a_turn_that_merged_and_would_so_revert_the_branch(shop):
+@pytest.mark.parametrize(
+    "first", ["true", "echo own > b; git commit -am own"], ids=["clean", "not"]
+)
+def test_undo_refuses_a_turn_that_merged_and_would_so_revert_the_branch(shop, first):
     folder = shop.start("api")
-    write(shop.top, {"yours": "1"})
+    write(shop.top, {"yours": "1", "b": "yours"})
     commit(shop.top)
-    shop.turn("api", "git merge main; touch own")
+    shop.turn("api", f"{first}; git merge main; touch own")
     assert "merged, pulled or rebased in turn 1" in shop.refusal("undo", "api")
     assert (folder / "yours").exists()
 

@@ -101,22 +101,13 @@ async def test_a_fork_does_not_land_the_users_draft(pair):
     assert git(pair.mine, "log", "main", "--full-history", "-Sa draft") == ""
 
 
-async def test_an_heir_lands_only_its_own_changes_after_its_source(pair):
-    write(pair.theirs, {"dropped": "x", "rejected": "y"})
+async def test_an_heir_can_delete_what_it_inherited_after_its_source_has_landed(pair):
+    write(pair.theirs, {"dropped": "x", "kept": "y"})
     heir = await heir_of(pair)
     await lander(pair).attempt()
-    commit_in(pair.mine, {"rejected": None})
     write(heir.theirs, {"dropped": None, "new": "n"})
     await lander(heir).attempt()
-    assert on_main(pair) & {"dropped", "rejected", "new"} == {"new"}
-
-
-async def test_an_heir_keeps_as_its_work_what_its_source_gave_up(pair):
-    write(pair.theirs, {"first way": "x"})
-    heir = await heir_of(pair)
-    write(pair.theirs, {"first way": None, "second way": "y"})
-    await lander(pair).attempt()
-    assert await heir.changes() == {"first way": "added"}
+    assert on_main(pair) & {"dropped", "kept", "new"} == {"kept", "new"}
 
 
 async def test_a_commit_that_was_rewritten_during_a_fix_stays_out(pair):
@@ -135,3 +126,12 @@ async def test_commits_that_the_user_is_trying_out_still_land(pair):
     write(pair.theirs, {"two": "2"})
     await lander(pair).attempt()
     assert {"one", "two"} <= on_main(pair)
+
+
+async def test_the_users_own_commits_on_such_a_branch_are_not_the_agents_work(pair):
+    commit_in(pair.theirs, {"one": "1"})
+    git(pair.mine, "checkout", "-b", "feature")
+    commit_in(pair.mine, {"private": "p"})
+    git(pair.mine, "merge", "--no-edit", pair.worktree.branch)
+    git(pair.theirs, "merge", "feature")
+    assert await pair.changes() == {"one": "added"}
