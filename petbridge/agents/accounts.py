@@ -26,7 +26,8 @@ _SECRET_WORD = re.compile(
     """,
     re.VERBOSE,
 )
-_NAME = re.compile(r"[\w.-]+=|-[a-z]|")
+# What stays readable before a digest: `name=`, a short option, or nothing.
+_KEPT_PREFIX = re.compile(r"[\w.-]+=|-[a-z]|")
 
 
 class Account(Struct, frozen=True, omit_defaults=True):
@@ -69,7 +70,7 @@ def with_secrets(stored: Sequence[str], command: Sequence[str]) -> tuple[str, ..
 def _stored(word: str, before: str) -> str:
     if _SECRET_OPTION.fullmatch(before) and not word.startswith("--"):
         return f"<secret:{_digest(word)}>"
-    name = _NAME.match(word) if _SECRET_WORD.search(word) else None
+    name = _KEPT_PREFIX.match(word) if _SECRET_WORD.search(word) else None
     return f"{name[0]}<secret:{_digest(word)}>" if name else word
 
 

@@ -14,7 +14,10 @@ _LAST_PROMPT = 20_000
 
 
 def briefing_of(title: str, turns: Sequence[history.Turn], patch: str) -> str:
-    """Quotes the first turn, and the latest that fit, so that no line passes for the user's own."""
+    """Returns a prompt with the first turn, and as many of the latest as fit.
+
+    Copied lines start with `> `, so that none is mistaken for a new instruction from the user.
+    """
     told: list[str] = []
     for place, turn in reversed(list(enumerate(turns))):
         if place == 0 or sum(map(len, told)) < _CONVERSATION - 2 * _EACH_TURN:

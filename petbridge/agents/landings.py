@@ -192,7 +192,7 @@ class Landings:
             await lander.save_step(step, outcome=outcome, **more)
             if step is not Step.CANCELLED and not self._followers[lander.record.id]:
                 self._tell(lander.record)
-            # Only the following of a pull request has any more use for the operator's secrets.
+            # Drop the operator's environment, which holds secrets, unless a pull request needs it.
             if not (worktree and (worktree.pull_request or lander.record.pr)):
                 self._environments.pop(lander.record.worktree, None)
             progress.end()
@@ -267,14 +267,14 @@ class Landings:
             await any_of(changes)
 
     def _fix_of(self, landing: Landing) -> Turn | None:
-        """Returns the turn of the latest fix, or the turn that went on with it after a limit."""
+        """Returns the latest fix's turn, or its continuation if a usage limit cut it short."""
         turn = self._context.turns.get(landing.fix_id)
         while turn and turn.sequel:
             turn = self._context.turns.get(turn.sequel)
         return turn
 
     def _require_only_the_fix(self, landing: Landing) -> None:
-        """Until a fix is committed, nothing else says which work the user has asked to land."""
+        """Refuse if a later turn may have changed files. A fix clears `shown`, which would tell."""
         fix = None if landing.shown else self._fix_of(landing)
         later = self._context.turns.begun(fix.agent, fix.number) if fix else []
         if any(not turn.afterwards or turn.before != turn.afterwards for turn in later):

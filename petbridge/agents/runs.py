@@ -75,6 +75,7 @@ class Runs:
     def resumable(self) -> list[Run]:
         """Returns each name's last run if it has ended, newest first, with `ending` filled in."""
         latest = {run.name: run for run in self.since(0)}.values()
+        # A conversation that was resumed under another name is listed only once.
         moved = {run.conversation: run for run in latest}
         runs = (run for run in latest if not run.conversation or moved[run.conversation] is run)
         over = (replace(run, ending=self.ending_of(run)) for run in runs if run.resume_command())
@@ -116,8 +117,8 @@ class Runs:
     def rename(self, runs: list[Run], name: str, agent: str = "") -> None:
         """Rename runs that have ended.
 
-        An inbox that has their name changes with it. Pass `agent` to give them a new id too, if
-        another agent takes over theirs.
+        An inbox that is named after a run follows the new name. If another agent takes over the
+        runs' agent id, pass a new id for them as `agent`.
         """
         with transaction(self._db):
             for run in runs:
@@ -162,10 +163,10 @@ class Runs:
         earlier = self.find(run.name, record.session_id) if record.session_id else None
         earlier = earlier or self.latest(run.name)
         if earlier and earlier.conversation in filter(None, (record.session_id, *run.arguments)):
-            # Its session may end before the screen has shown a mode.
+            # Keep the earlier mode too, in case the session ends before its screen shows one.
             kept = ("conversation", "transcript", "had_turn", *["mode"] * run.is_session)
             run = replace(run, **{name: getattr(earlier, name) for name in kept})
-            # A launch that has failed already has no environment left to read.
+            # If the process has exited, its environment is gone, so use the earlier account.
             return replace(run, account=run.account or earlier.account)
         return run
 
@@ -183,7 +184,10 @@ class Runs:
         self._save(replace(run, ended=self._roster.now(), ending=ending, mode=mode))
 
     def _save(self, run: Run) -> None:
-        """A full disk must not fail the commit that is being followed. The next change retries."""
+        """Ignores a full disk, which must not fail the database commit that led here.
+
+        The run's next change saves it again. If it has ended, the next hub does.
+        """
         if not run.ended:
             self._open[run.key] = run
         elif (current := self._open.get(run.key)) and current.first == run.first:

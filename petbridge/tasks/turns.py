@@ -1,4 +1,4 @@
-"""A task is an agent, and each attempt is a Turn. What was said stays in the task's own tables."""
+"""Presents each attempt of a task as a Turn. Prompts and replies stay in the task's tables."""
 
 from contextlib import suppress
 from typing import Any
@@ -34,7 +34,7 @@ def new_turn(task: Task, attempt: Attempt, vendor: str) -> Turn:
         after=task.after if attempt.number == 1 else "",
         not_before=task.not_before,
         source=vendor,
-        # The worker's own word is the outcome, so no transcript may correct it.
+        # The worker reports the outcome. `is_settled` keeps a transcript from overriding it.
         is_settled=True,
         folder=task.folder if attempt.started_at else "",
         no_checkpoint="it ran before tasks had checkpoints" if attempt.started_at else "",
@@ -56,7 +56,7 @@ def following(turn: Turn, attempt: Attempt) -> Turn:
 
 
 def in_transcript(turn: Turn) -> history.Turn | None:
-    """Only a vendor's transcript has tokens by model, and a limit's reset. Blocking."""
+    """Finds the turn in its transcript, for its tokens by model and a limit's reset. Blocking."""
     connector = registry.find(turn.source) if turn.conversation else None
     source = connector.history(turn.conversation, "") if connector else None
     with suppress(OSError):

@@ -29,7 +29,7 @@ async def inherit(ledger: Ledger, worktree: Worktree, folder: str, source: Workt
         await switch_files(git, await git.tree_of(own), tree)
     await git.run("reset", "--quiet", "--mixed", head)
     if source and (settled := source.settled):
-        # What does not count as the source's work, such as the user's drafts, must not here either.
+        # Copy the source's baseline, or the user's uncommitted edits in it would count as work.
         await kept.restore(git, ledger.places(source).pack(settled.tree))
         pack = ledger.places(worktree).pack(settled.tree)
         await kept.keep(git, settled.upstream, settled.tree, pack)

@@ -1,4 +1,7 @@
-"""Conflict markers. They are the only record of an open conflict, so git's gaps are filled."""
+"""Finding conflict markers, and adding them to conflicts that git leaves unmarked.
+
+The markers are petbridge's only record that a conflict is unresolved.
+"""
 
 import os
 import re

@@ -47,9 +47,10 @@ def freedom(arguments: Sequence[str]) -> Freedom:
 
 
 def _model_flag(transcript: str) -> dict[str, str | None]:
-    """With no flag, Claude Code resumes with the model of the last response.
+    """Returns the change to `--model`: {} keeps the flag, and a value of None removes it.
 
-    A `/model` that came after that is saved only in the settings, which every agent shares.
+    Without the flag, Claude Code resumes with the model of its last response. A later `/model` is
+    saved only in the settings that all agents share, so it must be passed as a flag.
     """
     if not any(map(_CHOSEN.match, map(_words, read_backwards(transcript, MAX_SCAN, b"Set model")))):
         return {}

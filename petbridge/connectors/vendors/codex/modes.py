@@ -1,7 +1,8 @@
 """Restoring Codex's last permissions and model, which launch flags would override.
 
 With no flags for them, `codex resume` restores a thread's permissions by itself, and exactly.
-`codex fork` takes those of the user's config, and so may a resume with other settings as flags.
+`codex fork` uses the permissions in the user's config instead. A resume may do the same when it is
+given `--config`, `--profile` or `--add-dir`.
 """
 
 import json
@@ -77,7 +78,7 @@ def _sandbox(settings: object) -> str:
 
 
 def _permissions(last: object) -> Iterator[tuple[str, object]]:
-    """As settings, since the flags have no value for some policies."""
+    """Yields the permissions as `--config` pairs, since flags cannot express every policy."""
     profile = text(at(last, "active_permission_profile", "id"))
     if profile and not profile.startswith(":"):  # one that the user has defined
         yield "default_permissions", profile
