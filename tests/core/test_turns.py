@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from petbridge.core import causes
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
-from petbridge.core.sightings import Sighting, cut_off, follow, is_no_turn, received
+from petbridge.core.sightings import Sighting, cut_off, follow, is_no_turn, received, taking_over
 from petbridge.core.turns import ENDED, Origin, Stage, Tokens, Turn, added
 from petbridge.core.witnesses import Case, Heard, Reported, Witness, weigh
 
@@ -203,3 +203,38 @@ def test_a_turn_goes_on_through_the_idle_moment_after_its_background_work(first)
     paused = [working, hook("prompt", "a"), hook("pause", "a"), idle]
     [turn] = turns_from([*paused, going_on[first], going_on[not first], hook("stop", "b"), idle])
     assert (turn.vendor_id, turn.stage, turn.resumed > len(paused)) == ("a", Stage.DONE, True)
+
+
+def test_a_dialog_at_start_up_and_a_compaction_are_no_turns():
+    assert turns_from([Reported(State.WAITING), Reported(State.IDLE)]) == []
+    assert turns_from([hook("compact", "t"), hook("compact-end", "t")]) == []
+    assert seen(BEGAN, hook("permission", "t")).is_at_work
+    assert not seen(BEGAN, hook("stop", "t"), Reported(State.WAITING)).is_at_work
+
+
+def test_a_turn_whose_ending_was_missed_is_unknown_once_the_next_begins():
+    turns = turns_from([hook("prompt", "a"), hook("prompt", "b")])
+    assert [turn.stage for turn in turns] == [Stage.UNKNOWN, Stage.RUNNING]
+
+
+def test_the_cause_of_a_failure_may_come_later_and_is_then_read_again():
+    failed = replace(RUNNING, stage=Stage.ERROR, number=1, ended=1, is_settled=True)
+    before = seen(BEGAN, hook("failure", "t"))
+    assert follow(failed, RUNNING, before, before, 2) == []
+    [turn] = follow(failed, RUNNING, before, before._replace(cause="why"), 2)
+    assert (turn.cause, turn.ended, turn.is_settled) == ("why", 1, False)
+    done = replace(failed, stage=Stage.DONE)
+    assert follow(done, RUNNING, before, before._replace(cause="why"), 2) == []
+
+
+def test_only_the_first_turn_after_a_limit_takes_over_the_cut_turns_check():
+    cut = replace(RUNNING, stage=Stage.ERROR, cause=causes.LIMIT, checks_left=2)
+    next = replace(RUNNING, id="2")
+    assert taking_over(cut, next) == [replace(cut, sequel="2"), replace(next, checks_left=2)]
+    for latest in (replace(cut, sequel="0"), replace(cut, cause="why"), replace(cut, id="2")):
+        assert taking_over(latest, next) == [next]
+
+
+def test_a_checked_prompt_keeps_its_check_when_its_receipt_is_late():
+    sent = Turn(id="mine", agent="a", origin=Origin.PROMPT, at=0, stage=Stage.SENT, checks_left=3)
+    assert received(sent, "t", turns_from([BEGAN]))[0].checks_left == 3
