@@ -9,7 +9,7 @@ from petbridge.core import causes
 from petbridge.core.agents import State
 from petbridge.core.hooks import Hook, Step
 from petbridge.core.sightings import Sighting, cut_off, follow, is_no_turn, received, taking_over
-from petbridge.core.turns import ENDED, Origin, Stage, Tokens, Turn, added
+from petbridge.core.turns import ENDED, Origin, Stage, Tokens, Turn, added, moved
 from petbridge.core.witnesses import Case, Heard, Reported, Witness, weigh
 
 # What the hooks say last, what the terminal says last, and the outcome.
@@ -238,3 +238,17 @@ def test_only_the_first_turn_after_a_limit_takes_over_the_cut_turns_check():
 def test_a_checked_prompt_keeps_its_check_when_its_receipt_is_late():
     sent = Turn(id="mine", agent="a", origin=Origin.PROMPT, at=0, stage=Stage.SENT, checks_left=3)
     assert received(sent, "t", turns_from([BEGAN]))[0].checks_left == 3
+
+
+def test_a_turn_stays_open_until_it_is_read_and_has_its_checkpoint_or_the_reason_for_none():
+    ended = replace(RUNNING, stage=Stage.DONE, number=1, is_settled=True)
+    in_a_folder = replace(ended, folder="/a")
+    assert [t.is_open for t in (RUNNING, replace(ended, is_settled=False), in_a_folder)] == [
+        True
+    ] * 3
+    assert [t.is_open for t in (ended, replace(in_a_folder, no_checkpoint="why"))] == [False] * 2
+
+
+def test_a_withdrawn_turn_can_never_go():
+    with pytest.raises(ValueError, match="cannot go"):
+        moved(replace(RUNNING, stage=Stage.WITHDRAWN), Stage.SENT)

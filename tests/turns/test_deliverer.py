@@ -246,3 +246,13 @@ async def test_a_prompt_goes_before_mail_and_leaves_it_waiting(desk, autojump_cl
     assert await desk.sent() == (["go"], [])
     desk.end("go")
     assert (await desk.sent(), desk.claims) == ((["go", "you have mail"], []), [True])
+
+
+async def test_no_notice_goes_for_mail_that_a_hook_has_announced_first(desk, autojump_clock):
+    async def claimed_already(*_):
+        return None
+
+    desk.claim = claimed_already
+    desk.start()
+    desk.surveyed(Survey(unread=[MAIL], waiting=[MAIL]))
+    assert await desk.sent(after=60) == ([], [])

@@ -132,3 +132,21 @@ async def test_the_next_hub_drops_only_prompts_that_are_long_overdue_and_orphane
     assert [turn.id for turn in queue.prompts()] == ["due later"]
     assert [file.name for file in desk.context.home.glob("prompts/*")] == ["due later"]
     assert desk.stage("old") is Stage.WITHDRAWN
+
+
+@pytest.mark.parametrize(("transcript", "stage"), [("", Stage.ERROR), ("/named", Stage.QUEUED)])
+async def test_a_prompt_is_not_sent_again_if_nobody_knows_where_its_transcript_would_be(
+    desk, autojump_clock, transcript, stage
+):
+    desk.exists = lambda: False
+    cut = {"stage": Stage.ERROR, "cause": causes.CRASHED, "may_be_lost": True}
+    await desk.add("go", number=1, ended=NOW + 1, transcript=transcript, **sent_at(NOW - 1) | cut)
+    desk.start_settling()
+    await pass_time(60)
+    assert desk.stage("go") is stage
+
+
+async def test_a_turn_with_an_id_is_found_by_that_and_never_by_its_text(desk, autojump_clock):
+    desk.written = [written("go"), written("reworded")]
+    turn = Turn(id="1", agent="a", origin=Origin.PROMPT, at=NOW, began=NOW, vendor_id="of reworded")
+    assert endings.find_in_transcript(turn, "go").prompt == "reworded"

@@ -135,3 +135,15 @@ async def test_the_users_own_commits_on_such_a_branch_are_not_the_agents_work(pa
     git(pair.mine, "merge", "--no-edit", pair.worktree.branch)
     git(pair.theirs, "merge", "feature")
     assert await pair.changes() == {"one": "added"}
+
+
+async def test_after_a_merge_only_the_agents_later_commits_are_copied(pair):
+    pair.occupants = [Occupant("t", is_busy=False)]
+    commit_in(pair.theirs, {"rejected": "r"})
+    await pair.merge()
+    (pair.mine / "rejected").unlink()
+    for name in ("one", "two"):
+        commit_in(pair.theirs, {name: name})
+    await lander(pair).attempt()
+    assert git(pair.mine, "log", "-3", "--format=", "--name-only").split()[:2] == ["two", "one"]
+    assert git(pair.mine, "log", "main", "--full-history", "--", "rejected") == ""
