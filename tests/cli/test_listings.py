@@ -13,6 +13,8 @@ from tests.support.inner_hub import files_with
 from tests.support.tmux import Tmux
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def post(hub, task, status, **more):
     hub.post("/events", {"source": "ci", "task": task, "status": status} | more)
@@ -83,7 +85,6 @@ def test_summary_fits_its_width_and_says_when_there_is_no_hub(machine, hub):
     assert (result.returncode, result.stdout) == (1, "no hub\n")
 
 
-@pytest.mark.slow
 def test_the_recipe_for_tmux_shows_a_name_as_text(machine, hub):
     post(hub, "#[bg=red]#{pid}", "waiting")
     inner, outer = Tmux(machine), Tmux(machine)

@@ -14,6 +14,8 @@ from tests.support.machine import PETBRIDGE
 from tests.support.terminal import Terminal
 from tests.support.waiting import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 # Has Python name each module that it imports, on standard error.
 NAMING_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
 

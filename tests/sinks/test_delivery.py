@@ -2,8 +2,12 @@
 
 import threading
 
+import pytest
+
 from tests.support.programs import free_port
 from tests.support.waiting import PATIENCE, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def sink(kind, url, more=""):

@@ -8,6 +8,8 @@ from tests.support import hooks
 from tests.support.ntfy import Phone
 from tests.support.programs import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def phone(machine):
@@ -104,7 +106,6 @@ def test_a_long_detail_and_a_burst_keep_within_ntfys_limits(machine, phone):
     assert not any("attachment" in push for push in phone.got())
 
 
-@pytest.mark.slow
 def test_two_requests_of_one_agent_have_a_push_each(machine, phone):
     start_hub(machine, phone, "detail = true")
     asking = {command: ask(machine, command, "one") for command in ("touch a", "touch b")}

@@ -35,6 +35,10 @@ class Caller:
         body = payload(event, session_id=self.conversation, **fields)
         return fire(self.machine, "claude-code", body)
 
+    def play_turn(self, id):
+        for event in ("UserPromptSubmit", "Stop"):
+            self.hook(event, prompt_id=id)
+
     def tell(self, *news):
         return self._post("tell", news=list(news))
 

@@ -9,6 +9,8 @@ import pytest
 from tests.support.delegation import git, repository
 from tests.support.machine import PETBRIDGE
 
+pytestmark = pytest.mark.slow
+
 
 def test_equal_content_replays_a_receipt_and_other_content_conflicts(tasks):
     receipt = tasks.fake().start().submit("t", "report")
@@ -66,7 +68,6 @@ def test_bad_submissions_are_refused_and_only_the_operator_is_heard(tasks):
         assert tasks.hub.tcp.request(method, path).status_code == 401
 
 
-@pytest.mark.slow
 def test_a_worker_cannot_delegate_without_bound(tasks):
     tasks.fake(name="plain").fake(name="lead", max_subtasks=1, max_tasks=5).start()
 
@@ -130,7 +131,6 @@ def test_a_neighbours_changes_are_not_listed_and_a_repositorys_programs_never_ru
     assert not (project / "ran").exists()
 
 
-@pytest.mark.slow
 def test_a_worktree_is_removed_only_when_it_has_no_work_in_it(tasks):
     project, given = tasks.machine.project, tasks.machine.home / "given"
     (project / ".gitignore").write_text("*.log\n")

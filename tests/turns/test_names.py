@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.hooks import fire, payload
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def tell(machine, event, conversation, cwd="/src/shop", env=None):

@@ -60,6 +60,8 @@ def test_mail_is_announced_once_when_the_hub_is_killed(machine, hub, call_in, ar
     wait_until(lambda: agent.taken or agent.lost)
     hub.kill()
     agent.outcome, agent.deaf = {"outcome": "taken"}, False
+    if arrived:
+        agent.play_turn("turn-1")
     second, _ = send(machine)
 
     machine.start_hub()

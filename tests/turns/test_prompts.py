@@ -48,6 +48,8 @@ def test_a_prompt_goes_once_and_in_order_when_the_hub_is_killed(start_inner_hub,
     first, second = hub.prompt("shop", "one"), hub.prompt("shop", "two")
     wait_until(lambda: agent.taken or agent.lost)
     agent.outcome, agent.deaf = {"outcome": "taken"}, False
+    if arrived:
+        agent.play_turn("turn-1")
 
     hub = start_inner_hub()
 
