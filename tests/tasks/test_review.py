@@ -2,11 +2,13 @@
 
 import itertools
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from tests.support.delegation import git, repository
+from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.slow
 AS_AN_AGENT = {"CODEX_THREAD_ID": "x"}
@@ -58,11 +60,12 @@ def test_work_in_a_worktree_is_shown_then_merged_and_dismissed(tasks):
     assert [each["task_id"] for each in tasks.hub.get("/tasks")["tasks"]] == ["busy"]
 
 
-# Kills the hub that runs it, after as many calls as the file `left` says.
+# Kills the hub that runs it, once the file `calls` has as many lines as the file `most` says.
+# It appends, since the task's checkpoints run git at the same time as the merge.
 KILLING_GIT = """#!/bin/sh
 {git} "$@"
 status=$?
-read left <{left} && echo $((left - 1)) >{left} && [ "$left" = 1 ] && kill -9 $PPID
+read most <{most} && echo >>{calls} && [ $(wc -l <{calls}) -ge "$most" ] && kill -9 $PPID
 exit $status
 """
 
@@ -71,9 +74,9 @@ exit $status
 def test_merging_again_finishes_a_merge_whose_hub_was_killed_midway(tasks):
     machine, project = tasks.machine, tasks.machine.project
     repository(project, "edited", "deleted", "mine")
-    left, program = machine.root / "left", machine.root / "git"
-    left.write_text("0\n")
-    program.write_text(KILLING_GIT.format(git=shutil.which("git"), left=left))
+    most, calls, program = (machine.root / name for name in ("most", "calls", "git"))
+    most.write_text("")
+    program.write_text(KILLING_GIT.format(git=shutil.which("git"), most=most, calls=calls))
     program.chmod(0o755)
     machine.env["PATH"] = f"{machine.root}:{machine.env['PATH']}"
     tasks.fake().start()
@@ -82,11 +85,12 @@ def test_merging_again_finishes_a_merge_whose_hub_was_killed_midway(tasks):
         tasks.submit(id, "sh echo x >edited && rm deleted && echo x >new", worktree=True)
         folder = Path(tasks.result(id)["folder"])
         (project / "mine").write_text("my edit")
-        left.write_text(f"{step}\n")
-        machine.run("task", "merge", id, check=False)
-        if int(left.read_text()) > 0:
+        calls.write_text("")
+        most.write_text(f"{step}\n")
+        if machine.run("task", "merge", id, check=False).returncode == 0:
             break
-        tasks.hub.process.wait()
+        assert tasks.hub.process.wait(PATIENCE) == -signal.SIGKILL
+        most.write_text("")
         tasks.start()
         task(tasks, "merge", id)
         assert git(project, "status", "--porcelain") == " D deleted\n M edited\n M mine\n?? new\n"
