@@ -165,8 +165,8 @@ class Scenario:
         self.run("resume", NAME, "-d")
         wait_until(lambda: self.session.screen().strip(), self.scene, timeout=2 * PATIENCE)
         self.session.wait_for(mode, 2 * PATIENCE)
-        # In plan mode, Copilot puts the prompt inside a sentence of its own.
-        self.agent.model.on("My request: SAY: back", "SAY: back")
+        # In a mode that only plans, a program puts words of its own around the prompt.
+        self.agent.model.on("SAY: back", "SAY: back")
         self.turn("SAY: back")
         assert conversation
         assert self.row()["sessionId"] == conversation
