@@ -89,9 +89,10 @@ class Limits:
         for record, turn in cut:
             self._roster.amend(record.key, cause=f"hit {limit.words(now)}")
             is_wanted = self._then_for(record, limit) not in ("wait", "stop")
+            if not is_wanted or turn.id in self._handed_off:
+                continue
             # An earlier hand-off in this loop took time, in which the agent may have been stopped.
-            is_still_cut = any(each.id == turn.id for _, each in self._cut_agents())
-            if is_wanted and is_still_cut and turn.id not in self._handed_off:
+            if any(each.id == turn.id for _, each in self._cut_agents()):
                 self._handed_off.add(turn.id)
                 await self._try_hand_off(record)
         is_being_tried = any(self._is_trying(record, limit) for record in here)

@@ -151,6 +151,9 @@ class Git:
                 raise
         return None
 
+    async def is_ancestor(self, earlier: str, later: str) -> bool:
+        return await self.ask("merge-base", "--is-ancestor", earlier, later) is not None
+
     async def commit_of(self, name: str) -> str | None:
         return await self.ask(
             "rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}"

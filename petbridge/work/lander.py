@@ -122,8 +122,7 @@ class Lander:
                     raise _conflict(record.into, conflicts)
                 user = landing.as_user(self.worktree.project, self._env)
                 # After a rewrite of the branch, `record.new` has the commits that were removed.
-                is_kept = await git.ask("merge-base", "--is-ancestor", record.old, tip) is not None
-                parents = [tip, record.new] if is_kept else [tip]
+                parents = [tip, record.new] if await git.is_ancestor(record.old, tip) else [tip]
                 new = await landing.commit(user, tree, f"Merge {self.worktree.branch}", *parents)
                 await self._check(new)
             except Unfit as unfit:
@@ -154,7 +153,7 @@ class Lander:
         """Commit the work. Returns the committed work, and the commit that would land."""
         git, target = work.git, await work.git.tree_of(tip)
         message = self.record.message or await _summary(self.record.name, work)
-        conflicts = (await work.onto(git, target)).conflicts
+        tree, conflicts = await work.onto(git, target)
         to_fix = conflicts if self.will_fix else []
         if to_fix and (drafts := await landing.on_drafts(worktree, work, tip, to_fix)):
             raise UserError(
@@ -163,7 +162,7 @@ class Lander:
             )
         if self.will_fix or not conflicts:
             work = await self._commit(worktree, work, message)
-        tree, conflicts = await work.onto(git, target)
+            tree, conflicts = await work.onto(git, target)
         if not conflicts:
             return work, await landing.commit_to_land(user, worktree, work, tip, tree, message)
         if self.will_fix:

@@ -74,7 +74,7 @@ async def can_merge(worktree: Worktree, work: Work, tip: str) -> bool:
     """
     assert work.settles
     left = worktree.settled and await work.git.commit_of(worktree.settled.head)
-    if left and await work.git.ask("merge-base", "--is-ancestor", left, tip) is None:
+    if left and not await work.git.is_ancestor(left, tip):
         return False
     base = await work.git.ask("merge-base", work.settles.head, tip)
     return bool(base) and await work.git.tree_of(str(base)) == work.before
@@ -90,8 +90,7 @@ async def commit_to_land(
     assert work.settles
     git, head = work.git, work.settles.head
     if await can_merge(worktree, work, tip):
-        is_ahead = await git.ask("merge-base", "--is-ancestor", tip, head) is not None
-        if is_ahead and await git.tree_of(head) == tree:
+        if await git.is_ancestor(tip, head) and await git.tree_of(head) == tree:
             return head
         return await commit(user, tree, f"Merge {worktree.branch}", tip, head)
     last, copied = tip, await git.tree_of(tip)

@@ -94,7 +94,7 @@ class BranchMover:
 
     async def _has_landed(self, git: Git) -> bool:
         ends = self._saved.record.new, await self._saved.tip(git)
-        return await git.ask("merge-base", "--is-ancestor", *ends) is not None
+        return await git.is_ancestor(*ends)
 
     async def _take_back(self, git: Git, checkouts: list[str], old: str, new: str) -> None:
         """Revert the landing's changes to the files, except those the user has since committed."""
@@ -124,7 +124,7 @@ class BranchMover:
         git, settles = await Git.open(self._saved.worktree.project), record.settles
         assert settles
         ends = settles.head, record.new
-        is_in_history = await git.ask("merge-base", "--is-ancestor", *ends) is not None
+        is_in_history = await git.is_ancestor(*ends)
         settled = None if is_in_history else settles
         if record.goes_by_merge and (settled := self._saved.worktree.settled) and is_in_history:
             # The worktree keeps the user's edits, which must not count as the agent's work.
