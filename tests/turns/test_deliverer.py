@@ -16,12 +16,14 @@ from tests.turns.desk import MAIL, NOW, STARTED, pass_time, sent_at, written
     "last",
     [
         {"stage": Stage.TAKEN},
+        # The deliverer hears of a turn's beginning before it hears of its agent's new state.
+        {"stage": Stage.RUNNING},
         {"stage": Stage.ERROR},
         {"stage": Stage.DONE, "checks_left": 1},
         {"stage": Stage.UNKNOWN, "resumed": 1},
         {"stage": Stage.INTERRUPTED, "may_be_lost": True},
     ],
-    ids=["not begun", "failure unread", "unchecked", "may go on", "may be queued again"],
+    ids=["not begun", "begun", "failure unread", "unchecked", "may go on", "may be queued again"],
 )
 async def test_a_prompt_waits_until_the_outcome_of_the_last_is_known(desk, autojump_clock, last):
     await desk.add("last", **last)
