@@ -10,11 +10,14 @@ from petbridge.agents import strangers
 from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
 from petbridge.core.access import Refusal, refused
-from petbridge.core.agents import Agent, State
+from petbridge.core.agents import Agent
 from petbridge.core.keys import LINKED, REMOTE, several_called
 from petbridge.core.names import SHORTEST_ID, called, exactly_called
-from petbridge.core.turns import Turn
+from petbridge.core.turns import Stage, Turn
+from petbridge.core.witnesses import BUSY
 from petbridge.flow.board import Board
+from petbridge.flow.telling import unlisted
+from petbridge.flow.turns import TurnTable
 from petbridge.tasks.store import Store
 from petbridge.tasks.wording import agent_key
 from petbridge.witness.record import AgentRecord
@@ -120,7 +123,7 @@ class Directory:
         """For a notification: returns the listed agent, or a placeholder if it has ended."""
         with suppress(Refusal):
             return self.listed(name)[0]
-        return Agent(key="", name=name, source="petbridge", state=State.IDLE)
+        return unlisted(name)
 
     def name_of(self, turn: Turn) -> str:
         """Returns the current name of the turn's agent."""
@@ -140,6 +143,16 @@ class Directory:
     def _running(self, key: str) -> AgentRecord | None:
         record = self._roster.records.get(key)
         return record if record and not record.case.exit else None
+
+
+def require_at_rest(named: Named, roster: Roster, table: TurnTable, what: str) -> None:
+    """Raises a Refusal that begins with `what` if the agent is in a turn."""
+    record = roster.running(named.id)
+    if (record and record.case.state in BUSY) or table.open(named.id, Stage.TAKEN, Stage.RUNNING):
+        raise refused(
+            f"{what}: it is in the middle of a turn. "
+            f"Wait with `petbridge wait {named.name}`, or interrupt it."
+        )
 
 
 def _has_ended(name: str) -> Refusal:

@@ -15,14 +15,13 @@ from ding.paths import private_folder
 from ding.text import shorten
 from petbridge.agents.changes import TurnChanges
 from petbridge.agents.checkpointing import Checkpointing
-from petbridge.agents.directory import Named
+from petbridge.agents.directory import Named, require_at_rest
 from petbridge.core.access import refused
-from petbridge.core.turns import ENDED, Stage, Turn
-from petbridge.core.witnesses import BUSY
+from petbridge.core.turns import ENDED, Turn
 from petbridge.flow.context import Context
 from petbridge.turns.service import Deliveries
 from petbridge.witness.roster import Roster
-from petbridge.work import undoing
+from petbridge.work import reflog, undoing
 from petbridge.work.files import delete_folder
 from petbridge.work.git import GitError, printable
 from petbridge.work.replacing import Edited, Plan, carry_out
@@ -100,13 +99,7 @@ class Undo:
     async def _until_at_rest(self, named: Named, what: str) -> None:
         """Refuse during a turn. If one has just ended, wait for its final checkpoint."""
         async for _ in self._table.changed:
-            record = self._roster.running(named.id)
-            is_busy = self._table.open(named.id, Stage.TAKEN, Stage.RUNNING)
-            if is_busy or (record and record.case.state in BUSY):
-                raise refused(
-                    f"{what}: it is in the middle of a turn. Wait with `petbridge wait "
-                    f"{named.name}`, or interrupt it."
-                )
+            require_at_rest(named, self._roster, self._table, what)
             if not any(turn.needs_checkpoint for turn in self._table.open(named.id, *ENDED)):
                 return
 
@@ -151,10 +144,10 @@ class Undo:
         if any(turn.checkout != top for turn in turns) or not await trio.Path(top).is_dir():
             raise UserError("the folder that it worked in then has gone, or is no longer its own")
         for turn in () if redo else turns:
-            if await undoing.has_merged(top, turn.began, turn.ended):
+            if await reflog.has_taken_commits(top, turn.began, turn.ended):
                 raise UserError(
-                    f"git merged, pulled or rebased in turn {turn.number}. To put the files back "
-                    "would revert the commits that it brought. Take that turn back with git"
+                    f"git brought in commits during turn {turn.number}, as by a merge or a pull. "
+                    "To put the files back would revert those. Take that turn back with git"
                 )
         ends = [(t.before, t.afterwards) for t in turns if t.before and t.afterwards]
         spans = ends if redo else [(after, before) for before, after in ends]

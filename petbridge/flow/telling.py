@@ -4,7 +4,7 @@ import hashlib
 
 from msgspec.structs import replace
 
-from petbridge.core.agents import Agent
+from petbridge.core.agents import Agent, State
 from petbridge.core.ids import new_id
 from petbridge.core.notifications import notification_for
 from petbridge.core.statuses import event_about
@@ -13,6 +13,11 @@ from petbridge.flow.context import Context
 
 def event_id(type: str, *occasion: object) -> str:
     return f"{type}-{hashlib.sha256(repr(occasion).encode()).hexdigest()[:24]}"
+
+
+def unlisted(name: str) -> Agent:
+    """A placeholder for an agent that has left the listings, to name in a notification."""
+    return Agent(key="", name=name, source="petbridge", state=State.IDLE)
 
 
 def tell_once(

@@ -19,6 +19,8 @@ from ding.text import shorten
 from petbridge.core.worktrees import Worktree
 
 MARK_VARIABLE = "PETBRIDGE_WORK_MARK"
+# How a reflog entry begins if petbridge has made it.
+REFLOG_ACTION = "petbridge"
 _SECONDS = 600
 _SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -176,6 +178,11 @@ class Git:
         """Make a commit that is on no branch."""
         flags = [f"-p{parent}" for parent in parents]
         return await self.line("commit-tree", "--no-gpg-sign", "-m", "Work so far", *flags, tree)
+
+    async def reset_to(self, commit: str) -> None:
+        """Move HEAD and the index to `commit`, and leave the files as they are."""
+        named = replace(self, env=self.env | {"GIT_REFLOG_ACTION": REFLOG_ACTION})
+        await named.run("reset", "--quiet", "--mixed", commit)
 
     async def own_file(self, name: str) -> Path:
         """A file in this checkout's git folder."""

@@ -27,7 +27,7 @@ async def inherit(ledger: Ledger, worktree: Worktree, folder: str, source: Workt
     await kept.keep(git, inherited.upstream, tree, ledger.places(worktree).inheritance)
     if await files_of(ledger, git, worktree) != tree:
         await switch_files(git, await git.tree_of(own), tree)
-    await git.run("reset", "--quiet", "--mixed", head)
+    await git.reset_to(head)
     if source and (settled := source.settled):
         # Copy the source's baseline, or the user's uncommitted edits in it would count as work.
         await kept.restore(git, ledger.places(source).pack(settled.tree))

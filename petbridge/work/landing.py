@@ -179,5 +179,5 @@ async def hand_back(ledger: Ledger, worktree: Worktree, work: Work, side: OtherS
             git, settled.upstream, settled.tree, ledger.places(worktree).pack(side.other)
         )
     await switch_files(git, work.after, side.files)
-    await git.run("reset", "--quiet", "--mixed", side.commit or "HEAD")
+    await git.reset_to(side.commit or "HEAD")
     await ledger.save(msgspec.structs.replace(worktree, settled=settled))

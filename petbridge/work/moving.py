@@ -11,7 +11,7 @@ from petbridge.core import landings
 from petbridge.core.landings import Landing, Step
 from petbridge.core.worktrees import Worktree
 from petbridge.work import kept, landing, trees
-from petbridge.work.git import Git, GitError
+from petbridge.work.git import REFLOG_ACTION, Git, GitError
 from petbridge.work.ledger import Ledger
 from petbridge.work.reading import Work
 from petbridge.work.service import Worktrees
@@ -81,7 +81,7 @@ class BranchMover:
                     await self._follow(checkouts, old, new)
                     user = landing.as_user(worktree.project, self._env)
                     ends = f"refs/heads/{record.into}", record.new, record.old
-                    why = f"petbridge land {record.name}"
+                    why = f"{REFLOG_ACTION} land {record.name}"
                     await user.run("-c", "core.fsync=reference", "update-ref", "-m", why, *ends)
                     return
             except GitError:

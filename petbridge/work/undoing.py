@@ -1,6 +1,5 @@
 """Putting files back from one checkpoint to another. A redo is the same, the other way round."""
 
-import re
 import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,14 +11,13 @@ from petbridge.core.checkpoints import is_within
 from petbridge.work import ignoring, staging, trees, turn_work
 from petbridge.work.checkpoints import Store
 from petbridge.work.files import Stamp, stamp
-from petbridge.work.git import Git, printable
+from petbridge.work.git import printable
 from petbridge.work.replacing import Plan
 from petbridge.work.staging import Conflict
 from petbridge.work.trees import Difference
 from petbridge.work.turn_work import Span
 
 STAGING = ".petbridge-undo"
-_MERGES = r"^(merge|pull|rebase|commit \(merge\))"
 _PERMISSIONS = {"100644": 0o644, "100755": 0o755}
 
 
@@ -93,20 +91,6 @@ async def stage(store: Store, spans: Sequence[Span], began: Sequence[float] = ()
     permissions = {path: new.permissions for path, new in written.items()}
     plan = await staging.plan(git, tree, changes, old_stamps, Path(git.top, STAGING), permissions)
     return Staged(plan, changes, sorted(map(printable, unseen)))
-
-
-async def has_merged(top: str, began: float, ended: float) -> bool:
-    """Whether the checkout merged, pulled or rebased in that time, by the reflog of its HEAD."""
-    git = await Git.open(top)
-    if not await git.commit_of("HEAD"):
-        return False
-    # A merge that has stopped at a conflict is in no reflog yet.
-    if await git.commit_of("MERGE_HEAD"):
-        return True
-    only = ("--walk-reflogs", f"--grep-reflog={_MERGES}", "--extended-regexp")
-    shown = ("--no-show-signature", "--date=unix", "--format=%gd")
-    times = re.findall(r"@\{(\d+)\}", await git.run("log", *only, *shown, "HEAD", "--"))
-    return any(int(began) <= int(time) <= ended for time in times)
 
 
 async def _versions(store: Store, span: Span) -> tuple[dict[str, list[_Version]], list[str]]:
