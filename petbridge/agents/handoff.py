@@ -13,20 +13,19 @@ from ding.errors import UserError
 from ding.session import control
 from petbridge.agents import resuming
 from petbridge.agents.briefing import briefing_of
-from petbridge.agents.directory import Directory, Named
+from petbridge.agents.directory import Directory, Named, require_at_rest
 from petbridge.agents.holds import Handoff, Holds
 from petbridge.agents.launching import Launching, Started
 from petbridge.agents.run import Run
 from petbridge.agents.runs import Runs
-from petbridge.agents.starting import Resuming, Starter, Starting, connector_called
+from petbridge.agents.starting import Resuming, Starter, Starting, Succession, connector_called
 from petbridge.connectors import registry
 from petbridge.connectors.connector import Connector, Freedom
 from petbridge.core.access import Refusal, refused
-from petbridge.core.agents import Agent, State
-from petbridge.core.turns import Origin, Stage
-from petbridge.core.witnesses import BUSY
+from petbridge.core.turns import Origin
 from petbridge.flow.context import Context
-from petbridge.flow.telling import tell_once
+from petbridge.flow.telling import tell_once, unlisted
+from petbridge.witness.roster import Roster
 from petbridge.work import patches
 from petbridge.work.git import GitError
 from petbridge.work.reading import Work
@@ -37,6 +36,7 @@ class Handoffs:
     def __init__(
         self,
         context: Context,
+        roster: Roster,
         runs: Runs,
         directory: Directory,
         holds: Holds,
@@ -46,7 +46,7 @@ class Handoffs:
         work_of: Callable[[str], Awaitable[Work | None]],
     ) -> None:
         self._home, self._runs, self._directory = context.home, runs, directory
-        self._starter, self._worktrees = starter, worktrees
+        self._roster, self._starter, self._worktrees = roster, starter, worktrees
         self._stop, self._work_of = stop, work_of
         self._holds, self._table, self._clock = holds, context.turns, context.intake.clock
         self._context, self._cut_short = context, dict(holds.handoffs)
@@ -64,7 +64,8 @@ class Handoffs:
         self, name: str, vendor: str, asked: Launching, *, is_unattended: bool = False
     ) -> Started:
         named, taker = self._directory.find(name), connector_called(vendor)
-        run, giver = await self._as_it_is(named, "handed off")
+        what = f"Cannot hand off {named.name}"
+        run, giver = await self._as_it_is(named, what)
         if taker is giver:
             raise UserError(f"{named.name} runs {giver.title} already.")
         if not shutil.which(taker.programs[0], path=asked.environment().get("PATH")):
@@ -86,7 +87,7 @@ class Handoffs:
         )
         if run.agent in self._holds.handoffs:
             raise refused(f"{named.name} is being handed off already.")
-        self._require_at_rest(named)
+        require_at_rest(named, self._roster, self._table, what)
         kept_as = self._starter.naming.unused(named.name, giver.programs[0])
         handoff = Handoff(named.name, kept_as, bool(named.record), self._clock())
         self._holds.set_handoff(run.agent, handoff)
@@ -95,9 +96,8 @@ class Handoffs:
                 briefing = await self._briefing(named, run, giver)
                 await self._stop(named.name)
                 self._runs.rename(self._runs.called(named.name), kept_as, secrets.token_hex(6))
-                started = await self._starter.start(
-                    starting, agent=run.agent, briefing=briefing, is_unattended=is_unattended
-                )
+                succession = Succession(run.agent, briefing, is_unattended=is_unattended)
+                started = await self._starter.start(starting, succession)
             except Exception:
                 await self._take_back(run.agent, handoff, asked)
                 raise
@@ -126,15 +126,15 @@ class Handoffs:
                 words = (
                     f"{name} stays stopped after a failed hand-off. Run `petbridge resume {name}`."
                 )
-                agent = Agent(key="", name=name, source=run.source, state=State.IDLE)
-                tell_once(self._context, agent, "HandoffFailed", words, id, handoff.at)
+                tell_once(self._context, unlisted(name), "HandoffFailed", words, id, handoff.at)
 
     async def fork(self, name: str, new_name: str | None, asked: Launching) -> Started:
         named = self._directory.find(name)
-        run, connector = await self._as_it_is(named, "forked")
+        what = f"Cannot fork {named.name}"
+        run, connector = await self._as_it_is(named, what)
         line, source = connector.command_line(), self._worktrees.table.containing(run.cwd)
         if not (line and run.program):
-            raise refused(f"Cannot fork {named.name}: how it was started is not known.")
+            raise refused(f"{what}: how it was started is not known.")
         flags = await trio.to_thread.run_sync(
             connector.copy_arguments, run.arguments, run.history()
         )
@@ -145,7 +145,7 @@ class Handoffs:
         try:
             env = resuming.own_environment(run, connector, asked.environment())
         except UserError as error:
-            raise UserError(f"Cannot fork {named.name}: {error}") from None
+            raise UserError(f"{what}: {error}") from None
         starting = Starting(
             vendor=connector.name,
             name=new_name or self._starter.naming.unused(named.name, "fork"),
@@ -156,24 +156,16 @@ class Handoffs:
             **_launching(replace(asked, env=env)),
         )
         files = source.checkout if source and not await trio.Path(source.path).exists() else run.cwd
-        return await self._starter.start(starting, briefing=briefing, files_from=files, like=run)
+        succession = Succession(briefing=briefing, files_from=files, like=run)
+        return await self._starter.start(starting, succession)
 
-    async def _as_it_is(self, named: Named, verb: str) -> tuple[Run, Connector]:
+    async def _as_it_is(self, named: Named, what: str) -> tuple[Run, Connector]:
         connector = registry.find(named.run.source) if named.run else None
         if not (named.run and connector and named.run.history()):
-            raise refused(f"{named.name} cannot be {verb}: its conversation cannot be read.")
-        self._require_at_rest(named)
-        return await trio.to_thread.run_sync(
-            resuming.with_last_flags, self._home, named.run
-        ), connector
-
-    def _require_at_rest(self, named: Named) -> None:
-        is_busy = named.record and named.record.case.state in BUSY
-        if is_busy or self._table.open(named.id, Stage.TAKEN, Stage.RUNNING):
-            raise refused(
-                f"{named.name} is in the middle of a turn. "
-                f"Wait with `petbridge wait {named.name}`, or interrupt it."
-            )
+            raise refused(f"{what}: its conversation cannot be read.")
+        require_at_rest(named, self._roster, self._table, what)
+        run = await trio.to_thread.run_sync(resuming.with_last_flags, self._home, named.run)
+        return run, connector
 
     async def _briefing(self, named: Named, run: Run, connector: Connector) -> str:
         source, patch = run.history(), ""

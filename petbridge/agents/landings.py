@@ -16,14 +16,14 @@ from petbridge.agents.holds import Holds
 from petbridge.connectors.environment import agent_marks
 from petbridge.core import causes, landings
 from petbridge.core.access import Refusal, refused
-from petbridge.core.agents import Agent, State
+from petbridge.core.agents import State
 from petbridge.core.landings import OVER, Landing, Step
 from petbridge.core.turns import ENDED, Stage, Turn
 from petbridge.core.witnesses import BUSY
 from petbridge.core.worktrees import Worktree
 from petbridge.flow.context import Context
 from petbridge.flow.signals import Signal, any_of
-from petbridge.flow.telling import tell_once
+from petbridge.flow.telling import tell_once, unlisted
 from petbridge.store.database import StorageError, get_fact, set_fact
 from petbridge.turns.service import Deliveries
 from petbridge.witness.roster import Roster
@@ -301,11 +301,7 @@ class Landings:
 
     def _tell(self, landing: Landing) -> None:
         record = self._roster.running(landing.agent)
-        agent = (
-            record.as_agent()
-            if record
-            else Agent(key="", name=landing.name, source="petbridge", state=State.IDLE)
-        )
+        agent = record.as_agent() if record else unlisted(landing.name)
         # A failure's message may quote a program's output, which only the operator may see.
         is_landed = landing.step is Step.LANDED
         words = landing.outcome if is_landed else f"{landing.name} did not land."

@@ -88,6 +88,7 @@ class Agents:
         )
         self.handoffs = Handoffs(
             context,
+            roster,
             self.runs,
             self.directory,
             self.holds,

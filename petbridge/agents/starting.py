@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import trio
 from msgspec import Meta, field
@@ -66,6 +66,24 @@ class Starting(Launching, kw_only=True):
     arguments: Annotated[tuple[str, ...], Meta(max_length=1000)] = ()
 
 
+class Succession(NamedTuple):
+    """What a new agent takes over from an earlier one, in a hand-off or a fork."""
+
+    # The id that it goes on under.
+    agent: str = ""
+    # A first prompt of petbridge's own.
+    briefing: str = ""
+    # The folder whose work its worktree gets.
+    files_from: str = ""
+    # The run whose program or wrapper it uses.
+    like: Run | None = None
+    # Nobody is there to answer, so a question at start-up counts as a failure.
+    is_unattended: bool = False
+
+
+_NO_SUCCESSION = Succession()
+
+
 class Starter:
     def __init__(
         self,
@@ -89,22 +107,8 @@ class Starter:
             self._launcher.until_its_end_is_on_record,
         )
 
-    async def start(
-        self,
-        asked: Starting,
-        *,
-        agent: str = "",
-        briefing: str = "",
-        files_from: str = "",
-        like: Run | None = None,
-        is_unattended: bool = False,
-    ) -> Started:
-        """Start an agent. The keyword arguments are for a hand-off or a fork.
-
-        `agent` is the id that it takes over, `briefing` is a first prompt of petbridge's own,
-        `files_from` is the folder whose work its worktree gets, and `like` is the run whose program
-        or wrapper it uses. If it `is_unattended`, a question at start-up counts as a failure.
-        """
+    async def start(self, asked: Starting, succession: Succession = _NO_SUCCESSION) -> Started:
+        agent, briefing, files_from, like, is_unattended = succession
         connector, cwd = connector_called(asked.vendor), _folder(asked.cwd)
         text = briefing or asked.prompt
         if text is not None:

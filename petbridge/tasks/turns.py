@@ -13,6 +13,7 @@ from petbridge.tasks.records import Attempt, Task
 from petbridge.tasks.states import TaskStatus
 from petbridge.tasks.store import Store
 from petbridge.tasks.wording import agent_key
+from petbridge.turns.endings import history_of
 
 _STAGES: dict[TaskStatus, tuple[Stage, history.Outcome]] = {
     TaskStatus.QUEUED: (Stage.QUEUED, "unfinished"),
@@ -57,8 +58,7 @@ def following(turn: Turn, attempt: Attempt) -> Turn:
 
 def in_transcript(turn: Turn) -> history.Turn | None:
     """Finds the turn in its transcript, for its tokens by model and a limit's reset. Blocking."""
-    connector = registry.find(turn.source) if turn.conversation else None
-    source = connector.history(turn.conversation, "") if connector else None
+    source = history_of(turn)
     with suppress(OSError):
         return next(reversed(source.since(turn.began)), None) if source else None
     return None

@@ -1,5 +1,8 @@
 """Codex's command line."""
 
+import json
+from collections.abc import Mapping
+
 from petbridge.connectors.arguments import CommandLine
 
 COMMAND_LINE = CommandLine(
@@ -29,3 +32,16 @@ COMMAND_LINE = CommandLine(
         update
     """,
 )
+
+
+def config_flag(key: str, value: object) -> str:
+    return f"--config={key}={_inline_toml(value)}"
+
+
+def _inline_toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        pairs = (f"{_inline_toml(key)}={_inline_toml(each)}" for key, each in value.items())
+        return "{" + ",".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_inline_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)

@@ -5,11 +5,10 @@ With `--remote` it refuses some flags and silently drops others. So `--remote` i
 every flag is known to work with it, and any other command gets `--no-daemon`.
 """
 
-import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from petbridge.connectors.install.codex_trust import hook_hash, snake_case
 from petbridge.connectors.install.parts import Feature, Part
 from petbridge.connectors.launching import LaunchRequest, Plan
 from petbridge.connectors.vendors.codex import rollout
-from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
+from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE, config_flag
 
 # Subcommands that open no conversation in this terminal, and flags that choose another server.
 _LEFT_ALONE = {
@@ -130,7 +129,7 @@ def _inherited_trust(folder: str, codex_home: Path) -> list[str]:
     if not is_trusted or str(main) in own or own & projects.keys():
         return []
     trusted = {path: {"trust_level": "trusted"} for path in sorted(own)}
-    return [f"--config=projects={_inline_toml(trusted)}"]
+    return [config_flag("projects", trusted)]
 
 
 def _obstacle(line: Reading, cwd: str, codex_home: Path) -> str:
@@ -171,16 +170,4 @@ def _as_flags(parts: Iterator[Part]) -> list[str]:
                 settings[f"mcp_servers.{name}"] = part.value
     if trusted:
         settings["hooks.state"] = trusted
-    return [f"--config={key}={_inline_toml(value)}" for key, value in settings.items()]
-
-
-def _inline_toml(value: object) -> str:
-    if isinstance(value, Mapping):
-        return (
-            "{"
-            + ",".join(f"{_inline_toml(key)}={_inline_toml(each)}" for key, each in value.items())
-            + "}"
-        )
-    if isinstance(value, list):
-        return "[" + ",".join(map(_inline_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return [config_flag(key, value) for key, value in settings.items()]

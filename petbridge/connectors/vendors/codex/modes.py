@@ -5,7 +5,6 @@ With no flags for them, `codex resume` restores a thread's permissions by itself
 given `--config`, `--profile` or `--add-dir`.
 """
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +12,7 @@ from petbridge.connectors.connector import Freedom
 from petbridge.connectors.history import MAX_SCAN
 from petbridge.connectors.payload import at, items, text
 from petbridge.connectors.vendors.codex import rollout
-from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE
+from petbridge.connectors.vendors.codex.arguments import COMMAND_LINE, config_flag
 
 _MODEL = ("--model", "-m")
 _PERMISSIONS = (
@@ -50,7 +49,7 @@ def last_arguments(
         ]
         arguments = [word for each in given for word in each.words]
         if is_copy or dict(given).keys() & _OTHER_SETTINGS:
-            arguments += [f"--config={key}={_toml(value)}" for key, value in _permissions(last)]
+            arguments += [config_flag(key, value) for key, value in _permissions(last)]
     if (model := text(at(last, "model"))) and dict(given).keys() & {*_MODEL}:
         return COMMAND_LINE.changing(arguments, dict.fromkeys(_MODEL) | {"--model": model})
     return tuple(arguments)
@@ -88,7 +87,3 @@ def _permissions(last: object) -> Iterator[tuple[str, object]]:
     for key in ("approval_policy", "approvals_reviewer"):
         if value := at(last, key):
             yield key, value
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, separators=(",", "="))

@@ -6,6 +6,7 @@ from ding.terminal.profiles import Box, Profile
 from petbridge.connectors.install.documents import Document, Syntax
 from petbridge.connectors.keymaps import one_or_many, submit_key
 from petbridge.connectors.payload import at
+from petbridge.connectors.vendors.opencode.arguments import BUILT_IN_AGENTS
 
 
 def profile(folder: Path) -> Profile:
@@ -26,7 +27,7 @@ def profile(folder: Path) -> Profile:
         turn_start_seconds=20.0,  # its first prompt waits for a conversation to be set up
         modes=(
             {"auto": r" *┃  [^·]* auto ·", "asks": r" *┃  [^·]* ·"},
-            {name.lower(): f" *┃  {name} +(auto )?·" for name in ("Build", "Code", "Plan", "Ask")}
+            {name: f" *┃  {name.title()} +(auto )?·" for name in BUILT_IN_AGENTS}
             | {"custom": r" *┃  [^·]* ·"},
         ),
     )
