@@ -51,7 +51,7 @@ def to_remove(chosen: Sequence[Part], home: Path) -> list[Change]:
         original = Backups(home, document.path).original()
         if present and original:
             replayed = _added(document, original.content, present)
-            if _removed(document, replayed, present) == after:
+            if replayed == before or _removed(document, replayed, present) == after:
                 after = original.content
         changes.append(Change(document.path, before, after))
     return changes
