@@ -64,7 +64,7 @@ def test_a_limit_holds_its_account_with_one_notification_and_spends_no_prompt(sh
     held = [shop.prompt(name, f"for {name}") for name in ("api", "web")]
     shop.run("msg", "send", "web", "-m", "hello")
     shop.restart_hub()
-    wait_until(lambda: "5-hour limit" in shop.agent("web")["mail"]["held"])
+    wait_until(lambda: "5-hour limit" in (shop.agent("web")["mail"] or {}).get("held", ""))
     assert "5-hour limit" in shop.agent("web")["held"]
     assert [words.split(",")[0] for words in shop.told()] == ["api hit the 5-hour limit"]
 

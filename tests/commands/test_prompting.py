@@ -163,8 +163,9 @@ def test_a_prompt_and_its_reply_reach_the_operator_alone(machine, claude, receiv
     readable = [p for p, methods in paths.items() if "get" in methods and not waits.search(p)]
     seen_by = {"operator": set(), "anyone": set()}
     for path in (re.sub(r"\{\w+\}", "api", path) for path in readable):
+        query = {"wait": 0} if path.startswith("/setups/") else None
         for who, client in (("operator", hub.socket), ("anyone", hub.tcp)):
-            with client.stream("GET", path) as response:
+            with client.stream("GET", path, params=query) as response:
                 is_stream = "event-stream" in response.headers.get("content-type", "")
                 if not is_stream and MARKER.encode() in response.read():
                     seen_by[who].add(path)

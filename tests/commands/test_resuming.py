@@ -77,7 +77,7 @@ def test_a_session_resumes_with_its_inbox_and_waiting_prompts_but_not_its_launch
     machine.run("pty", "run", "-d", "--name=api", "--agent=team", "--channel=keys", "--", *command)
     wait_until(hub.agents)
     machine.run("prompt", "api", "hold")
-    wait_until(claude.transcripts)
+    wait_until(lambda: claude.transcripts() and hub.agents()[0]["state"] == "working")
     queued = machine.json("prompt", "api", "next")["id"]
     assert "still running" in machine.run("resume", "api", "-d", check=False).stderr
     machine.run("stop", "api")

@@ -7,6 +7,7 @@ import pytest
 
 from petbridge.connectors import registry
 from petbridge.connectors.capabilities import Capability
+from tests.e2e.test_workers import WORKERS as IN_DEPTH
 from tests.support.agents import real_agent
 from tests.support.capabilities import Scenario
 from tests.support.delegation import Delegation, repository
@@ -14,7 +15,8 @@ from tests.support.delegation import Delegation, repository
 pytestmark = pytest.mark.timeout(600)
 
 PROVED = [connector for connector in registry.every() if connector.tested]
-WORKERS = [connector for connector in PROVED if Capability.WORKER not in connector.lacks]
+# test_workers.py takes the others through the same, and more.
+WORKERS = [c for c in PROVED if Capability.WORKER not in c.lacks and c.name not in IN_DEPTH]
 # Any that is not named comes between these.
 FIRST, LAST = [Capability.START], [Capability.ERROR, Capability.RESUME]
 IN_A_TERMINAL = [

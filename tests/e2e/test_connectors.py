@@ -47,9 +47,12 @@ def test_in_one_repository_mail_tools_need_no_approval_and_task_tools_do(machine
     machine.env["ENABLE_TOOL_SEARCH"] = "false"  # Else Claude Code names no MCP tool up front.
     session = agent.start("solo")
 
+    def give(prompt):
+        hub.post("/agents/solo/prompts", {"text": prompt})
+
     def take_turn(prompt):
         done = alerts(hub).count("completed")
-        session.enter(prompt, agent.model)
+        give(prompt)
         wait_until(lambda: alerts(hub).count("completed") > done, session.screen)
 
     def servers_are_up():
@@ -62,9 +65,7 @@ def test_in_one_repository_mail_tools_need_no_approval_and_task_tools_do(machine
     assert "Hello pet" in json.dumps(hub.get("/events"))
     assert "needs-attention" not in alerts(hub)
 
-    session.enter(
-        agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"), agent.model
-    )
+    give(agent.calling("task_cancel", {"task_id": "t"}, server="petbridge-tasks"))
     wait_until(lambda: "needs-attention" in alerts(hub), session.screen)
     assert len(agent.model.tool_results()) == 1
 

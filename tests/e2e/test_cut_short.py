@@ -1,6 +1,7 @@
 """Real agents whose turn or start is cut short. What petbridge then says must be true."""
 
 import json
+import re
 import time
 
 import pytest
@@ -57,11 +58,8 @@ def test_the_trust_menu_is_one_request_and_to_exit_there_is_no_crash(machine):
     assert machine.json("resume", "--all") == []
 
 
-@pytest.mark.parametrize("is_first", [False, True])
 @pytest.mark.parametrize("vendor", ["codex", "claude-code"])
-def test_a_prompt_that_stop_kept_from_the_model_goes_once_after_the_resume(
-    machine, vendor, is_first
-):
+def test_a_prompt_that_stop_kept_from_the_model_goes_once_after_the_resume(machine, vendor):
     agent, hub, gate = real_agent(machine, vendor), machine.start_hub(), machine.root / "gate"
     # The user's own hook holds one turn between its start and the model.
     hook = {"type": "command", "command": f"if rm {gate}; then sleep 60; fi"}
@@ -70,14 +68,16 @@ def test_a_prompt_that_stop_kept_from_the_model_goes_once_after_the_resume(
     agent.write(file, settings | {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
     agent.connect()
     machine.run("start", agent.program, "-d", "--name=api")
-    if not is_first:
-        machine.run("prompt", "api", "hello", "--wait")
-    gate.touch()
-    id = hub.post("/agents/api/prompts", {"text": "SAY: held up"})["prompt"]["id"]
-    wait_until(lambda: not gate.exists())
-    machine.run("stop", "api")
-    machine.run("resume", "api", "-d")
-    result = hub.get(f"/agents/api/prompts/{id}", wait=40)
-    assert (result["outcome"], result["reply"]) == ("done", "held up")
+    # A conversation's first prompt, and then a later one, each with another queued behind it.
+    rounds = (("first", "behind the first"), ("later", "behind the later"))
+    for replies in rounds:
+        gate.touch()
+        posted = [hub.post("/agents/api/prompts", {"text": f"SAY: {each}"}) for each in replies]
+        wait_until(lambda: not gate.exists())
+        machine.run("stop", "api")
+        machine.run("resume", "api", "-d")
+        results = [hub.get(f"/agents/api/prompts/{p['prompt']['id']}", wait=40) for p in posted]
+        assert [(r["outcome"], r["reply"]) for r in results] == [("done", r) for r in replies]
     machine.run("prompt", "api", "RECITE", "--wait")
-    assert agent.model.recited().count("SAY: held up") == 1
+    said = re.findall("SAY: [a-z ]+", agent.model.recited())
+    assert said == [f"SAY: {each}" for replies in rounds for each in replies]

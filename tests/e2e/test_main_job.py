@@ -40,7 +40,9 @@ class Desk:
     def send_and_see_it_held(self, reason):
         filename, note = self.send()
         assert "held" in note
-        wait_until(lambda: reason in self.row()["mail"]["held"], self.row)
+        wait_until(
+            lambda: reason in ((self.row() or {}).get("mail") or {}).get("held", ""), self.row
+        )
         wait_until(lambda: self.nothing_else_holds(reason), self.screen)
         assert reason in self.row()["mail"]["held"]
         assert filename not in self.screen()

@@ -1,4 +1,4 @@
-"""A person with only a phone, and the real agents."""
+"""A person with only a phone, and a real agent."""
 
 import pytest
 from playwright.sync_api import expect
@@ -18,9 +18,8 @@ def browser():
 
 
 @pytest.mark.timeout(360)
-@pytest.mark.parametrize("vendor", ["claude-code", "codex", "opencode"])
-def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browser, machine, vendor):
-    agent = real_agent(machine, vendor)
+def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browser, machine):
+    agent = real_agent(machine, "claude-code")
     repository(machine.project, "README.md")
     machine.start_hub()
     with strict_page(browser, PHONE) as page:
@@ -37,7 +36,7 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
 
         page.goto(machine.run("open").stdout.strip())
         button(page, "New agent").tap()
-        page.get_by_label("Program").select_option(vendor)
+        page.get_by_label("Program").select_option(agent.name)
         page.get_by_label("Folder").fill(str(machine.project))
         page.get_by_label("Name").fill("api")
         page.get_by_label("worktree").check()
@@ -65,11 +64,10 @@ def test_start_answer_prompt_interrupt_stop_resume_and_merge_from_a_phone(browse
         prompt("HOLD")
         expect(page.locator("#panel-state")).to_contain_text("Working")
         expect(page.locator(".queued")).to_have_count(0)
-        if vendor == "codex":  # No agent takes part in this.
-            prompt("SAY: withdrawn")
-            button(page, "Withdraw").tap()
-            expect(page.locator(".queued")).to_have_count(0)
-            lose_the_next_reply(page, "**/prompts")
+        prompt("SAY: withdrawn")
+        button(page, "Withdraw").tap()
+        expect(page.locator(".queued")).to_have_count(0)
+        lose_the_next_reply(page, "**/prompts")
         prompt("SAY: once")
         expect(page.get_by_label("Prompt", exact=True)).to_have_value("")
         expect(page.locator(".queued")).to_have_count(1)

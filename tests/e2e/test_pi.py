@@ -27,12 +27,16 @@ def test_its_extension_passes_a_draft_and_follows_a_new_conversation(machine):
 
 def test_keys_alone_wait_for_a_draft_with_an_empty_last_line(machine):
     agent = real_agent(machine, "pi")
-    machine.start_hub()
+    hub = machine.start_hub()
     session = agent.start("pi")
     session.paste("draft\n")
     session.wait_for("draft")
     message = machine.run("msg", "send", "pi", "--from", "ana", "-m", "hello").stdout.strip()
-    wait_until(lambda: "a draft" in machine.run("pty", "ls").stdout, session.screen)
+
+    def mail():
+        return hub.agents()[0]["mail"] or {}
+
+    wait_until(lambda: mail().get("unread") and "a draft" in mail()["held"], mail)
     session.send("key:return")
     agent.model.wait_for(message)
     assert agent.model.prompts()[0].strip() == "draft"

@@ -30,18 +30,6 @@ def prompts(machine):
     return [turn["prompt"] for turn in machine.json("read", "api", "--turns=99")["turns"]]
 
 
-@pytest.mark.parametrize("vendor", ["claude-code", "codex"])
-def test_prompts_that_are_queued_across_a_stop_each_arrive_once_and_in_order(machine, vendor):
-    start(machine, vendor)
-    sent = ["SAY: first"]
-    for number in range(1, 9):
-        sent.append(f"SAY: number {number}.")
-        machine.run("prompt", "api", sent[-1])
-    machine.run("stop", "api")
-    machine.run("resume", "api", "-d")
-    wait_until(lambda: prompts(machine) == sent, lambda: prompts(machine))
-
-
 def test_claude_code_resumes_in_its_last_mode_and_with_its_last_model(machine):
     _, session = start(machine, "claude-code", "--permission-mode=acceptEdits", "--model", "haiku")
     session.submit("/model opus")

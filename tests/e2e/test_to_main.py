@@ -1,4 +1,4 @@
-"""Real agents: undoing a turn, a second opinion, landing, and a night alone."""
+"""Real agents: undoing a turn, hand-offs, forks, and a night alone."""
 
 import json
 import re
@@ -12,11 +12,11 @@ from PIL import Image
 
 from tests.e2e.setups import CODEX_SUBAGENT
 from tests.support.agents import Session, real_agent
-from tests.support.delegation import git, repository
+from tests.support.delegation import repository
 from tests.support.hooks import history
 from tests.support.shop import Shop
 from tests.support.small_claude import SmallClaude
-from tests.support.three_agents import UNASKED, ThreeAgents, listed, start
+from tests.support.three_agents import UNASKED, listed, start
 from tests.support.waiting import PATIENCE, wait_until
 from tests.support.worktrees import files_in, write
 
@@ -85,25 +85,6 @@ def test_an_interrupt_an_edit_by_shell_that_is_undone_and_redone_and_an_image(ma
         an_attached_image_reaches_the_model_as_an_image(machine, agent.model)
 
 
-def test_three_worktrees_land_by_one_command_and_then_again(machine):
-    agents = ThreeAgents(machine)
-    agents.claude.model.on("Review this change", "SAY: NOTES:2: Say more.")
-    [finding] = machine.json("review", "docs", "--by=claude")["comments"]
-    assert (finding["quote"], finding["text"], finding["by"]) == (
-        "docs",
-        "Say more.",
-        "claude-code",
-    )
-
-    assert machine.run("land", *agents.NAMES, "--fix").stdout.count("Landed") == 3
-    agents.assert_landed()
-    for name in agents.NAMES:
-        machine.run("prompt", name, f"RUN: touch {name}.txt", "--wait")
-    assert machine.run("land", *agents.NAMES).stdout.count("Landed") == 3
-    assert len(list(machine.project.glob("*.txt"))) == 3
-    assert git(machine.project, "status", "--short") == ""
-
-
 @pytest.mark.parametrize("is_trusted", [True, False])
 def test_a_limit_hands_an_agent_and_its_queue_to_a_codex_that_can_start(machine, is_trusted):
     claude, codex = SmallClaude(machine), real_agent(machine, "codex")
@@ -118,7 +99,8 @@ def test_a_limit_hands_an_agent_and_its_queue_to_a_codex_that_can_start(machine,
     (machine.home / "limit").write_text(str(int(time.time()) + 7200))
     claude.release()
     if is_trusted:
-        assert shop.outcome("api", behind)["reply"] == "behind"
+        outcome = shop.outcome("api", behind)
+        assert outcome["reply"] == "behind", (outcome, shop.told())
         briefing, _ = (t for t in codex.model.prompts() if t.startswith(("You take", "SAY")))
         assert "> User: hold" in briefing
     else:
@@ -138,10 +120,13 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
         machine.run("prompt", name, f"SAY: {name} 1", "--wait")
     machine.run("prompt", "web", "RUN: touch made", "--wait")
 
+    def held(name):
+        return "".join(each["held"] for each in hub.agents() if each["name"] == name)
+
     def hits_its_limit(name):
         for number in (2, 3, 4):
             hub.post(f"/agents/{name}/prompts", {"text": f"SAY: {name} {number}"})
-        wait_until(lambda: "5-hour limit, which resets at" in listed(machine, name)["held"])
+        wait_until(lambda: "5-hour limit, which resets at" in held(name))
 
     def errors():
         made = history(hub, "notification")
@@ -162,9 +147,7 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
     wait_until(lambda: errors() == ["api hit the 5-hour limit", "web hit the 5-hour limit"], errors)
     hub.kill()
     hub = machine.start_hub()
-    wait_until(
-        lambda: "earlier turn of docs" in listed(machine, "docs")["held"], timeout=2 * PATIENCE
-    )
+    wait_until(lambda: "earlier turn of docs" in held("docs"), timeout=2 * PATIENCE)
 
     windows = machine.run("usage").stdout
     assert re.search(r"claude-code \(api\) +5-hour +100% +\S", windows), windows

@@ -1,4 +1,4 @@
-"""Each driver in depth, on real workers. test_capabilities.py has what every worker must do."""
+"""Each driver in depth, on real workers. test_capabilities.py has the other workers."""
 
 import json
 import re
@@ -21,6 +21,8 @@ WORKERS = {
     "gemini": ("gemini-2.5-pro", "execute"),
     "opencode": ("mock/b", "execute"),
 }
+# What the model is sent once a command that prints nothing has run.
+AFTER_THE_COMMAND = r"^(?!.*Objective)(?s:.*)(exit(ed with)? code 0|no output|\(empty\))"
 
 
 def with_worker(machine, vendor):
@@ -41,8 +43,7 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
     [approval] = hub.get("/approvals")["approvals"]
     assert "touch made" in approval["detail"]
     assert [(each["key"], each["state"]) for each in hub.agents()] == [("task:t", "waiting")]
-    after_the_command = r"^(?!.*Objective)(?s:.*)(exit(ed with)? code 0|no output|\(empty\))"
-    agent.model.on(after_the_command, f"SAY: {json.dumps(REPORT)}")
+    agent.model.on(AFTER_THE_COMMAND, f"SAY: {json.dumps(REPORT)}")
     machine.run("approve", approval["id"])
     first = tasks.result("t")
     assert (first["status"], first["git"]["changed"]) == ("completed", ["made"]), first
@@ -62,6 +63,9 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
         (0, True),
     ]
     assert [row["agent"] for row in machine.json("usage", "--by=agent")] == ["t"]
+    tasks.go_on("t", "FAIL")
+    failed = tasks.result("t")
+    assert (failed["error_code"], failed["session_id"]) == ("worker_error", first["session_id"])
 
     if vendor == "gemini":
         edit = {"file_path": "edited", "content": "the new text"}
@@ -122,15 +126,15 @@ def test_asking_keeps_the_users_denials_and_outranks_their_allow_rules(machine, 
     agent, tasks = with_worker(machine, vendor)
     rules = {"bash": {"*": "allow", "touch *": "deny", "touch ok*": "allow"}}
     (machine.project / f"{vendor}.json").write_text(json.dumps({"permission": rules}))
+    agent.model.on("prevents you from using this", "RUN: touch okay")
+    agent.model.on(AFTER_THE_COMMAND, "RUN: mkdir other")
     tasks.start().submit("t", "RUN: touch denied", worker=vendor)
-    assert tasks.result("t")["status"] == "completed"
-    agent.model.wait_for("prevents you from using this")
-    for command in ("touch okay", "mkdir other"):
-        tasks.go_on("t", f"RUN: {command}")
-        assert command in json.dumps(tasks.request("t"))
-        tasks.reply("t", "deny")
-        tasks.result("t")
-    assert not {"denied", "okay", "other"} & {path.name for path in machine.project.iterdir()}
+    for command, verdict in (("touch okay", "allow"), ("mkdir other", "deny")):
+        wait_until(lambda command=command: command in json.dumps(tasks.request("t")))
+        tasks.reply("t", verdict)
+    tasks.result("t")
+    made = {path.name for path in machine.project.iterdir()}
+    assert made & {"denied", "okay", "other"} == {"okay"}
 
 
 def test_claude_codes_plan_is_put_to_the_delegator(machine):

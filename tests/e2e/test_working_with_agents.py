@@ -144,9 +144,11 @@ def test_a_days_work(machine, vendor):
     cut_off = me.spawn("prompt", "api", "hold on\nHOLD", "--wait")
     model.wait_for("hold on")
     wait_until(lambda: me.row()["state"] == "working", me.scene)
+    behind = me.queue_and_wait("SAY: behind")
     me.run("interrupt", "api")
     me.finish(cut_off, status=1)
-    assert machine.json("read", "api")["turns"][0]["outcome"] == "interrupted"
+    assert me.finish(behind) == "behind\n"
+    assert machine.json("read", "api", "--turns=2")["turns"][0]["outcome"] == "interrupted"
     assert me.run("prompt", "api", "FAIL", "--wait", status=1) == ""
 
     before = me.row()

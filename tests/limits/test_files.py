@@ -109,7 +109,7 @@ def test_settings_that_people_write_by_hand(machine, connector, file, start, ent
     machine.run("agent", "remove", connector)
     assert settings.read_text() == text
     for size, cause in ((256 * KIB, "would grow past"), (256 * KIB + 1, "is over")):
-        settings.write_text(text.rjust(size, "\n"))
+        settings.write_text((start + entry.format(1) + end).rjust(size, "\n"))
         assert f"{cause} the limit of 256 KiB" in refusal(machine, "agent", "add", connector)
 
 

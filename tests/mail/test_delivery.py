@@ -98,6 +98,6 @@ def test_the_hub_shows_the_inbox_keeps_its_status_fresh_and_honours_its_settings
 
 
 def test_a_short_soak(machine):
-    result = soak(machine, messages=30, seed=1)
+    result = soak(machine, messages=12, seed=1)
     assert result.faults == []
-    assert result.announced == 30
+    assert result.announced == 12

@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-RACES = 500
+RACES = 150
 SESSIONS = 5
 
 

@@ -180,7 +180,7 @@ class Scenario:
     def give(self, text):
         """By the best way that it has."""
         if self.can(Capability.PROMPT):
-            self.run("prompt", NAME, text)
+            self.hub.post(f"/agents/{NAME}/prompts", {"text": text})
         elif self.agent.ready:
             self.session.enter(text, self.model)
         else:

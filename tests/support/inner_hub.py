@@ -101,4 +101,8 @@ def inner_hubs(machine, monkeypatch):
 
 
 def files_with(folder, text):
-    return [f for f in folder.rglob("*") if f.is_file() and text.encode() in f.read_bytes()]
+    def has_it(file):
+        with contextlib.suppress(FileNotFoundError):  # A running hub has deleted it meanwhile.
+            return file.is_file() and text.encode() in file.read_bytes()
+
+    return list(filter(has_it, folder.rglob("*")))

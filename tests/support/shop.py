@@ -52,9 +52,10 @@ class Shop:
 
     def shows(self, name, **fields):
         def matches():
-            return {key: self.agent(name)[key] for key in fields} == fields
+            own = (each for each in self.hub.agents() if each["name"] == name)
+            return any({key: each[key] for key in fields} == fields for each in own)
 
-        wait_until(matches, lambda: f"{fields} in {self.agent(name)}")
+        wait_until(matches, lambda: f"{name} with {fields} in {self.hub.agents()}")
 
     def changed(self, name, **query):
         files = self.hub.get(f"/agents/{name}/diff", **query)["diff"]["files"]

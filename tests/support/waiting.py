@@ -7,21 +7,22 @@ import trio
 # Generous: it is reached only when a test fails, and CI machines are small and busy.
 PATIENCE = 45
 _INTERVAL = 0.03
+_LONG_WAITS_INTERVAL = 0.15
 _LONGEST_INTERVAL = 0.5
 
 
 def wait_until(condition, what="the condition", *, timeout=PATIENCE):
     """Return `condition()` once it is true. `what` may be a function, called only on failure."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         asked = time.monotonic()
         if value := condition():
             return value
-        if asked > deadline:
+        if asked > began + timeout:
             raise AssertionError(f"timed out waiting for {what() if callable(what) else what}")
-        # A condition that runs a command must leave the processor to what it is waiting for.
-        cost = time.monotonic() - asked
-        time.sleep(max(_INTERVAL, min(cost, _LONGEST_INTERVAL)))
+        # A long wait, or a condition that runs a command, must leave the processor to others.
+        cost, pause = time.monotonic() - asked, min((asked - began) / 10, _LONG_WAITS_INTERVAL)
+        time.sleep(max(_INTERVAL, pause, min(cost, _LONGEST_INTERVAL)))
 
 
 async def eventually(condition):

@@ -60,12 +60,12 @@ def test_work_in_a_worktree_is_shown_then_merged_and_dismissed(tasks):
     assert [each["task_id"] for each in tasks.hub.get("/tasks")["tasks"]] == ["busy"]
 
 
-# Kills the hub that runs it, once the file `calls` has as many lines as the file `most` says.
+# The file `most` has a count and the hub's pid. It kills the hub once `calls` has that many lines.
 # It appends, since the task's checkpoints run git at the same time as the merge.
 KILLING_GIT = """#!/bin/sh
 {git} "$@"
 status=$?
-read most <{most} && echo >>{calls} && [ $(wc -l <{calls}) -ge "$most" ] && kill -9 $PPID
+read most hub <{most} && echo >>{calls} && [ $(wc -l <{calls}) -ge "$most" ] && kill -9 $hub
 exit $status
 """
 
@@ -80,13 +80,13 @@ def test_merging_again_finishes_a_merge_whose_hub_was_killed_midway(tasks):
     program.chmod(0o755)
     machine.env["PATH"] = f"{machine.root}:{machine.env['PATH']}"
     tasks.fake().start()
-    for step in itertools.count(1, 9):
+    for step in itertools.count(1, 23):
         id = f"t{step}"
         tasks.submit(id, "sh echo x >edited && rm deleted && echo x >new", worktree=True)
         folder = Path(tasks.result(id)["folder"])
         (project / "mine").write_text("my edit")
         calls.write_text("")
-        most.write_text(f"{step}\n")
+        most.write_text(f"{step} {tasks.hub.process.pid}\n")
         if machine.run("task", "merge", id, check=False).returncode == 0:
             break
         assert tasks.hub.process.wait(PATIENCE) == -signal.SIGKILL

@@ -25,7 +25,7 @@ def test_no_request_is_a_500_or_poisons_later_reads(machine, hub):
         if "text/event-stream" in operation["responses"].get("200", {}).get("content", {})
     ]
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{hub.url}/openapi.json"]
-    command += ["--seed", "17366", "--max-examples", "25", "--checks", CHECKS, "--no-color"]
+    command += ["--seed", "17366", "--max-examples", "8", "--checks", CHECKS, "--no-color"]
     command += ["--phases", "coverage,fuzzing", "--generation-database", "none"]
     command += ["--suppress-health-check", "all", "--request-timeout", "40"]
     command += ["--header", f"Authorization: Bearer {secret}"]

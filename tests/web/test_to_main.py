@@ -120,6 +120,10 @@ def test_a_day_over_tls_on_a_slow_line_from_the_link_to_a_landed_change(phone, s
 
 def test_three_real_agents_land_after_a_conflict_and_a_failed_check_and_then_again(phone, machine):
     agents = ThreeAgents(machine)
+    agents.claude.model.on("Review this change", "SAY: NOTES:2: Say more.")
+    [found] = machine.json("review", "docs", "--by=claude")["comments"]
+    assert (found["quote"], found["text"], found["by"]) == ("docs", "Say more.", "claude-code")
+
     phone.goto(machine.run("open").stdout.strip())
     expect(phone.locator("#agents")).to_contain_text("onflicts with api")
     fits(phone, "list")

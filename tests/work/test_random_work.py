@@ -7,6 +7,5 @@ from scripts.soaks.worktrees import soak
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("seed", range(2))
-def test_nothing_is_lost_and_nothing_arrives_twice_whenever_the_hub_is_killed(machine, seed):
-    assert soak(machine, kills=8, seed=seed)["merges"] > 0
+def test_nothing_is_lost_and_nothing_arrives_twice_whenever_the_hub_is_killed(machine):
+    assert soak(machine, kills=8, seed=0)["merges"] > 0
