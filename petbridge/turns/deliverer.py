@@ -141,6 +141,8 @@ class Deliverer:
         began = trio.current_time()
         if prompt and prompt != self._first_to_go():
             return began
+        if not self.reach.catch_up(self._roster.records):
+            return math.inf
         for_prompt = self._choose_for(prompt) if prompt else Choice(None, None)
         for_notice = self.outlook()
         goes = prompt if prompt and not for_prompt.held else None
@@ -177,15 +179,12 @@ class Deliverer:
         return next((turn for turn in queued if turn.id not in self._holds), None)
 
     def _when_the_last_is_over(self, now: float) -> float:
-        """Returns when the next turn may go: after the last has ended and its outcome is known.
-
-        The Turn records decide this, since `reach.record` is updated a moment after they are.
-        """
+        """Returns when the next turn may go: after the last has begun and its outcome is known."""
         latest = now
-        for turn in self._own(Stage.TAKEN, Stage.RUNNING, *ENDED):
+        for turn in self._own(Stage.TAKEN, *ENDED):
             is_failure_unread = turn.stage is Stage.ERROR and not turn.is_settled
             may_come_back = turn.may_go_on or (turn.may_be_lost and not turn.is_settled)
-            if turn.stage not in ENDED or turn.awaits_check or is_failure_unread or may_come_back:
+            if turn.stage is Stage.TAKEN or turn.awaits_check or is_failure_unread or may_come_back:
                 return math.inf
             if turn.stage is Stage.UNKNOWN and not turn.is_settled:
                 left = turn.ended + OUTCOME_SECONDS - self._roster.now()

@@ -1,7 +1,7 @@
 """How one agent can be reached at present: its live channels, and which have recently refused."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,6 +66,18 @@ class Reach:
         if record is not self.record or session is not self.session:
             self.record, self.session = record, session
             self.changed.fire()
+
+    def catch_up(self, records: Mapping[str, AgentRecord]) -> bool:
+        """Takes the agent's newest record. Returns False if the agent has exited.
+
+        News of a turn can come before `update` does, and an agent that has just begun one would
+        still look idle.
+        """
+        record = records.get(self.record.key)
+        if record is None or record.case.exit or record.first != self.record.first:
+            return False
+        self.update(record, self.session)
+        return True
 
     def kinds(self) -> list[ChannelKind]:
         """Returns every kind of channel that the agent could have, best first."""

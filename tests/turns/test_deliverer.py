@@ -8,6 +8,7 @@ from petbridge.connectors.channel import Refused, Taken, Uncertain
 from petbridge.core.agents import State
 from petbridge.core.holds import Hold, Reason
 from petbridge.core.turns import Origin, Stage, Turn
+from petbridge.core.witnesses import Exited, Reported
 from petbridge.turns import deliverer, reach, stuck
 from tests.turns.desk import MAIL, NOW, STARTED, pass_time, sent_at, written
 
@@ -16,14 +17,12 @@ from tests.turns.desk import MAIL, NOW, STARTED, pass_time, sent_at, written
     "last",
     [
         {"stage": Stage.TAKEN},
-        # The deliverer hears of a turn's beginning before it hears of its agent's new state.
-        {"stage": Stage.RUNNING},
         {"stage": Stage.ERROR},
         {"stage": Stage.DONE, "checks_left": 1},
         {"stage": Stage.UNKNOWN, "resumed": 1},
         {"stage": Stage.INTERRUPTED, "may_be_lost": True},
     ],
-    ids=["not begun", "begun", "failure unread", "unchecked", "may go on", "may be queued again"],
+    ids=["not begun", "failure unread", "unchecked", "may go on", "may be queued again"],
 )
 async def test_a_prompt_waits_until_the_outcome_of_the_last_is_known(desk, autojump_clock, last):
     await desk.add("last", **last)
@@ -57,6 +56,16 @@ async def test_a_prompt_that_is_overtaken_while_it_is_read_does_not_go(desk, aut
     desk.start()
     await pass_time(0)
     assert desk.best.sent == ["urgent"]
+
+
+@pytest.mark.parametrize("news", [Reported(State.WORKING), Exited("quit")], ids=["busy", "gone"])
+async def test_nothing_goes_to_an_agent_whose_new_state_the_deliverer_has_not_been_told(
+    desk, autojump_clock, news
+):
+    await desk.add("go")
+    desk.start()
+    desk.roster.records["k"] = desk.record.after(news, NOW)
+    assert await desk.sent(after=60) == ([], [])
 
 
 async def test_nothing_goes_during_a_pause(desk, autojump_clock):
