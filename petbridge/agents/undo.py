@@ -146,8 +146,8 @@ class Undo:
         for turn in () if redo else turns:
             if await reflog.has_taken_commits(top, turn.began, turn.ended):
                 raise UserError(
-                    f"git brought in commits during turn {turn.number}, as by a merge or a pull. "
-                    "To put the files back would revert those. Take that turn back with git"
+                    f"git merged, rebased or moved to another branch in turn {turn.number}. To put "
+                    "the files back could revert others' commits. Take that turn back with git"
                 )
         ends = [(t.before, t.afterwards) for t in turns if t.before and t.afterwards]
         spans = ends if redo else [(after, before) for before, after in ends]

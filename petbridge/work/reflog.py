@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import takewhile
 from typing import NamedTuple
 
 from petbridge.work.git import REFLOG_ACTION, Git, GitError
@@ -11,9 +10,12 @@ _MOST_ENTRIES = 10_000
 _ENTRY = re.compile(r"^HEAD@\{(\d+)\} (\w+) (.*)", re.MULTILINE)
 # The actions that make a new commit of the checkout's own changes.
 _MAKING = ("commit", "cherry-pick", "revert", "am")
+_SWITCH = "checkout"
 
 
 class _Entry(NamedTuple):
+    # The N of `HEAD@{N}`.
+    place: int
     second: int
     commit: str
     action: str
@@ -30,14 +32,16 @@ async def has_taken_commits(top: str, began: float, ended: float) -> bool:
     # A merge that has stopped at a conflict is in no reflog yet.
     if await git.commit_of("MERGE_HEAD"):
         return True
-    since = list(takewhile(lambda entry: not _is_before(entry, began), await _entries(git)))
-    if not (during := [entry for entry in since if entry.second <= ended]):
+    entries = await _entries(git)
+    if not (during := [entry for entry in entries if _is_during(entry, began, ended)]):
         return False
     # A new checkout had no HEAD before its first entry.
-    start = since[-1].commit
+    start = during[-1].commit
     with suppress(GitError):
-        start = await git.commit_of(f"HEAD@{{{len(since)}}}") or start
-    gained = await git.run("rev-list", during[0].commit, f"^{start}", "--")
+        start = await git.commit_of(f"HEAD@{{{during[-1].place + 1}}}") or start
+    # A visit to another branch leaves none of that branch's files behind.
+    reached = {e.commit for e in during if e is during[0] or not e.action.startswith(_SWITCH)}
+    gained = await git.run("rev-list", *reached, f"^{start}", "--")
     own = {entry.commit for entry in during if entry.action.startswith(_MAKING)}
     return not own.issuperset(gained.split())
 
@@ -46,10 +50,16 @@ async def _entries(git: Git) -> list[_Entry]:
     """Newest first."""
     shown = ("--no-show-signature", "--date=unix", "--format=%gd %H %gs")
     log = await git.run("log", "--walk-reflogs", f"-{_MOST_ENTRIES}", *shown, "HEAD", "--")
-    return [_Entry(int(second), *rest) for second, *rest in _ENTRY.findall(log)]
+    found = enumerate(_ENTRY.findall(log))
+    return [_Entry(place, int(second), *rest) for place, (second, *rest) in found]
 
 
-def _is_before(entry: _Entry, began: float) -> bool:
-    """A reflog has whole seconds, and petbridge may move HEAD just before it sends a turn."""
-    is_ours = entry.action.startswith(REFLOG_ACTION)
-    return entry.second < int(began) or (entry.second == int(began) and is_ours)
+def _is_during(entry: _Entry, began: float, ended: float) -> bool:
+    """A reflog has whole seconds, so an entry in the turn's first or last is judged by its action.
+
+    petbridge moves HEAD between turns, and a script may switch branches just before it prompts.
+    """
+    first, last = int(began), int(ended)
+    if entry.action.startswith(REFLOG_ACTION):
+        return first < entry.second < last
+    return first + entry.action.startswith(_SWITCH) <= entry.second <= last

@@ -51,7 +51,7 @@ def test_undo_refuses_a_turn_that_merged_and_would_so_revert_the_branch(shop, fi
     write(shop.top, {"yours": "1", "b": "yours"})
     commit(shop.top)
     shop.turn("api", f"{first}; git merge main; touch own")
-    assert "brought in commits during turn 1" in shop.refusal("undo", "api")
+    assert "moved to another branch in turn 1" in shop.refusal("undo", "api")
     assert (folder / "yours").exists()
 
 

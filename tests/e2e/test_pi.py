@@ -34,7 +34,7 @@ def test_keys_alone_wait_for_a_draft_with_an_empty_last_line(machine):
     message = machine.run("msg", "send", "pi", "--from", "ana", "-m", "hello").stdout.strip()
 
     def mail():
-        return hub.agents()[0]["mail"] or {}
+        return next((each["mail"] for each in hub.agents()), None) or {}
 
     wait_until(lambda: mail().get("unread") and "a draft" in mail()["held"], mail)
     session.send("key:return")

@@ -97,7 +97,7 @@ def test_merging_again_finishes_a_merge_whose_hub_was_killed_midway(tasks):
         assert not folder.exists()
         assert "petbridge" not in git(project, "branch")
         git(project, "stash", "--include-untracked")
-    assert step > 10
+    assert step > 24
 
 
 def test_unmerged_work_is_deleted_only_when_told_to(tasks):

@@ -38,6 +38,8 @@ def at(second, top, script):
         ("git merge --no-ff --no-commit other", True),
         ("git commit --allow-empty -m own; git rebase other", True),
         ("git reset --hard other", True),
+        ("git merge other; git reset --soft ORIG_HEAD; git commit -m squashed", True),
+        ("git merge other; GIT_COMMITTER_DATE='@9 +0000' git commit --allow-empty -m old", True),
         ("git switch other; git commit --allow-empty -m own", True),
         ("git reflog expire --expire=all --all; git merge other", True),
         ("git switch other; git switch -", False),
@@ -52,7 +54,7 @@ async def test_a_turn_takes_commits_only_if_it_ends_with_some_that_it_did_not_ma
 ):
     began = int(time.time()) + 100
     at(began, top, script)
-    assert await reflog.has_taken_commits(str(top), began + 0.5, began + 1) is takes
+    assert await reflog.has_taken_commits(str(top), began - 0.5, began + 1) is takes
 
 
 @pytest.mark.parametrize("seconds", [-1, 2])
@@ -62,9 +64,18 @@ async def test_a_merge_before_or_after_the_turn_does_not_count(top, seconds):
     assert not await reflog.has_taken_commits(str(top), began, began + 1)
 
 
-async def test_commits_that_petbridge_brings_just_before_a_turn_do_not_count(top):
+async def test_a_switch_just_before_the_turn_does_not_count(top):
+    began = int(time.time()) + 100
+    at(began, top, "git switch other")
+    assert not await reflog.has_taken_commits(str(top), began + 0.5, began + 9)
+
+
+async def test_commits_that_petbridge_brings_count_only_in_the_middle_of_a_turn(top):
+    git(top, "reflog", "expire", "--expire=all", "--all")
     await (await Git.open(str(top))).reset_to("other")
-    assert not await reflog.has_taken_commits(str(top), now := time.time(), now + 1)
+    moved = int(git(top, "log", "-1", "--walk-reflogs", "--date=unix", "--format=%gd")[6:-2])
+    for began, ended, takes in ((0.5, 9, False), (-9, 0.5, False), (-9, 9, True)):
+        assert await reflog.has_taken_commits(str(top), moved + began, moved + ended) is takes
 
 
 async def test_a_worktree_made_in_the_second_of_its_first_turn_has_taken_nothing(top):
