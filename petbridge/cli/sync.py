@@ -46,8 +46,7 @@ def command(watch: bool, tick: bool) -> None:
     import trio
 
     from petbridge.compat.watch import watch as keep_looking
+    from petbridge.flow.groups import ungrouped
 
-    try:
+    with ungrouped(KeyboardInterrupt, UserError, OSError):
         trio.run(keep_looking, follower, look, interval)
-    except* (KeyboardInterrupt, UserError, OSError) as ended:
-        raise ended.exceptions[0] from None

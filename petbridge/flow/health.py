@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ding.errors import UserError
 from petbridge.flow.backoff import Backoff
+from petbridge.flow.groups import first_cause
 from petbridge.store.connection import is_storage_failure
 
 Service = Callable[[], Awaitable[None]]
@@ -86,7 +87,3 @@ def log_failure(what: str, error: Exception) -> str:
     summary = str(cause) if expected else type(cause).__name__
     log.error("%s failed: %s", what, summary, exc_info=None if expected else error)
     return summary
-
-
-def first_cause(error: BaseException) -> BaseException:
-    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -13,7 +13,7 @@ from hypercorn.config import Config
 from hypercorn.trio.worker_context import WorkerContext
 
 from ding.errors import UserError
-from petbridge.flow.health import first_cause
+from petbridge.flow.groups import first_cause
 from petbridge.flow.signals import Signal
 from petbridge.store.files import identity
 from petbridge.web import owners

@@ -29,6 +29,7 @@ from ding.files import write_atomically
 from ding.paths import private_folder
 from petbridge.core.checkpoints import MAX_FILE_BYTES, is_over_limits, left_out
 from petbridge.core.turns import Checkpoint
+from petbridge.flow.groups import ungrouped
 from petbridge.work.files import cache_test
 from petbridge.work.git import Git, GitError
 from petbridge.work.trees import SUBMODULE_MODE, Difference, raw_differences
@@ -185,14 +186,12 @@ class Store:
             listing = self._real.with_index(self._index)
             new.extend(await listing.names("ls-files", "-z", "--others", "--exclude-standard"))
 
-        try:
+        with ungrouped(GitError):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(find_new)
                 changed += await raw_differences(
                     self.git, "diff-files", "--ignore-submodules=dirty"
                 )
-        except* GitError as errors:
-            raise errors.exceptions[0] from None
         return changed, new
 
     async def _leave_out_the_largest(self, found: _Sorted) -> None:

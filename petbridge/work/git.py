@@ -17,6 +17,7 @@ import trio
 
 from ding.text import shorten
 from petbridge.core.worktrees import Worktree
+from petbridge.flow.groups import ungrouped
 
 MARK_VARIABLE = "PETBRIDGE_WORK_MARK"
 # How a reflog entry begins if petbridge has made it.
@@ -82,12 +83,10 @@ class Git:
             programs.update(await plain._programs())
 
         # Run both git commands at once, since one landing opens a repository some 25 times.
-        try:
+        with ungrouped(GitError):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(read_programs)
                 top, prefix = await plain._top_and_prefix()
-        except* GitError as errors:
-            raise errors.exceptions[0] from None
         trusted = trusting.trusted if trusting else ()
         off = [key for digest, key in programs.items() if digest not in trusted]
         settings = _SETTINGS | {key: "" if key.startswith("filter.") else "false" for key in off}

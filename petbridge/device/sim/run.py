@@ -16,6 +16,7 @@ from ding.paths import private_folder
 from petbridge.device.sim.board import SimulatedBoard
 from petbridge.device.sim.page import build_page
 from petbridge.device.sim.panel import firmware_command
+from petbridge.flow.groups import ungrouped
 from petbridge.web import server
 
 
@@ -39,10 +40,8 @@ def simulate(folder: Path, *, bare: bool) -> None:
             f"  [[device]]\n  port = {json.dumps(str(port), ensure_ascii=False)}\n\n"
             "Ctrl-C stops it."
         )
-        try:
+        with ungrouped(UserError):
             trio.run(_serve, board, build_page(board, secret), listener, greeting)
-        except* UserError as errors:
-            raise errors.exceptions[0] from None
 
 
 async def _serve(board: SimulatedBoard, page: Any, listener: socket.socket, greeting: str) -> None:

@@ -7,7 +7,7 @@ import trio
 
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
-from petbridge.flow.health import first_cause
+from petbridge.flow.groups import first_cause
 from petbridge.peers.hub_id import hub_id
 from petbridge.peers.mqtt.broker import BrokerLost
 from petbridge.peers.mqtt.exchange import Exchange, FleetHealth

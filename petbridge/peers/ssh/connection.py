@@ -18,7 +18,7 @@ import msgspec
 import trio
 
 from ding.file_limit import restore_file_limit
-from petbridge.flow.health import first_cause
+from petbridge.flow.groups import first_cause
 from petbridge.peers.ssh import ssh
 from petbridge.peers.ssh.relay import GREETING, MAX_LINE, PART, PROTOCOL
 from petbridge.settings.hosts import Host
