@@ -24,7 +24,8 @@ ARCHIVE = Path(__file__).parent / "7-worktrees/machine.tar.gz"
 def unpack(machine):
     """Its paths are rewritten in place, which works since both roots have the same length."""
     with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(machine.root / "tmp", filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # since Python 3.11.4
+        archive.extractall(machine.root / "tmp")
     [old] = (machine.root / "tmp").iterdir()
     for file in filter(Path.is_file, old.rglob("*")):
         if (name := f"/tmp/{old.name}".encode()) in (data := file.read_bytes()):
