@@ -126,6 +126,14 @@ def test_a_profile_or_a_hand_off_does_not_undo_the_narrowing_of_codex(narrowed):
     assert codex.freedom(narrowed) is Freedom.ASKS
 
 
+def choosing(typed, printed):
+    said = (
+        f"<command-name>/model</command-name>\n<command-args>{typed}</command-args>",
+        f"<local-command-stdout>Set model to `{printed}`</local-command-stdout>",
+    )
+    return [{"message": {"content": words}} for words in said]
+
+
 @pytest.mark.parametrize(
     ("typed", "printed", "flags"),
     [
@@ -137,9 +145,22 @@ def test_a_profile_or_a_hand_off_does_not_undo_the_narrowing_of_codex(narrowed):
 def test_claude_code_is_given_a_model_that_was_chosen_after_its_last_turn(
     tmp_path, typed, printed, flags
 ):
-    said = (
-        f"<command-name>/model</command-name>\n<command-args>{typed}</command-args>",
-        f"<local-command-stdout>Set model to `{printed}`</local-command-stdout>",
-    )
-    rows = [{"requestedModel": "haiku"}, *({"message": {"content": words}} for words in said)]
+    rows = [{"requestedModel": "haiku"}, *choosing(typed, printed)]
     assert claude.last_arguments(["--model=haiku"], write_rows(tmp_path / "a", rows), "") == flags
+
+
+@pytest.mark.parametrize(
+    ("typed", "printed", "used", "given"),
+    [
+        ("opus[1m]", "Opus 5.6", "claude-opus-5-6", "opus[1m]"),
+        ("opus", "Opus 5.6", "claude-sonnet-5-6", "claude-sonnet-5-6"),
+        ("opusplan", "Opus in plan mode", "claude-sonnet-5-6", "opusplan"),
+        ("", "A gateway's own", "gateway-1", "gateway-1"),
+    ],
+)
+def test_claude_code_is_given_its_chosen_model_unless_it_has_since_used_another(
+    tmp_path, typed, printed, used, given
+):
+    response = {"requestedModel": used, "message": {"model": "as the server calls it"}}
+    file = write_rows(tmp_path / "a", [*choosing(typed, printed), response])
+    assert claude.last_arguments(["--model=haiku"], file, "") == ("--model", given)

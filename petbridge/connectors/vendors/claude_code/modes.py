@@ -49,20 +49,22 @@ def freedom(arguments: Sequence[str]) -> Freedom:
 def _model_flag(transcript: str) -> dict[str, str | None]:
     """Returns the change to `--model`: {} keeps the flag, and a value of None removes it.
 
-    Without the flag, Claude Code resumes with the model of its last response. A later `/model` is
-    saved only in the settings that all agents share, so it must be passed as a flag.
+    `/model` is saved only in the settings that all agents share, and Claude Code does not always go
+    back to a conversation's model by itself. So the last choice is passed as a flag.
     """
     if not any(map(_CHOSEN.match, map(_words, read_backwards(transcript, MAX_SCAN, b"Set model")))):
         return {}
-    rows = read_backwards(transcript, MAX_SCAN, b"model")
+    rows, used = read_backwards(transcript, MAX_SCAN, b"model"), ""
     for row in rows:
-        if row.get("requestedModel") and not row.get("isSidechain"):
-            break
+        used = used or ("" if row.get("isSidechain") else text(row.get("requestedModel")))
         if chosen := _CHOSEN.match(_words(row)):
-            asked = _ASKED_FOR.match(_words(next(rows, {})))
-            picked = chosen[2] and chosen[2].lower() + "[1m]" * ("1M context" in chosen.string)
-            return {"--model": (asked and asked[1]) or picked}
-    return {"--model": None}
+            asked, family = _ASKED_FOR.match(_words(next(rows, {}))), (chosen[2] or "").lower()
+            # The model can also change with no row that says so.
+            if used and family not in used:
+                break
+            picked = family and family + "[1m]" * ("1M context" in chosen.string)
+            return {"--model": (asked and asked[1]) or picked or used or None}
+    return {"--model": used or None}
 
 
 def _words(row: Payload) -> str:
