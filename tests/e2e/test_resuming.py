@@ -1,4 +1,4 @@
-"""Real agents come back as they last were, and lose no queued prompt on the way."""
+"""Real agents come back as they last were."""
 
 import json
 

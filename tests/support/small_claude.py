@@ -84,12 +84,13 @@ def append(file, row):
         print(json.dumps(row), file=lines)
 
 
-def wait_for_the_terminal():
-    """Returns once the terminal has read what was drawn, by writing more than a pty can hold.
+def wait_for_the_session():
+    """Returns once its session has read what was drawn, by writing more than a pty can hold.
 
     A real turn lasts long enough for that. This program's could end before it was seen to begin.
     """
-    os.write(1, bytes(32 * 1024))
+    if "PETBRIDGE_SESSION" in os.environ:
+        os.write(1, bytes(32 * 1024))
 
 
 def main(hook_command):
@@ -112,7 +113,7 @@ def main(hook_command):
         usage = {"input_tokens": 1000, "output_tokens": 10}
         answered["message"] |= {"id": turn, "model": "claude-sonnet-4-5", "usage": usage}
         draw("working", "")
-        wait_for_the_terminal()
+        wait_for_the_session()
         append(transcript, asked | {"cwd": os.getcwd(), "sessionId": conversation})
         hook("UserPromptSubmit", prompt_id=turn, prompt=prompt)
         while prompt == "hold" and not (Path.home() / "release").exists():
