@@ -30,11 +30,12 @@ def at_start(
     Context does not start a turn. So if the agent will sit idle in a session (`host_wakes`), or its
     status holds notices back, the list claims nothing and a notice is still sent later.
     """
-    if not host_wakes and (notice := claim_notice(ledger, inbox, terms, now, NoticeRoute.START)):
+    notice = None if host_wakes else claim_notice(ledger, inbox, terms, now, NoticeRoute.START)
+    if notice:
         claimed(notice.claim)
     found = survey(ledger, inbox, terms.max_per_hour, now)
     # Mail that has landed since the claim gets a notice of its own.
-    left_out = set(() if host_wakes or found.held else found.waiting)
+    left_out = set(found.waiting if notice else ())
     # Codex sends SessionStart with its first prompt, which may be the notice itself.
     left_out |= ledger.on_its_way(inbox, now)
     names = [name for name in found.unread if name not in left_out]

@@ -31,10 +31,11 @@ class Status(NamedTuple):
 
 def read_status(inbox: Inbox) -> Status:
     path = inbox.folder / "status"
-    if not path.is_file():
-        return Status("offline", None)
-    words = read_text(path, 256).lower().split()
-    return Status(words[0] if words else "", path.stat().st_mtime)
+    with contextlib.suppress(FileNotFoundError):  # `show_gone` may delete it at any moment.
+        if path.is_file():
+            words = read_text(path, 256).lower().split()
+            return Status(words[0] if words else "", path.stat().st_mtime)
+    return Status("offline", None)
 
 
 def set_status(inbox: Inbox, word: str) -> None:

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ding.errors import UserError
-from ding.mail import reading
+from ding.mail import reading, status
 from ding.mail.inbox import MAX_BODY_BYTES, Inbox
 from ding.mail.message import Message
 from ding.mail.status import STALE_SECONDS, keep_fresh, read_status, set_status
@@ -123,3 +123,14 @@ def test_status_goes_stale_for_peers_but_still_holds_mail(inbox):
 def test_a_status_typed_by_hand_counts(inbox):
     (inbox.folder / "status").write_bytes(b"\xef\xbb\xbf\r\n Busy \r\n")
     assert read_status(inbox).holds_mail
+
+
+def test_a_status_that_is_deleted_while_it_is_read_is_offline(inbox, monkeypatch):
+    def read_and_lose(path, limit, read=status.read_text):
+        text = read(path, limit)
+        path.unlink()
+        return text
+
+    keep_fresh(inbox)
+    monkeypatch.setattr(status, "read_text", read_and_lose)
+    assert read_status(inbox).word == "offline"

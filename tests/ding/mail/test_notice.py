@@ -241,6 +241,20 @@ def test_start_lists_subjects_short_quoted_and_inert(ledger, inbox, now):
     assert at_stop(ledger, inbox, TERMS, now + 600, continued=False) is None
 
 
+def test_start_lists_mail_whose_hold_is_lifted_just_after_it_stopped_the_claim(
+    ledger, inbox, monkeypatch
+):
+    def claim_and_lift(*arguments):
+        notice = claim_notice(*arguments)
+        set_status(inbox, "available")
+        return notice
+
+    name = send(inbox)
+    (inbox.folder / "status").write_text("")  # as while the hub makes it for a new agent
+    monkeypatch.setattr("ding.mail.hooks.claim_notice", claim_and_lift)
+    assert name in at_start(ledger, inbox, TERMS, time.time())
+
+
 def test_start_does_not_list_mail_that_lands_just_after_its_claim(host, ledger, inbox, now):
     first, late = send(inbox), []
     listing = at_start(ledger, inbox, TERMS, now, claimed=lambda _: late.append(send(inbox)))
