@@ -93,8 +93,7 @@ class BranchMover:
         raise TargetMoved
 
     async def _has_landed(self, git: Git) -> bool:
-        ends = self._saved.record.new, await self._saved.tip(git)
-        return await git.is_ancestor(*ends)
+        return await git.is_ancestor(self._saved.record.new, await self._saved.tip(git))
 
     async def _take_back(self, git: Git, checkouts: list[str], old: str, new: str) -> None:
         """Revert the landing's changes to the files, except those the user has since committed."""
@@ -123,8 +122,7 @@ class BranchMover:
         record = self._saved.record
         git, settles = await Git.open(self._saved.worktree.project), record.settles
         assert settles
-        ends = settles.head, record.new
-        is_in_history = await git.is_ancestor(*ends)
+        is_in_history = await git.is_ancestor(settles.head, record.new)
         settled = None if is_in_history else settles
         if record.goes_by_merge and (settled := self._saved.worktree.settled) and is_in_history:
             # The worktree keeps the user's edits, which must not count as the agent's work.

@@ -62,4 +62,6 @@ def _is_during(entry: _Entry, began: float, ended: float) -> bool:
     first, last = int(began), int(ended)
     if entry.action.startswith(REFLOG_ACTION):
         return first < entry.second < last
-    return first + entry.action.startswith(_SWITCH) <= entry.second <= last
+    if entry.action.startswith(_SWITCH):
+        return first < entry.second <= last
+    return first <= entry.second <= last
