@@ -132,7 +132,7 @@ def test_asking_keeps_the_users_denials_and_outranks_their_allow_rules(machine, 
     for command, verdict in (("touch okay", "allow"), ("mkdir other", "deny")):
         wait_until(lambda command=command: command in json.dumps(tasks.request("t")))
         tasks.reply("t", verdict)
-    tasks.result("t")
+    assert tasks.result("t")["status"] == "completed"
     made = {path.name for path in machine.project.iterdir()}
     assert made & {"denied", "okay", "other"} == {"okay"}
 

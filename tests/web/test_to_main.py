@@ -10,6 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, button, lose_the_next_reply, strict_page
+from tests.support.delegation import git
 from tests.support.hooks import bash_call, reply_of, start_hook
 from tests.support.push_service import PushService
 from tests.support.shop import Shop
@@ -150,6 +151,7 @@ def test_three_real_agents_land_after_a_conflict_and_a_failed_check_and_then_aga
         wait_until((machine.project / f"{name}.txt").exists)
         expect(phone.locator("#landing-outcome")).to_contain_text(f"Landed {name}")
         button(phone, "Close").tap()
+    assert git(machine.project, "status", "--short") == ""
 
 
 def test_a_push_opens_its_request_and_holds_no_command(phone, shop):
