@@ -32,20 +32,27 @@ relay() {
     esac
 }
 
-# Succeeds if this is a tool call's hook, which needs no reply, and a channel already reports the
-# call. The hub keeps a file in tool-marks for each such conversation, valid while the hub lives.
+# Succeeds if this hook needs no reply, and a channel reports it instead. The hub keeps a mark, a
+# file in tool-marks, for each conversation with such a channel. It is valid while the hub lives.
 is_told() {
-    case $payload in
-    *'"hook_event_name":"PreToolUse"'* | *'"hook_event_name":"PostToolUse'*) ;;
-    *) return 1 ;;
-    esac
     for mark in "$home"/tool-marks/*; do
         case $payload in '{"session_id":"'"${mark##*/}"'"'*)
-            IFS=' ' read -r hub <"$home/hub.lock" && kill -0 "$hub"
+            is_covered_by "$mark" && IFS=' ' read -r hub <"$home/hub.lock" && kill -0 "$hub"
             return
             ;;
         esac
     done
+    return 1
+}
+
+# A mark covers every tool call, and the prompt whose id the channel has written beside it.
+is_covered_by() {
+    case $payload in
+    *'"hook_event_name":"PreToolUse"'* | *'"hook_event_name":"PostToolUse'*) return 0 ;;
+    *'"hook_event_name":"UserPromptSubmit"'*)
+        read -r told <"$1.prompt" && case $payload in *'"prompt_id":"'"$told"'"'*) return 0 ;; esac
+        ;;
+    esac
     return 1
 }
 

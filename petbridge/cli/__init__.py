@@ -39,7 +39,8 @@ def _run() -> None:
         return
 
     if is_quick(arguments) and (status := hand_over(arguments)) is not None:
-        sys.exit(status)
+        # Nothing is left to flush, so skip the milliseconds that Python takes to shut down.
+        os._exit(status)
 
     from petbridge.cli.root import root
 

@@ -29,8 +29,9 @@ def serve(listener: socket.socket) -> None:
     own_greeting = greeting()
     for name, *_ in QUICK:
         importlib.import_module(f"petbridge.cli.{name}")
-    # `ls` imports this only for a cell that is not ASCII, which nearly every listing has.
-    importlib.import_module("wcwidth")
+    # These are imported on first use, which nearly every `ls` or `msg send` comes to.
+    for name in ("wcwidth", "encodings.utf_8_sig"):
+        importlib.import_module(name)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while select.select([listener, sys.stdin], [], [], IDLE_SECONDS)[0] == [listener]:

@@ -21,30 +21,28 @@ from ding.mail.watching import InboxWatcher, WatchedInbox
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
 from petbridge.connectors.channel import (
-    Ability,
     Channel,
     Delivery,
     Outcome,
     Refused,
     Taken,
-    Uncertain,
 )
 from petbridge.core.agents import HOOK_REPLIES, KEYS, State
 from petbridge.core.holds import CLOCK_SECONDS, Hold
-from petbridge.core.ids import new_id, time_of
-from petbridge.core.sightings import received
+from petbridge.core.ids import new_id
 from petbridge.core.turns import ENDED, Origin, Stage, Turn, moved
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.context import Context
+from petbridge.flow.groups import ungrouped
 from petbridge.mail.tools import agent_has_tools, has_tools
 from petbridge.store.database import StorageError
 from petbridge.turns import rules
 from petbridge.turns.channels import attempt
-from petbridge.turns.endings import outcome_by_transcript
 from petbridge.turns.notices import Notices
 from petbridge.turns.publishing import Publisher, Standing
 from petbridge.turns.queue import Queue
 from petbridge.turns.reach import Reach
+from petbridge.turns.receipts import Receipts
 from petbridge.turns.rules import Choice
 from petbridge.witness.record import AgentRecord
 from petbridge.witness.roster import Roster
@@ -89,16 +87,13 @@ class Deliverer:
         self._max_per_hour = watcher.max_per_hour
         self._watched = WatchedInbox(watcher, inbox, self._surveyed)
         self._notices = Notices(watcher.home, inbox)
+        self._receipts = Receipts(queue, reach, self._notices, self._watched.refresh)
         self._publisher = Publisher(context, roster, reach, inbox)
         self._found: Survey | None = None
         self._ledger_users: object = None
         # The survey for which `_wake_for_listed_mail` last looked in the ledger.
         self._checked: Survey | None = None
         self._began = trio.current_time()
-        # By turn id: the channel and the agent's moment at the last `recall` of that turn.
-        self._recalled: dict[str, object] = {}
-        # The ids of sent prompts whose arrival the transcript neither confirms nor rules out.
-        self._unclear: set[str] = set()
         self._texts: dict[str, str] = {}
         self._tools: bool | None = None
         self._fault = ""
@@ -134,7 +129,7 @@ class Deliverer:
         """Sends at most one delivery. Returns when to run again if nothing changes before then."""
         self._follow_ledger()
         for turn in self._own(Stage.SENT):
-            await self._recall(turn)
+            await self._receipts.recall(turn)
         await self._wake_for_listed_mail()
         prompt = self._first_to_go()
         self._texts = {prompt.id: await self._text(prompt)} if prompt else {}
@@ -196,7 +191,7 @@ class Deliverer:
 
     def _choose_for(self, prompt: Turn) -> Choice:
         # An earlier prompt that turns out never to have arrived must still go first.
-        unasked = any(turn.id not in self._recalled for turn in self._own(Stage.SENT))
+        unasked = any(not self._receipts.has_asked(turn) for turn in self._own(Stage.SENT))
         if unasked and trio.current_time() < self._began + RECEIPT_SECONDS:
             return Choice(None, rules.not_now("an earlier one may still be on its way"))
         return self.reach.choose(Delivery("", self._texts[prompt.id], True, prompt.images))
@@ -227,7 +222,7 @@ class Deliverer:
                 self._watched.refresh()
 
     async def _send(self, turn: Turn, channel: str) -> None:
-        live = self._channel(channel)
+        live = self.reach.channel(channel)
         assert live, "it was chosen with no await since"
         turn = replace(moved(turn, Stage.SENT), attempt=new_id(self._roster.now()), channel=channel)
         self._table.save(turn := located(turn, self.reach.record))
@@ -249,19 +244,26 @@ class Deliverer:
 
     async def _hand_over(self, turn: Turn, live: Channel) -> Outcome | None:
         """Delivers the turn. Returns None if something else has announced the mail first."""
-        text = self._texts.pop(turn.id) if turn.is_prompt else await self._claim(turn)
+        with ungrouped(UserError, OSError):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._wait_for_checkpoint)
+                text = self._texts.pop(turn.id) if turn.is_prompt else await self._claim(turn)
         if text is None:
             self._queue.withdraw(turn)
             return None
         if (latest := self._table.latest(turn.agent)) and latest.news:
             text = f"{latest.news}\n{text}"
-        with trio.move_on_after(CHECKPOINT_SECONDS):
-            await self._advisers.checkpoint(self.reach.record)
         outcome = await attempt(
             live.deliver, Delivery(turn.attempt, text, turn.is_prompt, turn.images)
         )
-        await self._settle(turn, outcome)
+        await self._receipts.settle(turn, outcome)
+        if isinstance(outcome, Taken) and outcome.turn and self._found and self._found.unread:
+            await self._receipts.confirm_prompt()
         return outcome
+
+    async def _wait_for_checkpoint(self) -> None:
+        with trio.move_on_after(CHECKPOINT_SECONDS):
+            await self._advisers.checkpoint(self.reach.record)
 
     async def _claim(self, turn: Turn) -> str | None:
         if self._tools is None:
@@ -269,63 +271,6 @@ class Deliverer:
             self._tools = await trio.to_thread.run_sync(_has_tools, reach.record, reach.session)
         terms = Terms(self._tools, self._max_per_hour)
         return await self._notices.claim(terms, turn.at, turn.channel)
-
-    async def _recall(self, turn: Turn) -> None:
-        if await self._settle_by_transcript(turn):
-            return
-        live = self._channel(turn.channel)
-        occasion = (live, self.reach.record.case.moment)
-        if live and self._recalled.get(turn.id) != occasion:
-            self._recalled[turn.id] = occasion
-            await self._settle(turn, await attempt(live.recall, turn.attempt))
-            # Drop a notice whose outcome is unknown. Its mail stays unconfirmed in the ledger.
-            if not turn.is_prompt and (sent := self._still_sent(turn)):
-                self._queue.withdraw(sent)
-        if not self._still_sent(turn):
-            self._recalled.pop(turn.id, None)
-
-    def _still_sent(self, turn: Turn) -> Turn | None:
-        now = self._table.get(turn.id)
-        return now if now and now.stage is Stage.SENT else None
-
-    async def _settle_by_transcript(self, turn: Turn) -> bool:
-        """Checks the transcript for a prompt sent before a resume, which its channel forgot.
-
-        Returns whether that settled the prompt.
-        """
-        record, sent = self.reach.record, time_of(turn.attempt)
-        if not (turn.is_prompt and sent < record.first) or turn.id in self._unclear:
-            return False
-        asked = turn if turn.conversation else located(turn, record), await self._text(turn)
-        outcome = await trio.to_thread.run_sync(outcome_by_transcript, *asked, record.first)
-        if outcome is None:
-            return False
-        if isinstance(outcome, Uncertain):
-            self._unclear.add(turn.id)
-        await self._settle(turn, outcome)
-        return turn.id not in self._unclear
-
-    async def _settle(self, turn: Turn, outcome: Outcome) -> None:
-        """Records a delivery's outcome. An uncertain outcome leaves the turn as sent."""
-        if not isinstance(outcome, Taken | Refused):
-            return
-        if not turn.is_prompt:
-            await self._notices.settle(turn.at, taken=isinstance(outcome, Taken))
-            self._watched.refresh()
-        if (sent := self._still_sent(turn)) is None:
-            return
-        if isinstance(outcome, Taken):
-            typed = self._table.typed_since(sent.agent, time_of(sent.attempt))
-            taken, seen = received(sent, outcome.turn, typed)
-            self._table.delete(seen, in_its_place=taken) if seen else self._table.save(taken)
-        elif turn.is_prompt:
-            self._table.save(moved(sent, Stage.QUEUED))
-        else:
-            self._queue.withdraw(sent)
-
-    def _channel(self, name: str) -> Channel | None:
-        live = self.reach.live(Ability.DELIVER)
-        return next((channel for kind, channel in live if kind.name == name), None)
 
     def _publish(self, first: Turn | None, for_notice: Choice, for_first: Choice) -> float:
         self.held = {turn.id: rules.NOT_TAKEN for turn in self._own(Stage.SENT) if turn.is_prompt}

@@ -1,5 +1,6 @@
 """An inbox's side of a delivery: its claim in the ledger, and its receipt."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TypeVar
 
 import trio
 
+from ding.mail.hooks import at_prompt
 from ding.mail.inbox import Inbox
 from ding.mail.ledger import Ledger, NoticeRoute
 from ding.mail.notice import Terms, claim_notice
@@ -38,6 +40,9 @@ class Notices:
                 (ledger.confirm_claim if taken else ledger.give_back)(claim)
 
         await self._use(settle)
+
+    async def confirm_prompt(self) -> None:
+        await self._use(lambda ledger: at_prompt(ledger, self._inbox, time.time()))
 
     async def take_back_listing(self) -> bool:
         """Undo a SessionStart hook's claim that no prompt has followed. False if there is none."""

@@ -9,7 +9,7 @@ import trio
 
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
-from petbridge.connectors.channel import Ability, ChannelKind, Delivery, Refused
+from petbridge.connectors.channel import Ability, Channel, ChannelKind, Delivery, Refused
 from petbridge.core.agents import HOOK_REPLIES, KEYS, State
 from petbridge.flow.backoff import Backoff
 from petbridge.flow.signals import Signal
@@ -90,6 +90,10 @@ class Reach:
         if self.session:
             found.append(Live(Typing(self.record.source), self._keys))
         return [live for live in found if ability is None or ability in live.kind.can]
+
+    def channel(self, name: str) -> Channel | None:
+        """Returns the live channel of this name, if it can deliver."""
+        return next((each for kind, each in self.live(Ability.DELIVER) if kind.name == name), None)
 
     @property
     def fix(self) -> str:

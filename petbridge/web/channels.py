@@ -54,7 +54,7 @@ def routes(deliveries: Deliveries) -> Routes:
         deliveries.callers.tell(body)
         return Ok()
 
-    @routes.get("/channels", Scope.OPERATOR)
+    @routes.get("/channels", Scope.OPERATOR, fast=True)
     async def listing() -> Listing:
         """Each agent's inbox and channel, and why a notice would be held."""
         return Listing([_reached(each, deliveries) for each in deliveries.deliverers()])

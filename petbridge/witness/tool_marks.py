@@ -1,6 +1,7 @@
 """Marks the conversations whose tool calls a channel reports, so that tool hooks can exit at once.
 
 Each mark is an empty file, which `hooks/hook.sh` honours only while the hub's process is alive.
+Beside it, a channel may write the id of a prompt that it reports too.
 """
 
 import re
@@ -32,5 +33,6 @@ class ToolMarks:
     def discard(self, conversation_id: str) -> None:
         if conversation_id in self._marked:
             self._marked.remove(conversation_id)
-            with suppress(OSError):
-                (self._folder / conversation_id).unlink()
+            for name in (conversation_id, f"{conversation_id}.prompt"):
+                with suppress(OSError):
+                    (self._folder / name).unlink()

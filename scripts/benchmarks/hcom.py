@@ -4,7 +4,8 @@
 
 Each agent runs three times over, each in a tmux and a repository of its own: bare, under hcom,
 and in a session with its channel live. A round does each piece of work on each, in a new order.
-The first round is not counted.
+The first round is not counted. Each takes three turns a round, since an agent's own work for a
+tool call grows with its conversation.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -68,7 +70,7 @@ class Bare:
         return self.agent.command
 
     def work(self):
-        return [self.call_tools]
+        return [self.call_tools, self.say_hello, self.say_hello]
 
     def is_at_rest(self):
         return self.agent.ready in self.terminal.screen()
@@ -77,11 +79,19 @@ class Bare:
         wait_until(self.is_at_rest, self.terminal.screen, timeout=2 * PATIENCE)
         time.sleep(0.15)  # It still draws the turn's end.
 
+    def submit(self, text):
+        self.terminal.type(f"\x1b[200~{text}\x1b[201~")
+        self.terminal.wait_for(text)
+        self.terminal.press("Enter")
+
+    def say_hello(self):
+        text, earlier = f"hello-{next(_numbers)}", len(self.model.requests())
+        self.submit(text)
+        self.request_with(text, earlier)
+
     def call_tools(self):
         number, earlier = next(_numbers), len(self.model.requests())
-        self.terminal.type(f"\x1b[200~calls-{'x' * CALLS}-{number}\x1b[201~")
-        self.terminal.wait_for(f"x-{number}")
-        self.terminal.press("Enter")
+        self.submit(f"calls-{'x' * CALLS}-{number}")
         self.request_with(f"calls--{number}", earlier)
         moments = [request.at for request in self.model.requests()[earlier:]]
         # The first call of a turn shares the machine with the turn's own start.
@@ -130,7 +140,8 @@ class Hcom(Bare):
         return ["hcom", self.agent.program]
 
     def work(self):
-        return [self.call_tools, self.send, lambda: self.time_listing(self.program, "list")]
+        listing = partial(self.time_listing, self.program, "list")
+        return [self.call_tools, self.send, self.send, listing]
 
     def is_at_rest(self):
         listed = json.loads(self.run(self.program, "list", "--json"))

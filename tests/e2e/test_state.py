@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from ding.files import write_atomically
-from tests.support.agents import MAIN, real_agent
+from tests.support.agents import MAIN, Session, real_agent
 from tests.support.hooks import alerts, history, states, unread, wait_for_state
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
@@ -247,14 +247,19 @@ def test_two_codex_sessions_are_never_confused_even_across_a_hub_restart(machine
     assert made == [("two", WAIT), ("one", DONE)]
 
 
-@pytest.mark.parametrize("vendor", MAIN)
-def test_beside_a_live_channel_a_tool_call_starts_no_curl_and_is_told_once(machine, vendor):
-    agent, hub = real_agent(machine, vendor), machine.start_hub()
-    machine.run("start", vendor, "-d", "--name", "a")
-    machine.run("prompt", "a", "SAY: ready", "--wait")
+def record_posts(machine):
+    """Returns the file that gets the payload of each hook that starts curl from now on."""
     posts, script = machine.root / "posts", machine.state / "hook.sh"
-    recording = f'post() {{ echo "$payload" >>{posts}'
+    recording = f'post() {{ printf "%s\\n" "$payload" >>{posts}'
     write_atomically(script, script.read_text().replace("post() {", recording).encode())
+    return posts
+
+
+def test_beside_its_app_server_a_tool_call_of_codex_starts_no_curl_and_is_told_once(machine):
+    agent, hub = real_agent(machine, "codex"), machine.start_hub()
+    machine.run("start", "codex", "-d", "--name", "a")
+    machine.run("prompt", "a", "SAY: ready", "--wait")
+    posts = record_posts(machine)
 
     def told():
         return [event["type"] for event in history(hub, "message") if "ToolUse" in event["type"]]
@@ -273,3 +278,29 @@ def test_beside_a_live_channel_a_tool_call_starts_no_curl_and_is_told_once(machi
     wait_until(lambda: len(heard := told()) >= 3 and heard == every[-len(heard) :], told)
     assert "UserPromptSubmit" in posts.read_text()
     assert "ToolUse" not in posts.read_text()
+
+
+def test_what_claude_codes_mod_reports_starts_no_curl_and_is_told_once(machine):
+    agent, hub = real_agent(machine, "claude-code"), machine.start_hub()
+    machine.run("start", "claude", "-d", "--name", "a", "--", "--allowedTools=WebSearch")
+    machine.run("prompt", "a", "SAY: ready", "--wait")
+    posts, earlier = record_posts(machine), len(history(hub, "message"))
+    (machine.project / "notes").write_text("first-call")
+    agent.model.on("first-call", "RUN: cat second-call")
+    agent.model.on("second-call", 'TOOL: WebSearch {"query": "pets"}')
+
+    machine.run("prompt", "a", "RUN: cat notes", "--wait")
+    Session(machine, "a").submit("SAY: typed")
+
+    def posted():
+        return [json.loads(line)["hook_event_name"] for line in posts.read_text().splitlines()]
+
+    wait_until(lambda: posted() == ["Stop", "UserPromptSubmit", "Stop"], posted)
+    told = [event["type"] for event in history(hub, "message")[earlier:]]
+    assert [each for each in told if "ToolUse" in each or "Prompt" in each] == [
+        "UserPromptSubmit",
+        *("PreToolUse", "PostToolUse"),
+        *("PreToolUse", "PostToolUseFailure"),
+        *("PreToolUse", "PostToolUse"),
+        "UserPromptSubmit",
+    ]

@@ -124,6 +124,9 @@ class Desk:
     async def settle(self, _, *, taken):
         self.claims.append(taken)
 
+    async def confirm_prompt(self):
+        self.claims.append("prompt")
+
     # The transcript.
 
     def exists(self):

@@ -1,6 +1,7 @@
 """Which delivery goes next, by which channel, and what a missing receipt leads to."""
 
 import pytest
+from msgspec.structs import replace
 
 from ding.mail.ledger import RECEIPT_SECONDS
 from ding.mail.survey import Survey
@@ -214,6 +215,18 @@ async def test_a_notice_is_sent_once_and_its_claim_follows_the_outcome(
     desk.surveyed(Survey(unread=[MAIL], waiting=[MAIL]))
     assert await desk.sent(after=60) == (["you have mail"], ["you have mail"] * by_worse)
     assert (desk.claims, desk.table.open("a", Stage.QUEUED, Stage.SENT)) == (claims, [])
+
+
+@pytest.mark.parametrize(("source", "claims"), [("claude-code", ["prompt"]), ("codex", [])])
+async def test_a_turn_that_began_is_noted_in_the_ledger_unless_a_start_hook_may_follow(
+    desk, autojump_clock, source, claims
+):
+    desk.record, desk.best.outcome = replace(desk.record, source=source), Taken("turn-1")
+    desk.shows(State.DONE)
+    desk.start()
+    desk.surveyed(Survey(unread=[MAIL]))
+    await desk.add("go")
+    assert (await desk.sent(after=1), desk.claims) == ((["go"], []), claims)
 
 
 @pytest.mark.parametrize("by", ["the inbox", "a hold", "a turn"])

@@ -1,6 +1,7 @@
 // Written by petbridge. A Claude Code mod that calls in to the hub, as docs/channels.md describes.
 // With no hub it does nothing. It does not load if `$` is stored, or passed with a spread.
 const SOCKET = "@SCRIPT@".replace(/hook\.sh$/, "hub.sock");
+const MARKS = "@SCRIPT@".replace(/hook\.sh$/, "tool-marks");
 // The hub answers a poll within 25 s.
 const TIMEOUTS = { poll: 40000, tell: 10000 };
 // The most that Claude Code is kept waiting for the hub to take a hook.
@@ -14,6 +15,7 @@ const REMEMBERED = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
 // Web tools are left out: Claude Code stops moving their calls to the background if a mod listens.
 const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
+const UNTRACKED = { tool_name: /^Web(Fetch|Search)$/ };
 const ANSWERED = "petbridge: this call has been answered from elsewhere.";
 
 const TOO_LATE = { outcome: "refused", cause: "it was answered in its terminal first" };
@@ -31,6 +33,7 @@ let telling = Promise.resolve();
 const gathered = [];
 let runningTurn;
 let latestPrompt;
+let toldPrompt;
 let submitting;
 // The outcome of each recent delivery, in case the hub was killed before it got the result.
 const outcomes = new Map();
@@ -269,6 +272,7 @@ async function trackCall($, e, next) {
     const second = await next(e);
     return call.refusedRun && JSON.stringify(second).includes(ANSWERED) ? await first : second;
   } finally {
+    if (call.started && call.payload && !call.hasEnded) gather($, "PostToolUse", call.payload);
     calls.delete(id);
     call.runs.resolve(false);
     closeDialog($, call.dialog);
@@ -290,8 +294,39 @@ function runOnce($, e, next) {
   return next(e);
 }
 
+// This follows a call's PreToolUse hooks, and has the input that a PermissionRequest would show.
+function startTool($, e, next) {
+  const call = calls.get(e.tool_use_id);
+  const payload = { prompt_id: latestPrompt, tool_name: e.tool, agent_id: e.agentId };
+  if (e.tool_use_id) gather($, "PreToolUse", payload);
+  if (call) {
+    call.asks = wordsOf(e.tool, e.input);
+    call.payload = { ...payload, tool_input: e.input };
+  }
+  return next(e);
+}
+
+// For a call that failed or is not tracked. `trackCall` reports the end of any other.
 function endTool($, e, next) {
+  const call = calls.get(e.tool_use_id);
+  if (call) call.hasEnded = true;
   gather($, e.hook_event_name, { ...e, tool_response: undefined });
+  return next(e);
+}
+
+// The hook of a prompt that the hub sent needs no reply. So the mod reports it, and writes its id
+// where hook.sh will see it and skip it. A prompt that is typed during that turn has the same id.
+async function beginTurn($, e, next) {
+  latestPrompt = e.prompt_id;
+  if (submitting && e.prompt?.includes(submitting.text.trim())) {
+    submitting.begun.resolve(e.prompt_id);
+    // Not a variable: once a mod has set one, Claude Code takes longer over every tool call.
+    const written = $.fs.write(`${MARKS}/${e.session_id}.prompt`, `${e.prompt_id}\n`);
+    toldPrompt = await written.then(() => e.prompt_id, () => undefined);
+  }
+  if (toldPrompt && e.prompt_id === toldPrompt) {
+    tell($, [{ type: "hook", event: "UserPromptSubmit", payload: { ...e, prompt: undefined } }]);
+  }
   return next(e);
 }
 
@@ -334,30 +369,16 @@ export function register(on) {
     return next(e);
   });
   on("tool.call", TRACKED, async ($, e, next) => (caller ? trackCall($, e, next) : next(e)));
-  on("tool.check", async ($, e, next) => {
-    const call = calls.get(e.tool_use_id);
-    if (call) call.asks = wordsOf(e.tool, e.input);
-    return next(e);
-  });
+  on("tool.check", async ($, e, next) => startTool($, e, next));
   on("tool.run", TRACKED, async ($, e, next) => runOnce($, e, next));
   on("classic.PermissionRequest", async ($, e, next) => {
     if (!caller) return next(e);
     return e.agent_id ? askSubagent($, e, next, callOf(e)) : askMain($, e, next, callOf(e));
   });
   // Each event is registered by name, since every event that a mod handles costs the agent time.
-  on("classic.PreToolUse", async ($, e, next) => {
-    // For this event only, Claude Code passes the tool call instead of the hook's payload.
-    const agent_id = calls.get(e.tool_use_id)?.agentId;
-    gather($, "PreToolUse", { prompt_id: latestPrompt, tool_name: e.tool, agent_id });
-    return next(e);
-  });
-  on("classic.PostToolUse", async ($, e, next) => endTool($, e, next));
+  on("classic.PostToolUse", UNTRACKED, async ($, e, next) => endTool($, e, next));
   on("classic.PostToolUseFailure", async ($, e, next) => endTool($, e, next));
-  on("classic.UserPromptSubmit", async ($, e, next) => {
-    latestPrompt = e.prompt_id;
-    if (submitting && e.prompt?.includes(submitting.text.trim())) submitting.begun.resolve(e.prompt_id);
-    return next(e);
-  });
+  on("classic.UserPromptSubmit", async ($, e, next) => beginTurn($, e, next));
   on("classic.SessionStart", async ($, e, next) => {
     // After /clear the conversation has another id, which every call carries.
     tell($, []);
