@@ -45,12 +45,14 @@ is_told() {
     return 1
 }
 
-# A mark covers every tool call, and the prompt whose id the channel has written beside it.
+# A mark covers every tool call, and the one prompt whose id the channel has written beside it. That
+# id is erased here, since a prompt that joins the turn later has it too.
 is_covered_by() {
     case $payload in
     *'"hook_event_name":"PreToolUse"'* | *'"hook_event_name":"PostToolUse'*) return 0 ;;
     *'"hook_event_name":"UserPromptSubmit"'*)
-        read -r told <"$1.prompt" && case $payload in *'"prompt_id":"'"$told"'"'*) return 0 ;; esac
+        read -r told <"$1.prompt" && true >"$1.prompt" || return 1
+        case $payload in *'"prompt_id":"'"$told"'"'*) return 0 ;; esac
         ;;
     esac
     return 1

@@ -172,7 +172,10 @@ class Handle:
     def carry(self, event: str, payload: Payload) -> None:
         """Takes a hook's payload that the channel delivers in place of the hook itself."""
         if hook := self._connector.reduce(payload, event):
-            self.heard(hook)
+            # In an unmarked conversation, the prompt's own hook is not skipped.
+            is_unmarked = self.kind.tells_tools and hook.session_id not in self._witness.tool_marks
+            if not (hook.step is Step.PROMPT and is_unmarked):
+                self.heard(hook)
 
     def carry_request(self, request_id: str, event: str, payload: Payload) -> None:
         if hook := self._connector.reduce(payload, event):

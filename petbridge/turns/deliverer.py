@@ -248,6 +248,8 @@ class Deliverer:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._wait_for_checkpoint)
                 text = self._texts.pop(turn.id) if turn.is_prompt else await self._claim(turn)
+                if text is None:
+                    nursery.cancel_scope.cancel()
         if text is None:
             self._queue.withdraw(turn)
             return None
@@ -258,7 +260,7 @@ class Deliverer:
         )
         await self._receipts.settle(turn, outcome)
         if isinstance(outcome, Taken) and outcome.turn and self._found and self._found.unread:
-            await self._receipts.confirm_prompt()
+            await self._receipts.note_turn_began()
         return outcome
 
     async def _wait_for_checkpoint(self) -> None:

@@ -41,7 +41,7 @@ class Notices:
 
         await self._use(settle)
 
-    async def confirm_prompt(self) -> None:
+    async def note_turn_began(self) -> None:
         await self._use(lambda ledger: at_prompt(ledger, self._inbox, time.time()))
 
     async def take_back_listing(self) -> bool:

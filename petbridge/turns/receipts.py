@@ -1,9 +1,11 @@
 """Finding out whether one agent's deliveries have arrived, and recording the answer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import trio
 
+from ding.errors import UserError
 from petbridge.connectors import registry
 from petbridge.connectors.channel import Outcome, Refused, Taken, Uncertain
 from petbridge.core.ids import time_of
@@ -64,7 +66,7 @@ class Receipts:
         else:
             self._queue.withdraw(sent)
 
-    async def confirm_prompt(self) -> None:
+    async def note_turn_began(self) -> None:
         """Does the prompt hook's work in the ledger, since a channel may report in its place.
 
         Not for an agent that starts with a prompt: its SessionStart hook is still to come, and
@@ -72,7 +74,8 @@ class Receipts:
         """
         connector = registry.find(self._reach.record.source)
         if not (connector and connector.starts_with_a_prompt):
-            await self._notices.confirm_prompt()
+            with suppress(UserError, OSError):  # The delivery itself has succeeded.
+                await self._notices.note_turn_began()
 
     def _still_sent(self, turn: Turn) -> Turn | None:
         now = self._table.get(turn.id)

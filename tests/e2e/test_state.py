@@ -288,14 +288,17 @@ def test_what_claude_codes_mod_reports_starts_no_curl_and_is_told_once(machine):
     (machine.project / "notes").write_text("first-call")
     agent.model.on("first-call", "RUN: cat second-call")
     agent.model.on("second-call", 'TOOL: WebSearch {"query": "pets"}')
+    agent.model.on("Web search results", "HOLD")
 
-    machine.run("prompt", "a", "RUN: cat notes", "--wait")
-    Session(machine, "a").submit("SAY: typed")
+    machine.run("prompt", "a", "RUN: cat notes")
+    (session := Session(machine, "a")).wait_for("tick")
+    session.submit("SAY: typed into the turn")
 
     def posted():
         return [json.loads(line)["hook_event_name"] for line in posts.read_text().splitlines()]
 
-    wait_until(lambda: posted() == ["Stop", "UserPromptSubmit", "Stop"], posted)
+    wait_until(lambda: posts.exists() and posted() == ["UserPromptSubmit"], session.screen)
+    wait_until(lambda: history(hub, "message")[-1]["type"] == "UserPromptSubmit", session.screen)
     told = [event["type"] for event in history(hub, "message")[earlier:]]
     assert [each for each in told if "ToolUse" in each or "Prompt" in each] == [
         "UserPromptSubmit",

@@ -124,8 +124,8 @@ class Desk:
     async def settle(self, _, *, taken):
         self.claims.append(taken)
 
-    async def confirm_prompt(self):
-        self.claims.append("prompt")
+    async def note_turn_began(self):
+        self.claims.append("began")
 
     # The transcript.
 

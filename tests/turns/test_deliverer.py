@@ -217,7 +217,7 @@ async def test_a_notice_is_sent_once_and_its_claim_follows_the_outcome(
     assert (desk.claims, desk.table.open("a", Stage.QUEUED, Stage.SENT)) == (claims, [])
 
 
-@pytest.mark.parametrize(("source", "claims"), [("claude-code", ["prompt"]), ("codex", [])])
+@pytest.mark.parametrize(("source", "claims"), [("claude-code", ["began"]), ("codex", [])])
 async def test_a_turn_that_began_is_noted_in_the_ledger_unless_a_start_hook_may_follow(
     desk, autojump_clock, source, claims
 ):

@@ -32,8 +32,7 @@ let hasMissed = false;
 let telling = Promise.resolve();
 const gathered = [];
 let runningTurn;
-let latestPrompt;
-let toldPrompt;
+let runningPrompt;
 let submitting;
 // The outcome of each recent delivery, in case the hub was killed before it got the result.
 const outcomes = new Map();
@@ -272,7 +271,8 @@ async function trackCall($, e, next) {
     const second = await next(e);
     return call.refusedRun && JSON.stringify(second).includes(ANSWERED) ? await first : second;
   } finally {
-    if (call.started && call.payload && !call.hasEnded) gather($, "PostToolUse", call.payload);
+    const hasSucceeded = call.started && !call.hasEnded && !next.signal.aborted;
+    if (hasSucceeded && call.payload) gather($, "PostToolUse", call.payload);
     calls.delete(id);
     call.runs.resolve(false);
     closeDialog($, call.dialog);
@@ -294,10 +294,13 @@ function runOnce($, e, next) {
   return next(e);
 }
 
-// This follows a call's PreToolUse hooks, and has the input that a PermissionRequest would show.
-function startTool($, e, next) {
+// Reports a call's start at `tool.check`, which follows the PreToolUse hooks. The mod needs that
+// event anyway, for the input that a PermissionRequest would show.
+async function startTool($, e, next) {
+  // A turn may have begun with no UserPromptSubmit, or before this mod loaded.
+  if (!e.agentId) runningPrompt ??= (await $.session.info()).promptId;
   const call = calls.get(e.tool_use_id);
-  const payload = { prompt_id: latestPrompt, tool_name: e.tool, agent_id: e.agentId };
+  const payload = { prompt_id: runningPrompt, tool_name: e.tool, agent_id: e.agentId };
   if (e.tool_use_id) gather($, "PreToolUse", payload);
   if (call) {
     call.asks = wordsOf(e.tool, e.input);
@@ -306,32 +309,31 @@ function startTool($, e, next) {
   return next(e);
 }
 
-// For a call that failed or is not tracked. `trackCall` reports the end of any other.
+// For a call that failed or is not tracked. It runs before `trackCall` returns, which reports the
+// end of any other call.
 function endTool($, e, next) {
   const call = calls.get(e.tool_use_id);
-  if (call) call.hasEnded = true;
+  if (call && !call.refusedRun) call.hasEnded = true;
   gather($, e.hook_event_name, { ...e, tool_response: undefined });
   return next(e);
 }
 
 // The hook of a prompt that the hub sent needs no reply. So the mod reports it, and writes its id
-// where hook.sh will see it and skip it. A prompt that is typed during that turn has the same id.
+// to a file that makes hook.sh skip it. An environment variable would slow every later tool call.
 async function beginTurn($, e, next) {
-  latestPrompt = e.prompt_id;
+  runningPrompt = e.prompt_id;
   if (submitting && e.prompt?.includes(submitting.text.trim())) {
     submitting.begun.resolve(e.prompt_id);
-    // Not a variable: once a mod has set one, Claude Code takes longer over every tool call.
+    const news = { type: "hook", event: "UserPromptSubmit", payload: { ...e, prompt: undefined } };
     const written = $.fs.write(`${MARKS}/${e.session_id}.prompt`, `${e.prompt_id}\n`);
-    toldPrompt = await written.then(() => e.prompt_id, () => undefined);
-  }
-  if (toldPrompt && e.prompt_id === toldPrompt) {
-    tell($, [{ type: "hook", event: "UserPromptSubmit", payload: { ...e, prompt: undefined } }]);
+    if (await written.then(() => true, () => false)) tell($, [news]);
   }
   return next(e);
 }
 
 // Sends the batch first: a "working" that came after the turn's last hook would read as a new turn.
 async function endTurn($, e, next) {
+  runningPrompt = undefined;
   await Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
   return next(e);
 }
