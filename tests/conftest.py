@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.forking import Forker
 from tests.support.machine import Machine
 
 END_TO_END = Path(__file__).parent / "e2e"
@@ -32,6 +34,20 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def forker():
+    with closing(Forker()) as forker:
+        yield forker
+
+
+@pytest.fixture(autouse=True)
+def fork_in_slow_tests(request):
+    forks = request.node.get_closest_marker("slow") and "PETBRIDGE_UNDER_TEST" not in os.environ
+    Machine.forker = request.getfixturevalue("forker") if forks else None
+    yield
+    Machine.forker = None
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ import importlib
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -24,6 +25,9 @@ from tests.support.waiting import PATIENCE, wait_until
 
 PROGRAMS = TOP / "tests/agents/node_modules/.bin"
 KEY = "dummy-key-for-the-mock-model-only"
+# A real agent can misread keys that come sooner than a person's could, and nothing on its screen
+# shows when that risk has passed.
+REACTION_SECONDS = 0.2
 
 
 def payloads(name):
@@ -51,6 +55,7 @@ class Session:
 
     def send(self, *pieces):
         """Text, or keys such as `key:escape`."""
+        time.sleep(REACTION_SECONDS)
         self.machine.run("pty", "send", self.name, *(f"--seq={piece}" for piece in pieces))
 
     def paste(self, text):

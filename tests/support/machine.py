@@ -21,6 +21,9 @@ SYSTEM_PATH = os.environ.get("PETBRIDGE_TEST_PATH") or os.defpath
 
 
 class Machine:
+    # A `Forker` while a slow test runs. It then starts the commands of `run`, and the hubs.
+    forker = None
+
     def __init__(self):
         # Not pytest's tmp_path, which is too long for a socket's name.
         self.root = Path(tempfile.mkdtemp(prefix="pb", dir="/tmp")).resolve()
@@ -52,17 +55,18 @@ class Machine:
 
     def run(self, *arguments, input="", check=True, env=None):
         """Run `petbridge ARGUMENTS` to its end."""
-        result = subprocess.run(
-            [*self._launcher, PETBRIDGE, *map(str, arguments)],
-            input=input,
-            capture_output=True,
-            encoding="utf-8",
-            cwd=self.project,
-            env=self.env | (env or {}),
-            timeout=PATIENCE,
-        )
+        command, env = [PETBRIDGE, *map(str, arguments)], self.env | (env or {})
+        if self._can_fork(env):
+            result = self.forker.run(command, self.project, env, input, PATIENCE)
+        else:
+            options = {"cwd": self.project, "env": env, "timeout": PATIENCE, "encoding": "utf-8"}
+            command = [*self._launcher, *command]
+            result = subprocess.run(command, input=input, capture_output=True, **options)
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result
+
+    def _can_fork(self, env):
+        return self.forker and self.forker.can_run(env) and not self._launcher
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
@@ -74,6 +78,15 @@ class Machine:
         process = subprocess.Popen(command, env=self.env | (env or {}), **options)
         self._started.append(process)
         return process
+
+    def spawn_logged(self, *arguments, env, log):
+        """Start `petbridge ARGUMENTS`, with all of its output going to the descriptor `log`."""
+        if not self._can_fork(self.env | env):
+            return self.spawn(PETBRIDGE, *arguments, env=env, stdout=log, stderr=log)
+        with open(os.devnull) as nothing:
+            command, streams = [PETBRIDGE, *map(str, arguments)], [nothing.fileno(), log, log]
+            self._started.append(self.forker.start(command, self.project, self.env | env, streams))
+        return self._started[-1]
 
     def start_hub(self, config="", env=None):
         """Start a hub with the TOML text `config`, on a free port unless `env` names one."""
@@ -106,9 +119,7 @@ class Hub:
         config_file.write_text(config)
         descriptor, log = tempfile.mkstemp(suffix=".log", dir=machine.root)
         self._log = Path(log)
-        self.process = machine.spawn(
-            PETBRIDGE, "run", "--config", config_file, env=env, stdout=descriptor, stderr=descriptor
-        )
+        self.process = machine.spawn_logged("run", "--config", config_file, env=env, log=descriptor)
         os.close(descriptor)
         self.port = int(wait_until(self._announced_port, self.output))
         self.url = f"http://127.0.0.1:{self.port}"
