@@ -44,8 +44,8 @@ def forker():
 
 @pytest.fixture(autouse=True)
 def fork_in_slow_tests(request):
-    forks = request.node.get_closest_marker("slow") and "PETBRIDGE_UNDER_TEST" not in os.environ
-    Machine.forker = request.getfixturevalue("forker") if forks else None
+    is_slow = request.node.get_closest_marker("slow")
+    Machine.forker = request.getfixturevalue("forker") if is_slow else None
     yield
     Machine.forker = None
 

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 import trio
 from msgspec.structs import replace
 
+from petbridge.core.access import Refusal
 from petbridge.core.turns import Origin, Turn
 from petbridge.core.worktrees import Phase, Worktree
 from petbridge.store.database import StorageError, transaction
@@ -48,7 +49,13 @@ class Review:
         if not started or (last.status is TaskStatus.RUNNING and not (last.pid or baseline)):
             return None
         if worktree and worktree.phase is not Phase.ABSENT and not last.merged_at:
-            return await self._worktrees.work(worktree, id)
+            try:
+                return await self._worktrees.work(worktree, id)
+            except Refusal:
+                # The worktree may have been removed while this waited for its project's lock.
+                if (now := self._worktree(task)) and now.phase is not Phase.ABSENT:
+                    raise
+                baseline = self._store.baseline(id)
         if task.worktree and not (baseline and baseline.after):
             return None
         with refusing(f"Cannot show the diff of task {id}"):

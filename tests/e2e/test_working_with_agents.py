@@ -2,7 +2,6 @@
 real agents, from a home in which petbridge has never run."""
 
 import contextlib
-import os
 import subprocess
 
 import psutil
@@ -25,21 +24,17 @@ LINE = 'naïve 日本語 🐈 $(echo no) `tick` \\n "quoted"\n'
 LONG = f"!first line\n\n{LINE * 2000}SAY: {MARKER} long"
 
 
-def kill_everything(machine, but):
-    """As a power cut would. Only what this test started has its HOME."""
-    doomed = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            is_ours = process.pid != os.getpid() and process.environ().get("HOME") == str(
-                machine.home
-            )
-            if is_ours and but not in process.cmdline():
-                process.suspend()
-                doomed.append(process)
-    for process in doomed:
-        with contextlib.suppress(psutil.Error):
-            process.kill()
+def kill(doomed):
+    """All at once, as a power cut would."""
+    for end in (psutil.Process.suspend, psutil.Process.kill):
+        for process in doomed:
+            with contextlib.suppress(psutil.Error):
+                end(process)
     wait_until(lambda: all(map(has_ended, doomed)))
+
+
+def hub_of(machine):
+    return psutil.Process(int((machine.state / "hub.lock").read_text()))
 
 
 def has_ended(process):
@@ -117,7 +112,7 @@ def test_a_days_work(machine, vendor):
     if vendor == "codex":  # These are the same for every vendor.
         me.run("wait", "api", "--timeout", "1s", status=124)
         me.run("prompt", "api", "--withdraw", me.run("prompt", "api", "SAY: never").strip())
-    psutil.Process(int((machine.state / "hub.lock").read_text())).kill()
+    kill([hub_of(machine)])
     machine.start_hub()
     model.release()
     assert [me.finish(waiter) for waiter in waiters] == [f"reply {n}\n" for n in range(3)]
@@ -152,7 +147,7 @@ def test_a_days_work(machine, vendor):
     assert me.run("prompt", "api", "FAIL", "--wait", status=1) == ""
 
     before = me.row()
-    kill_everything(machine, but="tests.support.mock_model")
+    kill([hub_of(machine), *(p for p in machine.processes() if p.pid != model.pid)])
     assert "Resumed api" in me.run("resume", "--all", "-d")
     assert me.run("prompt", "api", "SAY: back again", "--wait") == "back again\n"
     after = me.row()

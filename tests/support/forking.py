@@ -19,6 +19,7 @@ import time
 import traceback
 from tempfile import TemporaryFile
 
+OWN_PETBRIDGE = os.path.join(os.path.dirname(sys.executable), "petbridge")
 # Python or the loader reads these as a process starts, so a fork would ignore them.
 _READ_AT_START = ("LANG", "LC_", "LD_", "PYTHON")
 _LOCALE = {"LANG": "C.UTF-8"}
@@ -33,8 +34,9 @@ class Forker:
         with theirs:
             self._process = subprocess.Popen(command, stdin=theirs, cwd="/", env=env)
 
-    def can_run(self, env):
-        return {k: v for k, v in env.items() if k.startswith(_READ_AT_START)} == _LOCALE
+    def can_run(self, program, env):
+        read_at_start = {k: v for k, v in env.items() if k.startswith(_READ_AT_START)}
+        return program == OWN_PETBRIDGE and read_at_start == _LOCALE
 
     def start(self, command, cwd, env, streams):
         """`streams` are the descriptors of standard input, output and error."""

@@ -6,17 +6,17 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import httpx
 import psutil
 
+from tests.support.forking import OWN_PETBRIDGE
 from tests.support.waiting import PATIENCE, wait_until
 
 # CI points this at an installed wheel, or at the one-file binary.
-PETBRIDGE = os.environ.get("PETBRIDGE_UNDER_TEST") or str(Path(sys.executable).parent / "petbridge")
+PETBRIDGE = os.environ.get("PETBRIDGE_UNDER_TEST") or OWN_PETBRIDGE
 SYSTEM_PATH = os.environ.get("PETBRIDGE_TEST_PATH") or os.defpath
 
 
@@ -66,7 +66,7 @@ class Machine:
         return result
 
     def _can_fork(self, env):
-        return self.forker and self.forker.can_run(env) and not self._launcher
+        return self.forker and self.forker.can_run(PETBRIDGE, env) and not self._launcher
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
@@ -93,6 +93,13 @@ class Machine:
         self._hubs.append(Hub(self, config, {"PET_BRIDGE_PORT": "0"} | (env or {})))
         return self._hubs[-1]
 
+    def processes(self):
+        """Those with this home, which includes detached session hosts and agents, but no fork."""
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.pid != os.getpid() and process.environ().get("HOME") == str(self.home):
+                    yield process
+
     def close(self):
         for hub in self._hubs:
             hub.tcp.close()
@@ -103,11 +110,9 @@ class Machine:
             process.kill()
             with process:
                 pass
-        # Session hosts and agents detach, but only what was started here has this home.
-        for process in psutil.process_iter():
+        for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                if process.pid != os.getpid() and process.environ().get("HOME") == str(self.home):
-                    process.kill()
+                process.kill()
         shutil.rmtree(self.root, ignore_errors=True)
 
 

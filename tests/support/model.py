@@ -21,6 +21,7 @@ class Model:
         self._log.touch()
         command = [sys.executable, "-m", "tests.support.mock_model", api, self._folder]
         process = machine.spawn(*command, cwd=TOP, stdout=subprocess.PIPE)
+        self.pid = process.pid
         self.url = f"http://127.0.0.1:{int(process.stdout.readline())}"
 
     def requests(self):

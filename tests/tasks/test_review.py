@@ -1,13 +1,18 @@
 """Reading a task's diff, and merging or dismissing it, from the shell."""
 
 import itertools
+import os
 import shutil
 import signal
+import socket
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
 from tests.support.delegation import git, repository
+from tests.support.machine import PETBRIDGE
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.slow
@@ -210,3 +215,22 @@ def test_the_everyday_commands_take_a_task_and_keep_its_rules(tasks):
     assert machine.json("merge", "t", "--force")["files"] == [{"path": "new", "change": "added"}]
     machine.run("discard", "t")
     assert tasks.hub.get("/tasks")["tasks"] == []
+
+
+def test_a_diff_that_waits_for_a_merge_shows_what_was_merged(tasks, machine):
+    repository(machine.project, "a")
+    os.mkfifo(gate := machine.root / "gate")
+    tasks.config += f'[[project]]\npath = "{machine.project}"\nteardown = "cat {gate}"\n'
+    tasks.fake().start()
+    tasks.submit("t", "sh echo changed >a", worktree=True)
+    tasks.result("t")
+    merge = machine.spawn(PETBRIDGE, "task", "merge", "t")
+
+    with closing(HTTPConnection("localhost", timeout=PATIENCE)) as asking:
+        asking.sock = socket.socket(socket.AF_UNIX)
+        asking.sock.connect(str(machine.state / "hub.sock"))
+        with gate.open("w"):  # The teardown has begun, and ends with this block.
+            asking.request("GET", "/tasks/t/diff")
+            tasks.status("t")
+        assert "+changed" in asking.getresponse().read().decode()
+    assert merge.wait(PATIENCE) == 0
