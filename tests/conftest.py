@@ -36,18 +36,10 @@ def pytest_runtest_makereport():
     return report
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def forker():
-    with closing(Forker()) as forker:
-        yield forker
-
-
-@pytest.fixture(autouse=True)
-def fork_in_slow_tests(request):
-    is_slow = request.node.get_closest_marker("slow")
-    Machine.forker = request.getfixturevalue("forker") if is_slow else None
-    yield
-    Machine.forker = None
+    with closing(Forker()) as Machine.forker:
+        yield
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """Running `petbridge` as a fork of a process that has already imported all of it.
 
-The slow tier starts thousands of commands and hubs, and their imports would take a fifth of its
-time. A fork has its own environment, folder and streams, as a new process would. The quick tier,
-the soaks and scripts/test-installs start new processes, so they cover the imports.
+The tests start thousands of commands and hubs, and each new process would spend most of its time
+on imports. A fork has its own environment, folder and streams, as a new process would.
+`Machine.spawn`, the soaks and scripts/test-installs start new processes, so they cover the imports.
 """
 
 import contextlib

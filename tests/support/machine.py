@@ -21,7 +21,7 @@ SYSTEM_PATH = os.environ.get("PETBRIDGE_TEST_PATH") or os.defpath
 
 
 class Machine:
-    # A `Forker` while a slow test runs. It then starts the commands of `run`, and the hubs.
+    # Under pytest, a `Forker`, which starts the commands of `run`, and the hubs.
     forker = None
 
     def __init__(self):

@@ -6,7 +6,7 @@ import trio
 
 # Generous: it is reached only when a test fails, and CI machines are small and busy.
 PATIENCE = 45
-_INTERVAL = 0.03
+_INTERVAL = 0.05
 _LONG_WAITS_INTERVAL = 0.15
 _LONGEST_INTERVAL = 0.5
 
