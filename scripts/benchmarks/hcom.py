@@ -1,6 +1,6 @@
 """petbridge beside hcom, with real Claude Code and Codex on the mock model.
 
-    scripts/bench hcom --peer VENV/bin/hcom [--rounds 12] [--agent NAME]
+    scripts/bench hcom --peer VENV/bin/hcom [--rounds 24] [--agent NAME]
 
 Each agent runs three times over, each in a tmux and a repository of its own: bare, under hcom,
 and in a session with its channel live. A round does each piece of work on each, in a new order.
@@ -124,10 +124,9 @@ class Bare:
 
     def processes(self):
         """Each process of this home, with its command line."""
-        for process in psutil.process_iter():
+        for process in self.machine.processes():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get("HOME") == str(self.machine.home):
-                    yield process, process.cmdline()
+                yield process, process.cmdline()
 
 
 class Hcom(Bare):
@@ -254,7 +253,7 @@ def measure(vendor, peer, rounds):
     required=True,
     help="The program that `pip install hcom==0.7.31` installs.",
 )
-@click.option("--rounds", type=click.IntRange(1, 1000), default=12, show_default=True)
+@click.option("--rounds", type=click.IntRange(1, 1000), default=24, show_default=True)
 @click.option("--agent", "vendors", type=click.Choice(MAIN), multiple=True, default=MAIN)
 def main(peer, rounds, vendors):
     print("| Agent | Work | petbridge | hcom | Ratio |\n" + "| --- " * 5 + "|")

@@ -172,8 +172,11 @@ def test_search_by_file_lists_the_turns_that_changed_it(shop, monkeypatch):
     shop.start("api")
     for command in ("echo 1 >> b", "touch other", "echo 2 >> b"):
         shop.turn("api", command)
-    hits = shop.json("search", "--file=b")
-    assert [(hit["name"], hit["turn"]) for hit in hits] == [("api", 3), ("api", 1)]
+
+    def hits():
+        return [(hit["name"], hit["turn"]) for hit in shop.json("search", "--file=b")]
+
+    wait_until(lambda: hits() == [("api", 3), ("api", 1)], hits)
     assert shop.json("search", "--file=b", "--project=other") == []
     monkeypatch.setattr(shop.machine, "project", shop.machine.home)
     assert shop.json("search", "--file=b", "--project=project") == hits

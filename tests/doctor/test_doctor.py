@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import time
 
 import pytest
 
@@ -49,7 +50,7 @@ def test_config_hub_database_and_modes(machine):
     (machine.state / "petbridge.db").unlink()
     machine.start_hub('[bridge]\ntoken = "HUSH"')
     (machine.root / "bridge.toml").chmod(0o644)
-    (machine.root / "bridge.toml").touch()
+    os.utime(machine.root / "bridge.toml", (time.time() + 1,) * 2)
     said = doctor(machine)
     assert said["hub"].startswith("ok")
     assert said["database"].startswith("ok")

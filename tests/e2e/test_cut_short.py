@@ -39,8 +39,8 @@ def test_a_codex_turn_that_stop_cut_is_no_failure_and_one_that_fails_with_no_hub
     restart = time.time()
     machine.start_hub()
     wait_until(lambda: listed(machine, "api")["state"] == "error", lambda: listed(machine, "api"))
+    wait_until(lambda: machine.json("log")[-1]["outcome"] == "error", lambda: machine.json("log"))
     failed = machine.json("log")[-1]
-    assert failed["outcome"] == "error"
     assert epoch(failed["at"]) < restart
     assert epoch(listed(machine, "api")["since"]) < restart
 

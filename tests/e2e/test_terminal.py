@@ -99,7 +99,7 @@ def test_less_over_a_shell_with_scrollback(machine):
     terminal = detach_and_return(machine, terminal, untouched)
     terminal.press("Down")
     terminal.wait_for("row 30\n")
-    machine.run("pty", "send", "a", "--seq", "key:down")
+    Session(machine, "a").send("key:down")
     terminal.wait_for("row 31\n")
     terminal.type("q")
     terminal.wait_for("over")
@@ -126,12 +126,12 @@ def test_an_agent_keeps_its_draft_across_terminals_and_under_a_banner_and_outliv
         hub.send(wire.Banner("press any key"))
         terminal.wait_for("press any key")
     wait_for_same_picture(machine, terminal)
-    machine.run("pty", "send", "a", "--seq", " and half", "--seq", "key:return")
+    Session(machine, "a").send(" and half", "key:return")
     agent.model.wait_for("SAY: half and half")
     wait_until(lambda: control.find_session(machine.state, "a").held is None)
     ctrl_z_does_not_freeze(machine, agent)
 
-    machine.run("pty", "send", "a", "--seq", "/exit", "--seq", "key:return")
+    Session(machine, "a").send("/exit", "key:return")
     terminal.wait_for("status 0")
     assert modes(terminal) == untouched
 

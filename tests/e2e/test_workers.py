@@ -57,6 +57,7 @@ def test_a_real_worker_asks_writes_continues_stops_and_is_merged(machine, vendor
     assert (second["status"], second["session_id"]) == ("completed", first["session_id"])
     assert "Did it" not in second["output"]
     machine.run("wait", "t")
+    wait_until(lambda: all(turn["changes"] and turn["tokens"] for turn in machine.json("log", "t")))
     turns = machine.json("log", "t")
     assert [(turn["changes"]["files"], bool(turn["tokens"])) for turn in turns] == [
         (1, True),

@@ -11,6 +11,7 @@ from mcp.client.stdio import stdio_client
 from ding.mail.inbox import Inbox
 from ding.mail.message import Message
 from tests.support.machine import PETBRIDGE
+from tests.support.waiting import PATIENCE
 
 
 @contextlib.asynccontextmanager
@@ -118,7 +119,9 @@ def test_a_client_that_writes_and_closes_at_once_gets_every_answer(machine):
         '{"method": "notifications/cancelled", "params": {"requestId": []}}',
         "not json",
     ]
-    output = machine.run("mcp", input="\r\n".join(requests)).stdout
+    server = machine.spawn(PETBRIDGE, "mcp", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    output = server.communicate("\r\n".join(requests).encode(), PATIENCE)[0]
+    assert server.returncode == 0
     replies = {reply["id"]: reply for reply in map(json.loads, output.splitlines())}
     versions = [replies.pop(id)["result"]["protocolVersion"] for id in (1, 2)]
     assert versions == ["2024-11-05", "2025-11-25"]

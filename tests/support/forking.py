@@ -70,17 +70,18 @@ class Fork:
 
     def __init__(self, command, reports):
         self.args, self.returncode, self._reports = command, None, reports
-        self.pid = self._read_number()
+        self.pid = int(self._read())
 
-    def _read_number(self):
-        return int(self._reports.recv(12, socket.MSG_WAITALL))
+    def _read(self):
+        return self._reports.recv(12, socket.MSG_WAITALL)
 
     def poll(self, timeout=0):
         if self.returncode is None:
             (poller := select.poll()).register(self._reports, select.POLLIN)
             if poller.poll(None if timeout is None else 1000 * timeout):
                 with self._reports:
-                    self.returncode = self._read_number()
+                    # Ctrl-C ends the process that reports, too.
+                    self.returncode = int(self._read() or -signal.SIGINT)
         return self.returncode
 
     def wait(self, timeout=None):
@@ -120,7 +121,7 @@ def _serve():
                 requests.close()
                 _run_and_report(socket.socket(fileno=descriptors[0]), descriptors[1:])
             finally:
-                os._exit(0)
+                os._exit(1)  # Also in a command's own process, after a fault in this file.
         for descriptor in descriptors:
             os.close(descriptor)
 

@@ -1,6 +1,7 @@
 """A throwaway user account on which a test runs the real commands and a real hub."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -90,8 +91,18 @@ class Machine:
 
     def start_hub(self, config="", env=None):
         """Start a hub with the TOML text `config`, on a free port unless `env` names one."""
+        # A killed hub's lock can outlast it by a moment, in a thread or a half-started child.
+        wait_until(self._has_no_hub, "the last hub's lock to be released")
         self._hubs.append(Hub(self, config, {"PET_BRIDGE_PORT": "0"} | (env or {})))
         return self._hubs[-1]
+
+    def _has_no_hub(self):
+        with contextlib.suppress(FileNotFoundError), open(self.state / "hub.lock") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
 
     def processes(self):
         """Those with this home, which includes detached session hosts and agents, but no fork."""

@@ -60,6 +60,7 @@ def test_a_worker_is_told_of_an_undo_once_and_is_not_undone_while_it_runs(tasks,
     machine.run("undo", "t")
     assert not (machine.project / "two").exists()
     tasks.go_on("t", "gate t3; exit 1")
+    wait_until(lambda: tasks.status("t")["status"] == "running")
     assert "it is running" in machine.run("undo", "t", check=False).stderr
     tasks.open_gate("t3")
     tasks.result("t")

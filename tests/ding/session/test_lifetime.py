@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
 
 import psutil
@@ -12,7 +13,8 @@ import trio
 from ding.family import runs
 from ding.session import control, folder, wire
 from ding.session.link import open_link
-from tests.support.waiting import wait_until
+from tests.support.machine import PETBRIDGE
+from tests.support.waiting import PATIENCE, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -122,3 +124,10 @@ def test_a_host_outlives_rubbish_and_tolerates_a_newer_client(machine, puppet):
     program.wait_to_hear(b"ok")
     with pytest.raises(control.UserError, match="does not understand"):
         program.host.ask(wire.Unknown(), wire.Text)
+
+
+def test_a_detached_session_does_not_keep_its_starters_pipes_open(machine):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    starter = machine.spawn(PETBRIDGE, "pty", "run", "-d", "--name", "a", "--", "cat", **pipes)
+    starter.communicate(timeout=PATIENCE)
+    assert (starter.returncode, control.find_session(machine.state, "a").exit) == (0, None)

@@ -298,7 +298,7 @@ function runOnce($, e, next) {
 // event anyway, for the input that a PermissionRequest would show.
 async function startTool($, e, next) {
   // A turn may have begun with no UserPromptSubmit, or before this mod loaded.
-  if (!e.agentId) runningPrompt ??= (await $.session.info()).promptId;
+  if (caller && !e.agentId) runningPrompt ??= (await $.session.info().catch(() => ({}))).promptId;
   const call = calls.get(e.tool_use_id);
   const payload = { prompt_id: runningPrompt, tool_name: e.tool, agent_id: e.agentId };
   if (e.tool_use_id) gather($, "PreToolUse", payload);
