@@ -327,14 +327,22 @@ async function beginTurn($, e, next) {
     const news = { type: "hook", event: "UserPromptSubmit", payload: { ...e, prompt: undefined } };
     const written = $.fs.write(`${MARKS}/${e.session_id}.prompt`, `${e.prompt_id}\n`);
     if (await written.then(() => true, () => false)) tell($, [news]);
+  } else {
+    // An "idle" from before this turn must not reach the hub after the turn's first hook.
+    await catchUp($);
   }
   return next(e);
+}
+
+// Waits a moment for the hub to get all the news so far.
+function catchUp($) {
+  return Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
 }
 
 // Sends the batch first: a "working" that came after the turn's last hook would read as a new turn.
 async function endTurn($, e, next) {
   runningPrompt = undefined;
-  await Promise.race([tellGathered($), $.clock.sleep(HOOK_MS).catch(() => {})]);
+  await catchUp($);
   return next(e);
 }
 
