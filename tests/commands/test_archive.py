@@ -173,13 +173,13 @@ def test_search_by_file_lists_the_turns_that_changed_it(shop, monkeypatch):
     for command in ("echo 1 >> b", "touch other", "echo 2 >> b"):
         shop.turn("api", command)
 
-    def hits(*flags):
-        return [(hit["name"], hit["turn"]) for hit in shop.json("search", "--file=b", *flags)]
-
-    wait_until(lambda: hits() == [("api", 3), ("api", 1)], hits)
+    # The last turn is found only once its checkpoint has been taken.
+    wait_until(lambda: len(shop.json("search", "--file=b")) >= 2)
+    hits = shop.json("search", "--file=b")
+    assert [(hit["name"], hit["turn"]) for hit in hits] == [("api", 3), ("api", 1)]
     assert shop.json("search", "--file=b", "--project=other") == []
     monkeypatch.setattr(shop.machine, "project", shop.machine.home)
-    assert hits("--project=project") == [("api", 3), ("api", 1)]
+    assert shop.json("search", "--file=b", "--project=project") == hits
     assert "is in no repository" in shop.refusal("search", "--file=b")
 
 
