@@ -20,13 +20,7 @@ from ding.mail.survey import Survey
 from ding.mail.watching import InboxWatcher, WatchedInbox
 from ding.session.info import SessionInfo
 from petbridge.connectors import registry
-from petbridge.connectors.channel import (
-    Channel,
-    Delivery,
-    Outcome,
-    Refused,
-    Taken,
-)
+from petbridge.connectors.channel import Channel, Delivery, Outcome, Refused, Taken
 from petbridge.core.agents import HOOK_REPLIES, KEYS, State
 from petbridge.core.holds import CLOCK_SECONDS, Hold
 from petbridge.core.ids import new_id

@@ -9,6 +9,7 @@ import sys
 import psutil
 import pytest
 
+from ding.family import runs
 from tests.support.caller import Caller
 from tests.support.machine import PETBRIDGE
 from tests.support.terminal import Terminal
@@ -46,17 +47,11 @@ def waiting(machine, hub, standby):
         words = (PETBRIDGE, "prompt", "shop", "go", "--wait")
         process = machine.spawn(*words, stderr=subprocess.PIPE, text=True)
         wait_until(lambda: len(hub.get("/agents/shop/prompts")["prompts"]) > before)
-        forks = [fork for fork in standby.children() if not (fork in earlier or has_ended(fork))]
+        forks = [fork for fork in standby.children() if fork not in earlier and runs(fork)]
         return forks and (process, forks[0])
 
     yield wait_until(start)
     agent.leave()
-
-
-def has_ended(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def test_it_uses_the_callers_input_variables_folder_and_exit_status(machine, standby):
@@ -99,7 +94,7 @@ def test_it_is_started_again_and_ends_with_a_killed_hub(machine, hub, standby):
     wait_until(lambda: is_handed_over(machine))
     [second] = psutil.Process(hub.process.pid).children()
     hub.kill()
-    wait_until(lambda: has_ended(second))
+    wait_until(lambda: not runs(second))
     assert machine.run("summary", check=False).stdout == "no hub\n"
 
 
@@ -119,13 +114,13 @@ def test_ending_the_caller_ends_its_command(waiting, number, status):
     caller.send_signal(number)
     assert ("Aborted!" in caller.communicate(timeout=PATIENCE)[1]) == (number == signal.SIGINT)
     assert caller.returncode == status
-    wait_until(lambda: has_ended(fork))
+    wait_until(lambda: not runs(fork))
 
 
 def test_a_command_outlasts_the_hub_and_its_caller_hears_if_it_is_killed(hub, standby, waiting):
     caller, fork = waiting
     hub.stop()
-    wait_until(lambda: has_ended(standby))
+    wait_until(lambda: not runs(standby))
     assert any("The hub has gone" in line for line in caller.stderr)
     fork.kill()
     assert "was killed" in caller.stderr.read()

@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+from ding.family import runs
 from tests.support.agents import Session, real_agent
 from tests.support.delegation import repository
 from tests.support.inner_hub import files_with
@@ -30,17 +31,11 @@ def kill(doomed):
         for process in doomed:
             with contextlib.suppress(psutil.Error):
                 end(process)
-    wait_until(lambda: all(map(has_ended, doomed)))
+    wait_until(lambda: not any(map(runs, doomed)))
 
 
 def hub_of(machine):
     return psutil.Process(int((machine.state / "hub.lock").read_text()))
-
-
-def has_ended(process):
-    with contextlib.suppress(psutil.Error):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 class Operator:
