@@ -5,17 +5,19 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 
 import pytest
 
 from ding.files import write_atomically
-from tests.support.agents import MAIN, Session, real_agent
+from tests.support.agents import MAIN, REACTION_SECONDS, Session, real_agent
 from tests.support.hooks import alerts, history, states, unread, wait_for_state
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
 from tests.support.waiting import PATIENCE, wait_until
 
 WAIT, DONE, ERROR = "needs-attention", "completed", "error"
+RUNNING = "esc to interrupt"
 
 
 class Walk:
@@ -51,9 +53,16 @@ class Walk:
 
     def escape(self):
         self.begin()
-        self.terminal.wait_for("esc to interrupt")
+        self.terminal.wait_for(RUNNING)
+        self.press_escape()
+
+    def press_escape(self):
         self.terminal.send("key:escape")
         self.reaches("idle")
+        # Codex's hook tells of the interrupt before its screen does. A prompt that is submitted
+        # in between runs, and is also put back as a draft.
+        self.terminal.wait_until_gone(self.agent.dialog)
+        self.terminal.wait_until_gone(RUNNING)
 
     def dialog(self, command):
         self.terminal.submit(self.agent.asking(command))
@@ -63,8 +72,7 @@ class Walk:
 
     def no(self):
         self.dialog("touch refused")
-        self.terminal.send("key:escape")
-        self.reaches("idle")
+        self.press_escape()
         assert unread(self.hub) == []
         assert not (self.machine.project / "refused").exists()
 
@@ -79,6 +87,7 @@ class Walk:
     def failure(self):
         self.terminal.submit("FAIL")
         self.reaches("error", ERROR)
+        self.terminal.wait_until_gone(RUNNING)  # Until then, Codex refuses `/compact`.
 
     def kill(self):
         self.begin()
@@ -191,13 +200,15 @@ class TmuxTerminal:
     def __init__(self, machine, agent, *arguments):
         self.tmux = Tmux(machine)
         self.tmux.run(shlex.join([*agent.command, *arguments]))
-        self.wait_for = self.tmux.wait_for
+        self.wait_for, self.wait_until_gone = self.tmux.wait_for, self.tmux.wait_until_gone
         self.wait_for(agent.ready)
 
     def submit(self, text):
+        time.sleep(REACTION_SECONDS)
         self.tmux.type(f"\x1b[200~{text}\x1b[201~\r")
 
     def send(self, key):
+        time.sleep(REACTION_SECONDS)
         self.tmux.press({"key:escape": "Escape", "key:return": "Enter"}[key])
 
 
