@@ -45,10 +45,12 @@ is_told() {
     return 1
 }
 
-# A mark covers every tool call, and the one prompt whose id the channel has written beside it. That
-# id is erased here, since a prompt that joins the turn later has it too.
+# A mark covers every tool call but those that Claude Code's mod does not track. It also covers the
+# one prompt whose id the channel has written beside it. That id is erased here, since a prompt that
+# joins the turn later has it too.
 is_covered_by() {
     case $payload in
+    *'"tool_name":"WebFetch"'* | *'"tool_name":"WebSearch"'*) ;;
     *'"hook_event_name":"PreToolUse"'* | *'"hook_event_name":"PostToolUse'*) return 0 ;;
     *'"hook_event_name":"UserPromptSubmit"'*)
         read -r told <"$1.prompt" && true >"$1.prompt" || return 1

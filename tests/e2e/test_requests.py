@@ -149,6 +149,26 @@ def claude_asks_questions_and_plans(scene):
     scene.is_done()
 
 
+def subagent_asks_for_two_calls_at_once(scene):
+    files = [scene.machine.home / name for name in ("allowed.txt", "denied.txt")]
+    for file in files:
+        file.write_text(f"the text of {file.name}")
+    # Claude Code puts `limit` last when it checks the input.
+    reads = json.dumps([{"limit": 5, "file_path": str(file)} for file in files])
+    scene.prompt(tool("Agent", description="read", prompt=f"TOOLS: Read {reads}"))
+
+    def answerable():
+        listed = [request for request in scene.person.listed() if request["answerable"]]
+        return len(listed) == 2 and sorted(listed, key=lambda each: "denied" in each["detail"])
+
+    allowed, denied = wait_until(answerable, scene.person.listed)
+    scene.answer(denied, "deny")
+    scene.answer(allowed, "allow")
+    scene.model.wait_for("the text of allowed.txt")
+    scene.is_done()
+    assert "the text of denied.txt" not in str(scene.model.tool_results())
+
+
 def test_claude_code_through_its_mod(machine):
     scene = Scene(machine, "claude-code")
     account = machine.home / ".claude.json"
@@ -184,6 +204,7 @@ def test_claude_code_through_its_mod(machine):
     scene.person.tries(request, "allow")
     scene.is_done()
     assert [scene.ran(file) for file in ("sub", "subdenied", "subraced")] == [1, 0, 1]
+    subagent_asks_for_two_calls_at_once(scene)
 
     claude_asks_questions_and_plans(scene)
     scene.session.wait_for("manual mode on")

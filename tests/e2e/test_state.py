@@ -308,7 +308,8 @@ def test_what_claude_codes_mod_reports_starts_no_curl_and_is_told_once(machine):
     def posted():
         return [json.loads(line)["hook_event_name"] for line in posts.read_text().splitlines()]
 
-    wait_until(lambda: posts.exists() and posted() == ["UserPromptSubmit"], session.screen)
+    by_hooks = ["PreToolUse", "PostToolUse", "UserPromptSubmit"]  # The first two are the search's.
+    wait_until(lambda: posts.exists() and posted() == by_hooks, session.screen)
     wait_until(lambda: history(hub, "message")[-1]["type"] == "UserPromptSubmit", session.screen)
     told = [event["type"] for event in history(hub, "message")[earlier:]]
     assert [each for each in told if "ToolUse" in each or "Prompt" in each] == [

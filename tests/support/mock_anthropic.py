@@ -70,24 +70,32 @@ def _tool_use(call, arguments):
     return {"type": "tool_use", "id": new_id("toolu"), "name": call.tool, "input": arguments}
 
 
+def _listed(reply):
+    return reply if isinstance(reply, list) else [reply]
+
+
 def whole(reply):
-    if isinstance(reply, Call):
-        return _message([_tool_use(reply, reply.arguments)], "tool_use")
-    return _message([{"type": "text", "text": "".join(reply.pieces)}], "end_turn")
+    if isinstance(reply, Say):
+        return _message([{"type": "text", "text": "".join(reply.pieces)}], "end_turn")
+    return _message([_tool_use(call, call.arguments) for call in _listed(reply)], "tool_use")
+
+
+def _streamed(piece):
+    """The block that begins a text or a call, and the deltas that fill it."""
+    if isinstance(piece, Call):
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(piece.arguments)}
+        return _tool_use(piece, {}), [delta]
+    return {"type": "text", "text": ""}, ({"type": "text_delta", "text": t} for t in piece.pieces)
 
 
 def events(reply):
-    if isinstance(reply, Call):
-        block, reason = _tool_use(reply, {}), "tool_use"
-        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}]
-    else:
-        block, reason = {"type": "text", "text": ""}, "end_turn"
-        deltas = ({"type": "text_delta", "text": piece} for piece in reply.pieces)
     yield {"type": "message_start", "message": _message([], None)}
-    yield {"type": "content_block_start", "index": 0, "content_block": block}
-    for delta in deltas:
-        yield {"type": "content_block_delta", "index": 0, "delta": delta}
-    yield {"type": "content_block_stop", "index": 0}
+    for index, (block, deltas) in enumerate(map(_streamed, _listed(reply))):
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    reason = "end_turn" if isinstance(reply, Say) else "tool_use"
     stop = {"stop_reason": reason, "stop_sequence": None}
     yield {"type": "message_delta", "delta": stop, "usage": USAGE}
     yield {"type": "message_stop"}

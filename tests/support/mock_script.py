@@ -5,6 +5,7 @@ The last line of the latest user text picks the reply:
     RUN: <command>        one shell call, then "done"
     ESCALATE: <command>   the same; Codex also asks to leave its sandbox
     TOOL: <name> <json>   one call of any tool, then "done"
+    TOOLS: <name> <list>  Claude Code only: a call for each input in the JSON list, all at once
     ASK                   Claude Code's AskUserQuestion, then "done"
     SAY: <text>           that text
     SLOW <n>              text, streamed for n seconds
@@ -74,12 +75,14 @@ def _line(request, rules):
 
 
 def answer(request, shell, folder):
-    """A `Say`, a `Call`, or None to fail. The test steers through files in `folder`."""
+    """A `Say`, a `Call` or several, or None to fail. The test steers through files in `folder`."""
     line = _line(request, folder / "rules.jsonl")
     if match := re.fullmatch(r"(RUN|ESCALATE): (.+)", line):
         return shell(match[2], match[1] == "ESCALATE")
     if match := re.fullmatch(r"TOOL: (\S+) (\{.*\})", line):
         return Call(match[1], json.loads(match[2]))
+    if match := re.fullmatch(r"TOOLS: (\S+) (\[.*\])", line):
+        return [Call(match[1], arguments) for arguments in json.loads(match[2])]
     if match := re.fullmatch(r"SAY: (.+)", line, re.DOTALL):
         return Say([match[1]])
     if match := re.fullmatch(r"SLOW (\d+(?:\.\d+)?)", line):

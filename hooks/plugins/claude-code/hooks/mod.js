@@ -6,16 +6,18 @@ const MARKS = "@SCRIPT@".replace(/hook\.sh$/, "tool-marks");
 const TIMEOUTS = { poll: 40000, tell: 10000 };
 // The most that Claude Code is kept waiting for the hub to take a hook.
 const HOOK_MS = 500;
-// Tool calls that come within this time are reported in one batch.
+// The longest that news which is not urgent waits, to be sent with other news.
 const GATHER_MS = 200;
 // How long a submitted prompt may take to begin its turn.
 const BEGIN_MS = 3000;
 const RETRY_MS = { first: 100, longest: 1000 };
 const REMEMBERED = 100;
+// The most that the hub takes in one call.
+const MAX_NEWS = 100;
 const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
 // Web tools are left out: Claude Code stops moving their calls to the background if a mod listens.
+// Their own hooks report them, so hook.sh names them too.
 const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
-const UNTRACKED = { tool_name: /^Web(Fetch|Search)$/ };
 const ANSWERED = "petbridge: this call has been answered from elsewhere.";
 
 const TOO_LATE = { outcome: "refused", cause: "it was answered in its terminal first" };
@@ -51,9 +53,11 @@ async function call($, route, news) {
   return JSON.parse(reply.text);
 }
 
-// Sends one call at a time, so that the hub gets the news in the order that it happened.
-function queue($, news) {
-  const send = () => (connected ? call($, "tell", news) : Promise.reject());
+// Sends `news` after all that was gathered. One call goes at a time, so that the hub gets the news
+// in the order that it happened.
+function tell($, news) {
+  const batch = [...gathered.splice(0), ...news].slice(-MAX_NEWS);
+  const send = () => (connected ? call($, "tell", batch) : Promise.reject());
   telling = telling.then(send).catch(() => (hasMissed = true));
   return telling;
 }
@@ -64,20 +68,14 @@ async function tellAll($) {
   await tell($, stateNews((await $.session.info()).state));
 }
 
-function tell($, news) {
-  tellGathered($);
-  return queue($, news);
-}
-
-// Batches a tool call's hook for the hub. While the mod reports these, hook.sh skips them.
-function gather($, event, payload) {
-  if (gathered.push({ type: "hook", event, payload }) > 1) return;
-  $.clock.sleep(GATHER_MS).then(() => tellGathered($)).catch(() => {});
+// Keeps news for the next call to the hub, since each call takes Claude Code a few milliseconds.
+function gather($, news) {
+  if (!gathered.length) $.clock.sleep(GATHER_MS).then(() => tellGathered($), () => {});
+  gathered.push(...news);
 }
 
 function tellGathered($) {
-  if (gathered.length) queue($, gathered.splice(0).slice(-REMEMBERED));
-  return telling;
+  return gathered.length ? tell($, []) : telling;
 }
 
 async function keepPolling($) {
@@ -169,16 +167,24 @@ function deferred() {
   return { promise, resolve };
 }
 
-// Finds the tool call behind a PermissionRequest hook. The hook has no call id, so match its input.
+// Finds the tool call behind a PermissionRequest hook, which has no call id. A hook may have
+// rewritten the input, so the only call of that tool which is still to start matches too.
 function callOf(e) {
   const isAlike = (call) => call.agentId === e.agent_id && call.tool === e.tool_name;
   const alike = [...calls.values()].filter((call) => isAlike(call) && !call.dialog && !call.started);
   const asks = wordsOf(e.tool_name, e.tool_input);
-  return alike.find((call) => call.asks === asks) ?? (alike.length === 1 ? alike[0] : undefined);
+  const same = alike.find((call) => asks === (call.allowed ?? call.asks));
+  return same ?? (alike.length === 1 ? alike[0] : undefined);
 }
 
+// The keys are sorted, since Claude Code reorders them when it checks the input.
 function wordsOf(tool, input) {
-  return JSON.stringify([tool, input]);
+  return JSON.stringify([tool, Object.keys(input).sort().map((key) => [key, input[key]])]);
+}
+
+// `tool.call` and `tool.run` have the tool's input beside their own keys.
+function inputOf({ tool, tool_use_id, agentId, requestMeta, ...input }) {
+  return input;
 }
 
 // Reports a dialog to the hub, and returns it. Its `answer` resolves to the hub's answer, or to
@@ -257,7 +263,12 @@ async function askSubagent($, e, next, call) {
 
 async function trackCall($, e, next) {
   const { tool_use_id: id, tool, agentId } = e;
-  const call = { id, tool, agentId, runs: deferred(), answered: deferred() };
+  const asks = wordsOf(tool, inputOf(e));
+  const call = { id, tool, agentId, asks, runs: deferred(), answered: deferred() };
+  // A turn may have begun with no UserPromptSubmit, or before this mod loaded.
+  if (!agentId) runningPrompt ??= (await $.session.info().catch(() => ({}))).promptId;
+  call.payload = { prompt_id: runningPrompt, tool_name: tool, agent_id: agentId };
+  gather($, hookNews("PreToolUse", call.payload));
   calls.set(id, call);
   try {
     const first = next(e);
@@ -271,8 +282,6 @@ async function trackCall($, e, next) {
     const second = await next(e);
     return call.refusedRun && JSON.stringify(second).includes(ANSWERED) ? await first : second;
   } finally {
-    const hasSucceeded = call.started && !call.hasEnded && !next.signal.aborted;
-    if (hasSucceeded && call.payload) gather($, "PostToolUse", call.payload);
     calls.delete(id);
     call.runs.resolve(false);
     closeDialog($, call.dialog);
@@ -280,42 +289,24 @@ async function trackCall($, e, next) {
 }
 
 // A Yes at the first attempt's dialog must not run a call that the hub's answer denied or has run.
-function runOnce($, e, next) {
+async function runOnce($, e, next) {
   const call = calls.get(e.tool_use_id);
   if (answeredCalls.has(e.tool_use_id) && (!call || call.denial || call.started)) {
     if (call) call.refusedRun = true;
     return { deny: ANSWERED };
   }
-  if (call) {
-    call.started = true;
-    call.runs.resolve(true);
-    closeDialog($, call.dialog);
+  if (!call) return next(e);
+  call.started = true;
+  call.runs.resolve(true);
+  closeDialog($, call.dialog);
+  let event = "PostToolUseFailure";
+  try {
+    const result = await next(e);
+    if (!result.isError && result.deny === undefined) event = "PostToolUse";
+    return result;
+  } finally {
+    gather($, hookNews(event, { ...call.payload, tool_input: inputOf(e) }));
   }
-  return next(e);
-}
-
-// Reports a call's start at `tool.check`, which follows the PreToolUse hooks. The mod needs that
-// event anyway, for the input that a PermissionRequest would show.
-async function startTool($, e, next) {
-  // A turn may have begun with no UserPromptSubmit, or before this mod loaded.
-  if (caller && !e.agentId) runningPrompt ??= (await $.session.info().catch(() => ({}))).promptId;
-  const call = calls.get(e.tool_use_id);
-  const payload = { prompt_id: runningPrompt, tool_name: e.tool, agent_id: e.agentId };
-  if (e.tool_use_id) gather($, "PreToolUse", payload);
-  if (call) {
-    call.asks = wordsOf(e.tool, e.input);
-    call.payload = { ...payload, tool_input: e.input };
-  }
-  return next(e);
-}
-
-// For a call that failed or is not tracked. It runs before `trackCall` returns, which reports the
-// end of any other call.
-function endTool($, e, next) {
-  const call = calls.get(e.tool_use_id);
-  if (call && !call.refusedRun) call.hasEnded = true;
-  gather($, e.hook_event_name, { ...e, tool_response: undefined });
-  return next(e);
 }
 
 // The hook of a prompt that the hub sent needs no reply. So the mod reports it, and writes its id
@@ -324,9 +315,9 @@ async function beginTurn($, e, next) {
   runningPrompt = e.prompt_id;
   if (submitting && e.prompt?.includes(submitting.text.trim())) {
     submitting.begun.resolve(e.prompt_id);
-    const news = { type: "hook", event: "UserPromptSubmit", payload: { ...e, prompt: undefined } };
+    const news = hookNews("UserPromptSubmit", { ...e, prompt: undefined });
     const written = $.fs.write(`${MARKS}/${e.session_id}.prompt`, `${e.prompt_id}\n`);
-    if (await written.then(() => true, () => false)) tell($, [news]);
+    if (await written.then(() => true, () => false)) gather($, news);
   } else {
     // An "idle" from before this turn must not reach the hub after the turn's first hook.
     await catchUp($);
@@ -346,6 +337,10 @@ async function endTurn($, e, next) {
   return next(e);
 }
 
+function hookNews(event, payload) {
+  return [{ type: "hook", event, payload }];
+}
+
 function stateNews(state) {
   // A picker that the person opened is not a request, so it is not reported as waiting.
   if (!state || state.waitingFor === "dialog open") return [];
@@ -360,6 +355,7 @@ async function start($) {
   await keepPolling($);
 }
 
+// Each event that is named here costs the agent time, even where its matcher does not match.
 export function register(on) {
   on("session.start", async ($, e, next) => {
     // A headless run exits after its turn, so it gets no channel: its Stop hook announces mail.
@@ -371,7 +367,9 @@ export function register(on) {
     for (const dialog of dialogs.values()) {
       if (!dialog.call && e.status !== "waiting") closeDialog($, dialog);
     }
-    tell($, stateNews(e));
+    // The start of a turn that the hub sent is told with the delivery's result, in one call.
+    if (submitting) gather($, stateNews(e));
+    else tell($, stateNews(e));
     return next(e);
   });
   on("turn.start", async ($, e, next) => {
@@ -379,15 +377,11 @@ export function register(on) {
     return next(e);
   });
   on("tool.call", TRACKED, async ($, e, next) => (caller ? trackCall($, e, next) : next(e)));
-  on("tool.check", async ($, e, next) => startTool($, e, next));
   on("tool.run", TRACKED, async ($, e, next) => runOnce($, e, next));
   on("classic.PermissionRequest", async ($, e, next) => {
     if (!caller) return next(e);
     return e.agent_id ? askSubagent($, e, next, callOf(e)) : askMain($, e, next, callOf(e));
   });
-  // Each event is registered by name, since every event that a mod handles costs the agent time.
-  on("classic.PostToolUse", UNTRACKED, async ($, e, next) => endTool($, e, next));
-  on("classic.PostToolUseFailure", async ($, e, next) => endTool($, e, next));
   on("classic.UserPromptSubmit", async ($, e, next) => beginTurn($, e, next));
   on("classic.SessionStart", async ($, e, next) => {
     // After /clear the conversation has another id, which every call carries.
@@ -395,7 +389,7 @@ export function register(on) {
     return next(e);
   });
   on("classic.Interrupt", async ($, e, next) => {
-    tell($, [{ type: "hook", event: "Interrupt", payload: e }]);
+    tell($, hookNews("Interrupt", e));
     return endTurn($, e, next);
   });
   on("classic.Stop", async ($, e, next) => endTurn($, e, next));

@@ -49,7 +49,7 @@ STATUS_LINE = "StatusLine"
 # The notification types that mean a dialog is open. Others, such as the repeating idle reminder,
 # ask for nothing. Old versions send no type, hence None.
 _DIALOG_NOTICES = ("permission_prompt", "elicitation_dialog", None)
-# The tools whose calls the mod does not track. Must match `TRACKED` and `UNTRACKED` in mod.js.
+# The tools whose calls the mod does not track. Must match `TRACKED` in mod.js, and hook.sh.
 _UNTRACKED = ("WebFetch", "WebSearch")
 _MOD_FOLDER = "skills/petbridge"
 # Claude Code gives a longer paste to the model as an attachment, not as the user's own words.
