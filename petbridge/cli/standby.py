@@ -17,6 +17,8 @@ import time
 import traceback
 from contextlib import suppress
 
+import click
+
 from petbridge.cli.handover import QUICK, greeting, is_quick
 from petbridge.cli.root import root
 
@@ -27,8 +29,8 @@ IDLE_SECONDS = 900
 def serve(listener: socket.socket) -> None:
     """Fork for each caller, until IDLE_SECONDS pass with none or the hub closes standard input."""
     own_greeting = greeting()
-    for name, *_ in QUICK:
-        importlib.import_module(f"petbridge.cli.{name}")
+    for words in QUICK:
+        _load(words)
     # These are imported on first use, which nearly every `ls` or `msg send` comes to.
     for name in ("wcwidth", "encodings.utf_8_sig"):
         importlib.import_module(name)
@@ -42,6 +44,16 @@ def serve(listener: socket.socket) -> None:
                     _run_for(caller, own_greeting)
                 finally:
                     os._exit(0)
+
+
+def _load(words: list[str]) -> None:
+    """Import a command and have click build its options, so that no fork has to."""
+    context = root.make_context("petbridge", [], resilient_parsing=True)
+    for word in words:
+        assert isinstance(context.command, click.Group)
+        command = context.command.get_command(context, word)
+        assert command
+        context = command.make_context(word, [], context, resilient_parsing=True)
 
 
 def _run_for(caller: socket.socket, own_greeting: bytes) -> None:

@@ -69,8 +69,10 @@ async function tellAll($) {
 }
 
 // Keeps news for the next call to the hub, since each call takes Claude Code a few milliseconds.
+// During a delivery, the next call is the one that gives its result.
 function gather($, news) {
-  if (!gathered.length) $.clock.sleep(GATHER_MS).then(() => tellGathered($), () => {});
+  const isCallComing = gathered.length > 0 || submitting;
+  if (!isCallComing) $.clock.sleep(GATHER_MS).then(() => tellGathered($), () => {});
   gathered.push(...news);
 }
 
@@ -367,7 +369,6 @@ export function register(on) {
     for (const dialog of dialogs.values()) {
       if (!dialog.call && e.status !== "waiting") closeDialog($, dialog);
     }
-    // The start of a turn that the hub sent is told with the delivery's result, in one call.
     if (submitting) gather($, stateNews(e));
     else tell($, stateNews(e));
     return next(e);
