@@ -11,7 +11,7 @@ import pytest
 from ding.session import control, wire
 from petbridge.hooks.holding import BANNER
 from tests.e2e.test_main_job import Desk
-from tests.support.agents import real_agent
+from tests.support.agents import RUNNING, real_agent, submit_in_tmux
 from tests.support.hooks import approvals, wait_for_state
 from tests.support.mock_script import QUESTION
 from tests.support.requests import Person
@@ -153,8 +153,8 @@ def subagent_asks_for_two_calls_at_once(scene):
     files = [scene.machine.home / name for name in ("allowed.txt", "denied.txt")]
     for file in files:
         file.write_text(f"the text of {file.name}")
-    # Claude Code puts `limit` last when it checks the input.
-    reads = json.dumps([{"limit": 5, "file_path": str(file)} for file in files])
+    # In its request, Claude Code puts `limit` last and expands the path.
+    reads = json.dumps([{"limit": 5, "file_path": f"~/{file.name}"} for file in files])
     scene.prompt(tool("Agent", description="read", prompt=f"TOOLS: Read {reads}"))
 
     def answerable():
@@ -247,7 +247,7 @@ def test_outside_a_session_a_request_that_opened_with_no_hub_is_listed_once(mach
     terminal = Tmux(machine)
     terminal.run("claude")
     terminal.wait_for(scene.agent.ready)
-    terminal.type(f"\x1b[200~{scene.agent.asking('echo >> late')}\x1b[201~\r")
+    submit_in_tmux(terminal, scene.agent.asking("echo >> late"))
     terminal.wait_for(scene.agent.dialog)
     scene.start_hub()
     request = scene.person.sees("permission", ">> late")
@@ -280,6 +280,7 @@ def test_codex_through_its_app_server_and_its_menus(machine):
     scene.permissions_outlast_the_hub()
     scene.answers_race_the_keyboard()
 
+    scene.session.wait_until_gone(RUNNING)
     scene.session.submit("/plan")
     scene.session.wait_for("Plan mode")
     questions = [QUESTION | {"id": "colour"}, TOPPINGS | {"id": "toppings"}]

@@ -28,6 +28,14 @@ KEY = "dummy-key-for-the-mock-model-only"
 # A real agent can misread keys that come sooner than a person's could, and nothing on its screen
 # shows when that risk has passed.
 REACTION_SECONDS = 0.2
+# On the screen of Codex and Claude Code during a turn. The hub may learn of the turn's end first,
+# and Codex refuses a slash command until its screen has too.
+RUNNING = "esc to interrupt"
+
+
+def submit_in_tmux(terminal, text):
+    time.sleep(REACTION_SECONDS)
+    terminal.type(f"\x1b[200~{text}\x1b[201~\r")
 
 
 def payloads(name):

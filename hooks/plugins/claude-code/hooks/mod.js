@@ -18,6 +18,7 @@ const STATES = { busy: "working", waiting: "waiting", idle: "idle" };
 // Web tools are left out: Claude Code stops moving their calls to the background if a mod listens.
 // Their own hooks report them, so hook.sh names them too.
 const TRACKED = { tool: /^(?!Web(Fetch|Search)$)/ };
+const PATH_KEYS = ["file_path", "notebook_path", "path"];
 const ANSWERED = "petbridge: this call has been answered from elsewhere.";
 
 const TOO_LATE = { outcome: "refused", cause: "it was answered in its terminal first" };
@@ -28,6 +29,7 @@ const AFTER_ESC = {
 };
 
 let caller;
+let home;
 let connected = false;
 // Whether the hub may have missed some news, and so must be sent the whole state.
 let hasMissed = false;
@@ -69,10 +71,8 @@ async function tellAll($) {
 }
 
 // Keeps news for the next call to the hub, since each call takes Claude Code a few milliseconds.
-// During a delivery, the next call is the one that gives its result.
 function gather($, news) {
-  const isCallComing = gathered.length > 0 || submitting;
-  if (!isCallComing) $.clock.sleep(GATHER_MS).then(() => tellGathered($), () => {});
+  if (!gathered.length) $.clock.sleep(GATHER_MS).then(() => tellGathered($), () => {});
   gathered.push(...news);
 }
 
@@ -174,19 +174,25 @@ function deferred() {
 function callOf(e) {
   const isAlike = (call) => call.agentId === e.agent_id && call.tool === e.tool_name;
   const alike = [...calls.values()].filter((call) => isAlike(call) && !call.dialog && !call.started);
-  const asks = wordsOf(e.tool_name, e.tool_input);
-  const same = alike.find((call) => asks === (call.allowed ?? call.asks));
+  const asks = comparable(e.tool_input, e.cwd);
+  const same = alike.find((call) => asks === comparable(call.asked ?? call.input, e.cwd));
   return same ?? (alike.length === 1 ? alike[0] : undefined);
 }
 
-// The keys are sorted, since Claude Code reorders them when it checks the input.
-function wordsOf(tool, input) {
-  return JSON.stringify([tool, Object.keys(input).sort().map((key) => [key, input[key]])]);
+// In a request, Claude Code has reordered the input's keys and made its path absolute.
+function comparable(input, cwd) {
+  const valueOf = (key) => (PATH_KEYS.includes(key) ? absolute(`${input[key]}`, cwd) : input[key]);
+  return JSON.stringify(Object.keys(input).sort().map((key) => [key, valueOf(key)]));
 }
 
-// `tool.call` and `tool.run` have the tool's input beside their own keys.
-function inputOf({ tool, tool_use_id, agentId, requestMeta, ...input }) {
-  return input;
+function absolute(path, cwd) {
+  const expanded = path.replace(/^~(?=\/|$)/, () => home);
+  const parts = [];
+  for (const part of (expanded.startsWith("/") ? expanded : `${cwd}/${expanded}`).split("/")) {
+    if (part === "..") parts.pop();
+    else if (part && part !== ".") parts.push(part);
+  }
+  return `/${parts.join("/")}`;
 }
 
 // Reports a dialog to the hub, and returns it. Its `answer` resolves to the hub's answer, or to
@@ -196,7 +202,7 @@ function openDialog($, e, call) {
   const news = { type: "request", id, event: "PermissionRequest", payload: e };
   const dialog = { news, call, answer: deferred() };
   dialogs.set(id, dialog);
-  if (call) call.dialog = dialog;
+  if (call) Object.assign(call, { dialog, asked: e.tool_input });
   tell($, [news]);
   return dialog;
 }
@@ -249,7 +255,7 @@ async function askMain($, e, next, call) {
 // A subagent's dialog shows only after this returns, so the hub's answer goes to `trackCall`. If
 // the answer allows the call, `trackCall` repeats it, and that second attempt is allowed here.
 async function askSubagent($, e, next, call) {
-  const asks = wordsOf(e.tool_name, e.tool_input);
+  const asks = JSON.stringify(e.tool_input);
   if (call?.allowed === asks) return { decision: { behavior: "allow" } };
   const result = await next(e);
   if (!call || call.allowed || result?.decision) return result;
@@ -264,9 +270,8 @@ async function askSubagent($, e, next, call) {
 }
 
 async function trackCall($, e, next) {
-  const { tool_use_id: id, tool, agentId } = e;
-  const asks = wordsOf(tool, inputOf(e));
-  const call = { id, tool, agentId, asks, runs: deferred(), answered: deferred() };
+  const { tool_use_id: id, tool, agentId, requestMeta, ...input } = e;
+  const call = { id, tool, agentId, input, runs: deferred(), answered: deferred() };
   // A turn may have begun with no UserPromptSubmit, or before this mod loaded.
   if (!agentId) runningPrompt ??= (await $.session.info().catch(() => ({}))).promptId;
   call.payload = { prompt_id: runningPrompt, tool_name: tool, agent_id: agentId };
@@ -307,7 +312,8 @@ async function runOnce($, e, next) {
     if (!result.isError && result.deny === undefined) event = "PostToolUse";
     return result;
   } finally {
-    gather($, hookNews(event, { ...call.payload, tool_input: inputOf(e) }));
+    // The hub needs the input only to match the call's end to its request.
+    gather($, hookNews(event, { ...call.payload, tool_input: call.asked }));
   }
 }
 
@@ -351,6 +357,7 @@ function stateNews(state) {
 
 async function start($) {
   if (caller || (await $.env.get("PET_BRIDGE_URL"))) return;
+  home = await $.env.get("HOME");
   const since = await $.clock.now();
   const instance = `${since}-${Math.random().toString(36).slice(2)}`;
   caller = { source: "claude-code", channel: "mod", instance, since };
@@ -369,6 +376,7 @@ export function register(on) {
     for (const dialog of dialogs.values()) {
       if (!dialog.call && e.status !== "waiting") closeDialog($, dialog);
     }
+    // The start of a turn that the hub sent can go in one call with the delivery's result.
     if (submitting) gather($, stateNews(e));
     else tell($, stateNews(e));
     return next(e);
