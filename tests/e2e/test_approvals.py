@@ -7,7 +7,7 @@ import pytest
 
 from ding.session.session import SWALLOW_SECONDS
 from petbridge.hooks.holding import BANNER
-from tests.support.agents import MAIN, real_agent
+from tests.support.agents import MAIN, RUNNING, real_agent, submit_in_tmux
 from tests.support.hooks import alerts, approvals, unread, wait_for_state
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
@@ -39,6 +39,7 @@ def test_allow_runs_it_deny_does_not_and_every_failure_leaves_the_dialog(machine
     def escape_its_own_dialog():
         session.wait_for(agent.dialog)
         session.press_until("escape", lambda: agent.dialog not in session.screen())
+        session.wait_until_gone(RUNNING)
 
     session.submit(agent.asking("touch unwatched"))
     session.wait_for(agent.dialog)
@@ -99,7 +100,7 @@ def test_codex_outside_a_session_gets_its_dialog_when_the_hold_runs_out(machine)
     terminal.wait_for(agent.ready)
     with hub.stream("/stream?approver=shell") as frames:
         next(frame for frame in frames if frame[0] == "ready")
-        terminal.type(f"\x1b[200~{agent.asking('touch late')}\x1b[201~\r")
+        submit_in_tmux(terminal, agent.asking("touch late"))
         opened, closed = (
             next(data for name, data, _ in frames if name == "approval") for _ in "12"
         )

@@ -1,6 +1,7 @@
 """Real agents' channels when the hub is killed, a rival types, or the agent predates the hub."""
 
 import contextlib
+import signal
 import subprocess
 import threading
 from unittest import mock
@@ -61,13 +62,16 @@ def send_and_kill_the_hub(machine, hub, channel, *, after_the_send):
 
 @contextlib.contextmanager
 def frozen(processes):
-    for process in processes:
-        process.suspend()
+    def signal_each(number):
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):  # A hook's, which has ended.
+                process.send_signal(number)
+
+    signal_each(signal.SIGSTOP)
     try:
         yield
     finally:
-        for process in processes:
-            process.resume()
+        signal_each(signal.SIGCONT)
 
 
 @pytest.mark.parametrize("vendor", FIRST)
@@ -90,11 +94,14 @@ def test_mail_arrives_at_launch_and_once_past_hub_kills_and_a_rival_and_doctor_u
 
     sent = [send_and_kill_the_hub(machine, hub, channel, after_the_send=each) for each in (0, 1)]
 
-    assert f"{channel} answers, and is in use" in machine.run("doctor", check=False).stdout
+    def report():
+        return machine.run("doctor", check=False).stdout
+
+    wait_until(lambda: f"{channel} answers, and is in use" in report(), report)
     [listed] = machine.json("pty", "ls")
     family = psutil.Process(listed["hostPid"]).children(recursive=True)
     with frozen(family):
-        assert f"{channel}: " in machine.run("doctor", check=False).stdout
+        assert f"{channel}: " in report()
     hub.wait_for(NAME, channel=channel)
 
     if vendor == "claude-code":  # After Esc its mod is refused, and its inbox socket takes over.

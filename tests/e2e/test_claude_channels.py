@@ -8,7 +8,7 @@ from petbridge.connectors.channel import Taken
 from petbridge.core.access import Refusal
 from petbridge.turns.calling import Callers
 from tests.e2e.test_main_job import FILE, NAME, Desk, calling
-from tests.support.agents import Session, real_agent
+from tests.support.agents import Session, real_agent, submit_in_tmux
 from tests.support.hooks import alerts
 from tests.support.inner_hub import files_with
 from tests.support.tmux import Tmux
@@ -38,13 +38,16 @@ def test_outside_a_session_mail_wakes_it_past_a_draft_and_after_esc(machine):
     past_draft, note = desk.send()
     agent.model.wait_for("please review the diff")
     assert (note, "half typed" in terminal.screen()) == ("", True)
-    report = machine.run("doctor", check=False).stdout
-    assert "mod answers, and is in use" in report
-    assert "inbox-socket answers" in report
+
+    def report():
+        return machine.run("doctor", check=False).stdout
+
+    wait_until(lambda: "inbox-socket answers" in report(), report)
+    assert "mod answers, and is in use" in report()
 
     terminal.press("C-u")
     terminal.wait_until_gone("half typed")
-    terminal.type("\x1b[200~HOLD\x1b[201~\r")
+    submit_in_tmux(terminal, "HOLD")
     terminal.wait_for("tick")
     after_esc, _ = desk.send()
     terminal.press("Escape")

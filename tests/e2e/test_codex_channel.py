@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import trio
 
@@ -11,15 +12,16 @@ from petbridge.connectors.vendors.codex.conversation import OpenConversation
 from petbridge.connectors.vendors.codex.server import connect
 from petbridge.connectors.vendors.codex.threads import Role, Thread
 from tests.e2e.test_codex_launch import servers
-from tests.support.agents import real_agent
+from tests.support.agents import REACTION_SECONDS, RUNNING, real_agent, submit_in_tmux
 from tests.support.codex_daemon import let_it_start_its_daemon
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
 from tests.support.waiting import wait_until
 
 
-def submit(terminal, text):
-    terminal.type(f"\x1b[200~{text}\x1b[201~\r")
+def submit_at_rest(terminal, text):
+    terminal.wait_until_gone(RUNNING)
+    submit_in_tmux(terminal, text)
 
 
 def says(machine, name):
@@ -87,6 +89,8 @@ def test_in_a_session(machine, reach):
     hub.wait_for("a", state="done")
 
     # Mail goes to the conversation on screen, also after Esc.
+    session.wait_for("touch shell")
+    session.wait_until_gone(RUNNING)
     session.submit("/new")
     session.wait_until_gone("touch shell")
     session.submit("HOLD")
@@ -164,31 +168,32 @@ def test_under_the_shared_daemon(machine, reach):
     second.wait_for("› my draft")
     assert "[petbridge]" not in first.screen()
 
-    submit(first, agent.calling("st_msg_send", {"to": "b", "body": "hello"}))
+    submit_at_rest(first, agent.calling("st_msg_send", {"to": "b", "body": "hello"}))
     hub.wait_for("project", state="done")
     [message] = (machine.mail / "b/inbox").iterdir()
     assert "from: project\n" in message.read_text()
 
-    submit(first, "FAIL")
+    submit_at_rest(first, "FAIL")
     hub.wait_for("project", state="error")
 
     (machine.project / "there").mkdir()
     call = {"cmd": "until [ -e go ]; do sleep 0.1; done", "workdir": str(machine.project / "there")}
     call |= {"sandbox_permissions": "require_escalated", "justification": "May I?"}
-    submit(first, f"TOOL: exec_command {json.dumps(call | {'yield_time_ms': 30000})}")
+    submit_at_rest(first, f"TOOL: exec_command {json.dumps(call | {'yield_time_ms': 30000})}")
     first.wait_for(agent.dialog)
     assert hub.request()[1].cwd == call["workdir"]
+    time.sleep(REACTION_SECONDS)
     first.press("y")
     hub.wait_for("project", state="working")
     (machine.project / "there/go").touch()
     hub.wait_for("project", state="done")
 
     # A side chat's end is not the conversation's, and it is no agent of its own.
-    submit(first, "HOLD")
+    submit_at_rest(first, "HOLD")
     first.wait_for("tick")
-    submit(first, "/side")
+    submit_in_tmux(first, "/side")
     first.wait_for("Ask a follow-up")
-    submit(first, "SAY: aside")
+    submit_in_tmux(first, "SAY: aside")
     first.wait_for("• aside")
     assert hub.states() == {"project": "working", "project-2": "done"}
     agent.model.release()
@@ -202,7 +207,7 @@ def test_under_the_shared_daemon(machine, reach):
     third.run("codex")
     [left] = wait_until(lambda: set(hub.states()) - {"project"})
     third.wait_for(agent.ready)
-    submit(third, "/new")
+    submit_at_rest(third, "/new")
     [new] = wait_until(lambda: set(hub.states()) - {"project", left})
     unseen = machine.run("msg", "send", left, "-m", "hello").stdout.strip()
     wait_until(lambda: "may have left" in hub.agent(left).mail.held, lambda: hub.agent(left))

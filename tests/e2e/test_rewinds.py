@@ -3,7 +3,7 @@
 import pytest
 
 from tests.e2e.test_terminal import wait_for_view
-from tests.support.agents import Session, real_agent
+from tests.support.agents import RUNNING, Session, real_agent
 from tests.support.waiting import wait_until
 
 
@@ -42,11 +42,14 @@ def test_undone_turns_are_left_out_and_kept_ones_stay(machine, vendor, rewind):
         return [turn["reply"] for turn in machine.json("read", "api", "--turns=9")["turns"]]
 
     say("one")
+    undone = "\n● undone" if vendor == "claude-code" else "• undone"
     for kept in ("two", "three"):
         say(kept, "undone")
+        session.wait_for(undone)
+        session.wait_until_gone(RUNNING)
         wait_for_view(machine, "empty", "api")
         rewind(session)
-        session.wait_until_gone("\n● undone" if vendor == "claude-code" else "• undone")
+        session.wait_until_gone(undone)
         # The undone prompt is put back in the box.
         wait_for_view(machine, "draft", "api")
         session.send("key:ctrl+u")

@@ -10,14 +10,20 @@ import time
 import pytest
 
 from ding.files import write_atomically
-from tests.support.agents import MAIN, REACTION_SECONDS, Session, real_agent
+from tests.support.agents import (
+    MAIN,
+    REACTION_SECONDS,
+    RUNNING,
+    Session,
+    real_agent,
+    submit_in_tmux,
+)
 from tests.support.hooks import alerts, history, states, unread, wait_for_state
 from tests.support.machine import PETBRIDGE
 from tests.support.tmux import Tmux
 from tests.support.waiting import PATIENCE, wait_until
 
 WAIT, DONE, ERROR = "needs-attention", "completed", "error"
-RUNNING = "esc to interrupt"
 
 
 class Walk:
@@ -87,7 +93,7 @@ class Walk:
     def failure(self):
         self.terminal.submit("FAIL")
         self.reaches("error", ERROR)
-        self.terminal.wait_until_gone(RUNNING)  # Until then, Codex refuses `/compact`.
+        self.terminal.wait_until_gone(RUNNING)
 
     def kill(self):
         self.begin()
@@ -204,8 +210,7 @@ class TmuxTerminal:
         self.wait_for(agent.ready)
 
     def submit(self, text):
-        time.sleep(REACTION_SECONDS)
-        self.tmux.type(f"\x1b[200~{text}\x1b[201~\r")
+        submit_in_tmux(self.tmux, text)
 
     def send(self, key):
         time.sleep(REACTION_SECONDS)
