@@ -13,7 +13,8 @@ curl=@CURL@
 [ -t 0 ] && exit 0
 # If one of these were exported, a large payload would keep every program from starting.
 unset payload reply
-payload=$("$head" -c @LIMIT@)
+# The locale is set only to spare `head` the time of loading another.
+payload=$(LC_ALL=C "$head" -c @LIMIT@)
 # Exit only after reading the payload: an agent that finds the pipe closed may report a hook error.
 [ -e "$home/disabled/$1" ] || [ -n "$PETBRIDGE_TASK" ] && exit 0
 
