@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 
@@ -315,12 +316,12 @@ def test_what_claude_codes_mod_reports_starts_no_curl_and_is_told_once(machine):
 
     by_hooks = ["PreToolUse", "PostToolUse", "UserPromptSubmit"]  # The first two are the search's.
     wait_until(lambda: posts.exists() and posted() == by_hooks, session.screen)
-    wait_until(lambda: history(hub, "message")[-1]["type"] == "UserPromptSubmit", session.screen)
-    told = [event["type"] for event in history(hub, "message")[earlier:]]
-    assert [each for each in told if "ToolUse" in each or "Prompt" in each] == [
-        "UserPromptSubmit",
-        *("PreToolUse", "PostToolUse"),
-        *("PreToolUse", "PostToolUseFailure"),
-        *("PreToolUse", "PostToolUse"),
-        "UserPromptSubmit",
-    ]
+
+    def told():
+        types = [event["type"] for event in history(hub, "message")[earlier:]]
+        return Counter(each for each in types if "ToolUse" in each or "Prompt" in each)
+
+    # The order is not compared: the search's hooks can overtake the mod's batch.
+    once_each = Counter(UserPromptSubmit=2, PreToolUse=3, PostToolUse=2, PostToolUseFailure=1)
+    wait_until(lambda: told() >= once_each, told)
+    assert told() == once_each
