@@ -6,7 +6,6 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from petbridge.agents.directory import Directory
-from petbridge.core.agents import Changes
 from petbridge.core.turns import UNDELIVERED, Origin, Stage, Turn
 from petbridge.tasks.scheduler import HELD
 from petbridge.tasks.service import Tasks
@@ -25,9 +24,11 @@ class Glance(Struct, kw_only=True, rename="camel"):
     # How many of the agent's prompts are waiting, and why the first one is.
     held: int
     held_because: str
-    # The total changes of the turns that are not undone, and how many turns with such changes are
-    # not reviewed.
-    changes: Changes
+    # Lines, summed over the turns that are not undone. Files are not summed: a Turn stores only
+    # their number, so a file that two turns changed would count twice.
+    added: int
+    removed: int
+    # How many of those turns changed a file, and are not reviewed.
     to_review: int
 
 
@@ -68,8 +69,7 @@ def _of(turns: list[Turn], directory: Directory, why_held: Callable[[Turn], str]
         failed=sum(turn.stage is Stage.ERROR for turn in turns),
         held=len(waiting),
         held_because=why_held(waiting[0]) if waiting else "",
-        changes=Changes(
-            *(sum(getattr(c, name) for c in changes) for name in Changes.__struct_fields__)
-        ),
+        added=sum(each.added for each in changes),
+        removed=sum(each.removed for each in changes),
         to_review=sum(turn.number > reviewed for turn in changing),
     )

@@ -8,7 +8,6 @@ from petbridge import client
 from petbridge.cli import turns
 from petbridge.cli.named import Json, agent_path, complete_any, span, tell
 from petbridge.cli.output import json_option, print_json, print_table
-from petbridge.cli.rows import changes_of
 from petbridge.core.times import format_span
 
 
@@ -40,11 +39,11 @@ def _print_glance(agents: list[Json]) -> None:
         (
             each["name"],
             *(str(each[key] or "") for key in ("done", "failed", "toReview")),
-            changes_of(each["changes"]),
+            f"+{each['added']} -{each['removed']}" if each["added"] or each["removed"] else "",
             f"{each['held']} held: {each['heldBecause']}" if each["held"] else "",
         )
         for each in agents
     ]
     if rows:
-        print_table(("name", "done", "failed", "to review", "changes", ""), rows)
+        print_table(("name", "done", "failed", "to review", "lines", ""), rows)
         click.echo()

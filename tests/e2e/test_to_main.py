@@ -118,7 +118,7 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
     for name, agent in {"api": claude, "web": codex, "docs": codex}.items():
         start(machine, agent, name, "--worktree")
         machine.run("prompt", name, f"SAY: {name} 1", "--wait")
-    machine.run("prompt", "web", "RUN: touch made", "--wait")
+    machine.run("prompt", "web", "RUN: echo 1 >made", "--wait")
 
     def held(name):
         return "".join(each["held"] for each in hub.agents() if each["name"] == name)
@@ -133,9 +133,9 @@ def test_a_night_with_a_chain_two_limits_a_hand_off_a_failure_and_a_kill(machine
         return [each["message"].split(",")[0] for each in made if each["status"] == "error"]
 
     def glance():
-        counts = ("done", "failed", "held", "toReview")
+        counts = ("done", "failed", "held", "toReview", "added")
         rows = hub.get("/glance")["agents"]
-        return {r["name"]: (*(r[key] for key in counts), r["changes"]["files"]) for r in rows}
+        return {r["name"]: tuple(r[key] for key in counts) for r in rows}
 
     claude.model.limit(time.time() + 7200)
     hits_its_limit("api")

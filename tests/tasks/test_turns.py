@@ -15,11 +15,11 @@ def once_checkpointed(tasks, id, number):
     tasks.open_gate(f"{id}{number}")
 
 
-def two_attempts(tasks, **brief):
+def two_attempts(tasks, second_file="two", **brief):
     tasks.submit("t", "gate t1; sh echo 1 >one; report", **brief)
     once_checkpointed(tasks, "t", 1)
     tasks.result("t")
-    tasks.go_on("t", "gate t2; sh echo 2 >two; say added two")
+    tasks.go_on("t", f"gate t2; sh echo 2 >{second_file}; say added two")
     once_checkpointed(tasks, "t", 2)
     tasks.machine.run("wait", "t")
 
@@ -38,9 +38,16 @@ def test_each_attempt_has_its_own_diff_and_line_in_the_log(tasks, machine, workt
     log = [(t["name"], t["number"], t["changes"]["files"], t["reply"]) for t in machine.json("log")]
     assert log == [("t", 1, 1, "Did it."), ("t", 2, 1, "added two")]
     [row] = tasks.hub.get("/glance")["agents"]
-    assert (row["name"], row["done"], row["changes"]["files"], row["toReview"]) == ("t", 2, 2, 2)
+    assert (row["name"], row["done"], row["added"], row["toReview"]) == ("t", 2, 2, 2)
     machine.run(*(("merge", "t") if worktree else ("review", "t", "--ok")))
     assert tasks.hub.get("/glance")["agents"][0]["toReview"] == 0
+
+
+def test_the_logs_summary_does_not_count_a_file_once_for_each_turn(tasks, machine):
+    repository(machine.project, "a")
+    two_attempts(tasks.fake().start(), second_file="one")
+    assert paths(machine, "diff", "t") == ["one"]
+    assert machine.run("log").stdout.splitlines()[1].split() == ["t", "2", "2", "+2", "-1"]
 
 
 @pytest.mark.parametrize("place", ["worktree", "worktree_path"])

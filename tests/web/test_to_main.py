@@ -127,6 +127,7 @@ def test_three_real_agents_land_after_a_conflict_and_a_failed_check_and_then_aga
 
     phone.goto(machine.run("open").stdout.strip())
     expect(phone.locator("#agents")).to_contain_text("onflicts with api")
+    expect(phone.locator("#glance")).to_contain_text("api 1 done · +3 −2 · 1 to review")
     fits(phone, "list")
     for name, trouble in zip(agents.NAMES, ("", "conflicts with main", "failed"), strict=True):
         open_changes(phone, name)

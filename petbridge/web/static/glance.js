@@ -1,15 +1,15 @@
 // The last day at a glance: for each agent, what finished, failed or is held, and what awaits review.
 
 import { byId, h, redraw } from "./dom.js";
-import { amount, model } from "./model.js";
+import { model } from "./model.js";
 import { go } from "./place.js";
 
-function words({ done, failed, held, heldBecause, changes, toReview }) {
+function words({ done, failed, held, heldBecause, added, removed, toReview }) {
   return [
     done && `${done} done`,
     failed && `${failed} failed`,
     held && `${held} held: ${heldBecause}`,
-    amount(changes),
+    (added || removed) && `+${added} −${removed}`,
     toReview && `${toReview} to review`,
   ].filter(Boolean).join(" · ");
 }
