@@ -50,7 +50,8 @@ class Scenario:
     def state(self):
         with_result = self.finished()
         self.give("HOLD")
-        self.model.wait_for("HOLD")
+        # The mock goes by the last line. A turn that it does not hold may end before it is seen.
+        assert self.model.wait_for("HOLD").strip().splitlines()[-1] == "HOLD"
         self.reaches("working")
         self.model.release()
         self.finishes_after(with_result)

@@ -9,6 +9,8 @@ ROUTES = ("/chat/completions",)
 FAILURE = 400
 # OpenClaw and Copilot CLI put the time before a prompt.
 STAMP = re.compile(r"^\[\w{3} \d{4}-[^]]*\] |^<current_datetime>[^<]*</current_datetime>\s*")
+# OpenClaw puts a line about itself after a prompt.
+FOOTER = re.compile(r"\n\nRuntime: agent=.*$")
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 
@@ -23,7 +25,7 @@ def read(body):
         if "[petbridge] Your inbox" in text:  # What a start hook has added.
             request.context.append(text)
         if message["role"] == "user" and not text.startswith("<<<BEGIN_OPENCLAW_INTERNAL"):
-            request.text = STAMP.sub("", text)
+            request.text = FOOTER.sub("", STAMP.sub("", text))
         elif message["role"] == "tool":
             request.tool_results.append(text)
     return request
