@@ -183,8 +183,12 @@ class Holding:
 
     def _close(self, ticket: str) -> None:
         if hold := self._holds.pop(ticket, None):
-            if hold.way.answer and hold.waiting:
-                self._roster.add_evidence(hold.key, Answered(hold.subject), "approval")
+            record = self._roster.records.get(hold.key)
+            if record and hold.way.answer and hold.waiting:
+                # Found by its id, since a channel that took the request over changed its subject.
+                for request in record.requests:
+                    if request.id == hold.way.id:
+                        self._roster.add_evidence(hold.key, Answered(request.subject), "approval")
             self._requests.detach(hold.way)
             self._tell_held(hold)
 

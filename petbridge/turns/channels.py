@@ -200,8 +200,11 @@ class Handle:
         known = self._asked.get(request_id)
         if known and (known.way.answer or not known.way.closed.is_set()):
             return
+        hooks_subject = Request.of(asking)
         asking = replace(asking, request=_call_of(request_id))
-        record, subject = self._witness.heard(asking), Request.of(asking)
+        subject = Request.of(asking)
+        self._take_over(asking.session_id, hooks_subject, subject, content)
+        record = self._witness.heard(asking)
         for request in self._board.requests_of(record.key) if record else ():
             if request.subject == subject:
                 way = self._requests.attach(request.id, Through.CHANNEL, content)
@@ -252,6 +255,21 @@ class Handle:
     @property
     def _answerers(self) -> int:
         return int(Ability.ANSWER in self.kind.can)
+
+    def _take_over(self, conversation: str, old: Request, new: Request, content: Content) -> None:
+        """Keeps the id of a request that its hook opened before this channel connected.
+
+        A person may be about to answer by that id, so it is kept only for the very text that they
+        were shown. A request that keys can answer belongs to one dialog, and is never taken over.
+        """
+        roster = self._witness.roster
+        record = roster.in_conversation(self._source, conversation)
+        if record is None or new in record.case.turn.requests:
+            return
+        for request in self._board.requests_of(record.key):
+            is_same = request.subject == old and self._requests.content(request.id) == content
+            if is_same and not request.dialog and request.phase is not Phase.ANSWERED:
+                roster.save(record.with_subject(old, new), "")
 
     def _detach(self, request_id: str) -> None:
         """Detaches a request, unless its answer is being sent: that waits for the outcome."""

@@ -83,6 +83,17 @@ class AgentRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
             requests = identify(case.requests, self.requests, moved=moved, seed=seed, time=iso(at))
         return replace(self, case=case, requests=requests, seen=max(self.seen, at))
 
+    def with_subject(self, old: Request, new: Request) -> "AgentRecord":
+        """Gives the open request about `old` the subject `new`. It keeps its id and time."""
+        turn = self.case.turn
+        subjects = tuple(new if subject == old else subject for subject in turn.requests)
+        requests = tuple(
+            replace(new, id=request.id, time=request.time) if request.subject == old else request
+            for request in self.requests
+        )
+        case = replace(self.case, turn=replace(turn, requests=subjects))
+        return replace(self, case=case, requests=requests)
+
     @property
     def inbox(self) -> str:
         """The inbox that its session or ST_AGENT names, else its own name. Empty if remote."""
