@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from ding.session import control, wire
+from petbridge.connectors.connector import Freedom
+from petbridge.connectors.vendors.codex.modes import freedom
 from petbridge.hooks.holding import BANNER
 from tests.e2e.test_main_job import Desk
 from tests.support.agents import RUNNING, real_agent, submit_in_tmux
@@ -282,7 +284,9 @@ def test_codex_through_its_app_server_and_its_menus(machine):
 
     scene.session.wait_until_gone(RUNNING)
     scene.session.submit("/plan")
-    scene.session.wait_for("Plan mode")
+    # The prompt goes to the server, so wait until the server, not just the screen, has the mode.
+    rollouts = list(machine.home.glob(".codex/sessions/**/rollout-*.jsonl"))
+    wait_until(lambda: Freedom.PLANS in (freedom(str(path)) for path in rollouts))
     questions = [QUESTION | {"id": "colour"}, TOPPINGS | {"id": "toppings"}]
     scene.prompt(tool("request_user_input", questions=questions))
     request = person.sees("question", "Which toppings?")
