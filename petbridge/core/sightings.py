@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from petbridge.core import causes
 from petbridge.core.agents import State
 from petbridge.core.turns import AS_ASKED, Origin, Stage, Turn, moved
-from petbridge.core.witnesses import BUSY, Case
+from petbridge.core.witnesses import BUSY, Case, Witness
 
 
 class Sighting(NamedTuple):
@@ -33,6 +33,13 @@ class Sighting(NamedTuple):
     @property
     def channel_state(self) -> State | None:
         return self.case.channel.state if self.case.channel else None
+
+    @property
+    def is_ahead_of_channel(self) -> bool:
+        """Whether the terminal reports work while the channel says idle, as when a turn begins."""
+        report = self.case.report
+        is_working = report and report.witness is Witness.REPORT and report.state is State.WORKING
+        return bool(is_working) and self.channel_state is State.IDLE is self.case.state
 
     @property
     def shown_outcome(self) -> Stage | None:
@@ -162,7 +169,8 @@ def _told_of(turn: Turn, seen: Sighting) -> Stage | None:
 
 
 def _at_rest(turn: Turn, seen: Sighting, at: float) -> Turn:
-    if seen.case.state in BUSY:
+    # A channel that connects just as a turn begins says idle before any hook has named that turn.
+    if seen.case.state in BUSY or (seen.is_ahead_of_channel and not turn.vendor_id):
         return turn
     told = _told_of(turn, seen) if turn.vendor_id else None
     if _is_left_to_the_exit(seen, told):

@@ -89,4 +89,5 @@ def _sighting(record: AgentRecord) -> Sighting:
 def _essence(seen: Sighting) -> tuple[object, ...]:
     """Returns the fields that affect turns. Most hooks change none of them, so need no query."""
     told = seen.vendor_id, seen.told_outcome, seen.cause
-    return seen.case.moment, seen.is_at_work, seen.channel_state, told, seen.is_being_stopped
+    channel = seen.channel_state, seen.is_ahead_of_channel
+    return seen.case.moment, seen.is_at_work, channel, told, seen.is_being_stopped

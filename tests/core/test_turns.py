@@ -54,6 +54,19 @@ def test_each_turn_is_stored_once_with_its_outcome_whichever_witness_is_first(en
     ]
 
 
+def by_channel(state):
+    return Reported(state, witness=Witness.CHANNEL)
+
+
+def test_a_channel_that_connects_as_a_turn_begins_does_not_end_it():
+    begun = [Reported(State.WORKING), by_channel(State.IDLE)]
+    rest = [by_channel(State.WORKING), hook("prompt", "t"), hook("stop", "t")]
+    [turn] = turns_from([*begun, *rest, by_channel(State.IDLE)])
+    assert (turn.vendor_id, turn.stage) == ("t", Stage.DONE)
+    [turn] = turns_from([*begun, Reported(State.IDLE)])
+    assert turn.stage is Stage.UNKNOWN
+
+
 EVIDENCE = st.one_of(
     st.builds(hook, st.sampled_from(["prompt", "tool", "stop", "failure"]), st.sampled_from("ab")),
     st.builds(Reported, st.sampled_from([*State][:5])),

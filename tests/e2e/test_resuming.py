@@ -55,6 +55,8 @@ def test_claude_code_resumes_a_conversation_opened_from_inside_it_and_takes_a_pa
     [first] = [row["sessionId"] for row in machine.json("ls")]
     machine.run("stop", "api")
     machine.run("start", "claude", "-d", "--name=other")
+    # Otherwise the hook of its first conversation can arrive after that of the resumed one.
+    wait_until(lambda: machine.json("ls")[0]["sessionId"])
     Session(machine, "other").submit(f"/resume {first}")
     wait_until(lambda: [row["sessionId"] for row in machine.json("ls")] == [first])
     machine.run("stop", "other")
