@@ -27,6 +27,10 @@ def hook(step, turn):
     return Heard(Hook(source="x", name=step, step=Step(step), turn=turn))
 
 
+def by_channel(state):
+    return Reported(state, witness=Witness.CHANNEL)
+
+
 def turns_from(testimonies):
     """A Stage among them is what the transcript then says of the latest turn."""
     case, turns = weigh(Case(), Reported(State.IDLE), 0), {}
@@ -52,10 +56,6 @@ def test_each_turn_is_stored_once_with_its_outcome_whichever_witness_is_first(en
     assert [(turn.vendor_id, turn.stage) for turn in turns_from(story)] == [
         (f"t{number}", outcome) for number, (*_, outcome) in enumerate(endings)
     ]
-
-
-def by_channel(state):
-    return Reported(state, witness=Witness.CHANNEL)
 
 
 def test_a_channel_that_connects_as_a_turn_begins_does_not_end_it():
@@ -134,14 +134,14 @@ def test_what_an_agents_exit_makes_of_its_turn(last_seen, crashed, outcome):
     ("shutdown", "is_lost"),
     [
         # Its channel goes first, and leaves the hooks' word on the turn before.
-        ([Reported(None, witness=Witness.CHANNEL)], True),
-        ([BEGAN, Reported(State.IDLE, witness=Witness.CHANNEL)], True),
-        ([BEGAN, hook("interrupt", "t"), Reported(None, witness=Witness.CHANNEL)], True),
-        ([BEGAN, hook("stop", "t"), Reported(None, witness=Witness.CHANNEL)], False),
+        ([by_channel(None)], True),
+        ([BEGAN, by_channel(State.IDLE)], True),
+        ([BEGAN, hook("interrupt", "t"), by_channel(None)], True),
+        ([BEGAN, hook("stop", "t"), by_channel(None)], False),
     ],
 )
 def test_a_turn_that_stop_cuts_may_be_lost_however_its_agent_shuts_down(shutdown, is_lost):
-    story = [hook("stop", "earlier"), Reported(State.WORKING, witness=Witness.CHANNEL)]
+    story = [hook("stop", "earlier"), by_channel(State.WORKING)]
     turn = replace(RUNNING, number=1)
     for each in shutdown:
         before = seen(*story, is_being_stopped=True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.hooks.test_holding import approver
 from tests.support.caller import Caller
 from tests.support.hooks import bash_call, reply_of, start_hook
 from tests.support.requests import Person
@@ -13,8 +14,7 @@ ASKED = bash_call("PermissionRequest", "make clean")
 @pytest.fixture
 def held(machine, hub):
     """The hook, which waits for an answer, and its request."""
-    with hub.stream("/stream?approver=shell") as frames:
-        next(frame for frame in frames if frame[0] == "ready")
+    with approver(hub):
         hook = start_hook(machine, "claude-code", ASKED)
         yield hook, Person(machine).sees("permission", "make clean")
 
